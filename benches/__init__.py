@@ -1,0 +1,1 @@
+"""Declarations only: which problems run at which sizes."""

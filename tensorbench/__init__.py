@@ -1,0 +1,14 @@
+"""Eigen's tensor benchmarks in Python: every kernel is checked, then timed.
+
+These names are the whole public API. Every other module is private.
+"""
+
+from tensorbench import ops
+from tensorbench.backend import Backend, Kernel, Loop
+from tensorbench.errors import Unsupported
+from tensorbench.hookspecs import hookimpl
+from tensorbench.ops.problem import Problem, Tensor, Uniform
+from tensorbench.plan.benchmark import benchmark, op_benchmark
+from tensorbench.setup_context import context
+from tensorbench.state import State
+from tensorbench.version import __version__

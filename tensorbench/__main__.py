@@ -1,0 +1,5 @@
+import sys
+
+from tensorbench.main import main
+
+sys.exit(main())

@@ -1,0 +1,117 @@
+"""A backend: a named set of implementations that run on one kind of device."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from importlib.util import find_spec
+from itertools import repeat
+from typing import Self, TypeAlias, TypeVar
+
+from tensorbench.plan.axes import Axis, Value, label
+
+
+@dataclass(frozen=True)
+class Loop:
+    """A kernel that loops natively: `fn(iterations)` does the operation that many times."""
+
+    fn: Callable[[int], object]
+
+
+Kernel: TypeAlias = Callable[[], object] | Loop
+SetUp = TypeVar("SetUp", bound=Callable[..., Kernel])
+
+
+def as_loop(kernel: Kernel) -> Callable[[int], object]:
+    """Either form of kernel, as a function of the iteration count."""
+    if isinstance(kernel, Loop):
+        return kernel.fn
+    if not callable(kernel):
+        raise TypeError(
+            f"an implementation must return a callable or a Loop, not {type(kernel).__name__}"
+        )
+
+    def loop(iterations: int) -> None:
+        for _ in repeat(None, iterations):
+            kernel()
+
+    return loop
+
+
+@dataclass(frozen=True)
+class Implementation:
+    set_up: Callable[..., Kernel]
+    threaded: bool
+
+
+class Backend:
+    """Implementations of operations, offered through the `tensorbench_backends` hook.
+
+    `default=False` makes it run only when `--backend` names it. `requires` lists the top-level
+    modules it needs, and `install` says how to get them.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        device: str = "cpu",
+        *,
+        default: bool = True,
+        requires: Iterable[str] = (),
+        install: str | None = None,
+    ) -> None:
+        if not name or label(name) != name or "," in name:
+            raise ValueError(f"a backend's name cannot hold '/', ':', ',' or blanks: {name!r}")
+        self.name = name
+        self.device = device
+        self.default = default
+        self._requires = tuple(requires)
+        self._install = install
+        self._implementations: dict[str, Implementation] = {}
+        self._axes: list[tuple[Axis, frozenset[str] | None]] = []
+
+    def implements(self, name: str, *, threaded: bool = False) -> Callable[[SetUp], SetUp]:
+        """Register `set_up(problem, *inputs, out)`, which returns the kernel to time."""
+
+        def register(set_up: SetUp) -> SetUp:
+            if name in self._implementations:
+                raise ValueError(f"the backend {self.name} implements {name} twice")
+            self._implementations[name] = Implementation(set_up, threaded)
+            return set_up
+
+        return register
+
+    def axis(
+        self,
+        name: str,
+        values: Iterable[Value],
+        *,
+        default: Value | None = None,
+        operations: Iterable[str] | None = None,
+    ) -> Self:
+        """Multiply this backend's cases, of the given operations or all, by an axis."""
+        scope = None if operations is None else frozenset(operations)
+        self._axes.append((Axis.declare(name, values, default), scope))
+        return self
+
+    def unavailable(self) -> str | None:
+        """Why the backend cannot run here, if it cannot. An override must be as cheap."""
+        missing = [module for module in self._requires if find_spec(module) is None]
+        if not missing:
+            return None
+        install = self._install or f"pip install {' '.join(missing)}"
+        return f"it needs {' and '.join(missing)}; to install: {install}"
+
+
+def implementation_of(backend: Backend, operation: str) -> Implementation | None:
+    return backend._implementations.get(operation)
+
+
+def operations_of(backend: Backend) -> list[str]:
+    return list(backend._implementations)
+
+
+def requirements_of(backend: Backend) -> tuple[str, ...]:
+    return backend._requires
+
+
+def axes_of(backend: Backend, operation: str) -> list[Axis]:
+    return [axis for axis, scope in backend._axes if scope is None or operation in scope]

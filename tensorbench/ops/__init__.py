@@ -1,0 +1,39 @@
+"""The built-in operations, as `Problem` classes."""
+
+from tensorbench.ops.contraction import Contraction
+from tensorbench.ops.convolution import Convolution
+from tensorbench.ops.elementwise import AlgebraicFunc, CoeffWiseOp, TranscendentalFunc
+from tensorbench.ops.movement import (
+    Broadcasting,
+    ColChip,
+    Memcpy,
+    Padding,
+    RowChip,
+    Shuffling,
+    Slicing,
+    Striding,
+    TypeCasting,
+)
+from tensorbench.ops.random import Random
+from tensorbench.ops.reduction import ColReduction, FullReduction, Reduction
+
+__all__ = [
+    "AlgebraicFunc",
+    "Broadcasting",
+    "CoeffWiseOp",
+    "ColChip",
+    "ColReduction",
+    "Contraction",
+    "Convolution",
+    "FullReduction",
+    "Memcpy",
+    "Padding",
+    "Random",
+    "Reduction",
+    "RowChip",
+    "Shuffling",
+    "Slicing",
+    "Striding",
+    "TranscendentalFunc",
+    "TypeCasting",
+]

@@ -1,0 +1,1 @@
+"""From declarations and arguments to a frozen list of cases."""
