@@ -1,0 +1,52 @@
+"""The `numba` backend: explicit vectors and pinned threads, compiled for the host."""
+
+from importlib import import_module
+from typing import Any
+
+import tensorbench as tb
+
+backend = tb.Backend("numba", requires=("numba",))
+
+DTYPES = ("float32", "float64")
+
+# Where each operation is planned, under `kernels`. Named, not imported: that would load Numba.
+PLANNERS = {
+    "memcpy": "copies.copy",
+    "typeCasting": "copies.copy",
+    "random": "random.random",
+    "slicing": "copies.slicing",
+    "rowChip": "copies.row_chip",
+    "colChip": "copies.col_chip",
+    "shuffling": "transpose.shuffling",
+    "padding": "copies.padding",
+    "striding": "copies.striding",
+    "broadcasting": "copies.broadcasting",
+    "coeffWiseOp": "elementwise.coeff_wise",
+    "algebraicFunc": "elementwise.algebraic",
+    "transcendentalFunc": "elementwise.transcendental",
+    "reduction": "sums.along_rows",
+    "colReduction": "sums.down_columns",
+    "fullReduction": "sums.everything",
+    "contraction": "contraction.contraction",
+    "convolution": "convolution.convolution",
+}
+
+
+def _implement(operation: str, planner: str) -> None:
+    @backend.implements(operation, threaded=True)
+    def set_up(problem: Any, *operands: Any) -> tb.Loop:
+        if problem.dtype.name not in DTYPES:
+            raise tb.Unsupported(f"the numba kernels have no {problem.dtype.name} arithmetic")
+        from tensorbench_numba.runtime.launch import launch
+
+        module, function = planner.split(".")
+        return launch(getattr(import_module(f"{__name__}.kernels.{module}"), function)(*operands))
+
+
+for _operation, _planner in PLANNERS.items():
+    _implement(_operation, _planner)
+
+
+@tb.hookimpl
+def tensorbench_backends() -> list[tb.Backend]:
+    return [backend]

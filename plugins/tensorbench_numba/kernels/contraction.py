@@ -1,0 +1,94 @@
+"""Choosing the kernel, the tile and the blocks for a matrix product, and sharing it out."""
+
+import math
+
+from tensorbench_numba.kernels import sums
+from tensorbench_numba.kernels.gemm import gemm_in_place, gemm_packed
+from tensorbench_numba.runtime.call import Call
+from tensorbench_numba.runtime.memory import Array, aligned_zeros
+from tensorbench_numba.runtime.plan import Part, Plan, estimate_ns
+from tensorbench_numba.target import CACHE_LINE, ISA, L1_BYTES, L2_BYTES, Shape
+
+# A packed block is at most this deep, and leaves half of L2 to the other two matrices.
+BLOCK_DEPTH = 384
+BLOCK_BYTES = L2_BYTES // 2
+# Packing pays once this many strips reuse a block.
+STRIPS_WORTH_PACKING = 3
+# Unpacked, each row of a block is a stream for the hardware prefetcher to follow.
+UNPACKED_DEPTH = 16
+# A tile with fewer sums than this waits for the latency of its multiply-adds.
+SUMS_IN_FLIGHT = 10
+# A later tile of the instruction set must save this much padding to be preferred.
+TILE_MARGIN = 1.05
+# What fetching an element of `right` or `left` costs a thread, counted in multiply-adds.
+PACKING_COST = 32
+READING_COST = 16
+
+
+def contraction(right: Array, left: Array, out: Array) -> Plan:
+    """`out = left @ right`, with the operands in Eigen's order."""
+    rows, columns = out.shape
+    if columns == 1:
+        return sums.along_rows(left, out.ravel(), weights=right.ravel())
+    if rows == 1:
+        return sums.down_columns(right, out.ravel(), weights=left.ravel())
+    shape = _best_tile(out)
+
+    def call(part: Part) -> Call:
+        row_span, column_span = _share(part, shape, out)
+        return _call(shape, left[row_span], right[:, column_span], out[row_span, column_span])
+
+    return Plan(call, estimate_ns(left, right, out, instructions=out.size * len(right)))
+
+
+def _tile_columns(shape: Shape, out: Array) -> int:
+    return shape.vectors * ISA.lanes(out.itemsize)
+
+
+def _best_tile(out: Array) -> Shape:
+    """The tile that wastes least on the edges of the output."""
+
+    def cost(shape: Shape) -> int:
+        rows, columns = out.shape
+        tiles = math.ceil(rows / shape.rows) * math.ceil(columns / _tile_columns(shape, out))
+        return tiles * max(shape.rows * shape.vectors, SUMS_IN_FLIGHT)
+
+    least = min(map(cost, ISA.contraction_tiles))
+    return next(shape for shape in ISA.contraction_tiles if cost(shape) <= least * TILE_MARGIN)
+
+
+def _share(part: Part, shape: Shape, out: Array) -> tuple[slice, slice]:
+    """A cell of the grid over the output whose busiest thread has the least to do."""
+    rows, columns = out.shape
+    tile_columns = _tile_columns(shape, out)
+
+    def cost(grid_rows: int) -> int:
+        height = math.ceil(rows / shape.rows / grid_rows) * shape.rows
+        width = math.ceil(columns / tile_columns / (part.count // grid_rows)) * tile_columns
+        return height * width + PACKING_COST * width + READING_COST * height
+
+    grid_rows = min((n for n in range(1, part.count + 1) if part.count % n == 0), key=cost)
+    grid_columns = part.count // grid_rows
+    row, column = divmod(part.index, grid_columns)
+    return (
+        Part(row, grid_rows).of(rows, shape.rows),
+        Part(column, grid_columns).of(columns, tile_columns),
+    )
+
+
+def _call(shape: Shape, left: Array, right: Array, out: Array) -> Call:
+    if right.nbytes <= L1_BYTES:
+        return Call(gemm_in_place, shape, left, right, out, len(right))
+    if len(out) < STRIPS_WORTH_PACKING * shape.rows:
+        return Call(gemm_in_place, shape, left, right, out, UNPACKED_DEPTH)
+    tile_columns = _tile_columns(shape, out)
+    depth = _even_block(len(right), BLOCK_DEPTH, multiple=CACHE_LINE // out.itemsize)
+    width = _even_block(out.shape[1], BLOCK_BYTES // (depth * out.itemsize), tile_columns)
+    panels = aligned_zeros((depth * width // tile_columns, tile_columns), out.dtype)
+    return Call(gemm_packed, shape, left, right, out, panels, depth, width)
+
+
+def _even_block(length: int, limit: int, multiple: int) -> int:
+    """A block size near `limit` that leaves no thin last block."""
+    blocks = math.ceil(length / limit)
+    return math.ceil(length / blocks / multiple) * multiple

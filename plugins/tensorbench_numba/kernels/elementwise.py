@@ -1,0 +1,66 @@
+"""Formulas of two arrays, element by element."""
+
+from tensorbench_numba.kernels.mapping import finish, map_row
+from tensorbench_numba.runtime.call import Call, Kernel
+from tensorbench_numba.runtime.memory import Array
+from tensorbench_numba.runtime.plan import Part, Plan, estimate_ns, exceeds_cache
+from tensorbench_numba.simd.arithmetic import fma, sqrt
+from tensorbench_numba.simd.extend import jit
+from tensorbench_numba.simd.functions import exp, log, rsqrt
+from tensorbench_numba.simd.matrix import Matrix
+from tensorbench_numba.simd.tile import Tile
+
+
+def coeff_wise(a: Array, b: Array, out: Array) -> Plan:
+    return _plan(_coeff_wise_kernel, a, b, out, instructions_each=2)
+
+
+def algebraic(a: Array, b: Array, out: Array) -> Plan:
+    return _plan(_algebraic_kernel, a, b, out, instructions_each=16)
+
+
+def transcendental(a: Array, b: Array, out: Array) -> Plan:
+    return _plan(_transcendental_kernel, a, b, out, instructions_each=40)
+
+
+def _plan(kernel: Kernel, a: Array, b: Array, out: Array, instructions_each: int) -> Plan:
+    a, b, out = a.ravel(), b.ravel(), out.ravel()
+
+    def call(part: Part) -> Call:
+        span = part.of_columns(out)
+        return Call(kernel, a[span], b[span], out[span], exceeds_cache(a, b, out))
+
+    return Plan(call, estimate_ns(a, b, out, instructions=instructions_each * out.size))
+
+
+@jit
+def _coeff_wise(a: Tile, b: Tile) -> Tile:
+    return fma(a, 3.14, b * 2.7)
+
+
+@jit
+def _algebraic(a: Tile, b: Tile) -> Tile:
+    return fma(sqrt(b), b * b, rsqrt(a))
+
+
+@jit
+def _transcendental(a: Tile, b: Tile) -> Tile:
+    return exp(a) + log(b)
+
+
+@jit
+def _coeff_wise_kernel(a: Matrix, b: Matrix, out: Matrix, streaming: int) -> None:
+    map_row(_coeff_wise, a, b, out, streaming)
+    finish(streaming)
+
+
+@jit
+def _algebraic_kernel(a: Matrix, b: Matrix, out: Matrix, streaming: int) -> None:
+    map_row(_algebraic, a, b, out, streaming)
+    finish(streaming)
+
+
+@jit
+def _transcendental_kernel(a: Matrix, b: Matrix, out: Matrix, streaming: int) -> None:
+    map_row(_transcendental, a, b, out, streaming)
+    finish(streaming)

@@ -1,0 +1,96 @@
+"""`out = left @ right`: a register micro-kernel, and the packing and blocking around it.
+
+A block of `right` is packed into panels, one tile wide, and stays in L2. A strip of `left`, one
+tile high, stays in L1 while it meets every panel. `left` is read in place: the micro-kernel
+broadcasts its elements one by one, and they already lie in order along each row.
+"""
+
+from tensorbench_numba.simd.arithmetic import fma
+from tensorbench_numba.simd.control import keep_rolled
+from tensorbench_numba.simd.extend import jit
+from tensorbench_numba.simd.matrix import Matrix, prefetch
+from tensorbench_numba.simd.memory import Loader, load, load_column, load_edge, store, store_edge
+from tensorbench_numba.simd.tile import Tile, one_row, zeros
+from tensorbench_numba.target import Shape
+
+
+@jit
+def _multiply(total: Tile, read: Loader, strip: Matrix, panel: Matrix) -> Tile:
+    """The micro-kernel: a sum of outer products, all in registers."""
+    for step in range(strip.columns):
+        row = read(total, panel.at(step, 0).repeated(total.rows))
+        total = fma(load_column(total, strip.at(0, step)), row, total)
+    return total
+
+
+@jit
+def _write(out: Matrix, total: Tile, accumulate: bool) -> None:
+    if out.rows >= total.rows and out.columns >= total.columns:
+        store(out, total + load(total, out) if accumulate else total)
+    else:
+        store_edge(out, total + load_edge(total, out) if accumulate else total)
+
+
+@jit
+def gemm_in_place(shape: Shape, left: Matrix, right: Matrix, out: Matrix, depth: int) -> None:
+    """Without packing, for a `right` that is small or is used only once or twice."""
+    tile = zeros(shape, out)
+    start = 0
+    while start < right.rows:
+        for row in range(0, out.rows, tile.rows):
+            strip = left.at(row, start).first(tile.rows, depth)
+            for column in range(0, out.columns, tile.columns):
+                panel = right.at(start, column)
+                if panel.columns >= tile.columns:
+                    total = _multiply(tile, load, strip, panel)
+                else:
+                    total = _multiply(tile, load_edge, strip, panel)
+                _write(out.at(row, column), total, start > 0)
+        start += depth
+
+
+@jit
+def _pack(vectors: Tile, block: Matrix, panels: Matrix) -> None:
+    """Lay the block's panels one below the other, the last one padded with zeros."""
+    for row in range(block.rows):
+        packed_row = row
+        for column in range(0, block.columns, vectors.columns):
+            source = block.at(row, column)
+            prefetch(source.at(8, 0))
+            whole = source.columns >= vectors.columns
+            store(
+                panels.at(packed_row, 0),
+                load(vectors, source) if whole else load_edge(vectors, source),
+            )
+            packed_row += block.rows
+            keep_rolled()
+
+
+@jit
+def _multiply_block(
+    tile: Tile, left: Matrix, panels: Matrix, out: Matrix, accumulate: bool
+) -> None:
+    for row in range(0, out.rows, tile.rows):
+        strip = left.at(row, 0).first(tile.rows, left.columns)
+        panel = panels
+        for column in range(0, out.columns, tile.columns):
+            corner = out.at(row, column)
+            for r in range(tile.rows):
+                prefetch(corner.at(r, tile.columns - 1))
+            _write(corner, _multiply(tile, load, strip, panel), accumulate)
+            panel = panel.at(left.columns, 0)
+
+
+@jit
+def gemm_packed(
+    shape: Shape, left: Matrix, right: Matrix, out: Matrix, panels: Matrix, depth: int, width: int
+) -> None:
+    """In blocks of `right` that are `depth` by `width`, and are packed into `panels`."""
+    tile = zeros(shape, out)
+    for column in range(0, out.columns, width):
+        for start in range(0, right.rows, depth):
+            _pack(one_row(tile), right.at(start, column).first(depth, width), panels)
+            strips = left.at(0, start).first(left.rows, depth)
+            _multiply_block(
+                tile, strips, panels, out.at(0, column).first(out.rows, width), start > 0
+            )

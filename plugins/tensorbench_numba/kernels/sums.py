@@ -1,0 +1,149 @@
+"""Sums along rows, down columns and over everything.
+
+With weights, the first two are also the products of a matrix and a vector.
+"""
+
+import functools
+
+import numpy as np
+
+from tensorbench_numba.runtime.call import Call
+from tensorbench_numba.runtime.memory import ALIGNMENT, Array, aligned_zeros
+from tensorbench_numba.runtime.plan import Part, Plan, estimate_ns
+from tensorbench_numba.runtime.system import atomic_add
+from tensorbench_numba.simd.arithmetic import fma
+from tensorbench_numba.simd.control import keep_rolled
+from tensorbench_numba.simd.extend import jit
+from tensorbench_numba.simd.matrix import Matrix
+from tensorbench_numba.simd.memory import Loader, load, load_edge, store, store_edge
+from tensorbench_numba.simd.shuffles import row_sums
+from tensorbench_numba.simd.tile import Tile, zeros
+from tensorbench_numba.target import L1_BYTES, VECTOR, Shape
+
+# Eight running sums hide the latency of an addition.
+TALL = Shape(8, 1)
+WIDE = Shape(1, 8)
+PAIR = Shape(1, 2)
+# As many rows as the hardware prefetcher follows at once.
+BAND_ROWS = 8
+# A long sum moves to float64 after this many terms, so its error does not grow with its length.
+CHUNK = 1 << 16
+
+
+def along_rows(a: Array, out: Array, weights: Array | None = None) -> Plan:
+    def call(part: Part) -> Call:
+        span = part.of(len(a), TALL.rows)
+        shape = TALL if len(a[span]) >= TALL.rows else VECTOR
+        return Call(_sum_along_rows, shape, a[span], weights, out[span])
+
+    return Plan(call, estimate_ns(a))
+
+
+def down_columns(a: Array, out: Array, weights: Array | None = None) -> Plan:
+    def call(part: Part) -> Call:
+        span = part.of_columns(out)
+        band_rows = len(a) if a[:, span].nbytes <= L1_BYTES else BAND_ROWS
+        return Call(_sum_down_columns, a[:, span], weights, out[span], band_rows)
+
+    return Plan(call, estimate_ns(a))
+
+
+def everything(a: Array, out: Array) -> Plan:
+    a = a.ravel()
+    arrivals = aligned_zeros((1,), np.dtype(np.int64))
+
+    @functools.cache
+    def partial_sums(count: int) -> Array:
+        return aligned_zeros((count, ALIGNMENT // 8), np.dtype(np.float64))
+
+    def call(part: Part) -> Call:
+        share = a[part.of_columns(a)]
+        return Call(_sum_everything, share, partial_sums(part.count), part.index, arrivals, out)
+
+    return Plan(call, estimate_ns(a))
+
+
+@jit
+def _sum_along_rows(shape: Shape, a: Matrix, weights: Matrix | None, out: Matrix) -> None:
+    """The last band of rows overlaps the one before it."""
+    tile = zeros(shape, a)
+    whole = a.columns - a.columns % tile.columns
+    for next_row in range(0, a.rows, tile.rows):
+        row = min(next_row, a.rows - tile.rows)
+        total = tile
+        for column in range(0, whole, tile.columns):
+            terms = load(tile, a.at(row, column))
+            if weights is None:
+                total += terms
+            else:
+                total = fma(terms, load(tile, weights.at(0, column).repeated(tile.rows)), total)
+            keep_rolled()
+        if whole < a.columns:
+            terms = load_edge(tile, a.at(row, whole).resized(tile.rows, a.columns - whole))
+            if weights is None:
+                total += terms
+            else:
+                total = fma(terms, load_edge(tile, weights.at(0, whole).repeated(tile.rows)), total)
+        sums = row_sums(total)
+        for offset in range(tile.rows):
+            out[0, row + offset] = sums[offset]
+
+
+@jit
+def _add_rows(total: Tile, read: Loader, band: Matrix, weights: Matrix | None, top: int) -> Tile:
+    for row in range(band.rows):
+        terms = read(total, band.at(row, 0))
+        total = total + terms if weights is None else fma(terms, weights[0, top + row], total)
+        keep_rolled()
+    return total
+
+
+@jit
+def _sum_down_columns(a: Matrix, weights: Matrix | None, out: Matrix, band_rows: int) -> None:
+    wide, pair = zeros(WIDE, a), zeros(PAIR, a)
+    top = 0
+    while top < a.rows:
+        band = a.at(top, 0).first(band_rows, a.columns)
+        done = 0
+        while done + wide.columns <= a.columns:
+            total = load(wide, out.at(0, done)) if top else wide
+            store(out.at(0, done), _add_rows(total, load, band.at(0, done), weights, top))
+            done += wide.columns
+        while done < a.columns:
+            rest = load_edge(pair, out.at(0, done)) if top else pair
+            store_edge(out.at(0, done), _add_rows(rest, load_edge, band.at(0, done), weights, top))
+            done += pair.columns
+        top += band_rows
+
+
+@jit
+def _sum_chunk(a: Matrix) -> float:
+    total, rest = zeros(WIDE, a), zeros(VECTOR, a)
+    done = 0
+    while done + total.columns <= a.columns:
+        total += load(total, a.at(0, done))
+        done += total.columns
+        keep_rolled()
+    while done + rest.columns <= a.columns:
+        rest += load(rest, a.at(0, done))
+        done += rest.columns
+        keep_rolled()
+    rest += load_edge(rest, a.at(0, done))
+    result: float = row_sums(total)[0] + row_sums(rest)[0]
+    return result
+
+
+@jit
+def _sum_everything(a: Matrix, partial: Matrix, rank: int, arrivals: Matrix, out: Matrix) -> None:
+    """The last thread to finish adds up all the threads' sums, always in the same order."""
+    total = 0.0
+    for start in range(0, a.columns, CHUNK):
+        total += _sum_chunk(a.at(0, start).first(1, CHUNK))
+    if partial.rows > 1:
+        partial[rank, 0] = total
+        if atomic_add(arrivals.data, 0, 1) % partial.rows != 0:
+            return
+        total = 0.0
+        for thread in range(partial.rows):
+            total += partial[thread, 0]
+    out[0, 0] = total

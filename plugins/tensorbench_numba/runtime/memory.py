@@ -1,0 +1,20 @@
+"""Scratch memory for kernels."""
+
+import math
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+
+# Two cache lines, since processors fetch them in pairs.
+ALIGNMENT = 128
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+    """Zeros that share no cache line with anything else."""
+    size = math.prod(shape) * dtype.itemsize
+    raw = np.zeros(size + 2 * ALIGNMENT, np.uint8)
+    start = -raw.ctypes.data % ALIGNMENT
+    return raw[start : start + size].view(dtype).reshape(shape)

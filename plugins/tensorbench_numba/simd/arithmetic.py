@@ -1,0 +1,131 @@
+"""Lane-by-lane arithmetic on tiles. A number that meets a tile takes the tile's type."""
+
+import operator
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import Any
+
+from llvmlite import ir
+from numba.core import types
+
+from tensorbench_numba.simd.extend import Code, Value, like_first, overload, primitive
+from tensorbench_numba.simd.tile import TileType, assemble, registers
+
+# The instruction for floats, for signed integers and for unsigned integers or booleans.
+_INSTRUCTIONS = {
+    "add": ("fadd", "add", "add"),
+    "sub": ("fsub", "sub", "sub"),
+    "mul": ("fmul", "mul", "mul"),
+    "truediv": ("fdiv", None, None),
+    "lshift": (None, "shl", "shl"),
+    "rshift": (None, "ashr", "lshr"),
+    "and": (None, "and_", "and_"),
+    "or": (None, "or_", "or_"),
+    "xor": (None, "xor", "xor"),
+}
+_COMPARISONS = {operator.lt: "<", operator.gt: ">", operator.ge: ">=", operator.eq: "=="}
+
+
+def _tile_among(*arguments: Any) -> Any:
+    return next((argument for argument in arguments if isinstance(argument, TileType)), None)
+
+
+def _mask_among(*arguments: Any) -> TileType | None:
+    tile = _tile_among(*arguments)
+    return None if tile is None else TileType(types.boolean, tile.shape, tile.lanes)
+
+
+def _lanewise(code: Code, instruction: Callable[..., Any], *operands: Value) -> Any:
+    tile = _tile_among(*(operand.type for operand in operands))
+    return assemble(code, map(instruction, *(registers(code, each, tile) for each in operands)))
+
+
+def _define_operator(name: str) -> None:
+    def emit(code: Code, left: Value, right: Value) -> Any:
+        dtype = code.result_type.dtype
+        kind = 0 if isinstance(dtype, types.Float) else 1 if getattr(dtype, "signed", False) else 2
+        return _lanewise(code, getattr(code.builder, str(_INSTRUCTIONS[name][kind])), left, right)
+
+    for key in (getattr(operator, f"__{name}__"), getattr(operator, f"__i{name}__")):
+        overload(key, _tile_among, emit, [TileType, types.Any], [types.Number, TileType])
+
+
+def _define_comparison(key: Any) -> None:
+    def emit(code: Code, left: Value, right: Value) -> Any:
+        return _lanewise(code, partial(code.builder.fcmp_ordered, _COMPARISONS[key]), left, right)
+
+    overload(key, _mask_among, emit, [TileType, types.Number])
+
+
+for _name in _INSTRUCTIONS:
+    _define_operator(_name)
+for _key in _COMPARISONS:
+    _define_comparison(_key)
+
+
+def _intrinsic(code: Code, name: str) -> Callable[..., Any]:
+    tile = code.result_type
+    return partial(code.call, f"llvm.{name}.{tile.suffix}", tile.register)
+
+
+@primitive(_tile_among)
+def fma(code: Code, left: Value, right: Value, addend: Value) -> Any:
+    """`left * right + addend`, fused where the processor can."""
+    return _lanewise(code, _intrinsic(code, "fmuladd"), left, right, addend)
+
+
+@primitive(like_first)
+def sqrt(code: Code, tile: Value) -> Any:
+    return _lanewise(code, _intrinsic(code, "sqrt"), tile)
+
+
+@primitive(like_first)
+def polynomial(code: Code, x: Value, coefficients: Value) -> Any:
+    """Horner's rule, with the constant coefficient first."""
+    terms = [
+        registers(
+            code, Value(types.float64, code.builder.extract_value(coefficients.llvm, i)), x.type
+        )[0]
+        for i in reversed(range(len(coefficients.type)))
+    ]
+    multiply_add = _intrinsic(code, "fmuladd")
+
+    def evaluate(vector: Any) -> Any:
+        return reduce(lambda total, term: multiply_add(total, vector, term), terms)
+
+    return _lanewise(code, evaluate, x)
+
+
+@primitive(lambda _, *choices: _tile_among(*choices))
+def where(code: Code, mask: Value, chosen: Value, otherwise: Value) -> Any:
+    choices = (registers(code, choice, code.result_type) for choice in (chosen, otherwise))
+    return assemble(code, map(code.builder.select, registers(code, mask), *choices))
+
+
+@primitive(lambda _: types.boolean)
+def every(code: Code, mask: Value) -> Any:
+    """Whether a comparison held in all lanes."""
+    combined = reduce(code.builder.and_, registers(code, mask))
+    return code.call(f"llvm.vector.reduce.and.v{mask.type.lanes}i1", ir.IntType(1), combined)
+
+
+def _reinterpret(code: Code, tile: Value) -> Any:
+    return _lanewise(code, partial(code.builder.bitcast, typ=code.result_type.register), tile)
+
+
+@primitive(lambda tile: TileType.of(types.Integer(f"int{tile.dtype.bitwidth}"), tile.shape))
+def to_bits(code: Code, tile: Value) -> Any:
+    """The same bits as signed integers."""
+    return _reinterpret(code, tile)
+
+
+@primitive(like_first)
+def from_bits(code: Code, _like: Value, bits: Value) -> Any:
+    """The same bits as the elements of `like`."""
+    return _reinterpret(code, bits)
+
+
+@primitive(lambda tile, single, double: single if tile.dtype.bitwidth == 32 else double)
+def by_precision(_: Code, tile: Value, single: Value, double: Value) -> Any:
+    """`single` for a float32 tile and `double` for a float64 tile, chosen while compiling."""
+    return (single if tile.type.dtype.bitwidth == 32 else double).llvm

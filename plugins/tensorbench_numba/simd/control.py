@@ -1,0 +1,39 @@
+"""Control over what the optimiser does with a loop."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba.core import types
+
+from tensorbench_numba.simd.extend import INT64, Code, Value, nothing, primitive
+
+
+def _empty_assembly(code: Code, constraints: str) -> None:
+    code.builder.asm(ir.FunctionType(ir.VoidType(), []), "", constraints, [], side_effect=True)
+
+
+@primitive(nothing)
+def clobber_memory(code: Code) -> None:
+    """Make LLVM assume that all memory is read and rewritten here. Costs no instruction."""
+    _empty_assembly(code, "~{memory}")
+
+
+@primitive(nothing)
+def keep_rolled(code: Code) -> None:
+    """Stop LLVM from unrolling the enclosing loop, whose tile is already as large as pays."""
+    _empty_assembly(code, "")
+
+
+@primitive(lambda _, tile, _arguments: tile)
+def unroll_seams(code: Code, step: Value, tile: Value, arguments: Value) -> Any:
+    """`for seam in range(1, tile.rows): tile = step(tile, seam, *arguments)`, written out."""
+    builder, context = code.builder, code.context
+    parameters = (tile.type, types.int64, *arguments.type)
+    signature = context.typing_context.resolve_function_type(step.type, parameters, {})
+    call = context.get_function(step.type, signature)
+    rest = [builder.extract_value(arguments.llvm, i) for i in range(len(arguments.type))]
+    result = tile.llvm
+    for seam in range(1, tile.type.rows):
+        result = call(builder, [result, INT64(seam), *rest])
+        context.add_linking_libs(getattr(call, "libs", ()))
+    return result

@@ -1,0 +1,131 @@
+"""exp, log and 1/sqrt on tiles, to about one unit in the last place, for every input."""
+
+import math
+from decimal import Decimal
+from typing import NamedTuple
+
+import numpy as np
+
+from tensorbench_numba.simd.arithmetic import (
+    by_precision,
+    every,
+    fma,
+    from_bits,
+    polynomial,
+    sqrt,
+    to_bits,
+    where,
+)
+from tensorbench_numba.simd.extend import jit
+from tensorbench_numba.simd.tile import Tile, full
+
+
+class Format(NamedTuple):
+    """The constants that depend on the floating-point format."""
+
+    mantissa_bits: int
+    exponent_bias: int
+    smallest_normal: float
+    # Adding this rounds to an integer, and leaves that integer in the low bits.
+    rounder: float
+    # Beyond this magnitude exp is zero or infinite.
+    exp_limit: float
+    # The leading bits of ln 2, few enough to multiply exactly by any exponent, and the rest.
+    ln2_high: float
+    ln2_low: float
+    # (exp(r) - 1 - r) / r² in powers of r, and (2 atanh(s) - 2s) / s³ in powers of s².
+    exp_series: tuple[float, ...]
+    log_series: tuple[float, ...]
+    newton_steps: int
+
+
+def _format(dtype: type[np.floating], exp_terms: int, log_terms: int, newton_steps: int) -> Format:
+    info, ln2 = np.finfo(dtype), Decimal(2).ln()
+    high_scale = 2 ** (info.nmant - info.nexp)
+    ln2_high = math.floor(ln2 * high_scale) / high_scale
+    return Format(
+        mantissa_bits=info.nmant,
+        exponent_bias=info.maxexp - 1,
+        smallest_normal=float(info.smallest_normal),
+        rounder=1.5 * 2.0**info.nmant,
+        exp_limit=1 - math.log(info.smallest_subnormal),
+        ln2_high=ln2_high,
+        ln2_low=float(ln2 - Decimal(ln2_high)),
+        exp_series=tuple(1 / math.factorial(power + 2) for power in range(exp_terms)),
+        log_series=tuple(2 / (2 * power + 3) for power in range(log_terms)),
+        newton_steps=newton_steps,
+    )
+
+
+SINGLE = _format(np.float32, exp_terms=6, log_terms=4, newton_steps=3)
+DOUBLE = _format(np.float64, exp_terms=12, log_terms=10, newton_steps=4)
+LOG2_E = 1 / math.log(2)
+SQRT_HALF = math.sqrt(0.5)
+# The float whose bits, less half the bits of x, are within 3.5% of 1/sqrt(x) for any normal x.
+SINGLE_RSQRT_SEED = 1.4324 * 2.0**63
+DOUBLE_RSQRT_SEED = 1.4324 * 2.0**511
+
+
+@jit
+def exp(x: Tile) -> Tile:
+    """exp(x) = 2ⁿ exp(r), where x = n ln 2 + r and |r| ≤ ln 2 / 2."""
+    form = by_precision(x, SINGLE, DOUBLE)
+    x = where(x > form.exp_limit, form.exp_limit, x)
+    x = where(x < -form.exp_limit, -form.exp_limit, x)
+    rounded = fma(x, LOG2_E, form.rounder)
+    n = rounded - form.rounder
+    r = fma(n, -form.ln2_low, fma(n, -form.ln2_high, x))
+    exp_r = 1.0 + fma(r * r, polynomial(r, form.exp_series), r)
+
+    # 2ⁿ goes in as two factors, so that subnormal and infinite results round as they should.
+    biased = to_bits(rounded) - (to_bits(full(x, form.rounder)) - 2 * form.exponent_bias)
+    half = biased >> 1
+    first = from_bits(x, half << form.mantissa_bits)
+    second = from_bits(x, (biased - half) << form.mantissa_bits)
+    return exp_r * first * second
+
+
+@jit
+def _all_positive_and_normal(x: Tile) -> bool:
+    form = by_precision(x, SINGLE, DOUBLE)
+    answer: bool = every((x >= form.smallest_normal) & (x < math.inf))
+    return answer
+
+
+@jit
+def log(x: Tile) -> Tile:
+    """log(x) = n ln 2 + log(1 + f), where x = 2ⁿ (1 + f) and √½ ≤ 1 + f < √2."""
+    form = by_precision(x, SINGLE, DOUBLE)
+    ordinary = _all_positive_and_normal(x)
+    normal, offset = x, full(x, form.rounder)
+    if not ordinary:
+        subnormal = x < form.smallest_normal
+        normal = where(subnormal, x * (1 << form.mantissa_bits), x)
+        offset = where(subnormal, offset + form.mantissa_bits, offset)
+
+    exponent = (to_bits(normal) - to_bits(full(x, SQRT_HALF))) >> form.mantissa_bits
+    f = from_bits(x, to_bits(normal) - (exponent << form.mantissa_bits)) - 1.0
+    n = from_bits(x, exponent + to_bits(full(x, form.rounder))) - offset
+
+    # log(1 + f) = 2 atanh(s) = f - s (f - tail), which leaves the leading term exact.
+    s = f / (2.0 + f)
+    minus_tail = fma(s * s * -1.0, polynomial(s * s, form.log_series), f)
+    result = fma(n, form.ln2_high, f - fma(s, minus_tail, n * -form.ln2_low))
+
+    if not ordinary:
+        result = where(x < math.inf, result, x)
+        result = where(x == 0.0, -math.inf, where(x < 0.0, math.nan, result))
+    return result
+
+
+@jit
+def rsqrt(x: Tile) -> Tile:
+    """1/sqrt(x) by Newton's method, which leaves the slow divider free for other work."""
+    if not _all_positive_and_normal(x):
+        return 1.0 / sqrt(x)
+    seed = full(x, by_precision(x, SINGLE_RSQRT_SEED, DOUBLE_RSQRT_SEED))
+    y = from_bits(x, to_bits(seed) - (to_bits(x) >> 1))
+    minus_half_x = x * -0.5
+    for _ in range(by_precision(x, SINGLE, DOUBLE).newton_steps):
+        y = fma(y, fma(minus_half_x * y, y, 0.5), y)
+    return y

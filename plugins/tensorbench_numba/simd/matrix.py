@@ -1,0 +1,155 @@
+"""`Matrix`: a view of rows in memory, without NumPy's reference counts and index checks."""
+
+import operator
+from typing import Any, TypeAlias
+
+from llvmlite import ir
+from numba.core import types
+from numba.extending import make_attribute_wrapper, models, register_model
+
+from tensorbench_numba.simd.extend import (
+    INT32,
+    INT64,
+    Code,
+    Value,
+    integer,
+    like_first,
+    method,
+    nothing,
+    overload,
+    primitive,
+)
+
+# Exists only in compiled code. Has `data`, `rows`, `columns`, `stride`, `[row, column]` and the
+# methods below.
+Matrix: TypeAlias = Any
+
+FIELDS = ("data", "rows", "columns", "stride")
+
+
+class MatrixType(types.Type):
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        super().__init__(f"Matrix({dtype})")
+
+
+@register_model(MatrixType)
+class _MatrixModel(models.StructModel):
+    def __init__(self, manager: Any, matrix: MatrixType) -> None:
+        field_types = (types.CPointer(matrix.dtype), types.int64, types.int64, types.int64)
+        super().__init__(manager, matrix, list(zip(FIELDS, field_types, strict=True)))
+
+
+for _field in FIELDS:
+    make_attribute_wrapper(MatrixType, _field, _field)
+
+
+class View:
+    """A matrix argument of a primitive, taken apart into LLVM values."""
+
+    def __init__(self, code: Code, matrix: Value) -> None:
+        self.builder = code.builder
+        self.data, self.rows, self.columns, self.stride = (
+            code.builder.extract_value(matrix.llvm, index) for index in range(len(FIELDS))
+        )
+
+    def address(self, row: Any, column: Any) -> Any:
+        start = self.builder.gep(self.data, [self.builder.mul(row, self.stride)])
+        return self.builder.gep(start, [column])
+
+
+def smaller(builder: Any, first: Any, second: Any) -> Any:
+    return builder.select(builder.icmp_signed("<", first, second), first, second)
+
+
+def _replace(code: Code, matrix: Value, **fields: Any) -> Any:
+    result = matrix.llvm
+    for name, value in fields.items():
+        result = code.builder.insert_value(result, value, FIELDS.index(name))
+    return result
+
+
+@method(MatrixType, like_first)
+def at(code: Code, matrix: Value, row: Value, column: Value) -> Any:
+    """NumPy's `matrix[row:, column:]`."""
+    view = View(code, matrix)
+    return _replace(
+        code,
+        matrix,
+        data=view.address(row.llvm, column.llvm),
+        rows=code.builder.sub(view.rows, row.llvm),
+        columns=code.builder.sub(view.columns, column.llvm),
+    )
+
+
+@method(MatrixType, like_first)
+def first(code: Code, matrix: Value, rows: Value, columns: Value) -> Any:
+    """NumPy's `matrix[:rows, :columns]`."""
+    view = View(code, matrix)
+    return _replace(
+        code,
+        matrix,
+        rows=smaller(code.builder, view.rows, rows.llvm),
+        columns=smaller(code.builder, view.columns, columns.llvm),
+    )
+
+
+@method(MatrixType, like_first)
+def resized(code: Code, matrix: Value, rows: Value, columns: Value) -> Any:
+    """Like `first`, where the caller knows that the block fits, so constant sizes stay constant."""
+    return _replace(code, matrix, rows=rows.llvm, columns=columns.llvm)
+
+
+@method(MatrixType, like_first)
+def repeated(code: Code, matrix: Value, rows: Value) -> Any:
+    """The first row, `rows` times over. A tile loads such a row only once."""
+    return _replace(code, matrix, rows=rows.llvm, stride=INT64(0))
+
+
+@method(MatrixType, like_first)
+def upwards(code: Code, matrix: Value, rows: Value) -> Any:
+    """`rows` rows, starting at the first and going up through the matrix that this is a part of."""
+    stride = code.builder.neg(View(code, matrix).stride)
+    return _replace(code, matrix, rows=rows.llvm, stride=stride)
+
+
+def _element_type(matrix: Any, *_: Any) -> Any:
+    return matrix.dtype if isinstance(matrix, MatrixType) else None
+
+
+def _assignment_type(matrix: Any, *_: Any) -> Any:
+    return types.none if isinstance(matrix, MatrixType) else None
+
+
+def _element_address(code: Code, matrix: Value, index: Value) -> Any:
+    row, column = (code.builder.extract_value(index.llvm, axis) for axis in range(2))
+    return View(code, matrix).address(row, column)
+
+
+def _get(code: Code, matrix: Value, index: Value) -> Any:
+    return code.builder.load(_element_address(code, matrix, index))
+
+
+def _set(code: Code, matrix: Value, index: Value, value: Value) -> None:
+    code.builder.store(code.cast(value, matrix.type.dtype), _element_address(code, matrix, index))
+
+
+overload(operator.getitem, _element_type, _get, [MatrixType, types.BaseTuple])
+overload(operator.setitem, _assignment_type, _set, [MatrixType, types.BaseTuple, types.Any])
+
+
+@primitive(integer)
+def columns_to_boundary(code: Code, matrix: Value, alignment: Value) -> Any:
+    """How many elements lie before the first address that is a multiple of `alignment` bytes."""
+    builder = code.builder
+    address = builder.ptrtoint(View(code, matrix).data, INT64)
+    gap = builder.urem(builder.neg(address), alignment.llvm)
+    return builder.udiv(gap, INT64(matrix.type.dtype.bitwidth // 8))
+
+
+@primitive(nothing)
+def prefetch(code: Code, matrix: Value) -> None:
+    """Start fetching the line of the first element. Harmless at any address."""
+    read, keep_close, data_cache = INT32(0), INT32(3), INT32(1)
+    address = code.builder.bitcast(View(code, matrix).data, ir.IntType(8).as_pointer())
+    code.call("llvm.prefetch.p0", ir.VoidType(), address, read, keep_close, data_cache)

@@ -1,0 +1,131 @@
+"""Moving tiles between registers and the top left corner of a matrix.
+
+A load takes its size and element type from a tile, `like`, and converts integers to that type.
+The `_edge` forms touch only what lies inside the matrix; the others need the whole tile to fit.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Any, TypeAlias
+
+from llvmlite import ir
+
+from tensorbench_numba.simd.extend import INT32, INT64, Code, Value, like_first, nothing, primitive
+from tensorbench_numba.simd.matrix import Matrix, View, smaller
+from tensorbench_numba.simd.tile import Tile, TileType, assemble, registers, splat
+from tensorbench_numba.target import ISA
+
+Loader: TypeAlias = Callable[[Tile, Matrix], Tile]
+
+
+class _Access:
+    """The addresses and masks of a tile that is laid over a matrix."""
+
+    def __init__(self, code: Code, tile: TileType, matrix: Value) -> None:
+        self.builder = code.builder
+        self.view = View(code, matrix)
+        self.tile = tile
+        self.stored = TileType(matrix.type.dtype, tile.shape, tile.lanes)
+        self.itemsize: int = matrix.type.dtype.bitwidth // 8
+
+    def pointer(self, row: int, column: int) -> Any:
+        address = self.view.address(INT64(row), INT64(column))
+        return self.builder.bitcast(address, self.stored.register.as_pointer())
+
+    def pointers(self) -> Iterator[Any]:
+        return (self.pointer(row, column) for row, column in self.tile.positions())
+
+    def has_row(self, row: int) -> Any:
+        return self.builder.icmp_signed("<", INT64(row), self.view.rows)
+
+    def has_column(self, column: int) -> Any:
+        return self.builder.icmp_signed("<", INT64(column), self.view.columns)
+
+    def mask(self, row: int, column: int) -> Any:
+        """Which lanes of a register lie inside the matrix."""
+        builder, lanes = self.builder, self.tile.lanes
+        width = builder.trunc(smaller(builder, self.view.columns, INT64(self.tile.columns)), INT32)
+        width = builder.select(self.has_row(row), width, INT32(0)) if row else width
+        columns = ir.VectorType(INT32, lanes)([INT32(column + lane) for lane in range(lanes)])
+        return builder.icmp_signed("<", columns, splat(builder, width, lanes))
+
+    def convert(self, vector: Any) -> Any:
+        if self.stored == self.tile:
+            return vector
+        return self.builder.sitofp(vector, self.tile.register)
+
+    def read(self, row: int, column: int) -> Any:
+        return self.convert(self.builder.load(self.pointer(row, column), align=self.itemsize))
+
+
+@primitive(like_first)
+def load(code: Code, like: Value, matrix: Value) -> Any:
+    access = _Access(code, like.type, matrix)
+    return assemble(code, (access.read(row, column) for row, column in like.type.positions()))
+
+
+@primitive(like_first)
+def load_edge(code: Code, like: Value, matrix: Value) -> Any:
+    """Zeros stand in for what lies outside. The matrix must have a row."""
+    access = _Access(code, like.type, matrix)
+    name, register = f"llvm.masked.load.{access.stored.suffix}.p0", access.stored.register
+
+    def read(row: int, column: int) -> Any:
+        pointer, mask = access.pointer(row, column), access.mask(row, column)
+        vector = code.call(name, register, pointer, INT32(access.itemsize), mask, register(None))
+        return access.convert(vector)
+
+    return assemble(code, (read(row, column) for row, column in like.type.positions()))
+
+
+@primitive(like_first)
+def load_column(code: Code, like: Value, matrix: Value) -> Any:
+    """The first column of the matrix, in every column of the tile.
+
+    Past the bottom of the matrix its last row repeats, so this is safe at an edge.
+    """
+    builder, view, tile = code.builder, View(code, matrix), like.type
+    last_row = builder.sub(view.rows, INT64(1))
+    vectors = []
+    for row in range(tile.rows):
+        clamped = smaller(builder, INT64(row), last_row) if row else INT64(0)
+        element = builder.load(view.address(clamped, INT64(0)))
+        vectors += [splat(builder, element, tile.lanes)] * tile.shape.vectors
+    return assemble(code, vectors)
+
+
+@primitive(nothing)
+def store(code: Code, matrix: Value, tile: Value) -> None:
+    access = _Access(code, tile.type, matrix)
+    for pointer, vector in zip(access.pointers(), registers(code, tile), strict=True):
+        code.builder.store(vector, pointer, align=access.itemsize)
+
+
+@primitive(nothing)
+def store_edge(code: Code, matrix: Value, tile: Value) -> None:
+    builder, access = code.builder, _Access(code, tile.type, matrix)
+    name, alignment = f"llvm.masked.store.{tile.type.suffix}.p0", INT32(access.itemsize)
+    for (row, column), vector in zip(tile.type.positions(), registers(code, tile), strict=True):
+        pointer = access.pointer(row, column)
+        is_touched = builder.and_(access.has_row(row), access.has_column(column))
+        is_whole = access.has_column(column + tile.type.lanes - 1)
+        # Masked stores are slow on some processors, so only a cut register gets one.
+        with builder.if_then(is_touched), builder.if_else(is_whole) as (whole, cut):
+            with whole:
+                builder.store(vector, pointer, align=access.itemsize)
+            with cut:
+                code.call(name, ir.VoidType(), vector, pointer, alignment, access.mask(0, column))
+
+
+@primitive(nothing)
+def stream(code: Code, matrix: Value, tile: Value) -> None:
+    """Store past the caches, at a vector-aligned address. Finish with `flush_streams`."""
+    access = _Access(code, tile.type, matrix)
+    nontemporal = code.builder.module.add_metadata([INT32(1)])
+    for pointer, vector in zip(access.pointers(), registers(code, tile), strict=True):
+        instruction = code.builder.store(vector, pointer, align=ISA.vector_bytes)
+        instruction.set_metadata("nontemporal", nontemporal)
+
+
+@primitive(nothing)
+def flush_streams(code: Code) -> None:
+    code.builder.fence("seq_cst")

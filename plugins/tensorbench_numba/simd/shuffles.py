@@ -1,0 +1,86 @@
+"""Operations that move values between the lanes and rows of a tile."""
+
+from functools import reduce
+from typing import Any
+
+from numba.core import types
+
+from tensorbench_numba.simd.extend import INT64, Code, Value, like_first, primitive
+from tensorbench_numba.simd.tile import TileType, assemble, registers, shuffle
+from tensorbench_numba.target import Shape
+
+# Shuffles are cheapest when they stay inside 128-bit segments, or move whole segments.
+SEGMENT_BITS = 128
+
+
+def _square_type(vector: TileType) -> TileType:
+    return TileType(vector.dtype, Shape(vector.lanes, 1), vector.lanes)
+
+
+@primitive(_square_type)
+def square(code: Code, _vector: Value) -> Any:
+    """Zeros, in as many rows as a vector has lanes."""
+    return code.context.get_constant_null(code.result_type)
+
+
+def _transpose_within_segments(builder: Any, rows: list[Any], lanes: int) -> list[Any]:
+    """Transpose each segment-sized square of these rows, by interleaving them repeatedly."""
+    size, half = len(rows), len(rows) // 2
+    low = [
+        start + lane + source
+        for start in range(0, lanes, size)
+        for lane in range(half)
+        for source in (0, lanes)
+    ]
+    high = [pick + half for pick in low]
+    for _ in range(size.bit_length() - 1):
+        pairs = zip(rows[:half], rows[half:], strict=True)
+        rows = [shuffle(builder, *pair, picks) for pair in pairs for picks in (low, high)]
+    return rows
+
+
+def _swap_off_diagonal(builder: Any, rows: list[Any], size: int) -> list[Any]:
+    """In every two-by-two group of squares of this size, exchange the off-diagonal pair."""
+    lanes = len(rows)
+    upper = [lanes + lane - size if lane & size else lane for lane in range(lanes)]
+    lower = [pick + size for pick in upper]
+    return [
+        shuffle(builder, rows[row & ~size], rows[row | size], lower if row & size else upper)
+        for row in range(lanes)
+    ]
+
+
+@primitive(like_first)
+def transposed(code: Code, tile: Value) -> Any:
+    """The transpose of a `square` tile."""
+    lanes, size = tile.type.lanes, SEGMENT_BITS // tile.type.dtype.bitwidth
+    source, rows = registers(code, tile), []
+    for start in range(0, lanes, size):
+        rows += _transpose_within_segments(code.builder, source[start : start + size], lanes)
+    while size < lanes:
+        rows = _swap_off_diagonal(code.builder, rows, size)
+        size *= 2
+    return assemble(code, rows)
+
+
+@primitive(lambda tile: types.UniTuple(tile.dtype, tile.rows))
+def row_sums(code: Code, tile: Value) -> Any:
+    """The sum of each row, as a tuple."""
+    vectors, width = registers(code, tile), tile.type.shape.vectors
+    name, element = f"llvm.vector.reduce.fadd.{tile.type.suffix}", tile.type.register.element
+    sums = []
+    for start in range(0, len(vectors), width):
+        vector = reduce(code.builder.fadd, vectors[start : start + width])
+        sums.append(code.call(name, element, element(-0.0), vector, fastmath=("reassoc",)))
+    return code.context.make_tuple(code.builder, code.result_type, sums)
+
+
+@primitive(lambda _, upper, _lower: upper)
+def splice_rows(code: Code, count: Value, upper: Value, lower: Value) -> Any:
+    """The first `count` rows of `upper` and the rest of `lower`. Free if `count` is constant."""
+    masks = (
+        code.builder.icmp_signed("<", INT64(row), count.llvm) for row, _ in upper.type.positions()
+    )
+    return assemble(
+        code, map(code.builder.select, masks, registers(code, upper), registers(code, lower))
+    )

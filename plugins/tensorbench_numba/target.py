@@ -1,0 +1,109 @@
+"""What the kernels know about the processor: its vectors, its register tiles and its caches."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import llvmlite.binding as llvm
+
+OVERRIDE_VARIABLE = "TENSORBENCH_NUMBA_ISA"
+CACHE_LINE = 64
+KIB = 1024
+MIB = 1024 * KIB
+
+
+@dataclass(frozen=True)
+class Shape:
+    """The size of a register tile: so many rows of so many vectors."""
+
+    rows: int
+    vectors: int
+
+
+@dataclass(frozen=True)
+class InstructionSet:
+    """A vector width, and the tiles that fit the register file, best first."""
+
+    name: str
+    features: frozenset[str]
+    vector_bytes: int
+    contraction_tiles: tuple[Shape, ...]
+    convolution_tiles: tuple[Shape, ...]
+
+    def lanes(self, itemsize: int) -> int:
+        return self.vector_bytes // itemsize
+
+
+VECTOR = Shape(1, 1)
+
+AVX512 = InstructionSet(
+    name="avx512",
+    features=frozenset({"avx512f"}),
+    vector_bytes=64,
+    contraction_tiles=(Shape(6, 4), Shape(8, 3), Shape(4, 5), Shape(8, 1)),
+    convolution_tiles=(Shape(4, 4), Shape(1, 8), Shape(1, 4)),
+)
+AVX2 = InstructionSet(
+    name="avx2",
+    features=frozenset({"avx2", "fma"}),
+    vector_bytes=32,
+    contraction_tiles=(Shape(6, 2), Shape(4, 3), Shape(8, 1)),
+    convolution_tiles=(Shape(4, 3), Shape(1, 8)),
+)
+NEON = InstructionSet(
+    name="neon",
+    features=frozenset({"neon"}),
+    vector_bytes=16,
+    contraction_tiles=(Shape(5, 4), Shape(4, 4), Shape(8, 1)),
+    convolution_tiles=(Shape(4, 4), Shape(1, 8)),
+)
+GENERIC = InstructionSet(
+    name="generic",
+    features=frozenset(),
+    vector_bytes=16,
+    contraction_tiles=(Shape(4, 2), Shape(8, 1)),
+    convolution_tiles=(Shape(4, 2), Shape(1, 8)),
+)
+INSTRUCTION_SETS = {isa.name: isa for isa in (AVX512, AVX2, NEON, GENERIC)}
+
+
+def choose_instruction_set(features: str, override: str | None = None) -> InstructionSet:
+    """The widest set that LLVM's feature string ("+avx2,-avx512f,...") allows."""
+    if override:
+        if override not in INSTRUCTION_SETS:
+            choices = ", ".join(INSTRUCTION_SETS)
+            raise ValueError(f"{OVERRIDE_VARIABLE} is {override!r}; choose from {choices}")
+        return INSTRUCTION_SETS[override]
+    enabled = {feature[1:] for feature in features.split(",") if feature.startswith("+")}
+    return next(isa for isa in INSTRUCTION_SETS.values() if isa.features <= enabled)
+
+
+def _target_features() -> str:
+    """The features Numba compiles for, which its NUMBA_CPU_* variables can narrow."""
+    from numba.core import codegen, config
+
+    features: str | None = getattr(config, "CPU_FEATURES", None)
+    if features is None:
+        features = codegen.get_host_cpu_features()  # type: ignore[no-untyped-call]
+    # LLVM lists no features on macOS, but every 64-bit Arm has NEON.
+    return f"{features},+neon" if TRIPLE.startswith(("aarch64", "arm64")) else features
+
+
+def _cache_bytes(level: int, default: int) -> int:
+    """The size of a data cache, where the operating system tells it."""
+    for cache in Path("/sys/devices/system/cpu/cpu0/cache").glob("index*"):
+        try:
+            found, kind, size = ((cache / name).read_text() for name in ("level", "type", "size"))
+            if int(found) == level and kind.strip() != "Instruction":
+                return int(size.strip().removesuffix("K")) * KIB
+        except (OSError, ValueError):
+            continue
+    return default
+
+
+TRIPLE: str = llvm.get_process_triple()
+FEATURES = _target_features()
+ISA = choose_instruction_set(FEATURES, os.environ.get(OVERRIDE_VARIABLE))
+L1_BYTES = _cache_bytes(1, default=32 * KIB)
+L2_BYTES = _cache_bytes(2, default=1 * MIB)
+L3_BYTES = _cache_bytes(3, default=16 * MIB)
