@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import llvmlite.binding as llvm
+from numba.core import codegen, config
 
 OVERRIDE_VARIABLE = "TENSORBENCH_NUMBA_ISA"
 CACHE_LINE = 64
@@ -29,9 +30,14 @@ class InstructionSet:
     vector_bytes: int
     contraction_tiles: tuple[Shape, ...]
     convolution_tiles: tuple[Shape, ...]
+    # AVX2 has masked stores too, but AMD's take tens of cycles.
+    fast_masked_stores: bool = False
 
     def lanes(self, itemsize: int) -> int:
         return self.vector_bytes // itemsize
+
+    def columns(self, shape: Shape, itemsize: int) -> int:
+        return shape.vectors * self.lanes(itemsize)
 
 
 VECTOR = Shape(1, 1)
@@ -42,6 +48,7 @@ AVX512 = InstructionSet(
     vector_bytes=64,
     contraction_tiles=(Shape(6, 4), Shape(8, 3), Shape(4, 5), Shape(8, 1)),
     convolution_tiles=(Shape(4, 4), Shape(1, 8), Shape(1, 4)),
+    fast_masked_stores=True,
 )
 AVX2 = InstructionSet(
     name="avx2",
@@ -80,12 +87,10 @@ def choose_instruction_set(features: str, override: str | None = None) -> Instru
 
 def _target_features() -> str:
     """The features Numba compiles for, which its NUMBA_CPU_* variables can narrow."""
-    from numba.core import codegen, config
-
-    features: str | None = getattr(config, "CPU_FEATURES", None)
+    features: str | None = config.CPU_FEATURES
     if features is None:
-        features = codegen.get_host_cpu_features()  # type: ignore[no-untyped-call]
-    # LLVM lists no features on macOS, but every 64-bit Arm has NEON.
+        features = str(codegen.get_host_cpu_features())
+    # LLVM may list no features on macOS, but every 64-bit Arm has NEON.
     return f"{features},+neon" if TRIPLE.startswith(("aarch64", "arm64")) else features
 
 

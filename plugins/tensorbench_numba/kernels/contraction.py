@@ -10,16 +10,16 @@ from tensorbench_numba.runtime.plan import Part, Plan, estimate_ns
 from tensorbench_numba.target import CACHE_LINE, ISA, L1_BYTES, L2_BYTES, Shape
 
 # A packed block is at most this deep, and leaves half of L2 to the other two matrices.
-BLOCK_DEPTH = 384
+BLOCK_DEPTH = 512
 BLOCK_BYTES = L2_BYTES // 2
 # Packing pays once this many strips reuse a block.
 STRIPS_WORTH_PACKING = 3
 # Unpacked, each row of a block is a stream for the hardware prefetcher to follow.
-UNPACKED_DEPTH = 16
+UNPACKED_DEPTH = 8
 # A tile with fewer sums than this waits for the latency of its multiply-adds.
 SUMS_IN_FLIGHT = 10
 # A later tile of the instruction set must save this much padding to be preferred.
-TILE_MARGIN = 1.05
+TILE_MARGIN = 1.02
 # What fetching an element of `right` or `left` costs a thread, counted in multiply-adds.
 PACKING_COST = 32
 READING_COST = 16
@@ -41,17 +41,18 @@ def contraction(right: Array, left: Array, out: Array) -> Plan:
     return Plan(call, estimate_ns(left, right, out, instructions=out.size * len(right)))
 
 
-def _tile_columns(shape: Shape, out: Array) -> int:
-    return shape.vectors * ISA.lanes(out.itemsize)
+def _count_tiles(shape: Shape, out: Array) -> tuple[int, int]:
+    """How many tiles cover the output, down and across."""
+    rows, columns = out.shape
+    return math.ceil(rows / shape.rows), math.ceil(columns / ISA.columns(shape, out.itemsize))
 
 
 def _best_tile(out: Array) -> Shape:
     """The tile that wastes least on the edges of the output."""
 
     def cost(shape: Shape) -> int:
-        rows, columns = out.shape
-        tiles = math.ceil(rows / shape.rows) * math.ceil(columns / _tile_columns(shape, out))
-        return tiles * max(shape.rows * shape.vectors, SUMS_IN_FLIGHT)
+        down, across = _count_tiles(shape, out)
+        return down * across * max(shape.rows * shape.vectors, SUMS_IN_FLIGHT)
 
     least = min(map(cost, ISA.contraction_tiles))
     return next(shape for shape in ISA.contraction_tiles if cost(shape) <= least * TILE_MARGIN)
@@ -60,11 +61,12 @@ def _best_tile(out: Array) -> Shape:
 def _share(part: Part, shape: Shape, out: Array) -> tuple[slice, slice]:
     """A cell of the grid over the output whose busiest thread has the least to do."""
     rows, columns = out.shape
-    tile_columns = _tile_columns(shape, out)
+    down, across = _count_tiles(shape, out)
+    tile_columns = ISA.columns(shape, out.itemsize)
 
     def cost(grid_rows: int) -> int:
-        height = math.ceil(rows / shape.rows / grid_rows) * shape.rows
-        width = math.ceil(columns / tile_columns / (part.count // grid_rows)) * tile_columns
+        height = math.ceil(down / grid_rows) * shape.rows
+        width = math.ceil(across / (part.count // grid_rows)) * tile_columns
         return height * width + PACKING_COST * width + READING_COST * height
 
     grid_rows = min((n for n in range(1, part.count + 1) if part.count % n == 0), key=cost)
@@ -81,7 +83,7 @@ def _call(shape: Shape, left: Array, right: Array, out: Array) -> Call:
         return Call(gemm_in_place, shape, left, right, out, len(right))
     if len(out) < STRIPS_WORTH_PACKING * shape.rows:
         return Call(gemm_in_place, shape, left, right, out, UNPACKED_DEPTH)
-    tile_columns = _tile_columns(shape, out)
+    tile_columns = ISA.columns(shape, out.itemsize)
     depth = _even_block(len(right), BLOCK_DEPTH, multiple=CACHE_LINE // out.itemsize)
     width = _even_block(out.shape[1], BLOCK_BYTES // (depth * out.itemsize), tile_columns)
     panels = aligned_zeros((depth * width // tile_columns, tile_columns), out.dtype)

@@ -16,7 +16,7 @@ from tensorbench_numba.simd.matrix import Matrix
 from tensorbench_numba.simd.memory import load, load_column, load_edge, store, store_edge
 from tensorbench_numba.simd.shuffles import splice_rows
 from tensorbench_numba.simd.tile import Tile, zeros
-from tensorbench_numba.target import ISA, VECTOR, Shape
+from tensorbench_numba.target import ISA, L2_BYTES, VECTOR, Shape
 
 
 def convolution(a: Array, weights: Array, out: Array) -> Plan:
@@ -25,15 +25,21 @@ def convolution(a: Array, weights: Array, out: Array) -> Plan:
         operands = a[rows.start :], weights, out[rows]
         for shape in ISA.convolution_tiles:
             if _fits(shape, weights, out[rows]):
-                return Call(_convolve, shape, *operands)
+                return Call(_convolve, shape, *operands, _strip_tiles(shape, weights))
         return Call(_convolve_narrow, *operands)
 
     return Plan(call, estimate_ns(a, out, instructions=out.size * weights.size))
 
 
 def _fits(shape: Shape, weights: Array, out: Array) -> bool:
-    columns = shape.vectors * ISA.lanes(out.itemsize)
+    columns = ISA.columns(shape, out.itemsize)
     return shape.rows <= min(len(weights), len(out)) and columns <= out.shape[1]
+
+
+def _strip_tiles(shape: Shape, weights: Array) -> int:
+    """How many tiles wide a strip can be for the input rows under the filter to stay in L2."""
+    tile_bytes = (len(weights) + 2 * shape.rows) * shape.vectors * ISA.vector_bytes
+    return max(1, L2_BYTES // 2 // tile_bytes)
 
 
 @jit
@@ -60,21 +66,27 @@ def _seam_step(total: Tile, seam: int, a: Matrix, weights: Matrix) -> Tile:
 
 
 @jit
-def _convolve(shape: Shape, a: Matrix, weights: Matrix, out: Matrix) -> None:
-    """The last tile of a row or column overlaps its neighbour."""
+def _convolve_tile(tile: Tile, window: Matrix, weights: Matrix) -> Tile:
+    total = unroll_seams(_seam_step, tile, (window, weights))
+    for step in range(tile.rows - 1, weights.rows):
+        for column in range(weights.columns):
+            inputs = load(tile, window.at(step, column).repeated(tile.rows))
+            total = fma(_taps(tile, weights, step, column), inputs, total)
+            keep_rolled()
+    return total
+
+
+@jit
+def _convolve(shape: Shape, a: Matrix, weights: Matrix, out: Matrix, strip_tiles: int) -> None:
+    """Down one strip of columns after another. Tiles at the edges overlap their neighbours."""
     tile = zeros(shape, out)
-    for next_top in range(0, out.rows, tile.rows):
-        top = min(next_top, out.rows - tile.rows)
-        for next_left in range(0, out.columns, tile.columns):
-            left = min(next_left, out.columns - tile.columns)
-            window = a.at(top, left)
-            total = unroll_seams(_seam_step, tile, (window, weights))
-            for step in range(tile.rows - 1, weights.rows):
-                for column in range(weights.columns):
-                    inputs = load(tile, window.at(step, column).repeated(tile.rows))
-                    total = fma(_taps(tile, weights, step, column), inputs, total)
-                    keep_rolled()
-            store(out.at(top, left), total)
+    strip_columns = strip_tiles * tile.columns
+    for strip in range(0, out.columns, strip_columns):
+        for next_top in range(0, out.rows, tile.rows):
+            top = min(next_top, out.rows - tile.rows)
+            for next_left in range(strip, min(strip + strip_columns, out.columns), tile.columns):
+                left = min(next_left, out.columns - tile.columns)
+                store(out.at(top, left), _convolve_tile(tile, a.at(top, left), weights))
 
 
 @jit

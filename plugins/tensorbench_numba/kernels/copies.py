@@ -2,14 +2,16 @@
 
 import numpy as np
 
-from tensorbench_numba.kernels.mapping import finish, map_row
+from tensorbench_numba.kernels.mapping import BLOCK, finish, map_row
 from tensorbench_numba.runtime.call import Call
 from tensorbench_numba.runtime.memory import Array
 from tensorbench_numba.runtime.plan import Part, Plan, estimate_ns, exceeds_cache
+from tensorbench_numba.simd.control import keep_rolled
 from tensorbench_numba.simd.extend import jit
 from tensorbench_numba.simd.matrix import Matrix
-from tensorbench_numba.simd.tile import Tile, full
-from tensorbench_numba.target import CACHE_LINE
+from tensorbench_numba.simd.memory import load, store
+from tensorbench_numba.simd.tile import Tile, full, zeros
+from tensorbench_numba.target import CACHE_LINE, ISA, VECTOR
 
 ZERO_ROWS_ABOVE = 2
 
@@ -77,6 +79,8 @@ def _share(part: Part, *arrays: Array) -> list[Array]:
 def _copy_rows(source: Array, out: Array, streaming: bool) -> Plan:
     def call(part: Part) -> Call:
         rows = part.of(len(out))
+        if ISA.vector_bytes <= out[0].nbytes < BLOCK.vectors * ISA.vector_bytes:
+            return Call(_copy_short_rows_kernel, source[rows], out[rows])
         return Call(_copy_rows_kernel, source[rows], out[rows], streaming)
 
     return Plan(call, estimate_ns(source, out))
@@ -93,34 +97,45 @@ def _zero(tile: Tile, _: Tile) -> Tile:
 
 
 @jit
-def copy_rows(source: Matrix, out: Matrix, streaming: int) -> None:
-    for row in range(out.rows):
-        map_row(_same, source.at(row, 0), source.at(row, 0), out.at(row, 0), streaming)
-
-
-@jit
-def _copy_rows_kernel(source: Matrix, out: Matrix, streaming: int) -> None:
-    copy_rows(source, out, streaming)
-    finish(streaming)
+def copy_row(source: Matrix, out: Matrix, streaming: int) -> None:
+    map_row(_same, source, source, out, streaming)
 
 
 @jit
 def _copy_kernel(source: Matrix, out: Matrix, streaming: int) -> None:
-    map_row(_same, source, source, out, streaming)
+    copy_row(source, out, streaming)
     finish(streaming)
 
 
 @jit
+def _copy_rows_kernel(source: Matrix, out: Matrix, streaming: int) -> None:
+    for row in range(out.rows):
+        copy_row(source.at(row, 0), out.at(row, 0), streaming)
+    finish(streaming)
+
+
+@jit
+def _copy_short_rows_kernel(source: Matrix, out: Matrix) -> None:
+    """Down the columns, since a loop along such a row would cost more than its copying."""
+    vector = zeros(VECTOR, out)
+    for next_column in range(0, out.columns, vector.columns):
+        column = min(next_column, out.columns - vector.columns)
+        for row in range(out.rows):
+            store(out.at(row, column), load(vector, source.at(row, column)))
+            keep_rolled()
+
+
+@jit
 def _copy_both_kernel(a: Matrix, top: Matrix, b: Matrix, bottom: Matrix, streaming: int) -> None:
-    map_row(_same, a, a, top, streaming)
-    map_row(_same, b, b, bottom, streaming)
+    copy_row(a, top, streaming)
+    copy_row(b, bottom, streaming)
     finish(streaming)
 
 
 @jit
 def _pad_kernel(a: Matrix, middle: Matrix, above: Matrix, below: Matrix, streaming: int) -> None:
     map_row(_zero, above, above, above, streaming)
-    map_row(_same, a, a, middle, streaming)
+    copy_row(a, middle, streaming)
     map_row(_zero, below, below, below, streaming)
     finish(streaming)
 

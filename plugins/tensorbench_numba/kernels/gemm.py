@@ -8,16 +8,22 @@ broadcasts its elements one by one, and they already lie in order along each row
 from tensorbench_numba.simd.arithmetic import fma
 from tensorbench_numba.simd.control import keep_rolled
 from tensorbench_numba.simd.extend import jit
-from tensorbench_numba.simd.matrix import Matrix, prefetch
+from tensorbench_numba.simd.matrix import Matrix, line_columns, prefetch
 from tensorbench_numba.simd.memory import Loader, load, load_column, load_edge, store, store_edge
 from tensorbench_numba.simd.tile import Tile, one_row, zeros
 from tensorbench_numba.target import Shape
 
+PACKING_LOOKAHEAD = 8
+
 
 @jit
-def _multiply(total: Tile, read: Loader, strip: Matrix, panel: Matrix) -> Tile:
-    """The micro-kernel: a sum of outer products, all in registers."""
+def _multiply(
+    total: Tile, read: Loader, strip: Matrix, panel: Matrix, ahead: Matrix | None
+) -> Tile:
+    """The micro-kernel: a sum of outer products in registers. Prefetches a row of `ahead`."""
     for step in range(strip.columns):
+        if ahead is not None:
+            prefetch(ahead.at(0, step))
         row = read(total, panel.at(step, 0).repeated(total.rows))
         total = fma(load_column(total, strip.at(0, step)), row, total)
     return total
@@ -42,28 +48,33 @@ def gemm_in_place(shape: Shape, left: Matrix, right: Matrix, out: Matrix, depth:
             for column in range(0, out.columns, tile.columns):
                 panel = right.at(start, column)
                 if panel.columns >= tile.columns:
-                    total = _multiply(tile, load, strip, panel)
+                    total = _multiply(tile, load, strip, panel, None)
                 else:
-                    total = _multiply(tile, load_edge, strip, panel)
+                    total = _multiply(tile, load_edge, strip, panel, None)
                 _write(out.at(row, column), total, start > 0)
         start += depth
 
 
 @jit
-def _pack(vectors: Tile, block: Matrix, panels: Matrix) -> None:
+def _pack(like: Tile, block: Matrix, panels: Matrix) -> None:
     """Lay the block's panels one below the other, the last one padded with zeros."""
     for row in range(block.rows):
-        packed_row = row
-        for column in range(0, block.columns, vectors.columns):
+        target = panels.at(row, 0)
+        for column in range(0, block.columns, like.columns):
             source = block.at(row, column)
-            prefetch(source.at(8, 0))
-            whole = source.columns >= vectors.columns
-            store(
-                panels.at(packed_row, 0),
-                load(vectors, source) if whole else load_edge(vectors, source),
-            )
-            packed_row += block.rows
+            _prefetch(source.at(PACKING_LOOKAHEAD, 0), 1, like)
+            fits = source.columns >= like.columns
+            store(target, load(like, source) if fits else load_edge(like, source))
+            target = target.at(block.rows, 0)
             keep_rolled()
+
+
+@jit
+def _prefetch(corner: Matrix, rows: int, tile: Tile) -> None:
+    """Start fetching these rows, as wide as a tile. The tile to the left has brought the start."""
+    for row in range(rows):
+        for column in range(tile.columns - 1, -1, -line_columns(corner)):
+            prefetch(corner.at(row, column))
 
 
 @jit
@@ -72,13 +83,12 @@ def _multiply_block(
 ) -> None:
     for row in range(0, out.rows, tile.rows):
         strip = left.at(row, 0).first(tile.rows, left.columns)
-        panel = panels
-        for column in range(0, out.columns, tile.columns):
-            corner = out.at(row, column)
-            for r in range(tile.rows):
-                prefetch(corner.at(r, tile.columns - 1))
-            _write(corner, _multiply(tile, load, strip, panel), accumulate)
-            panel = panel.at(left.columns, 0)
+        for index, column in enumerate(range(0, out.columns, tile.columns)):
+            corner, panel = out.at(row, column), panels.at(index * left.columns, 0)
+            _prefetch(corner, tile.rows, tile)
+            # The panels take turns to fetch the rows of the next strip.
+            ahead = strip.at(tile.rows + index % tile.rows, 0)
+            _write(corner, _multiply(tile, load, strip, panel, ahead), accumulate)
 
 
 @jit
@@ -88,9 +98,8 @@ def gemm_packed(
     """In blocks of `right` that are `depth` by `width`, and are packed into `panels`."""
     tile = zeros(shape, out)
     for column in range(0, out.columns, width):
+        target = out.at(0, column).first(out.rows, width)
         for start in range(0, right.rows, depth):
             _pack(one_row(tile), right.at(start, column).first(depth, width), panels)
             strips = left.at(0, start).first(left.rows, depth)
-            _multiply_block(
-                tile, strips, panels, out.at(0, column).first(out.rows, width), start > 0
-            )
+            _multiply_block(tile, strips, panels, target, start > 0)

@@ -5,17 +5,28 @@ from typing import TypeAlias
 
 from tensorbench_numba.simd.control import keep_rolled
 from tensorbench_numba.simd.extend import jit
-from tensorbench_numba.simd.matrix import Matrix, columns_to_boundary
+from tensorbench_numba.simd.matrix import Matrix, columns_to_next_line
 from tensorbench_numba.simd.memory import flush_streams, load, load_edge, store, store_edge, stream
 from tensorbench_numba.simd.tile import Tile, zeros
-from tensorbench_numba.target import ISA, VECTOR, Shape
+from tensorbench_numba.target import VECTOR, Shape
 
 Formula: TypeAlias = Callable[[Tile, Tile], Tile]
 
 BLOCK = Shape(1, 4)
-VECTOR_BYTES = ISA.vector_bytes
-# Shorter rows are not worth an extra store to reach an aligned address.
+# Shorter rows are not worth extra stores to reach an aligned address.
 BLOCKS_WORTH_ALIGNING = 8
+
+
+@jit
+def _map_vectors(
+    formula: Formula, a: Matrix, b: Matrix, out: Matrix, start: int, stop: int
+) -> None:
+    vector = zeros(VECTOR, out)
+    while start < stop:
+        at = min(start, out.columns - vector.columns)
+        store(out.at(0, at), formula(load(vector, a.at(0, at)), load(vector, b.at(0, at))))
+        start += vector.columns
+        keep_rolled()
 
 
 @jit
@@ -27,12 +38,9 @@ def map_row(formula: Formula, a: Matrix, b: Matrix, out: Matrix, streaming: int)
         return
 
     done = 0
-    if out.columns >= BLOCKS_WORTH_ALIGNING * block.columns:
-        done = columns_to_boundary(out, VECTOR_BYTES)
-        if done > 0:
-            store(out, formula(load(vector, a), load(vector, b)))
-    else:
-        streaming = False
+    if streaming or out.columns >= BLOCKS_WORTH_ALIGNING * block.columns:
+        done = columns_to_next_line(out)
+        _map_vectors(formula, a, b, out, 0, min(done, out.columns))
 
     while done + block.columns <= out.columns:
         result = formula(load(block, a.at(0, done)), load(block, b.at(0, done)))
@@ -43,12 +51,7 @@ def map_row(formula: Formula, a: Matrix, b: Matrix, out: Matrix, streaming: int)
             store(out.at(0, done), result)
         done += block.columns
         keep_rolled()
-
-    while done < out.columns:
-        start = min(done, out.columns - vector.columns)
-        store(out.at(0, start), formula(load(vector, a.at(0, start)), load(vector, b.at(0, start))))
-        done += vector.columns
-        keep_rolled()
+    _map_vectors(formula, a, b, out, done, out.columns)
 
 
 @jit

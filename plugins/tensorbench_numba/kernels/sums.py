@@ -16,18 +16,20 @@ from tensorbench_numba.simd.control import keep_rolled
 from tensorbench_numba.simd.extend import jit
 from tensorbench_numba.simd.matrix import Matrix
 from tensorbench_numba.simd.memory import Loader, load, load_edge, store, store_edge
-from tensorbench_numba.simd.shuffles import row_sums
+from tensorbench_numba.simd.shuffles import row_sums, tile_sum
 from tensorbench_numba.simd.tile import Tile, zeros
-from tensorbench_numba.target import L1_BYTES, VECTOR, Shape
+from tensorbench_numba.target import ISA, L1_BYTES, VECTOR, Shape
 
 # Eight running sums hide the latency of an addition.
 TALL = Shape(8, 1)
 WIDE = Shape(1, 8)
 PAIR = Shape(1, 2)
+# Memory delivers several runs of an array at once faster than one.
+STREAMS = Shape(4, 2)
 # As many rows as the hardware prefetcher follows at once.
 BAND_ROWS = 8
-# A long sum moves to float64 after this many terms, so its error does not grow with its length.
-CHUNK = 1 << 16
+# A long sum moves to float64 after this many columns, so its error does not grow with its length.
+CHUNK = 1 << 14
 
 
 def along_rows(a: Array, out: Array, weights: Array | None = None) -> Plan:
@@ -58,7 +60,12 @@ def everything(a: Array, out: Array) -> Plan:
 
     def call(part: Part) -> Call:
         share = a[part.of_columns(a)]
-        return Call(_sum_everything, share, partial_sums(part.count), part.index, arrivals, out)
+        tile_size = STREAMS.rows * ISA.columns(STREAMS, a.itemsize)
+        whole, rest = np.split(share, [len(share) - len(share) % tile_size])
+        runs = whole.reshape(STREAMS.rows, -1)
+        return Call(
+            _sum_everything, runs, rest, partial_sums(part.count), part.index, arrivals, out
+        )
 
     return Plan(call, estimate_ns(a))
 
@@ -117,28 +124,28 @@ def _sum_down_columns(a: Matrix, weights: Matrix | None, out: Matrix, band_rows:
 
 
 @jit
-def _sum_chunk(a: Matrix) -> float:
-    total, rest = zeros(WIDE, a), zeros(VECTOR, a)
-    done = 0
-    while done + total.columns <= a.columns:
-        total += load(total, a.at(0, done))
-        done += total.columns
+def _sum_all(runs: Matrix, rest: Matrix) -> float:
+    """`runs` is a whole number of tiles; `rest` is one short row."""
+    tile, vector = zeros(STREAMS, runs), zeros(VECTOR, runs)
+    total = 0.0
+    for start in range(0, runs.columns, CHUNK):
+        sums = tile
+        for column in range(start, min(start + CHUNK, runs.columns), tile.columns):
+            sums += load(tile, runs.at(0, column))
+            keep_rolled()
+        total += tile_sum(sums)
+    for column in range(0, rest.columns, vector.columns):
+        vector += load_edge(vector, rest.at(0, column))
         keep_rolled()
-    while done + rest.columns <= a.columns:
-        rest += load(rest, a.at(0, done))
-        done += rest.columns
-        keep_rolled()
-    rest += load_edge(rest, a.at(0, done))
-    result: float = row_sums(total)[0] + row_sums(rest)[0]
-    return result
+    return total + float(tile_sum(vector))
 
 
 @jit
-def _sum_everything(a: Matrix, partial: Matrix, rank: int, arrivals: Matrix, out: Matrix) -> None:
+def _sum_everything(
+    runs: Matrix, rest: Matrix, partial: Matrix, rank: int, arrivals: Matrix, out: Matrix
+) -> None:
     """The last thread to finish adds up all the threads' sums, always in the same order."""
-    total = 0.0
-    for start in range(0, a.columns, CHUNK):
-        total += _sum_chunk(a.at(0, start).first(1, CHUNK))
+    total = _sum_all(runs, rest)
     if partial.rows > 1:
         partial[rank, 0] = total
         if atomic_add(arrivals.data, 0, 1) % partial.rows != 0:

@@ -24,14 +24,12 @@ PACKAGE = Path(__file__).parent.parent
 # Numba's switches that change the machine code without being part of its own key.
 _CODE_SETTINGS = ("OPT", "LOOP_VECTORIZE", "SLP_VECTORIZE", "BOUNDSCHECK", "DEBUGINFO_DEFAULT")
 
-_config: Any = numba.config
-
 
 def fingerprint(package: Path) -> str:
     """A hash of every source file in `package`, of the compilers' versions and of the target."""
     versions = (sys.version, numba.__version__, llvmlite.__version__)
-    processor = (target.TRIPLE, _config.CPU_NAME, target.FEATURES, target.ISA.name)
-    settings = [getattr(_config, name) for name in _CODE_SETTINGS]
+    processor = (target.TRIPLE, numba.config.CPU_NAME, target.FEATURES, target.ISA.name)
+    settings = [getattr(numba.config, name) for name in _CODE_SETTINGS]
     digest = hashlib.sha256(repr((versions, processor, settings)).encode())
     for source in sorted(package.rglob("*.py")):
         digest.update(f"\0{source.relative_to(package)}\0".encode())
@@ -63,12 +61,14 @@ def cache_folder() -> Path | None:
 
 @contextmanager
 def _numba_caching_in(folder: Path) -> Iterator[None]:
-    saved = _config.CACHE_DIR, _config.CACHE_LOCATOR_CLASSES
-    _config.CACHE_DIR, _config.CACHE_LOCATOR_CLASSES = str(folder), "UserProvidedCacheLocator"
+    """Numba has only a global setting for this, so other code gets it back afterwards."""
+    config = numba.config
+    saved = config.CACHE_DIR, config.CACHE_LOCATOR_CLASSES
+    config.CACHE_DIR, config.CACHE_LOCATOR_CLASSES = str(folder), "UserProvidedCacheLocator"
     try:
         yield
     finally:
-        _config.CACHE_DIR, _config.CACHE_LOCATOR_CLASSES = saved
+        config.CACHE_DIR, config.CACHE_LOCATOR_CLASSES = saved
 
 
 def compile_native(function: Callable[..., Any], signature: Any) -> Any:

@@ -45,8 +45,8 @@ class Code:
 
 def jit(function: Function) -> Function:
     """Compile `function` into whichever compiled code calls it."""
-    register: Any = register_jitable
-    register(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)(function)
+    no_wrappers = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    register_jitable(forceinline=True, **no_wrappers, **OPTIONS)(function)
     return function
 
 

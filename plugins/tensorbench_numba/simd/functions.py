@@ -61,7 +61,7 @@ SINGLE = _format(np.float32, exp_terms=6, log_terms=4, newton_steps=3)
 DOUBLE = _format(np.float64, exp_terms=12, log_terms=10, newton_steps=4)
 LOG2_E = 1 / math.log(2)
 SQRT_HALF = math.sqrt(0.5)
-# The float whose bits, less half the bits of x, are within 3.5% of 1/sqrt(x) for any normal x.
+# The bits of this float, less half the bits of x, are a first guess at 1/sqrt(x), within 3.5%.
 SINGLE_RSQRT_SEED = 1.4324 * 2.0**63
 DOUBLE_RSQRT_SEED = 1.4324 * 2.0**511
 
@@ -86,17 +86,15 @@ def exp(x: Tile) -> Tile:
 
 
 @jit
-def _all_positive_and_normal(x: Tile) -> bool:
-    form = by_precision(x, SINGLE, DOUBLE)
-    answer: bool = every((x >= form.smallest_normal) & (x < math.inf))
-    return answer
+def _all_finite_from(x: Tile, least: float) -> bool:
+    return bool(every((x >= least) & (x < math.inf)))
 
 
 @jit
 def log(x: Tile) -> Tile:
     """log(x) = n ln 2 + log(1 + f), where x = 2ⁿ (1 + f) and √½ ≤ 1 + f < √2."""
     form = by_precision(x, SINGLE, DOUBLE)
-    ordinary = _all_positive_and_normal(x)
+    ordinary = _all_finite_from(x, form.smallest_normal)
     normal, offset = x, full(x, form.rounder)
     if not ordinary:
         subnormal = x < form.smallest_normal
@@ -121,11 +119,12 @@ def log(x: Tile) -> Tile:
 @jit
 def rsqrt(x: Tile) -> Tile:
     """1/sqrt(x) by Newton's method, which leaves the slow divider free for other work."""
-    if not _all_positive_and_normal(x):
+    form = by_precision(x, SINGLE, DOUBLE)
+    if not _all_finite_from(x, 2 * form.smallest_normal):
         return 1.0 / sqrt(x)
     seed = full(x, by_precision(x, SINGLE_RSQRT_SEED, DOUBLE_RSQRT_SEED))
     y = from_bits(x, to_bits(seed) - (to_bits(x) >> 1))
     minus_half_x = x * -0.5
-    for _ in range(by_precision(x, SINGLE, DOUBLE).newton_steps):
+    for _ in range(form.newton_steps):
         y = fma(y, fma(minus_half_x * y, y, 0.5), y)
     return y

@@ -1,5 +1,7 @@
 """`Matrix`: a view of rows in memory, without NumPy's reference counts and index checks."""
 
+# mypy: allow-subclassing-any
+
 import operator
 from typing import Any, TypeAlias
 
@@ -19,6 +21,7 @@ from tensorbench_numba.simd.extend import (
     overload,
     primitive,
 )
+from tensorbench_numba.target import CACHE_LINE
 
 # Exists only in compiled code. Has `data`, `rows`, `columns`, `stride`, `[row, column]` and the
 # methods below.
@@ -139,11 +142,17 @@ overload(operator.setitem, _assignment_type, _set, [MatrixType, types.BaseTuple,
 
 
 @primitive(integer)
-def columns_to_boundary(code: Code, matrix: Value, alignment: Value) -> Any:
-    """How many elements lie before the first address that is a multiple of `alignment` bytes."""
+def line_columns(_: Code, matrix: Value) -> Any:
+    """How many elements fill a cache line."""
+    return INT64(CACHE_LINE * 8 // matrix.type.dtype.bitwidth)
+
+
+@primitive(integer)
+def columns_to_next_line(code: Code, matrix: Value) -> Any:
+    """How many elements come before the first that starts a cache line."""
     builder = code.builder
     address = builder.ptrtoint(View(code, matrix).data, INT64)
-    gap = builder.urem(builder.neg(address), alignment.llvm)
+    gap = builder.urem(builder.neg(address), INT64(CACHE_LINE))
     return builder.udiv(gap, INT64(matrix.type.dtype.bitwidth // 8))
 
 

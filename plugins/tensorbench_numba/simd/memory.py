@@ -11,7 +11,7 @@ from llvmlite import ir
 
 from tensorbench_numba.simd.extend import INT32, INT64, Code, Value, like_first, nothing, primitive
 from tensorbench_numba.simd.matrix import Matrix, View, smaller
-from tensorbench_numba.simd.tile import Tile, TileType, assemble, registers, splat
+from tensorbench_numba.simd.tile import Tile, TileType, assemble, registers, shuffle, splat
 from tensorbench_numba.target import ISA
 
 Loader: TypeAlias = Callable[[Tile, Matrix], Tile]
@@ -102,18 +102,41 @@ def store(code: Code, matrix: Value, tile: Value) -> None:
 
 @primitive(nothing)
 def store_edge(code: Code, matrix: Value, tile: Value) -> None:
-    builder, access = code.builder, _Access(code, tile.type, matrix)
-    name, alignment = f"llvm.masked.store.{tile.type.suffix}.p0", INT32(access.itemsize)
-    for (row, column), vector in zip(tile.type.positions(), registers(code, tile), strict=True):
-        pointer = access.pointer(row, column)
-        is_touched = builder.and_(access.has_row(row), access.has_column(column))
-        is_whole = access.has_column(column + tile.type.lanes - 1)
-        # Masked stores are slow on some processors, so only a cut register gets one.
-        with builder.if_then(is_touched), builder.if_else(is_whole) as (whole, cut):
-            with whole:
-                builder.store(vector, pointer, align=access.itemsize)
-            with cut:
-                code.call(name, ir.VoidType(), vector, pointer, alignment, access.mask(0, column))
+    access, vectors = _Access(code, tile.type, matrix), registers(code, tile)
+    write_row = _store_row_masked if ISA.fast_masked_stores else _store_row_in_pieces
+    width = tile.type.shape.vectors
+    for row in range(tile.type.rows):
+        with code.builder.if_then(access.has_row(row)):
+            write_row(code, access, row, vectors[row * width : (row + 1) * width])
+
+
+def _store_row_masked(code: Code, access: _Access, row: int, vectors: list[Any]) -> None:
+    name, alignment = f"llvm.masked.store.{access.tile.suffix}.p0", INT32(access.itemsize)
+    for index, vector in enumerate(vectors):
+        column = index * access.tile.lanes
+        pointer, mask = access.pointer(row, column), access.mask(0, column)
+        code.call(name, ir.VoidType(), vector, pointer, alignment, mask)
+
+
+def _store_row_in_pieces(code: Code, access: _Access, row: int, vectors: list[Any]) -> None:
+    """Whole vectors, then half of the cut one, a quarter, and so on, as its length's bits say."""
+    builder, lanes = code.builder, access.tile.lanes
+    cut = vectors[0]
+    for index, vector in enumerate(vectors):
+        is_whole = access.has_column((index + 1) * lanes - 1)
+        with builder.if_then(is_whole):
+            builder.store(vector, access.pointer(row, index * lanes), align=access.itemsize)
+        if index + 1 < len(vectors):
+            cut = builder.select(is_whole, vectors[index + 1], cut)
+
+    length = smaller(builder, access.view.columns, INT64(access.tile.columns))
+    while lanes := lanes // 2:
+        low, high = (shuffle(builder, cut, cut, range(at, at + lanes)) for at in (0, lanes))
+        has_piece = builder.icmp_signed("!=", builder.and_(length, INT64(lanes)), INT64(0))
+        with builder.if_then(has_piece):
+            address = access.view.address(INT64(row), builder.and_(length, INT64(-2 * lanes)))
+            builder.store(low, builder.bitcast(address, low.type.as_pointer()), access.itemsize)
+        cut = builder.select(has_piece, high, low)
 
 
 @primitive(nothing)

@@ -1,6 +1,5 @@
 """Operations that move values between the lanes and rows of a tile."""
 
-from functools import reduce
 from typing import Any
 
 from numba.core import types
@@ -63,15 +62,24 @@ def transposed(code: Code, tile: Value) -> Any:
     return assemble(code, rows)
 
 
+def _sum(code: Code, tile: TileType, vectors: list[Any]) -> Any:
+    """Pairwise, which keeps the chain of dependent additions short."""
+    while len(vectors) > 1:
+        vectors = [*vectors[2:], code.builder.fadd(*vectors[:2])]
+    name, element = f"llvm.vector.reduce.fadd.{tile.suffix}", tile.register.element
+    return code.call(name, element, element(-0.0), vectors[0], fastmath=("reassoc",))
+
+
+@primitive(lambda tile: tile.dtype)
+def tile_sum(code: Code, tile: Value) -> Any:
+    return _sum(code, tile.type, registers(code, tile))
+
+
 @primitive(lambda tile: types.UniTuple(tile.dtype, tile.rows))
 def row_sums(code: Code, tile: Value) -> Any:
     """The sum of each row, as a tuple."""
     vectors, width = registers(code, tile), tile.type.shape.vectors
-    name, element = f"llvm.vector.reduce.fadd.{tile.type.suffix}", tile.type.register.element
-    sums = []
-    for start in range(0, len(vectors), width):
-        vector = reduce(code.builder.fadd, vectors[start : start + width])
-        sums.append(code.call(name, element, element(-0.0), vector, fastmath=("reassoc",)))
+    sums = [_sum(code, tile.type, vectors[i : i + width]) for i in range(0, len(vectors), width)]
     return code.context.make_tuple(code.builder, code.result_type, sums)
 
 

@@ -1,5 +1,7 @@
 """`Tile`: a block of values held in vector registers. A vector is the smallest tile."""
 
+# mypy: allow-subclassing-any, allow-untyped-decorators
+
 from collections.abc import Iterable, Iterator
 from typing import Any, TypeAlias
 

@@ -1,0 +1,82 @@
+"""exp, log and 1/sqrt over their whole range, reached through the kernels that use them."""
+
+import numpy as np
+import pytest
+
+from tensorbench_numba.kernels import elementwise
+from tensorbench_numba.runtime.plan import Part
+
+pytestmark = pytest.mark.parametrize("dtype", ["float32", "float64"])
+
+SAMPLES = 100_003
+
+
+def evaluate(planner, a, b):
+    a, b = (np.array(x) for x in np.broadcast_arrays(a, b))
+    out = np.empty_like(a)
+    planner(a, b, out).call(Part(0, 1)).repeat(1)
+    return out
+
+
+# In each, the formula's other term is exactly zero.
+def exp(x):
+    return evaluate(elementwise.transcendental, x, x.dtype.type(1))
+
+
+def log(x):
+    return evaluate(elementwise.transcendental, x.dtype.type(-np.inf), x)
+
+
+def rsqrt(x):
+    return evaluate(elementwise.algebraic, x, x.dtype.type(0))
+
+
+REFERENCES = {exp: np.exp, log: np.log, rsqrt: lambda x: 1 / np.sqrt(x)}
+# A square root and a division, each correctly rounded, would also err by 1.5.
+ULPS = {exp: 1.1, log: 1.0, rsqrt: 1.5}
+
+
+def assert_accurate(function, x):
+    with np.errstate(all="ignore"):
+        exact = REFERENCES[function](x.astype(np.longdouble))
+        rounded = exact.astype(x.dtype)
+    result, finite = function(x), np.isfinite(rounded)
+    np.testing.assert_array_equal(result[~finite], rounded[~finite])
+    ulps = abs(result[finite] - exact[finite]) / np.spacing(abs(rounded[finite]))
+    # Where long double is no wider than the dtype, the reference is itself rounded.
+    is_exact = np.finfo(np.longdouble).eps < np.finfo(x.dtype).eps
+    assert ulps.max(initial=0) <= ULPS[function] + (0 if is_exact else 1)
+
+
+@pytest.mark.parametrize("function", REFERENCES)
+def test_random_bit_patterns(function, dtype):
+    noise = np.random.default_rng(0).bytes(SAMPLES * np.dtype(dtype).itemsize)
+    assert_accurate(function, np.frombuffer(noise, dtype))
+
+
+@pytest.mark.parametrize("function", REFERENCES)
+def test_ordinary_values(function, dtype):
+    assert_accurate(function, np.linspace(0.01, 4, SAMPLES, dtype=dtype))
+
+
+@pytest.mark.parametrize("function", REFERENCES)
+def test_every_binade_down_through_the_subnormals(function, dtype):
+    info = np.finfo(dtype)
+    values = np.geomspace(info.smallest_subnormal, info.max / 2, SAMPLES)
+    assert_accurate(function, values.astype(dtype))
+
+
+def test_exp_from_underflow_to_overflow(dtype):
+    limit = 5 - np.log(np.finfo(dtype).smallest_subnormal)
+    assert_accurate(exp, np.linspace(-limit, limit, SAMPLES, dtype=dtype))
+
+
+@pytest.mark.parametrize("function", REFERENCES)
+@pytest.mark.parametrize("length", [1, 67])
+def test_one_special_value_among_ordinary_ones(function, dtype, length):
+    info = np.finfo(dtype)
+    for special in (0, 1, np.inf, np.nan, info.smallest_subnormal, info.smallest_normal):
+        for sign in (1, -1):
+            x = np.full(length, 2, dtype)
+            x[length // 2] = np.copysign(special, sign)
+            assert_accurate(function, x)

@@ -1,0 +1,100 @@
+"""Every kernel against the reference, at awkward sizes, on each path that a plan can take."""
+
+from contextlib import ExitStack
+from unittest.mock import patch
+
+import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+from support import check
+from tensorbench import ops
+from tensorbench_numba import backend
+from tensorbench_numba.kernels import contraction, convolution, sums
+from tensorbench_numba.runtime import launch, plan
+from tensorbench_numba.target import ISA
+
+pytestmark = pytest.mark.parametrize("dtype", ["float32", "float64"])
+seeded = settings(max_examples=25, derandomize=True, database=None, deadline=None)
+
+SQUARE_OPERATIONS = [
+    ops.Memcpy,
+    ops.TypeCasting,
+    ops.Random,
+    ops.Slicing,
+    ops.RowChip,
+    ops.ColChip,
+    ops.Shuffling,
+    ops.Striding,
+    ops.Broadcasting,
+    ops.CoeffWiseOp,
+    ops.AlgebraicFunc,
+    ops.TranscendentalFunc,
+    ops.Reduction,
+    ops.ColReduction,
+    ops.FullReduction,
+]
+# Caches this small send modest sizes down the streaming, packing and blocking paths.
+TINY_CACHES = [
+    (plan, "L3_BYTES", 0),
+    (sums, "L1_BYTES", 0),
+    (contraction, "L1_BYTES", 0),
+    (contraction, "BLOCK_DEPTH", 32),
+    (contraction, "BLOCK_BYTES", 8192),
+    (convolution, "L2_BYTES", 8192),
+]
+
+sizes = st.integers(1, 20) | st.sampled_from([31, 32, 33, 47, 64, 65, 97, 127, 131, 257])
+thread_counts = st.sampled_from([1, 2, 3, 5])
+
+
+def check_forced(problem, threads, tiny_caches):
+    """Check with the serial cut-off out of the way."""
+    with ExitStack() as stack:
+        for setting in [(launch, "CUT_OFF_BARRIERS", 0), *(TINY_CACHES if tiny_caches else [])]:
+            stack.enter_context(patch.object(*setting))
+        _, notes = check(backend, problem, threads)
+    assert notes["isa"] == ISA.name
+    assert notes.get("pool", "").startswith("own") == (threads > 1)
+
+
+@pytest.mark.parametrize("operation", SQUARE_OPERATIONS)
+@seeded
+@given(n=sizes, threads=thread_counts, tiny_caches=st.booleans())
+@example(n=1, threads=5, tiny_caches=True)
+@example(n=541, threads=1, tiny_caches=False)
+@example(n=541, threads=2, tiny_caches=True)
+def test_square_operations(operation, dtype, n, threads, tiny_caches):
+    check_forced(operation(n, dtype), threads, tiny_caches)
+
+
+@seeded
+@given(n=sizes, threads=thread_counts, tiny_caches=st.booleans())
+def test_padding(dtype, n, threads, tiny_caches):
+    check_forced(ops.Padding(n + 3, dtype), threads, tiny_caches)
+
+
+@settings(seeded, max_examples=150)
+@given(m=sizes, k=sizes, n=sizes, threads=thread_counts, tiny_caches=st.booleans())
+@example(m=1, k=131, n=97, threads=2, tiny_caches=False)
+@example(m=131, k=97, n=1, threads=2, tiny_caches=True)
+@example(m=263, k=1031, n=67, threads=1, tiny_caches=False)
+@example(m=193, k=67, n=211, threads=4, tiny_caches=True)
+def test_contraction(dtype, m, k, n, threads, tiny_caches):
+    check_forced(ops.Contraction(m=m, k=k, n=n, dtype=dtype), threads, tiny_caches)
+
+
+@settings(seeded, max_examples=80)
+@given(
+    margin=sizes,
+    kx=st.integers(1, 9),
+    ky=st.integers(1, 9),
+    threads=thread_counts,
+    tiny_caches=st.booleans(),
+)
+@example(margin=131, kx=3, ky=67, threads=2, tiny_caches=True)
+@example(margin=131, kx=67, ky=4, threads=1, tiny_caches=False)
+@example(margin=131, kx=7, ky=1, threads=3, tiny_caches=True)
+def test_convolution(dtype, margin, kx, ky, threads, tiny_caches):
+    n = max(kx, ky) + margin - 1
+    check_forced(ops.Convolution(n, kx, ky, dtype), threads, tiny_caches)

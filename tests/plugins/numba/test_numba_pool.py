@@ -1,0 +1,110 @@
+"""The barrier, the pool and the serial cut-off."""
+
+import ctypes
+import os
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import numpy as np
+import psutil
+import pytest
+
+from support import check
+from tensorbench import ops
+from tensorbench_numba import backend
+from tensorbench_numba.kernels.random import random
+from tensorbench_numba.runtime.barrier import Barrier
+from tensorbench_numba.runtime.plan import Part
+from tensorbench_numba.runtime.pool import Pool, shared_pool
+
+CPUS = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
+needs_two_cpus = pytest.mark.skipif(len(CPUS) < 2, reason="needs affinity and two CPUs")
+
+
+def random_calls(out, threads):
+    return [random(out).call(Part(rank, threads)) for rank in range(threads)]
+
+
+def assert_repeats_like_serial_calls(pool):
+    """The generator's state counts the iterations: one more or fewer gives other numbers."""
+    together, alone = np.zeros((2, 1000), np.float32)
+    repeat = pool.loop(random_calls(together, pool.threads))
+    for iterations in (3, 0, 1, 50):
+        repeat(iterations)
+    for call in random_calls(alone, pool.threads):
+        call.repeat(54)
+    assert together.any()
+    np.testing.assert_array_equal(together, alone)
+
+
+@pytest.mark.parametrize("spin_ns", [0, 20_000])
+def test_no_thread_passes_the_barrier_before_all_have_reached_it(spin_ns):
+    threads, rounds, log = 3, 300, []
+    barrier = Barrier(threads, spin_ns)
+    wait = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(barrier.address)
+
+    def take_part(_):
+        for number in range(rounds):
+            log.append(number)
+            wait(barrier.state)
+
+    with ThreadPoolExecutor(threads) as executor:
+        list(executor.map(take_part, range(threads)))
+    assert log == sorted([*range(rounds)] * threads)
+
+
+@pytest.mark.parametrize("threads", [2, len(CPUS) + 3])
+def test_every_thread_runs_every_iteration(threads):
+    with closing(Pool(threads)) as pool:
+        assert pool.pinned == (threads <= len(CPUS))
+        assert_repeats_like_serial_calls(pool)
+
+
+def test_it_runs_unpinned_where_there_is_no_affinity(monkeypatch):
+    monkeypatch.delattr(os, "sched_getaffinity", raising=False)
+    monkeypatch.delattr(os, "sched_setaffinity", raising=False)
+    with closing(Pool(2)) as pool:
+        assert not pool.pinned
+        assert_repeats_like_serial_calls(pool)
+
+
+@pytest.fixture
+def helper_id():
+    """The system's id of the one helper in a pool that has just done some work."""
+    others = set(threading.enumerate())
+    with closing(Pool(2)) as pool:
+        (helper,) = set(threading.enumerate()) - others
+        assert_repeats_like_serial_calls(pool)
+        yield helper.native_id
+
+
+@needs_two_cpus
+def test_helpers_are_pinned_and_the_caller_gets_its_mask_back(helper_id):
+    assert os.sched_getaffinity(helper_id) == {CPUS[1]}
+    assert os.sched_getaffinity(0) == set(CPUS)
+
+
+@needs_two_cpus
+def test_an_idle_helper_goes_to_sleep(helper_id):
+    helper, give_up = psutil.Process(helper_id), time.monotonic() + 30
+    while helper.status() != psutil.STATUS_SLEEPING and time.monotonic() < give_up:
+        time.sleep(0.01)
+    assert helper.status() == psutil.STATUS_SLEEPING
+
+
+@pytest.mark.parametrize(("n", "note"), [(10, "serial"), (640, "own")])
+def test_only_work_that_outweighs_the_barrier_is_shared(n, note, monkeypatch):
+    monkeypatch.setitem(vars(shared_pool(2)), "barrier_ns", 100)
+    _, notes = check(backend, ops.Memcpy(n, "float32"), threads=2)
+    assert notes["pool"].startswith(note)
+
+
+@pytest.mark.parametrize("length", [0, 1, 17, 100])
+@pytest.mark.parametrize("count", [1, 3, 16])
+def test_parts_cover_the_work_once(length, count):
+    items = range(length)
+    parts = [items[Part(index, count).of(length, multiple=8)] for index in range(count)]
+    assert [item for part in parts for item in part] == list(items)
+    assert all(part.start % 8 == 0 for part in parts if part)
