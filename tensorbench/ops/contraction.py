@@ -15,7 +15,7 @@ class Contraction(Projectable):
         self.m, self.k, self.n = m, k, n
         self.inputs = [Tensor((k, m), dtype), Tensor((n, k), dtype)]
         self.output = Tensor((n, m), dtype)
-        self.terms = k
+        self.terms = self.inputs[0].shape[0]
         self.flops = 2 * self.output.size * self.terms
 
     def reference(self, xp: ArrayModule, a: Array, b: Array) -> Array:

@@ -20,7 +20,7 @@ class Convolution(Projectable):
         self.n, self.kx, self.ky = n, kx, ky
         self.inputs = [Tensor((n, n), dtype), Tensor((ky, kx), dtype)]
         self.output = Tensor((n - ky + 1, n - kx + 1), dtype)
-        self.terms = kx * ky
+        self.terms = self.inputs[1].size
         self.flops = 2 * self.output.size * self.terms
 
     def reference(self, xp: ArrayModule, a: Array, w: Array) -> Array:

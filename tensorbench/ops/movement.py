@@ -9,9 +9,6 @@ from tensorbench.ops.problem import Array, ArrayModule, Problem, Tensor, Uniform
 class Movement(Problem):
     """Nothing is computed, so the reference works on the inputs in their own type."""
 
-    def error_bound(self, xp: ArrayModule, reference: Array, *inputs: Array) -> float:
-        return 0.0
-
 
 class _Selection(Movement):
     """Reads only as many elements of its square inputs as it writes."""

@@ -55,6 +55,8 @@ class Tensor:
         shape = tuple(map(operator.index, shape))
         if min(shape, default=1) < 1:
             raise ValueError(f"every dimension must be at least 1, got the shape {shape}")
+        if np.dtype(dtype).kind not in "fiu":
+            raise ValueError(f"a tensor holds floats or integers, not {np.dtype(dtype)}")
         if strides is not None and (len(strides) != len(shape) or min(strides, default=1) < 1):
             raise ValueError(f"the shape {shape} needs one positive stride per dimension")
         vars(self).update(

@@ -12,8 +12,8 @@ class AxisSum(Sum):
     def __init__(self, n: int, dtype: DTypeLike = "float32") -> None:
         self.inputs = [Tensor((n, n), dtype)]
         self.output = Tensor(() if self.axis is None else (n,), dtype)
-        self.flops = n * n
-        self.terms = n * n // self.output.size
+        self.flops = self.inputs[0].size
+        self.terms = self.flops // self.output.size
 
     def reference(self, xp: ArrayModule, a: Array) -> Array:
         return a.sum(axis=self.axis)

@@ -1,0 +1,80 @@
+"""A device: where operands live and how work on them is timed."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from tensorbench.ops.problem import Array, ArrayModule
+
+CPU = "cpu"
+
+
+class Workload(Protocol):
+    """A kernel that has passed its first check, and what a device needs to time it."""
+
+    @property
+    def run(self) -> Callable[[int], object]:
+        """`run(iterations)` does the operation that many times."""
+
+    @property
+    def options(self) -> Mapping[str, Any]:
+        """The options in force. Budgets are this round's share."""
+
+    def sample_loops(self, seconds: Callable[[int], float]) -> Sequence[float]:
+        """Take the case's samples: calibrate, then call `seconds(loops)` until there are enough."""
+
+    def warn(self, text: str) -> None:
+        """Add a footnote to the case's row."""
+
+
+@dataclass(frozen=True)
+class Timing:
+    """What a device reports besides the samples."""
+
+    method: str
+    figures: Mapping[str, float] = field(default_factory=dict)
+    """Each becomes a field of the case in the results file, as the median over the rounds."""
+
+
+class Device(ABC):
+    """A kind of hardware, offered through the `tensorbench_devices` hook.
+
+    Making one must be cheap. Its methods run only in a worker, `open` first.
+    """
+
+    name: str
+    """What `Backend(device=...)` takes."""
+
+    xp: ArrayModule
+    """The module of this device's arrays. `open` may set it."""
+
+    stream: int = 0
+    """The handle of the timed stream."""
+
+    band_elements: int = 2**25
+    """How many elements the checker works on at a time."""
+
+    @abstractmethod
+    def open(self, index: int) -> None:
+        """Make one device of this kind, and its timed stream, current for good."""
+
+    @abstractmethod
+    def free_memory(self) -> int:
+        """How many bytes can be allocated now."""
+
+    @abstractmethod
+    def allocate(self, nbytes: int) -> Array:
+        """Zeroed bytes, aligned to at least 64. Raises MemoryError if there is no room."""
+
+    @abstractmethod
+    def synchronize(self) -> None:
+        """Wait until all work on the device is done."""
+
+    @abstractmethod
+    def measure(self, workload: Workload) -> Timing:
+        """Time a kernel, through one of the workload's sampling methods."""
+
+    @abstractmethod
+    def release(self) -> None:
+        """Give back a finished case's memory. If this raises, a fresh worker takes over."""

@@ -1,0 +1,77 @@
+"""An array between guard bands, which show a write just outside it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tensorbench.device import Device
+from tensorbench.errors import WrongResult
+from tensorbench.ops.problem import Array, Tensor
+
+GUARD_BYTES = 2**16
+
+INPUT_GUARD = 0xFF
+"""NaN in every float type, so that a read outside an input spoils the result."""
+
+OUTPUT_GUARD = 0xA5
+"""Finite, so that adding to it changes it, and unlike what a stray copy would bring."""
+
+
+class Operand:
+    def __init__(self, name: str, tensor: Tensor, device: Device, guard: int) -> None:
+        self.name = name
+        self.tensor = tensor
+        self._xp = device.xp
+        self._guard = guard
+        self._storage = device.allocate(tensor.span * tensor.dtype.itemsize + 2 * GUARD_BYTES)
+        self.array = self._view(self._storage)
+        self.arm()
+
+    def arm(self) -> None:
+        """Fill the bands, and any gaps between the elements."""
+        if self._has_gaps:
+            self._storage[:] = self._guard
+            self.array[...] = 0
+        self._storage[:GUARD_BYTES] = self._guard
+        self._storage[-GUARD_BYTES:] = self._guard
+
+    def check_guards(self) -> None:
+        before, after = self._storage[:GUARD_BYTES], self._storage[-GUARD_BYTES:]
+        self._check_untouched(before[::-1], "before the start of")
+        self._check_untouched(after, "past the end of")
+        if self._has_gaps:
+            gaps = self._storage.copy()
+            self._view(gaps)[...] = before.view(self.tensor.dtype)[0]
+            self._check_untouched(gaps[GUARD_BYTES:], "into the storage, in a gap, of")
+
+    def element(self, index: Sequence[int]) -> str:
+        return f"{self.name}[{', '.join(map(str, index))}]" if index else self.name
+
+    @property
+    def _has_gaps(self) -> bool:
+        return self.tensor.span > self.tensor.size
+
+    def _view(self, storage: Array) -> Array:
+        tensor = self.tensor
+        flat = storage[GUARD_BYTES:-GUARD_BYTES].view(tensor.dtype)
+        if tensor.strides is None:
+            return flat.reshape(tensor.shape)
+        strides = [step * tensor.dtype.itemsize for step in tensor.strides]
+        return self._xp.lib.stride_tricks.as_strided(flat, tensor.shape, strides)
+
+    def _check_untouched(self, band: Array, where: str) -> None:
+        touched = band != self._guard
+        if touched.any():
+            itemsize = self.tensor.dtype.itemsize
+            distance = int(touched.argmax()) // itemsize + 1
+            written = int(touched.reshape(-1, itemsize).any(axis=1).sum())
+            raise WrongResult(
+                f"wrote outside its operands: {written} element(s), "
+                f"the nearest {distance} {where} {self.name}"
+            )
+
+
+def poison(dtype: np.dtype[np.generic]) -> np.generic:
+    """What an output holds before the kernel runs."""
+    value: np.generic = dtype.type(np.nan if dtype.kind == "f" else np.iinfo(dtype.name).max)
+    return value
