@@ -5,10 +5,33 @@ These names are the whole public API. Every other module is private.
 
 from tensorbench import ops
 from tensorbench.backend import Backend, Kernel, Loop
+from tensorbench.device import Device, Timing, Workload
 from tensorbench.errors import Unsupported
 from tensorbench.hookspecs import hookimpl
 from tensorbench.ops.problem import Problem, Tensor, Uniform
+from tensorbench.options import Option
 from tensorbench.plan.benchmark import benchmark, op_benchmark
 from tensorbench.setup_context import context
 from tensorbench.state import State
 from tensorbench.version import __version__
+
+__all__ = [
+    "Backend",
+    "Device",
+    "Kernel",
+    "Loop",
+    "Option",
+    "Problem",
+    "State",
+    "Tensor",
+    "Timing",
+    "Uniform",
+    "Unsupported",
+    "Workload",
+    "__version__",
+    "benchmark",
+    "context",
+    "hookimpl",
+    "op_benchmark",
+    "ops",
+]

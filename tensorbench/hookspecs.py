@@ -1,3 +1,32 @@
+"""Every hook. A plugin is a module that implements some of them with `@tensorbench.hookimpl`.
+
+Hooks are called in the parent and again in each worker, so they must be cheap and repeatable.
+"""
+
+from collections.abc import Iterable
+
 import pluggy
 
-hookimpl = pluggy.HookimplMarker("tensorbench")
+from tensorbench.backend import Backend
+from tensorbench.device import Device
+from tensorbench.options import Option
+
+PROJECT = "tensorbench"
+
+hookspec = pluggy.HookspecMarker(PROJECT)
+hookimpl = pluggy.HookimplMarker(PROJECT)
+
+
+@hookspec
+def tensorbench_backends() -> Iterable[Backend] | None:
+    """The plugin's backends. Their names must be unique among all plugins."""
+
+
+@hookspec
+def tensorbench_devices() -> Iterable[Device] | None:
+    """Kinds of hardware, which any plugin's backend can then name as its device."""
+
+
+@hookspec
+def tensorbench_options() -> Iterable[Option] | None:
+    """Command-line options. Their values are in `context().options` and in the results file."""

@@ -1,0 +1,1 @@
+"""Parsing only: arguments in, a request out, and no side effects."""

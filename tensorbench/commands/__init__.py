@@ -1,0 +1,1 @@
+"""One module for each command. Each takes a request and returns an exit status."""

@@ -1,0 +1,130 @@
+"""Loads plugins, and holds everything that they offer."""
+
+import importlib
+import importlib.metadata
+import importlib.util
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import redirect_stdout
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import pluggy
+
+from tensorbench import hookspecs
+from tensorbench.backend import Backend
+from tensorbench.device import Device
+from tensorbench.errors import UsageError, one_line
+from tensorbench.options import Option
+from tensorbench.plan.benchmark import Declared, take_declarations
+
+BUILT_IN = ("tensorbench.cli.flags", "tensorbench.measure.cpu")
+
+
+@dataclass
+class Catalog:
+    """What the loaded plugins offer, each kind by name and in the order of loading."""
+
+    benchmarks: dict[str, Declared] = field(default_factory=dict)
+    backends: dict[str, Backend] = field(default_factory=dict)
+    devices: dict[str, Device] = field(default_factory=dict)
+    options: dict[str, Option] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+    def add(self, plugin: object) -> None:
+        """Add all that a plugin offers; or, if any of it is faulty, nothing."""
+        # A manager of its own tells which plugin a faulty hook belongs to.
+        manager = pluggy.PluginManager(hookspecs.PROJECT)
+        manager.add_hookspecs(hookspecs)
+        manager.register(plugin)
+        manager.check_pending()
+        hook = manager.hook
+        offers: list[tuple[str, dict[str, Any], list[Any]]] = [
+            ("benchmark", self.benchmarks, [Declared(b) for b in take_declarations()]),
+            ("backend", self.backends, _collect(hook.tensorbench_backends, Backend)),
+            ("device", self.devices, _collect(hook.tensorbench_devices, Device)),
+            ("option", self.options, _collect(hook.tensorbench_options, Option)),
+        ]
+        for kind, known, offered in offers:
+            _refuse_repeats(kind, known, offered)
+        for _, known, offered in offers:
+            known.update((item.name, item) for item in offered)
+
+
+def load(named: Sequence[str] = ()) -> Catalog:
+    """Load the installed plugins, warning of each that fails, then those named by `-p`."""
+    catalog = Catalog()
+    loaded: list[object] = []
+
+    def attempt(importer: Callable[[], object]) -> str | None:
+        try:
+            # Standard output is for results, whatever a plugin prints.
+            with redirect_stdout(sys.stderr):
+                plugin = importer()
+                if plugin not in loaded:
+                    catalog.add(plugin)
+                    loaded.append(plugin)
+        except (Exception, SystemExit) as error:
+            take_declarations()
+            return one_line(error)
+        return None
+
+    for module in BUILT_IN:
+        catalog.add(importlib.import_module(module))
+    for entry in sorted(importlib.metadata.entry_points(group=hookspecs.PROJECT), key=_ours_first):
+        if cause := attempt(entry.load):
+            catalog.warnings.append(f"the plugin {entry.name} failed to load: {cause}")
+    for name in named:
+        if cause := attempt(partial(_import_named, name)):
+            raise UsageError(f"cannot load the plugin {name!r}: {cause}")
+    return catalog
+
+
+def _ours_first(entry: importlib.metadata.EntryPoint) -> tuple[bool, str]:
+    """So that installing a plugin moves no built-in benchmark, and displaces no name."""
+    return entry.dist is None or entry.dist.name != hookspecs.PROJECT, entry.name
+
+
+def _collect(hook: pluggy.HookCaller, kind: type) -> list[Any]:
+    results = hook()
+    items = [item for result in results if isinstance(result, Iterable) for item in result]
+    if not all(isinstance(r, Iterable) for r in results) or not all(
+        isinstance(item, kind) for item in items
+    ):
+        raise TypeError(f"{hook.name} must return a list of {kind.__name__} objects")
+    return items
+
+
+def _refuse_repeats(kind: str, known: dict[str, Any], offered: list[Any]) -> None:
+    seen = dict(known)
+    for item in offered:
+        if seen.setdefault(item.name, item) is not item:
+            raise ValueError(f"the {kind} name {item.name} is used twice")
+
+
+def _import_named(name: str) -> ModuleType:
+    if not name.endswith(".py") and "/" not in name:
+        sys.path.append(str(Path.cwd()))
+        return importlib.import_module(name)
+    path = Path(name).resolve(strict=True)
+    # Its folder goes last, so that its own imports work and it shadows nothing.
+    sys.path.append(str(path.parent))
+    found = None if "." in path.stem else importlib.util.find_spec(path.stem)
+    if found and found.origin and Path(found.origin).resolve() in (path, path / "__init__.py"):
+        return importlib.import_module(path.stem)
+    return _import_under_private_name(path)
+
+
+def _import_under_private_name(path: Path) -> ModuleType:
+    """For a file called, say, random.py."""
+    name = "tensorbench_plugin" + "".join(c if c.isalnum() else "_" for c in str(path))
+    if name not in sys.modules:
+        spec = importlib.util.spec_from_file_location(name, path)
+        if spec is None or spec.loader is None:
+            raise ImportError("it is not a Python file")
+        sys.modules[name] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(sys.modules[name])
+    return sys.modules[name]

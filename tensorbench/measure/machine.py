@@ -1,0 +1,73 @@
+"""Describes the machine, and finds what would distort a measurement on it."""
+
+import importlib.metadata
+import os
+import platform
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+import psutil
+import pyperf
+from threadpoolctl import threadpool_info
+
+from tensorbench.measure import host
+from tensorbench.version import __version__
+
+BUSY = 0.25
+"""The load, in cores, above which other work is worth a warning."""
+
+_FORCED_KERNELS = {
+    "OPENBLAS_CORETYPE": "forces OpenBLAS's kernel",
+    "OPENBLAS_L2_SIZE": "overrides OpenBLAS's blocking",
+    "MKL_ENABLE_INSTRUCTIONS": "limits MKL's instructions",
+    "MKL_CBWR": "forces MKL's kernel",
+    "NPY_DISABLE_CPU_FEATURES": "turns off some of NumPy's kernels",
+    "NUMBA_CPU_NAME": "makes Numba compile for another processor",
+    "NUMBA_CPU_FEATURES": "makes Numba compile for another processor",
+}
+
+_LASTING_METADATA = (
+    "aslr", "cpu_count", "cpu_model_name", "hostname", "perf_version", "platform",
+    "python_compiler", "python_executable", "python_implementation", "python_version", "timer",
+)  # fmt: skip
+
+
+def describe(packages: Iterable[str], loads: Mapping[int, float]) -> dict[str, Any]:
+    """One entry of the results file's `machines`."""
+    metadata = pyperf.Run([1.0]).get_metadata()
+    versions = {"tensorbench": __version__, "python": platform.python_version()}
+    for package in dict.fromkeys(("numpy", *packages, "pyperf")):
+        with suppress(importlib.metadata.PackageNotFoundError):
+            versions[package] = importlib.metadata.version(package)
+    return {
+        "hostname": platform.node(),
+        "cpu": metadata.get("cpu_model_name") or platform.processor() or platform.machine(),
+        "cores": len(loads),
+        "memory": psutil.virtual_memory().total,
+        "platform": f"{platform.system()} {platform.release()} {platform.machine()}",
+        "pinned": host.CAN_PIN,
+        "versions": versions,
+        "blas": [_blas(pool) for pool in threadpool_info() if pool["user_api"] == "blas"],
+        "warnings": list(distortions(loads, os.environ)),
+        "pyperf": {key: metadata[key] for key in _LASTING_METADATA if key in metadata},
+    }
+
+
+def distortions(loads: Mapping[int, float], environment: Mapping[str, str]) -> Iterator[str]:
+    if (busy := sum(loads.values())) > max(BUSY, 0.05 * len(loads)):
+        yield f"the machine is busy: other work takes {busy:.1f} of its {len(loads)} cores"
+    if (quota := host.cpu_quota()) and quota < len(loads):
+        yield f"the container allows only {quota:.3g} of its {len(loads)} cores' time"
+    for variable, effect in _FORCED_KERNELS.items():
+        if value := environment.get(variable):
+            yield f"{variable}={value} {effect}; unset it for a fair comparison"
+
+
+def _blas(pool: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        "library": pool["internal_api"],
+        "version": pool["version"],
+        "kernel": pool.get("architecture"),
+        "threading_layer": pool.get("threading_layer"),
+    }

@@ -1,0 +1,138 @@
+"""The parent's handle on a worker: its birth, its silence, its output and its death."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from multiprocessing import Pipe
+from multiprocessing.connection import wait
+from typing import Any
+
+from tensorbench.measure.host import confined_to
+from tensorbench.measure.messages import Progress, Start
+
+TICK = 0.5
+KEPT_OUTPUT = 2000
+GRACE = 2.0
+
+THREAD_COUNT_VARIABLES = (
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+    "NUMBA_NUM_THREADS",
+)
+
+_REAPER = ("/bin/sh", "-c", "read line; kill -s KILL 0")
+"""Kills its process group when its input closes, which it does however the parent ends.
+
+Being a process of its own, it works when the worker hangs in native code, and it takes along
+whatever the worker started.
+"""
+
+
+class WorkerLost(Exception):
+    """The worker crashed or hung. The message says which, and at what stage."""
+
+
+class WorkerProcess:
+    def __init__(
+        self, plugins: Sequence[str], threads: int | None = None, cpus: Sequence[int] | None = None
+    ) -> None:
+        environment = dict(os.environ)
+        if threads is not None:
+            environment.update(dict.fromkeys(THREAD_COUNT_VARIABLES, str(threads)))
+        self._reaper = subprocess.Popen(
+            _REAPER,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            process_group=0,
+        )
+        self._channel, theirs = Pipe()
+        self._output, printed = os.pipe()
+        os.set_blocking(self._output, False)
+        self._printed = b""
+        with theirs, confined_to(cpus):
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "tensorbench.measure.worker", str(theirs.fileno())],
+                stdin=subprocess.DEVNULL,
+                stdout=printed,
+                stderr=printed,
+                env=environment,
+                pass_fds=[theirs.fileno()],
+                process_group=self._reaper.pid,
+            )
+        os.close(printed)
+        self._channel.send(Start(tuple(plugins), tuple(sys.path)))
+
+    def ask(self, message: object, kill_after: float, tick: Callable[[], None]) -> Any:
+        """Send a message and wait for its answer, calling `tick` twice a second meanwhile."""
+        stage = "starting"
+        sources: list[Any] = [self._channel, self._output]
+        last_sign = last_tick = time.monotonic()
+        try:
+            self._channel.send(message)
+            while True:
+                if self._output in wait(sources, min(TICK, kill_after)) and not self._read_output():
+                    sources.remove(self._output)
+                now = time.monotonic()
+                if self._channel.poll():
+                    answer = self._channel.recv()
+                    if not isinstance(answer, Progress):
+                        return answer
+                    stage, last_sign = answer.stage, now
+                elif self._process.poll() is not None:
+                    raise EOFError  # A child of the worker holds the channel open.
+                elif now - last_sign > kill_after:
+                    raise WorkerLost(
+                        f"killed after {kill_after:g} s without progress while {stage}"
+                    )
+                if now - last_tick > TICK:
+                    last_tick = now
+                    tick()
+        except (EOFError, ConnectionError):
+            raise WorkerLost(f"the worker {self._cause_of_death()} while {stage}") from None
+
+    def take_output(self) -> str:
+        """The end of what the worker has printed since the last call."""
+        self._read_output()
+        printed, self._printed = self._printed, b""
+        return printed.decode(errors="replace").strip()
+
+    def finish(self) -> None:
+        """Let an idle worker exit by itself, so that profilers can write their files."""
+        with suppress(ConnectionError, subprocess.TimeoutExpired):
+            self._channel.send(None)
+            self._process.wait(GRACE)
+
+    def kill(self) -> None:
+        """End the worker and all that it started."""
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._reaper.pid, signal.SIGKILL)
+        self._process.kill()
+        self._process.wait()
+        self._reaper.communicate()
+        self._channel.close()
+        os.close(self._output)
+
+    def _read_output(self) -> bool:
+        """False once nothing more can come."""
+        try:
+            chunk = os.read(self._output, 2**20)
+        except BlockingIOError:
+            return True
+        self._printed = (self._printed + chunk)[-KEPT_OUTPUT:]
+        return bool(chunk)
+
+    def _cause_of_death(self) -> str:
+        try:
+            code = self._process.wait(GRACE)
+        except subprocess.TimeoutExpired:
+            return "closed its channel"
+        if code >= 0:
+            return f"exited with status {code}"
+        return f"died of signal {-code} ({signal.strsignal(-code)})"

@@ -1,0 +1,125 @@
+"""Takes one round's samples, through pyperf, until the budget says that there are enough."""
+
+import math
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from tensorbench.measure.budget import Budget
+from tensorbench.measure.pyperf_adapter import Pyperf, TimeFunction
+
+SAMPLE_TIME = 0.0014
+"""Loop counts are powers of two, so samples last from this to twice this: about 2 ms."""
+
+CHUNK_TIME = 0.06
+"""A call into pyperf costs about 5 ms, so samples are taken in chunks of this many seconds."""
+
+LONGEST_UNTIMED = 0.1
+"""A sample stops growing once its loops add this much wall time, for work outside the timer."""
+
+CLOCK_STEP = 1e-9
+MOST_LOOPS = 2**30
+MOST_CALIBRATIONS = 3
+
+Stop = Literal["criterion", "max-time", "timeout"]
+
+
+@dataclass(frozen=True)
+class Samples:
+    values: Sequence[float]
+    """Seconds per call."""
+
+    loops: int
+    stopped: Stop
+
+
+class Sampler:
+    def __init__(
+        self,
+        runner: Pyperf,
+        budget: Budget,
+        heartbeat: Callable[[], None],
+        clock: Callable[[], float] = time.perf_counter,
+    ) -> None:
+        self._runner = runner
+        self._budget = budget
+        self._heartbeat = heartbeat
+        self._clock = clock
+        self._sample_wall = 0.0
+        """How long the latest sample took, with whatever its timer left out."""
+
+    def sample_loops(self, seconds: TimeFunction) -> Samples:
+        """Each sample is one call of a slow kernel, or about 2 ms of calls of a fast one.
+
+        Sampling starts with single calls, so a slow kernel spends none on calibration. It starts
+        over whenever samples prove too short: a stall then cannot fix the loop count too low.
+        """
+        timed = self._watched(seconds)
+        loops, shortest, calibrations = 1, SAMPLE_TIME / 2, 0
+        while (samples := self._collect(timed, loops, shortest)) is None:
+            loops, cut_short = self._calibrate(timed)
+            calibrations += 1
+            if cut_short or calibrations == MOST_CALIBRATIONS:
+                shortest = 0.0
+        return samples
+
+    def _calibrate(self, timed: TimeFunction) -> tuple[int, bool]:
+        """The loops of a sample, and whether untimed work kept them below what it needs."""
+        wall_of_one: float | None = None
+        cut_short = False
+
+        def length(loops: int) -> float:
+            nonlocal wall_of_one, cut_short
+            if loops > MOST_LOOPS:
+                raise RuntimeError("its time does not grow with the number of iterations")
+            elapsed = timed(loops)
+            wall_of_one = wall_of_one or self._sample_wall
+            cut_short = self._sample_wall - wall_of_one - elapsed > LONGEST_UNTIMED
+            return max(elapsed, SAMPLE_TIME) if cut_short else elapsed
+
+        return self._runner.calibrate(length, SAMPLE_TIME), cut_short
+
+    def _collect(self, timed: TimeFunction, loops: int, shortest: float) -> Samples | None:
+        """Sample until the budget says stop; None if samples last less than `shortest`."""
+        budget, criterion = self._budget, self._budget.new_criterion()
+        started = self._clock()
+        values: list[float] = []
+        chunk_size = 1 if loops == 1 else self._chunk_size(0.0, 0)
+        while True:
+            # pyperf's work between chunks cools the caches and puts thread pools to sleep.
+            warmups = int(chunk_size > 1 and self._sample_wall < CHUNK_TIME / 8)
+            chunk = self._runner.take(timed, loops, chunk_size, warmups)
+            if statistics.median(chunk) * loops < shortest:
+                return None
+            for value in chunk:
+                values.append(value)
+                criterion.add(value * loops)
+                if len(values) >= budget.min_samples and criterion.finished():
+                    return Samples(values, loops, "criterion")
+            spent = self._clock() - started
+            if spent >= budget.timeout:
+                return Samples(values, loops, "timeout")
+            next_ends = spent + self._sample_wall
+            if next_ends >= budget.max_time and len(values) >= budget.sure_samples:
+                return Samples(values, loops, "max-time")
+            chunk_size = self._chunk_size(spent, len(values))
+
+    def _chunk_size(self, spent: float, taken: int) -> int:
+        budget = self._budget
+        deadline = budget.timeout
+        if taken >= budget.sure_samples or not taken:
+            deadline = min(deadline, budget.max_time)
+        return max(1, math.floor(min(CHUNK_TIME, deadline - spent) / self._sample_wall))
+
+    def _watched(self, seconds: TimeFunction) -> TimeFunction:
+        def timed(loops: int) -> float:
+            self._heartbeat()
+            before = self._clock()
+            elapsed = float(seconds(loops))
+            self._sample_wall = max(self._clock() - before, CLOCK_STEP)
+            # pyperf refuses zero, which a coarse clock can give.
+            return max(elapsed, CLOCK_STEP)
+
+        return timed

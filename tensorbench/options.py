@@ -1,0 +1,98 @@
+"""Options as data, so that the core and plugins declare them alike."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Option:
+    """A command-line option, offered through the `tensorbench_options` hook."""
+
+    flag: str
+    """Such as `--min-time`, which is read back as `options["min_time"]`."""
+
+    help: str
+    parse: Callable[[str], Any] | None = None
+    """Turns the text into the value, or raises ValueError. None makes the option a switch."""
+
+    default: Any = None
+    metavar: str | None = None
+    aliases: tuple[str, ...] = ()
+    group: str = "plugins"
+    """The heading under which `--help` lists it."""
+
+    split: bool = False
+    """Whether it is a budget for the whole case, of which each round gets its share."""
+
+    @property
+    def name(self) -> str:
+        return self.flag.lstrip("-").replace("-", "_")
+
+
+@dataclass(frozen=True, eq=False)
+class Options(Mapping[str, Any]):
+    """The value of every option, and which of them the user gave."""
+
+    in_force: Mapping[str, Any]
+    given: frozenset[str] = frozenset()
+    budgets: frozenset[str] = frozenset()
+
+    def __getitem__(self, name: str) -> Any:
+        return self.in_force[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.in_force)
+
+    def __len__(self) -> int:
+        return len(self.in_force)
+
+    def share(self, round_index: int) -> "Options":
+        """The options of one round, whose budgets add up to the whole over all rounds."""
+        rounds = self["rounds"]
+        shares = {
+            name: (total + rounds - 1 - round_index) // rounds
+            if isinstance(total, int)
+            else total / rounds
+            for name in self.budgets
+            if (total := self[name]) is not None
+        }
+        return Options({**self.in_force, **shares}, self.given, self.budgets)
+
+
+def count(text: str) -> int:
+    if not text.strip().isdecimal() or int(text) < 1:
+        raise ValueError("expected a whole number of at least 1")
+    return int(text)
+
+
+def non_negative(text: str) -> float:
+    if not 0 <= _number(text) < math.inf:
+        raise ValueError("expected a number that is not negative")
+    return float(text)
+
+
+def positive(text: str) -> float:
+    if not 0 < _number(text) < math.inf:
+        raise ValueError("expected a number above 0")
+    return float(text)
+
+
+def words(text: str) -> tuple[str, ...]:
+    """A comma-separated list, without repeats."""
+    items = [item.strip() for item in text.split(",")]
+    if not all(items):
+        raise ValueError("expected values separated by commas")
+    return tuple(dict.fromkeys(items))
+
+
+def counts(text: str) -> tuple[int, ...]:
+    return tuple(sorted({count(item) for item in words(text)}))
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise ValueError("expected a number") from None

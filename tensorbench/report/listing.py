@@ -1,0 +1,48 @@
+"""`--list`: what can run here."""
+
+from collections.abc import Sequence
+
+from tensorbench.backend import Backend, operations_of
+from tensorbench.catalog import Catalog
+from tensorbench.plan.axes import Axis
+from tensorbench.plan.targets import Targets
+from tensorbench.report import markdown
+
+
+def render(catalog: Catalog, targets: Targets, selected: set[str] | None) -> str:
+    """The backends, then the benchmarks: those in `selected`, or all."""
+    backends = [
+        [name, backend.device, str(len(operations_of(backend))), _state(backend, targets)]
+        for name, backend in catalog.backends.items()
+    ]
+    benchmarks = [
+        [
+            str(index),
+            name + ("" if benchmark.default else " (when selected)"),
+            _axes(benchmark.axes),
+        ]
+        for index, (name, benchmark) in enumerate(catalog.benchmarks.items())
+        if selected is None or name in selected
+    ]
+    lines = [
+        *markdown.table(["backend", "device", "operations", "runs"], backends, text_columns=4),
+        "",
+        *(f"[{index:>2}] {name:<20} {axes}".rstrip() for index, name, axes in benchmarks),
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _state(backend: Backend, targets: Targets) -> str:
+    if reason := targets.why_unavailable(backend):
+        return f"not here: {reason}"
+    return "by default" if backend.default else "when --backend names it"
+
+
+def _axes(axes: Sequence[Axis]) -> str:
+    return "  ".join(map(_axis, axes))
+
+
+def _axis(axis: Axis) -> str:
+    text = f"{axis.name}={','.join(map(str, axis.values))}"
+    others = [str(value) for value in axis.declared if value not in axis.values]
+    return f"{text} (or {', '.join(others)})" if others else text

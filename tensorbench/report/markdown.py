@@ -1,0 +1,45 @@
+"""An aligned Markdown table."""
+
+import string
+from collections.abc import Iterator, Sequence
+from itertools import count, product
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[str]], text_columns: int = 1) -> list[str]:
+    """The lines of a table. The first `text_columns` are aligned left, the others right."""
+    cells = [[cell.replace("|", "\\|") for cell in row] for row in (header, *rows)]
+    widths = [max(2, *map(len, column)) for column in zip(*cells, strict=True)]
+
+    def line(row: Sequence[str]) -> str:
+        padded = [
+            cell.ljust(width) if index < text_columns else cell.rjust(width)
+            for index, (cell, width) in enumerate(zip(row, widths, strict=True))
+        ]
+        return f"| {' | '.join(padded)} |"
+
+    rules = [
+        "-" * (width + 1) + ("-" if index < text_columns else ":")
+        for index, width in enumerate(widths)
+    ]
+    return [line(cells[0]), f"|{'|'.join(rules)}|", *map(line, cells[1:])]
+
+
+class Footnotes:
+    """Gives each distinct text a letter, in the order of first use."""
+
+    def __init__(self) -> None:
+        self._marks: dict[str, str] = {}
+        self._unused = _letters()
+
+    def mark(self, text: str) -> str:
+        if text and text not in self._marks:
+            self._marks[text] = next(self._unused)
+        return self._marks.get(text, "")
+
+    def lines(self) -> list[str]:
+        return [f"- {mark}: {' '.join(text.split())}" for text, mark in self._marks.items()]
+
+
+def _letters() -> Iterator[str]:
+    for length in count(1):
+        yield from map("".join, product(string.ascii_lowercase, repeat=length))

@@ -1,0 +1,101 @@
+"""Progress on standard error: a bar with the time left on a terminal, else a line per round."""
+
+import sys
+import time
+from collections.abc import Callable, Sequence
+from datetime import timedelta
+from types import TracebackType
+from typing import Self
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
+from rich.table import Column
+
+from tensorbench.plan.case import Case
+
+
+class TimeLeft:
+    """Expects each case to take as long as it did last; one not yet run, the average."""
+
+    def __init__(
+        self, names: Sequence[str], rounds: int, clock: Callable[[], float] = time.monotonic
+    ) -> None:
+        self._clock = clock
+        self._rounds_left = dict.fromkeys(names, rounds)
+        self._durations: dict[str, float] = {}
+        self._started = clock()
+        self._rounds_of_unseen = rounds * len(names)
+        self._seconds_of_seen = 0.0
+        self._sum_of_durations = 0.0
+
+    def ended(self, name: str, again: bool) -> int:
+        """Note a finished round. Returns how many rounds that settles: all, if not `again`."""
+        now, left = self._clock(), self._rounds_left[name]
+        duration, self._started = now - self._started, now
+        if name not in self._durations:
+            self._rounds_of_unseen -= left
+        before = self._durations.get(name, 0.0)
+        self._durations[name] = duration
+        self._rounds_left[name] = left - 1 if again else 0
+        self._seconds_of_seen += duration * self._rounds_left[name] - before * left
+        self._sum_of_durations += duration - before
+        return left - self._rounds_left[name]
+
+    def seconds(self) -> float | None:
+        if not self._durations:
+            return None
+        average = self._sum_of_durations / len(self._durations)
+        expected = self._seconds_of_seen + average * self._rounds_of_unseen
+        return max(0.0, expected - (self._clock() - self._started))
+
+
+class ProgressDisplay:
+    def __init__(self, cases: Sequence[Case], rounds: int) -> None:
+        names = [case.name for case in cases if not case.skip]
+        self._rounds = rounds
+        self._round_shown = -1
+        self._time_left = TimeLeft(names, rounds)
+        self._console = Console(stderr=True, markup=False, highlight=False, emoji=False)
+        # No refresh thread: it would take a core from the case that is being timed.
+        self._bar = Progress(
+            BarColumn(bar_width=20),
+            MofNCompleteColumn(),
+            TextColumn("{task.fields[left]}"),
+            TextColumn("{task.description}", markup=False, table_column=Column(no_wrap=True)),
+            console=self._console,
+            auto_refresh=False,
+            transient=True,
+            redirect_stdout=False,
+            disable=not self._console.is_interactive,
+        )
+        self._task = self._bar.add_task("", total=len(names) * rounds, left="")
+
+    def __enter__(self) -> Self:
+        self._bar.start()
+        return self
+
+    def __exit__(
+        self, kind: type | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        if not self._bar.disable:
+            self._bar.stop()
+
+    def started(self, name: str, round_index: int) -> None:
+        which = f"round {round_index + 1} of {self._rounds}"
+        if self._bar.disable and round_index != self._round_shown:
+            print(which, file=sys.stderr, flush=True)
+        self._round_shown = round_index
+        self._bar.update(self._task, description=f"{which}: {name}")
+        self.refresh()
+
+    def ended(self, name: str, again: bool) -> None:
+        self._bar.advance(self._task, self._time_left.ended(name, again))
+
+    def say(self, text: str) -> None:
+        """Print a line above the bar."""
+        self._console.print(text, soft_wrap=True)
+
+    def refresh(self) -> None:
+        seconds = self._time_left.seconds()
+        left = "" if seconds is None else f"{timedelta(seconds=round(seconds))} left"
+        self._bar.update(self._task, left=left, refresh=True)

@@ -1,0 +1,64 @@
+"""Who won: backends compared on the same problem, at the same thread count or on one device."""
+
+import statistics
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import combinations
+
+from tensorbench.results.record import Record
+
+Contest = list[tuple[Record, float]]
+"""Rivals, each with its time."""
+
+
+def contests(records: Iterable[Record]) -> list[Contest]:
+    groups: defaultdict[object, Contest] = defaultdict(list)
+    for record in records:
+        if time := record.ns_per_op:
+            groups[record.problem, record.machine, _place(record)].append((record, time))
+    return [rivals for rivals in groups.values() if len(rivals) > 1]
+
+
+def against_best(all_contests: Sequence[Contest]) -> dict[str, str]:
+    """For each case that has a rival: `best`, or how many times slower than the best it is."""
+    verdicts = {}
+    for rivals in all_contests:
+        best = min(time for _, time in rivals)
+        for record, time in rivals:
+            verdicts[record.name] = "best" if time == best else ratio_text(time / best)
+    return verdicts
+
+
+def summary(all_contests: Sequence[Contest]) -> list[str]:
+    """A line for each pair of backends and each place: the geometric mean of their ratios."""
+    ratios: defaultdict[tuple[str, str, str], list[float]] = defaultdict(list)
+    for rivals in all_contests:
+        # A backend's variants, such as dozens of algorithms, would give a line for every pair.
+        entrants = sorted((str(r.backend), time) for r, time in rivals if _is_plain(r))
+        for (first, first_time), (second, second_time) in combinations(entrants, 2):
+            ratios[_place(rivals[0][0]), first, second].append(second_time / first_time)
+    return [_verdict(*key, values) for key, values in ratios.items()]
+
+
+def ratio_text(ratio: float) -> str:
+    return f"{ratio:.{2 if ratio < 9.995 else 1 if ratio < 99.95 else 0}f}x"
+
+
+def _verdict(place: str, first: str, second: str, speed_ups: Sequence[float]) -> str:
+    if statistics.geometric_mean(speed_ups) < 1:
+        first, second, speed_ups = second, first, [1 / ratio for ratio in speed_ups]
+    mean = statistics.geometric_mean(speed_ups)
+    line = f"At {place}, {first} is {ratio_text(mean)} as fast as {second}"
+    if len(speed_ups) == 1:
+        return f"{line}."
+    wins = sum(ratio > 1 for ratio in speed_ups)
+    return f"{line} (geometric mean of {len(speed_ups)} problems; faster in {wins})."
+
+
+def _place(record: Record) -> str:
+    return f"threads:{record.threads}" if record.device is None else f"device:{record.device}"
+
+
+def _is_plain(record: Record) -> bool:
+    """Whether the backend's own axes are all at their defaults."""
+    return record.name == f"{record.problem}/{record.backend}/{_place(record)}"

@@ -1,0 +1,86 @@
+"""The default output: Eigen's columns and ours, with footnotes and a summary."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+
+from tensorbench.report import markdown, standings
+from tensorbench.results.record import Record, Results
+
+COLUMNS = ("name", "iterations", "ns/op", "MiB/s", "GFLOP/s", "noise")
+
+
+def render(results: Results) -> str:
+    records = results.cases
+    contests = standings.contests(records)
+    verdicts = standings.against_best(contests)
+    common = _notes_common_to_backends(records)
+    footnotes = markdown.Footnotes()
+    marks = [footnotes.mark(_remarks(r, common.get(r.backend, {}))) for r in records]
+
+    header, rows = list(COLUMNS), [_cells(record) for record in records]
+    if verdicts or any(marks):
+        header.append("vs best" if verdicts else "note")
+        mark_width = max(map(len, marks))
+        for row, record, mark in zip(rows, records, marks, strict=True):
+            verdict = verdicts.get(record.name, "")
+            row.append(f"{verdict} {mark:>{mark_width}}" if mark_width else verdict)
+    below = footnotes.lines()
+    below += [f"- {backend}: {_notes_text(notes)}" for backend, notes in common.items() if notes]
+    sections = [
+        markdown.table(header, rows),
+        below,
+        [*standings.summary(contests), _tally(records)],
+    ]
+    return "\n\n".join("\n".join(lines) for lines in sections if lines) + "\n"
+
+
+def significant(value: float | None, digits: int) -> str:
+    """Every whole digit, and decimals up to `digits` significant ones."""
+    if value is None:
+        return ""
+    whole_digits = math.floor(math.log10(value)) + 1 if value else 1
+    return f"{value:.{min(max(digits - whole_digits, 0), 5)}f}"
+
+
+def _cells(record: Record) -> list[str]:
+    if record.status != "ok":
+        return [record.name, "", record.status, "", "", ""]
+    noise = record.noise
+    return [
+        record.name,
+        str(record.iterations),
+        significant(record.ns_per_op, 4),
+        significant(record.mib_per_second, 3),
+        significant(record.gflops_per_second, 3),
+        "" if noise is None else f"{noise:.{1 if noise < 0.9995 else 0}%}",
+    ]
+
+
+def _remarks(record: Record, common: Mapping[str, str]) -> str:
+    if record.status != "ok":
+        return record.reason or ""
+    own = {key: value for key, value in record.notes.items() if key not in common}
+    return "; ".join(filter(None, [*record.warnings, _notes_text(own)]))
+
+
+def _notes_common_to_backends(records: Sequence[Record]) -> dict[str | None, dict[str, str]]:
+    """Notes that every timed row of a backend has. They are said once, and mark no row."""
+    rows: defaultdict[str | None, list[Record]] = defaultdict(list)
+    for record in records:
+        if record.status == "ok":
+            rows[record.backend].append(record)
+    return {
+        backend: {k: v for k, v in first.notes.items() if all(r.notes.get(k) == v for r in rest)}
+        for backend, (first, *rest) in rows.items()
+    }
+
+
+def _notes_text(notes: Mapping[str, str]) -> str:
+    return "; ".join(" ".join(f"{key}: {value}".split()) for key, value in notes.items())
+
+
+def _tally(records: Sequence[Record]) -> str:
+    statuses = Counter(record.status for record in records)
+    counts = ", ".join(f"{number} {status}" for status, number in statuses.items())
+    return f"{len(records)} case{'' if len(records) == 1 else 's'}: {counts}."

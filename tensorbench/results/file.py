@@ -1,0 +1,96 @@
+"""The results file: a pyperf suite with one more key. Its format is a promise to users."""
+
+import json
+import os
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from tensorbench.errors import UsageError
+from tensorbench.results.record import Record, Results
+from tensorbench.units import NANO
+
+FORMAT = 1
+PYPERF_FORMAT = "1.0"
+
+MOST_TIME_SAVING = 0.04
+"""The share of a run that rewriting the file may take."""
+
+
+def dumps(results: Results) -> str:
+    document = {
+        "version": PYPERF_FORMAT,
+        "benchmarks": [_pyperf_benchmark(r, results) for r in results.cases if r.status == "ok"],
+        "tensorbench": {
+            "format": FORMAT,
+            "machines": results.machines,
+            "settings": results.settings,
+            "cases": [_case(record) for record in results.cases],
+        },
+    }
+    # A plugin's option can hold anything.
+    return json.dumps(document, default=str) + "\n"
+
+
+def write_atomically(path: Path, text: str) -> None:
+    """Replace a file, so that whenever the run ends it is either the old one or the new."""
+    try:
+        target = path.resolve()
+        if target.exists() and not target.is_file():
+            raise UsageError(f"cannot write {path}: it is not a regular file")
+        if target.exists() and not os.access(target, os.W_OK):
+            raise UsageError(f"cannot write {path}: it is read-only")
+        if not target.parent.exists():
+            target.parent.mkdir(parents=True)
+        draft = target.with_name(f".tensorbench-{os.getpid()}.tmp")
+        try:
+            draft.write_text(text, encoding="utf-8")
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise UsageError(f"cannot write {path}: {error.strerror}") from None
+
+
+class Autosave:
+    """Rewrites the file as a run goes on, as often as its own cost allows."""
+
+    def __init__(self, path: Path, clock: Callable[[], float] = time.monotonic) -> None:
+        self._path = path
+        self._clock = clock
+        self._next_due = clock()
+
+    @property
+    def due(self) -> bool:
+        return self._clock() >= self._next_due
+
+    def save(self, results: Results) -> None:
+        started = self._clock()
+        write_atomically(self._path, dumps(results))
+        self._next_due = started + (self._clock() - started) / MOST_TIME_SAVING
+
+
+def _case(record: Record) -> dict[str, Any]:
+    return {
+        **record.figures,
+        **vars(record),
+        "rounds_done": len(record.rounds),
+        "ns_per_op": record.ns_per_op,
+        "iterations": record.iterations,
+        "noise": record.noise,
+        "checked": record.checked,
+        "rounds": [vars(one) for one in record.rounds],
+    }
+
+
+def _pyperf_benchmark(record: Record, results: Results) -> dict[str, Any]:
+    """One value per round, its median: processes, not samples, are independent observations."""
+    machine = results.machines[record.machine]
+    return {
+        "metadata": {**machine.get("pyperf", {}), "name": record.name, "unit": "second"},
+        "runs": [
+            {"metadata": {"loops": one.loops}, "values": [one.median_ns * NANO]}
+            for one in record.rounds
+        ],
+    }

@@ -1,0 +1,171 @@
+"""One case's result, built up a round at a time."""
+
+import math
+import statistics
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from tensorbench.plan.axes import Value
+from tensorbench.plan.case import Case
+from tensorbench.units import MIB, NANO
+
+Status = Literal["ok", "skipped", "wrong", "failed", "pending"]
+
+
+@dataclass(frozen=True)
+class Round:
+    """What one process measured. Times are nanoseconds per operation."""
+
+    samples: int
+    loops: int
+    """Calls in each sample."""
+
+    median_ns: float
+    mean_ns: float
+    stdev_ns: float | None
+    min_ns: float
+    q1_ns: float
+    q3_ns: float
+    max_ns: float
+    stopped: str
+    figures: Mapping[str, float] = field(default_factory=dict)
+    """What the device measured besides."""
+
+    @classmethod
+    def of(
+        cls, seconds: Sequence[float], loops: int, stopped: str, figures: Mapping[str, float]
+    ) -> Self:
+        times = np.asarray(seconds) / NANO
+        low, q1, median, q3, high = np.quantile(times, [0, 0.25, 0.5, 0.75, 1]).tolist()
+        stdev = float(times.std(ddof=1)) if len(times) > 1 else None
+        mean = float(times.mean())
+        return cls(len(times), loops, median, mean, stdev, low, q1, q3, high, stopped, figures)
+
+
+@dataclass(frozen=True)
+class Measured:
+    """A round in which the kernel was right, with what the worker learnt of the case."""
+
+    round: Round
+    timing: str
+    notes: Mapping[str, str] = field(default_factory=dict)
+    warnings: Sequence[str] = ()
+    error: float | None = None
+    bound_used: float | None = None
+    bytes: int | None = None
+    """Of a free-form benchmark, which alone knows them."""
+
+
+@dataclass(frozen=True)
+class Unmeasured:
+    status: Status
+    reason: str
+
+
+Outcome = Measured | Unmeasured
+
+
+@dataclass(frozen=True)
+class Record:
+    name: str
+    benchmark: str
+    problem: str
+    axes: Mapping[str, Value]
+    backend: str | None
+    threads: int | None
+    device: int | None
+    bytes: int
+    flops: int
+    status: Status = "pending"
+    reason: str | None = None
+    machine: int = 0
+    timing: str | None = None
+    error: float | None = None
+    bound_used: float | None = None
+    notes: Mapping[str, str] = field(default_factory=dict)
+    warnings: Sequence[str] = ()
+    rounds: Sequence[Round] = ()
+
+    @classmethod
+    def of(cls, case: Case) -> Self:
+        target = case.target
+        return cls(
+            case.name, case.benchmark, case.problem, case.axes,
+            target.backend, target.threads, target.device, case.bytes, case.flops,
+            status="skipped" if case.skip else "pending", reason=case.skip,
+        )  # fmt: skip
+
+    def after(self, outcome: Outcome) -> Self:
+        """With one more round. A round that is not right voids the earlier ones."""
+        if isinstance(outcome, Unmeasured):
+            return replace(
+                self, status=outcome.status, reason=outcome.reason,
+                rounds=(), error=None, bound_used=None,
+            )  # fmt: skip
+        return replace(
+            self,
+            status="ok",
+            rounds=(*self.rounds, outcome.round),
+            timing=outcome.timing,
+            bytes=self.bytes if outcome.bytes is None else outcome.bytes,
+            error=_larger(self.error, outcome.error),
+            bound_used=_larger(self.bound_used, outcome.bound_used),
+            notes={**self.notes, **outcome.notes},
+            warnings=tuple(dict.fromkeys((*self.warnings, *outcome.warnings))),
+        )
+
+    @property
+    def checked(self) -> bool:
+        return self.status == "ok" and self.backend is not None
+
+    @property
+    def ns_per_op(self) -> float | None:
+        return statistics.median(r.median_ns for r in self.rounds) if self.rounds else None
+
+    @property
+    def iterations(self) -> int:
+        return sum(r.samples * r.loops for r in self.rounds)
+
+    @property
+    def mib_per_second(self) -> float | None:
+        ns = self.ns_per_op
+        return self.bytes / MIB / (ns * NANO) if ns and self.bytes else None
+
+    @property
+    def gflops_per_second(self) -> float | None:
+        ns = self.ns_per_op
+        return self.flops / ns if ns and self.flops else None
+
+    @property
+    def noise(self) -> float | None:
+        """The relative standard deviation of all samples of all rounds."""
+        samples = sum(r.samples for r in self.rounds)
+        if samples < 2:
+            return None
+        mean = sum(r.samples * r.mean_ns for r in self.rounds) / samples
+        within = sum((r.samples - 1) * (r.stdev_ns or 0) ** 2 for r in self.rounds)
+        between = sum(r.samples * (r.mean_ns - mean) ** 2 for r in self.rounds)
+        return math.sqrt((within + between) / (samples - 1)) / mean
+
+    @property
+    def figures(self) -> dict[str, float]:
+        """The device's own figures, each the median over the rounds that have it."""
+        names = dict.fromkeys(name for r in self.rounds for name in r.figures)
+        return {
+            name: statistics.median(r.figures[name] for r in self.rounds if name in r.figures)
+            for name in names
+        }
+
+
+@dataclass(frozen=True)
+class Results:
+    machines: Sequence[Mapping[str, Any]]
+    settings: Mapping[str, Any]
+    cases: Sequence[Record]
+
+
+def _larger(first: float | None, second: float | None) -> float | None:
+    return max((value for value in (first, second) if value is not None), default=None)
