@@ -1,0 +1,167 @@
+"""The operations as plain array code, for NumPy or any module `xp` that imitates it.
+
+Results go to `out=`, and any scratch array is made during set-up.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+import tensorbench as tb
+
+Array = Any
+Run = Callable[[], object]
+
+HALF_STEPS = 2**11
+"""How many evenly spaced values of [0, 1) half precision holds."""
+
+
+def copy(xp: Any, problem: tb.Problem, a: Array, out: Array) -> Run:
+    return partial(xp.copyto, out, a)
+
+
+def random(xp: Any, problem: tb.Problem, out: Array) -> Run:
+    generator = xp.random.default_rng(0)
+    values = accumulator(xp, out)
+    draw = partial(generator.random, dtype=values.dtype, out=values)
+    if values is out:
+        return draw
+
+    def draw_half() -> None:
+        # Rounding to the nearest half could give 1.
+        draw()
+        xp.multiply(values, HALF_STEPS, out=values)
+        xp.floor(values, out=values)
+        xp.multiply(values, 1 / HALF_STEPS, out=out)
+
+    return draw_half
+
+
+def slicing(xp: Any, problem: tb.Problem, a: Array, b: Array, out: Array) -> Run:
+    low, high = slice(len(a) // 2), slice(len(a) // 2, None)
+    quadrants = [
+        (out[rows, columns], source[rows, columns])
+        for rows, source in ((low, a), (high, b))
+        for columns in (low, high)
+    ]
+
+    def run() -> None:
+        for destination, source in quadrants:
+            xp.copyto(destination, source)
+
+    return run
+
+
+def row_chip(xp: Any, problem: tb.Problem, a: Array, out: Array) -> Run:
+    return copy(xp, problem, a[:, len(a) // 2], out)
+
+
+def col_chip(xp: Any, problem: tb.Problem, a: Array, out: Array) -> Run:
+    return copy(xp, problem, a[len(a) // 2], out)
+
+
+def shuffling(xp: Any, problem: tb.Problem, a: Array, out: Array) -> Run:
+    return copy(xp, problem, a.T, out)
+
+
+def striding(xp: Any, problem: tb.Problem, a: Array, out: Array) -> Run:
+    return copy(xp, problem, a[::2], out)
+
+
+def padding(xp: Any, problem: tb.Problem, a: Array, out: Array) -> Run:
+    top, middle, bottom = out[:2], out[2:-1], out[-1]
+
+    def run() -> None:
+        top.fill(0)
+        xp.copyto(middle, a)
+        bottom.fill(0)
+
+    return run
+
+
+def coeff_wise(xp: Any, problem: tb.Problem, a: Array, b: Array, out: Array) -> Run:
+    first, second = _two_accumulators(xp, out)
+    wide = first.dtype
+
+    def run() -> None:
+        xp.multiply(a, 3.14, out=first, dtype=wide)
+        xp.multiply(b, 2.7, out=second, dtype=wide)
+        xp.add(first, second, out=out)
+
+    return run
+
+
+def algebraic(xp: Any, problem: tb.Problem, a: Array, b: Array, out: Array) -> Run:
+    first, second = _two_accumulators(xp, out)
+    wide = first.dtype
+
+    def run() -> None:
+        xp.sqrt(a, out=first, dtype=wide)
+        xp.divide(1, first, out=first)
+        xp.sqrt(b, out=second, dtype=wide)
+        xp.multiply(second, b, out=second)
+        xp.multiply(second, b, out=second)
+        xp.add(first, second, out=out)
+
+    return run
+
+
+def transcendental(xp: Any, problem: tb.Problem, a: Array, b: Array, out: Array) -> Run:
+    first, second = _two_accumulators(xp, out)
+    wide = first.dtype
+
+    def run() -> None:
+        xp.exp(a, out=first, dtype=wide)
+        xp.log(b, out=second, dtype=wide)
+        xp.add(first, second, out=out)
+
+    return run
+
+
+def sum_along(axis: int | None, xp: Any, problem: tb.Problem, a: Array, out: Array) -> Run:
+    total = accumulator(xp, out)
+    return then_round(xp, partial(a.sum, axis=axis, dtype=total.dtype, out=total), total, out)
+
+
+def accumulator(xp: Any, array: Array) -> Array:
+    """The array itself; for half precision, a float32 one to compute in."""
+    return xp.empty(array.shape, np.float32) if array.dtype == np.float16 else array
+
+
+def then_round(xp: Any, compute: Run, result: Array, out: Array) -> Run:
+    """`compute`, and then the copy of its result to `out` if that is another array."""
+    if result is out:
+        return compute
+
+    def run() -> None:
+        compute()
+        xp.copyto(out, result)
+
+    return run
+
+
+def _two_accumulators(xp: Any, out: Array) -> tuple[Array, Array]:
+    first = accumulator(xp, out)
+    return first, xp.empty_like(first)
+
+
+OPERATIONS: dict[str, Callable[..., Run]] = {
+    "memcpy": copy,
+    "typeCasting": copy,
+    "random": random,
+    "slicing": slicing,
+    "rowChip": row_chip,
+    "colChip": col_chip,
+    "shuffling": shuffling,
+    "padding": padding,
+    "striding": striding,
+    "broadcasting": copy,
+    "coeffWiseOp": coeff_wise,
+    "algebraicFunc": algebraic,
+    "transcendentalFunc": transcendental,
+    "reduction": partial(sum_along, 1),
+    "colReduction": partial(sum_along, 0),
+    "fullReduction": partial(sum_along, None),
+}
