@@ -1,0 +1,110 @@
+"""The sampling logic, through the real pyperf, on a scripted clock."""
+
+from itertools import cycle
+
+import pytest
+
+from support import options
+from tensorbench.measure.budget import Budget
+from tensorbench.measure.pyperf_adapter import shared_runner
+from tensorbench.measure.sampler import Sampler
+from tensorbench.state import State, run_timed
+
+
+class Script:
+    """A kernel that advances a clock instead of taking time."""
+
+    def __init__(self, seconds_per_call, untimed_per_call=0.0, stalls=()):
+        self.now = 0.0
+        self.calls = []
+        self._costs = cycle(seconds_per_call)
+        self._untimed = untimed_per_call
+        self._stalls = list(stalls)
+
+    def __call__(self, loops):
+        self.calls.append(loops)
+        elapsed = loops * next(self._costs) + (self._stalls.pop(0) if self._stalls else 0)
+        self.now += elapsed + loops * self._untimed
+        return elapsed
+
+    def sample(self, *arguments):
+        budget = Budget.of(options(*arguments).share(0))
+        return Sampler(shared_runner(), budget, lambda: None, lambda: self.now).sample_loops(self)
+
+
+def test_a_steady_kernel_stops_at_its_share_of_min_time():
+    samples = Script([1e-6]).sample()
+    assert (samples.loops, samples.stopped) == (2048, "criterion")
+    assert samples.values == pytest.approx([1e-6] * 82)
+
+
+def test_a_slow_kernel_is_called_once_a_round():
+    script = Script([3.0])
+    assert script.sample().values == [3.0]
+    assert script.calls == [1]
+
+
+def test_a_noisy_kernel_stops_at_twice_its_share():
+    script = Script([0.02, 0.03])
+    assert script.sample().stopped == "max-time"
+    assert script.now == pytest.approx(1 / 3, abs=0.03)
+
+
+def test_setting_the_criterion_lifts_that_limit():
+    script = Script([0.02, 0.03])
+    assert script.sample("--max-noise", "1", "--timeout", "3").stopped == "timeout"
+    assert script.now == pytest.approx(1, abs=0.04)
+
+
+def test_min_samples_is_honoured_when_given():
+    assert len(Script([1.0]).sample("--min-samples", "4", "--rounds", "1").values) == 4
+
+
+@pytest.mark.parametrize("stalls", [[0.05], [0, 0.01, 0.01]])
+def test_a_stall_does_not_fix_the_loop_count(stalls):
+    samples = Script([1e-8], stalls=stalls).sample()
+    assert samples.loops == 2**18
+    assert max(samples.values) == pytest.approx(1e-8)
+
+
+def test_untimed_work_does_not_make_samples_endless():
+    script = Script([1e-7], untimed_per_call=0.01)
+    assert script.sample().loops == 16
+    assert script.now < 2
+
+
+def test_a_kernel_that_ignores_its_iteration_count_gets_no_time():
+    sampler = Sampler(shared_runner(), Budget.of(options()), lambda: None)
+    with pytest.raises(RuntimeError, match="does not grow"):
+        sampler.sample_loops(lambda loops: 1e-5)
+
+
+def test_rounds_share_the_budgets_exactly():
+    shares = [options("--min-samples", "10").share(index) for index in range(3)]
+    assert [share["min_samples"] for share in shares] == [4, 3, 3]
+    assert sum(share["timeout"] for share in shares) == 15
+
+
+def test_pyperf_obeys_arguments_changed_between_calls():
+    runner, script = shared_runner(), Script([1e-4])
+    assert runner.take(script, loops=5, values=2, warmups=1) == pytest.approx([1e-4] * 2)
+    assert runner.take(script, loops=1, values=1) == [1e-4]
+    assert script.calls == [5, 5, 5, 1]
+    assert [runner.calibrate(script, seconds) for seconds in (0.01, 0.001)] == [128, 16]
+
+
+def test_stopped_time_is_not_counted():
+    now = [0.0]
+
+    def function(state):
+        now[0] += 1
+        state.stop_timing()
+        now[0] += 100
+        state.stop_timing()
+        state.start_timing()
+        now[0] += 2
+        state.start_timing()
+        now[0] += 4
+        state.set_bytes_processed(8 * state.iterations)
+
+    assert run_timed(function, State(5, lambda: now[0])) == (7, 8)

@@ -1,0 +1,139 @@
+import re
+
+import pytest
+
+import tensorbench as tb
+from support import catalog_of
+from tensorbench.cli import flags, parser
+from tensorbench.errors import UsageError
+from tensorbench.plan.planner import make_plan
+from tensorbench.plan.targets import Targets, default_threads
+from tensorbench_numpy import backend as numpy
+
+
+def plan(*arguments, backends=(numpy,), cores=2, free=2**34):
+    catalog = catalog_of(*backends)
+    request = parser.parse(arguments, flags.tensorbench_options())
+    return make_plan(request, catalog, Targets(catalog, cores), free)
+
+
+def names(*arguments, **keywords):
+    return [case.name for case in plan(*arguments, **keywords).cases]
+
+
+def backend(name, operation="memcpy", threaded=False, **keywords):
+    made = tb.Backend(name, **keywords)
+    made.implements(operation, threaded=threaded)(lambda *arguments: None)
+    return made
+
+
+def test_the_suite_has_117_problems():
+    assert len({case.problem for case in plan().cases}) == 117
+
+
+def test_rivals_are_adjacent():
+    fast = backend("fast", "contraction", threaded=True)
+    assert names("64xNxN/640", backends=[fast, numpy]) == [
+        f"contraction_64xNxN/640/{name}/threads:{threads}"
+        for threads in (1, 2)
+        for name in ("fast", "numpy")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "expected"),
+    [
+        ("MEMCPY/80", ["memcpy/80/numpy/threads:1"]),
+        ("BM_contraction_64xNxN_2T/10", ["contraction_64xNxN/10/numpy/threads:2"]),
+        ("rowReduction/80", ["reduction/80/numpy/threads:1"]),
+        ("BM_rowReduction_1T/80", ["reduction/80/numpy/threads:1"]),
+        ("1x80x.*:1$", ["contraction_shapes/shape:1x80x13522/numpy/threads:1"]),
+        ("nothing", []),
+    ],
+)
+def test_patterns(pattern, expected):
+    assert names(pattern) == expected
+
+
+def test_an_axis_at_its_default_is_left_out_of_the_name():
+    assert names("memcpy", "-a", "N=[333]", "-a", "dtype=float16,float32") == [
+        "memcpy/333/numpy/threads:1",
+        "memcpy/333/dtype:float16/numpy/threads:1",
+    ]
+
+
+def test_labels_are_cleaned_and_kept_distinct():
+    tb.benchmark(lambda state, kind: None, name="free form").axis("kind", ["a/b", "a:b"])
+    assert names("free") == ["free_form/kind:a_b", "free_form#2/kind:a_b"]
+
+
+def test_a_backends_axis_multiplies_only_its_cases():
+    tiled = backend("tiled").axis("tile", [8, 16]).axis("math", ["x"], operations=["other"])
+    assert names("memcpy/10/", backends=[numpy, tiled]) == [
+        "memcpy/10/numpy/threads:1",
+        "memcpy/10/tile:8/tiled/threads:1",
+        "memcpy/10/tile:16/tiled/threads:1",
+    ]
+
+
+def test_what_is_not_default_runs_only_when_asked_for():
+    peer = backend("peer", default=False)
+    assert names("memcpy/10/", backends=[numpy, peer]) == ["memcpy/10/numpy/threads:1"]
+    assert names("/10/", "--backend", "peer", backends=[peer]) == ["memcpy/10/peer/threads:1"]
+    for arguments, expected in (((), False), (("rare",), True)):
+        tb.benchmark(lambda state: None, name="rare", default=False)
+        assert ("rare" in names(*arguments)) is expected
+
+
+def test_naming_an_unavailable_backend_says_how_to_get_it():
+    absent = backend("absent", requires=["no_such_module"], install="pip install it")
+    assert names("memcpy/10/", backends=[numpy, absent]) == ["memcpy/10/numpy/threads:1"]
+    with pytest.raises(UsageError, match="needs no_such_module; to install: pip install it"):
+        plan("--backend", "absent", backends=[absent])
+
+
+@pytest.mark.parametrize(
+    ("cores", "expected"),
+    [(1, (1,)), (2, (1, 2)), (10, (1, 4, 8, 10)), (64, (1, 4, 8, 12, 16, 64))],
+)
+def test_default_threads(cores, expected):
+    assert default_threads(cores) == expected
+
+
+@pytest.mark.parametrize(
+    ("arguments", "reason"),
+    [
+        (("padding", "-a", "N=3"), "at least 4"),
+        (("memcpy", "-a", "N=1000000"), "7.276 TiB for its tensors .* 16 GiB of memory is free"),
+        (("memcpy", "-a", f"N=1{'0' * 90}"), "PiB for its tensors"),
+    ],
+)
+def test_skipped_before_anything_runs(arguments, reason):
+    (case,) = plan(*arguments).cases
+    assert case.name.endswith("/numpy/threads:1")
+    assert re.search(reason, case.skip)
+
+
+def test_a_problem_that_nothing_implements_is_not_dropped_in_silence():
+    (case,) = plan("slicing/10$", backends=[backend("copier")]).cases
+    assert case.skip == "no available backend implements slicing"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["("], r"bad pattern '\('"),
+        (["-a", "N=0"], "'N=0': N must be at least 1"),
+        (["-a", "N=1.5"], "'1.5' is not a whole number"),
+        (["-a", "N=[1,"], r"bad axis 'N=\[1,'"),
+        (["-a", "dtype=int8"], "not one of float32, float64, float16"),
+        (["memcpy", "-a", "M=1"], "'M=1': no selected case has it; they have N, dtype"),
+        (["shapes", "-a", "shape=2x3"], "a shape is MxKxN"),
+        (["--backend", "nmpy"], "unknown backend 'nmpy'; the backends are numpy"),
+        (["--threads", "0"], "--threads: bad value '0'"),
+        (["--min-time", "nan"], "--min-time: bad value 'nan'"),
+    ],
+)
+def test_bad_request(arguments, message):
+    with pytest.raises(UsageError, match=message):
+        plan(*arguments)

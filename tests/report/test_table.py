@@ -1,0 +1,57 @@
+# ruff: noqa: E501
+from records import record, results
+from tensorbench.report import table
+from tensorbench.report.progress import TimeLeft
+from tensorbench.results.record import Unmeasured
+
+
+def test_table():
+    wrong = Unmeasured("wrong", "out[0] is 1, expected 2")
+    shown = results(
+        record("add/10", "numba", [2.5, 2.5], flops=5, notes={"simd": "avx2"}),
+        record("add/10", "numpy", [490, 510], flops=5, warnings=["from Python"]),
+        record("a|b/80", "numba", [4e9], notes={"simd": "avx2", "ran": "serially"}),
+        record("a|b/80", "numpy", [2e9]),
+        record("a|b/80", "mine").after(wrong),
+    )
+    assert table.render(shown).splitlines() == [
+        "| name                    | iterations |      ns/op |     MiB/s | GFLOP/s | noise | vs best |",
+        "|-------------------------|-----------:|-----------:|----------:|--------:|------:|--------:|",
+        "| add/10/numba/threads:1  |          8 |      2.500 | 400000000 |    2.00 |  0.0% |  best   |",
+        "| add/10/numpy/threads:1  |          8 |      500.0 |   2000000 |  0.0100 |  2.8% |  200x a |",
+        "| a\\|b/80/numba/threads:1 |          4 | 4000000000 |     0.250 |         |       | 2.00x b |",
+        "| a\\|b/80/numpy/threads:1 |          4 | 2000000000 |     0.500 |         |       |  best   |",
+        "| a\\|b/80/mine/threads:1  |            |      wrong |           |         |       |       c |",
+        "",
+        "- a: from Python",
+        "- b: ran: serially",
+        "- c: out[0] is 1, expected 2",
+        "- numba: simd: avx2",
+        "",
+        "At threads:1, numba is 10.0x as fast as numpy (geometric mean of 2 problems; faster in 1).",
+        "5 cases: 4 ok, 1 wrong.",
+    ]
+
+
+def test_the_widest_rows_of_the_suite_fit_120_characters():
+    longest = "contraction_shapes/shape:512x80x13522"
+    shown = results(
+        record(longest, "numba", [1e7, 9e7], flops=10**9),
+        record(longest, "numpy", [2e8], flops=10**9, warnings=["a note"]),
+        record("contraction_NxNxN/5000", "numba", [3e9], flops=250 * 10**9),
+        record("memcpy/10", "numba", [2000]),
+        record("memcpy/10", "numpy", [2500], warnings=["a note"]),
+    )
+    assert max(map(len, table.render(shown).splitlines())) <= 120
+
+
+def test_time_left_learns_from_the_first_round():
+    now = [0.0]
+    left = TimeLeft(["slow", "fast", "wrong"], rounds=3, clock=lambda: now[0])
+    assert left.seconds() is None
+    estimates = []
+    for name, seconds in (("slow", 10), ("fast", 2), ("wrong", 3), ("slow", 8)):
+        now[0] += seconds
+        left.ended(name, again=name != "wrong")
+        estimates.append(left.seconds())
+    assert estimates == [80, 42, 24, 12]

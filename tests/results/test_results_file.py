@@ -1,0 +1,60 @@
+import json
+import statistics
+
+import pyperf
+import pytest
+
+from records import record, results
+from tensorbench.errors import UsageError
+from tensorbench.results import file
+from tensorbench.results.record import Unmeasured
+
+ROUNDS = ([100, 110, 400], [200], [130, 150])
+
+
+def test_figures_of_a_record():
+    made = record("memcpy/640", "numba", *ROUNDS, flops=280)
+    samples = [ns for one in ROUNDS for ns in one]
+    assert made.ns_per_op == pytest.approx(140)
+    assert made.iterations == 24
+    assert made.mib_per_second == pytest.approx(1e9 / 140)
+    assert made.gflops_per_second == pytest.approx(2)
+    assert made.noise == pytest.approx(statistics.stdev(samples) / statistics.mean(samples))
+
+
+def test_a_wrong_round_voids_the_earlier_ones():
+    made = record("memcpy/640", "numba", *ROUNDS).after(Unmeasured("wrong", "why"))
+    document = json.loads(file.dumps(results(made)))
+    (case,) = document["tensorbench"]["cases"]
+    assert (case["status"], case["reason"], case["ns_per_op"]) == ("wrong", "why", None)
+    assert document["benchmarks"] == case["rounds"] == []
+
+
+def test_the_file_is_a_pyperf_suite_with_one_value_a_round():
+    text = file.dumps(results(record("memcpy/640", "numba", *ROUNDS), record("memcpy/80")))
+    (benchmark,) = pyperf.BenchmarkSuite.loads(text)
+    assert benchmark.get_name() == "memcpy/640/numba/threads:1"
+    assert benchmark.get_values() == pytest.approx([110e-9, 200e-9, 140e-9])
+    ours = json.loads(text)["tensorbench"]
+    assert ours["format"] == 1
+    assert [(c["status"], c["rounds_done"]) for c in ours["cases"]] == [("ok", 3), ("pending", 0)]
+
+
+def test_saving_takes_under_five_percent_of_the_time(tmp_path):
+    times = iter([0, 0, 1, 20, 25])
+    autosave = file.Autosave(tmp_path / "r.json", lambda: next(times))
+    autosave.save(results())
+    assert (autosave.due, autosave.due) == (False, True)
+
+
+def test_writing_makes_folders_follows_links_and_leaves_no_draft(tmp_path):
+    target, link = tmp_path / "new" / "r.json", tmp_path / "link"
+    link.symlink_to(target)
+    file.write_atomically(link, "text")
+    assert link.is_symlink()
+    assert [path.read_text() for path in target.parent.iterdir()] == ["text"]
+
+
+def test_a_folder_is_not_replaced(tmp_path):
+    with pytest.raises(UsageError, match="not a regular file"):
+        file.write_atomically(tmp_path, "text")

@@ -1,0 +1,70 @@
+"""Helpers shared by the tests."""
+
+import json
+import runpy
+import subprocess
+import sys
+from functools import cache, partial
+from pathlib import Path
+
+from tensorbench.backend import as_loop, implementation_of
+from tensorbench.catalog import Catalog
+from tensorbench.cli import flags, parser
+from tensorbench.measure.cpu import Cpu
+from tensorbench.plan.benchmark import Declared, take_declarations
+from tensorbench.setup_context import Context, providing
+from tensorbench.verify.checker import Checker
+
+SHARED = Path(__file__).parents[2] / "shared"
+COMMAND = [sys.executable, "-m", "tensorbench"]
+BRIEFLY = ["--quick", "--max-time", "0.01"]
+
+
+def options(*arguments):
+    return parser.parse(arguments, flags.tensorbench_options()).options
+
+
+@cache
+def device_called(name):
+    assert name == "cpu"
+    return Cpu()
+
+
+def check(backend, problem, threads=1, axes=None, seed=0):
+    """Run both passes of the checker in this process. Raises WrongResult if one fails."""
+    device, axes, notes = device_called(backend.device), axes or {}, {}
+    checker = Checker(problem, device, seed, tf32=axes.get("math") == "tf32")
+    with providing(Context(threads, device.stream, axes, options(), notes.__setitem__, None)):
+        kernel = implementation_of(backend, problem.name).set_up(problem, *checker.arrays)
+    accuracy = checker.check_on_reals(partial(as_loop(kernel), 1))
+    # Twice, so that a native loop is seen to repeat.
+    checker.check_refilled(partial(as_loop(kernel), 1 if problem.reads_output else 2))
+    return accuracy, notes
+
+
+def tensorbench(*arguments, **keywords):
+    """Run the command as a user would."""
+    command = [*COMMAND, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=200, **keywords)
+
+
+def cases_in(results_file):
+    """The cases of a results file, by name."""
+    cases = json.loads(Path(results_file).read_text())["tensorbench"]["cases"]
+    return {case["name"]: case for case in cases}
+
+
+def catalog_of(*backends):
+    """The Eigen suite and what the test has declared, on these backends."""
+    extra = [Declared(benchmark) for benchmark in take_declarations()]
+    return Catalog(
+        benchmarks={**_eigen_suite(), **{benchmark.name: benchmark for benchmark in extra}},
+        backends={backend.name: backend for backend in backends},
+        devices={"cpu": Cpu()},
+    )
+
+
+@cache
+def _eigen_suite():
+    runpy.run_module("tensorbench_benches.eigen")
+    return {benchmark.name: Declared(benchmark) for benchmark in take_declarations()}
