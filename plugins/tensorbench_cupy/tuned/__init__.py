@@ -1,0 +1,114 @@
+"""The `cupy` backend: our own CUDA kernels, and cuBLAS for contraction.
+
+docs/cuda-kernels.md says how they work. CuPy is imported only while a case is set up.
+"""
+
+import tensorbench as tb
+from tensorbench_cupy.tuned import cublas, flat, strided, sums, tiling
+from tensorbench_cupy.tuned.program import Array, Launch
+
+backend = tb.Backend(
+    "cupy",
+    "cuda",
+    requires=("cupy",),
+    install="make bench-gpu, or pip install '.[cuda13]' (or cuda12) in a clone",
+)
+backend.axis("math", ["strict", "tf32"], default="strict", operations=["contraction"])
+
+
+@backend.implements("memcpy")
+def memcpy(problem: tb.Problem, a: Array, out: Array) -> Launch:
+    return flat.copy("copy", out, a, 0)
+
+
+@backend.implements("typeCasting")
+def type_casting(problem: tb.Problem, a: Array, out: Array) -> Launch:
+    return flat.cast(out, a)
+
+
+@backend.implements("random")
+def random(problem: tb.Problem, out: Array) -> Launch:
+    return flat.uniform(out)
+
+
+@backend.implements("slicing")
+def slicing(problem: tb.Problem, a: Array, b: Array, out: Array) -> Launch:
+    n = len(a)
+    return flat.copy("splice", out, a, b, n // 2 * n)
+
+
+@backend.implements("rowChip")
+def row_chip(problem: tb.Problem, a: Array, out: Array) -> Launch:
+    return strided.copy_column(out, a, len(a) // 2)
+
+
+@backend.implements("colChip")
+def col_chip(problem: tb.Problem, a: Array, out: Array) -> Launch:
+    n = len(a)
+    return flat.copy("copy", out, a, n // 2 * n)
+
+
+@backend.implements("shuffling")
+def shuffling(problem: tb.Problem, a: Array, out: Array) -> Launch:
+    return strided.transpose(out, a)
+
+
+@backend.implements("padding")
+def padding(problem: tb.Problem, a: Array, out: Array) -> Launch:
+    start = 2 * len(out)
+    return flat.copy("pad", out, a, start, start + a.size)
+
+
+@backend.implements("striding")
+def striding(problem: tb.Problem, a: Array, out: Array) -> Launch:
+    n = len(a)
+    return flat.copy("copy_rows", out, a, n, 2 * n)
+
+
+@backend.implements("broadcasting")
+def broadcasting(problem: tb.Problem, a: Array, out: Array) -> Launch:
+    return flat.copy("copy_rows", out, a, len(a), 0)
+
+
+@backend.implements("coeffWiseOp")
+def coeff_wise_op(problem: tb.Problem, a: Array, b: Array, out: Array) -> Launch:
+    return flat.combine("coeff_wise", out, a, b)
+
+
+@backend.implements("algebraicFunc")
+def algebraic_func(problem: tb.Problem, a: Array, b: Array, out: Array) -> Launch:
+    return flat.combine("algebraic", out, a, b)
+
+
+@backend.implements("transcendentalFunc")
+def transcendental_func(problem: tb.Problem, a: Array, b: Array, out: Array) -> Launch:
+    return flat.combine("transcendental", out, a, b)
+
+
+@backend.implements("reduction")
+def reduction(problem: tb.Problem, a: Array, out: Array) -> Launch:
+    return sums.of_rows(out, a)
+
+
+@backend.implements("colReduction")
+def col_reduction(problem: tb.Problem, a: Array, out: Array) -> Launch:
+    return sums.of_columns(out, a)
+
+
+@backend.implements("fullReduction")
+def full_reduction(problem: tb.Problem, a: Array, out: Array) -> Launch:
+    return sums.of_all(out, a)
+
+
+@backend.implements("contraction")
+def contraction(problem: tb.Problem, a: Array, b: Array, out: Array) -> Launch:
+    context = tb.context()
+    tf32 = context.axes["math"] == "tf32"
+    if tf32 and problem.dtype != "float32":
+        raise tb.Unsupported(f"TF32 is a way to multiply float32, not {problem.dtype}")
+    return cublas.multiply(out, a, b, stream=context.stream, tf32=tf32)
+
+
+@backend.implements("convolution")
+def convolution(problem: tb.Problem, a: Array, w: Array, out: Array) -> Launch:
+    return tiling.convolve(out, a, w)

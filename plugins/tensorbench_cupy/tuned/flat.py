@@ -1,0 +1,46 @@
+"""Launches the kernels that treat their output as one flat run of elements."""
+
+import numpy as np
+
+from tensorbench_cupy.tuned.program import (
+    Array,
+    Launch,
+    Program,
+    ceil_div,
+    multiprocessors,
+    pack_length,
+)
+
+THREADS = 256
+PACKS_PER_THREAD = 1
+RANDOM_BLOCKS_PER_MULTIPROCESSOR = 8
+
+
+def copy(kernel: str, out: Array, *arguments: Array | int) -> Launch:
+    return _bind("copy.cu", kernel, pack_length(out.dtype), out, *arguments)
+
+
+def combine(kernel: str, out: Array, a: Array, b: Array) -> Launch:
+    return _bind("elementwise.cu", kernel, pack_length(out.dtype), out, a, b)
+
+
+def cast(out: Array, a: Array) -> Launch:
+    return _bind("cast.cu", "cast", min(pack_length(a.dtype), pack_length(out.dtype)), out, a)
+
+
+def uniform(out: Array) -> Launch:
+    import cupy
+
+    needed = ceil_div(out.size, THREADS * pack_length(out.dtype))
+    blocks = min(needed, RANDOM_BLOCKS_PER_MULTIPROCESSOR * multiprocessors())
+    calls = cupy.zeros(blocks, np.uint64)
+    program = Program("random.cu", out.dtype, THREADS=THREADS)
+    return program.bind("uniform", (blocks,), THREADS, out, out.size, calls)
+
+
+def _bind(file: str, kernel: str, width: int, out: Array, *arguments: Array | int) -> Launch:
+    program = Program(
+        file, out.dtype, THREADS=THREADS, PACKS_PER_THREAD=PACKS_PER_THREAD, WIDTH=width
+    )
+    blocks = ceil_div(out.size, THREADS * PACKS_PER_THREAD * width)
+    return program.bind(kernel, (blocks,), THREADS, out, out.size, *arguments)

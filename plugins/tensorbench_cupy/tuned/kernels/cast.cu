@@ -1,0 +1,12 @@
+// int32 to the element type, rounding to nearest. WIDTH of the wider of the two make a pack.
+//
+// Going through float does not round a half twice: float is exact wherever half is finite.
+
+#include "flat.cuh"
+
+extern "C" __global__ void __launch_bounds__(THREADS)
+    cast(Element* out, Index count, const int* a) {
+  write_flat<WIDTH>(
+      out, count, [=](Index i) { return convert<Element>(convert<Real>(load<WIDTH>(a + i))); },
+      [=](Index i) { return Element(Real(a[i])); });
+}

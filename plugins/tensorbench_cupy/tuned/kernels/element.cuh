@@ -1,0 +1,79 @@
+// The element type, the type it is computed in, and vector access to memory.
+//
+// ELEMENT and the other undeclared capitals in these files are defined by the Python module that
+// launches the kernel, so that a tile size is written in one place.
+
+using Index = long long;
+
+// Two conversions are all we need of half precision. With these, the kernels need no system header.
+struct Half {
+  unsigned short bits;
+
+  Half() = default;
+  __device__ explicit Half(float x) { asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(x)); }
+
+  __device__ explicit operator float() const {
+    float x;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(bits));
+    return x;
+  }
+};
+
+template <class Stored> struct Arithmetic { using Type = Stored; };
+template <> struct Arithmetic<Half> { using Type = float; };
+
+using Element = ELEMENT;
+using Real = Arithmetic<Element>::Type;
+
+constexpr int PACK_BYTES = 16;  // The widest load or store.
+constexpr int PACK = PACK_BYTES / sizeof(Element);
+
+__device__ constexpr int ceil_div(int a, int b) { return (a + b - 1) / b; }
+__device__ constexpr int round_up(int a, int b) { return ceil_div(a, b) * b; }
+
+// Neighbours in memory that move in one instruction. Their address must be a multiple of their size.
+template <class T, int N>
+struct alignas(N * sizeof(T)) Pack {
+  T values[N];
+
+  __device__ T& operator[](int i) { return values[i]; }
+  __device__ const T& operator[](int i) const { return values[i]; }
+};
+
+template <int BYTES> struct Bits;
+template <> struct Bits<2> { using Type = unsigned short; };
+template <> struct Bits<4> { using Type = unsigned; };
+template <> struct Bits<8> { using Type = uint2; };
+template <> struct Bits<16> { using Type = uint4; };
+
+template <int N, class T>
+__device__ Pack<T, N> load(const T* from) {
+  return *reinterpret_cast<const Pack<T, N>*>(from);
+}
+
+// For data that is read once: its cache lines are the first to be evicted.
+template <int N, class T>
+__device__ Pack<T, N> load_once(const T* from) {
+  const auto bits = __ldcs(reinterpret_cast<const typename Bits<N * sizeof(T)>::Type*>(from));
+  Pack<T, N> pack;
+  memcpy(&pack, &bits, sizeof pack);
+  return pack;
+}
+
+template <int N, class T>
+__device__ void store(T* to, const Pack<T, N>& pack) {
+  *reinterpret_cast<Pack<T, N>*>(to) = pack;
+}
+
+template <class To, class From, int N>
+__device__ Pack<To, N> convert(const Pack<From, N>& from) {
+  Pack<To, N> to;
+#pragma unroll
+  for (int i = 0; i < N; ++i) to[i] = To(from[i]);
+  return to;
+}
+
+// How many elements lie between the last pack boundary and this address.
+__device__ inline int misalignment(const Element* address) {
+  return reinterpret_cast<unsigned long long>(address) / sizeof(Element) % PACK;
+}

@@ -1,0 +1,69 @@
+"""Turns a `.cu` file and its compile-time constants into a launch that is ready to time."""
+
+import re
+from collections.abc import Callable
+from functools import partial
+from importlib.resources import files
+from typing import Any, TypeAlias
+
+import numpy as np
+
+import tensorbench as tb
+
+Array: TypeAlias = Any
+"""A CuPy array."""
+
+Launch: TypeAlias = Callable[[], None]
+"""Enqueues one operation, and neither allocates nor waits."""
+
+PACK_BYTES = 16
+
+_ELEMENT_TYPES = {"float16": "Half", "float32": "float", "float64": "double"}
+_INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
+
+
+class Program:
+    """One file of `kernels/`, for one element type. The constants become macros."""
+
+    def __init__(self, file: str, dtype: np.dtype[Any], **constants: int) -> None:
+        if dtype.name not in _ELEMENT_TYPES:
+            raise tb.Unsupported(f"the kernels take {', '.join(_ELEMENT_TYPES)}, not {dtype.name}")
+        macros = {"ELEMENT": _ELEMENT_TYPES[dtype.name], **constants}
+        definitions = "".join(f"#define {name} {value}\n" for name, value in macros.items())
+        self._source = definitions + _with_headers(file)
+
+    def bind(
+        self, kernel: str, blocks: tuple[int, ...], threads: int, *arguments: Array | int
+    ) -> Launch:
+        """Compile the kernel and fix its arguments. Integers arrive as `Index`."""
+        import cupy
+
+        module = cupy.RawModule(code=self._source, options=("--std=c++17",))
+        typed = tuple(np.int64(value) if isinstance(value, int) else value for value in arguments)
+        return partial(module.get_function(kernel), blocks, (threads,), typed)
+
+
+def _with_headers(file: str) -> str:
+    """CuPy's cache is keyed by the source text, so only a header pasted into it stays fresh."""
+    text = (files(__package__) / "kernels" / file).read_text(encoding="utf-8")
+    return _INCLUDE.sub(lambda include: _with_headers(include[1]), text)
+
+
+def ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def pack_length(dtype: np.dtype[Any]) -> int:
+    """How many elements the widest load or store moves."""
+    return PACK_BYTES // dtype.itemsize
+
+
+def accumulator(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """The type in which `dtype` is computed: the kernels' `Real`."""
+    return np.promote_types(dtype, np.float32)
+
+
+def multiprocessors() -> int:
+    import cupy
+
+    return int(cupy.cuda.Device().attributes["MultiProcessorCount"])

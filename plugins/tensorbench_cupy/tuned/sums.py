@@ -1,0 +1,66 @@
+"""Launches the reductions."""
+
+import math
+
+import numpy as np
+
+from tensorbench_cupy.tuned.program import (
+    Array,
+    Launch,
+    Program,
+    accumulator,
+    ceil_div,
+    multiprocessors,
+    pack_length,
+)
+
+WARP = 32
+
+LOADS_IN_FLIGHT = 4
+ROW_THREADS = 256
+TOTAL_THREADS = 512
+TOTAL_BLOCKS_PER_MULTIPROCESSOR = 4
+
+STRIP_COLUMNS = 32
+STRIP_THREADS = 1024
+STRIP_BYTES_IN_FLIGHT = 64
+
+
+def of_rows(out: Array, a: Array) -> Launch:
+    n = len(a)
+    threads = _block_size(ceil_div(n, LOADS_IN_FLIGHT * pack_length(a.dtype)), ROW_THREADS)
+    program = Program("sum.cu", a.dtype, LOADS_IN_FLIGHT=LOADS_IN_FLIGHT)
+    return program.bind("sum_rows", (n,), threads, out, a, n)
+
+
+def of_all(out: Array, a: Array) -> Launch:
+    import cupy
+
+    useful_threads = ceil_div(a.size, LOADS_IN_FLIGHT * pack_length(a.dtype))
+    threads = _block_size(useful_threads, TOTAL_THREADS)
+    resident_blocks = TOTAL_BLOCKS_PER_MULTIPROCESSOR * multiprocessors()
+    blocks = min(ceil_div(useful_threads, threads), resident_blocks)
+    block_sums = cupy.zeros(blocks, accumulator(a.dtype))
+    published = cupy.zeros(1, np.uint32)
+    program = Program("sum.cu", a.dtype, LOADS_IN_FLIGHT=LOADS_IN_FLIGHT)
+    return program.bind("sum_all", (blocks,), threads, out, a, a.size, block_sums, published)
+
+
+def of_columns(out: Array, a: Array) -> Launch:
+    n = len(a)
+    width = math.gcd(n, pack_length(a.dtype))
+    loads = STRIP_BYTES_IN_FLIGHT // (width * accumulator(a.dtype).itemsize)
+    threads = _block_size(ceil_div(n, loads) * STRIP_COLUMNS // width, STRIP_THREADS)
+    program = Program(
+        "sum_columns.cu",
+        a.dtype,
+        STRIP=STRIP_COLUMNS,
+        WIDTH=width,
+        LOADS_IN_FLIGHT=loads,
+        MAX_THREADS=STRIP_THREADS,
+    )
+    return program.bind("sum_columns", (ceil_div(n, STRIP_COLUMNS),), threads, out, a, n)
+
+
+def _block_size(useful_threads: int, most: int) -> int:
+    return min(ceil_div(useful_threads, WARP) * WARP, most)

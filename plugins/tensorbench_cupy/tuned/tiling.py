@@ -1,0 +1,90 @@
+"""Chooses how the convolution kernel cuts its output and its filter, and launches it."""
+
+import math
+from dataclasses import dataclass
+
+from tensorbench_cupy.tuned.program import (
+    PACK_BYTES,
+    Array,
+    Launch,
+    Program,
+    accumulator,
+    ceil_div,
+    multiprocessors,
+    pack_length,
+)
+
+SHARED_BYTES = 48 * 1024
+"""What a block may declare, on every GPU."""
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """A block's threads, the output rows that each computes, and the weights it holds at once."""
+
+    threads_x: int
+    threads_y: int
+    rows: int
+    chunk_x: int = 8
+    chunk_y: int = 8
+
+    def tile(self, columns: int) -> tuple[int, int]:
+        return self.threads_x * columns, self.threads_y * self.rows
+
+    def blocks(self, columns: int, height: int, width: int) -> tuple[int, int]:
+        tile_x, tile_y = self.tile(columns)
+        return ceil_div(width, tile_x), ceil_div(height, tile_y)
+
+
+LARGE_FILTER = Tiling(threads_x=16, threads_y=8, rows=8)
+SMALL_FILTER = Tiling(threads_x=32, threads_y=4, rows=8)
+SMALL_IMAGE = Tiling(threads_x=8, threads_y=16, rows=1)
+
+
+def convolve(out: Array, image: Array, weights: Array) -> Launch:
+    n = len(image)
+    filter_y, filter_x = weights.shape
+    columns = pack_length(accumulator(out.dtype))
+
+    one_chunk = filter_x <= SMALL_FILTER.chunk_x and filter_y <= SMALL_FILTER.chunk_y
+    tiling = SMALL_FILTER if one_chunk else LARGE_FILTER
+    if math.prod(tiling.blocks(columns, *out.shape)) < multiprocessors():
+        tiling = SMALL_IMAGE
+    panel_x, panel_y = _panel(tiling, columns, filter_x, filter_y)
+
+    program = Program(
+        "convolution.cu",
+        out.dtype,
+        FILTER_X=filter_x,
+        FILTER_Y=filter_y,
+        PANEL_X=panel_x,
+        PANEL_Y=panel_y,
+        CHUNK_X=tiling.chunk_x,
+        CHUNK_Y=tiling.chunk_y,
+        THREADS_X=tiling.threads_x,
+        THREADS_Y=tiling.threads_y,
+        ROWS=tiling.rows,
+        WIDTH=math.gcd(n, columns),
+    )
+    blocks = tiling.blocks(columns, *out.shape)
+    threads = tiling.threads_x * tiling.threads_y
+    return program.bind("convolve", blocks, threads, out, image, weights, n)
+
+
+def _panel(tiling: Tiling, columns: int, filter_x: int, filter_y: int) -> tuple[int, int]:
+    """The whole filter if it fits in shared memory; if not, halved in whole chunks until it does."""
+    x, y = filter_x, filter_y
+    while _staged_bytes(tiling, columns, x, y) > SHARED_BYTES:
+        if x / tiling.chunk_x > y / tiling.chunk_y:
+            x = ceil_div(x, 2 * tiling.chunk_x) * tiling.chunk_x
+        else:
+            y = ceil_div(y, 2 * tiling.chunk_y) * tiling.chunk_y
+    return x, y
+
+
+def _staged_bytes(tiling: Tiling, columns: int, panel_x: int, panel_y: int) -> int:
+    """The size of the kernel's `Staged`."""
+    tile_x, tile_y = tiling.tile(columns)
+    patch_packs = (tile_y + panel_y - 1) * ceil_div(tile_x + panel_x - 1, columns)
+    panel_packs = panel_y * ceil_div(panel_x, columns)
+    return (patch_packs + panel_packs) * PACK_BYTES
