@@ -12,8 +12,7 @@ from tensorbench_cupy.tuned.program import (
 )
 
 THREADS = 256
-PACKS_PER_THREAD = 1
-RANDOM_BLOCKS_PER_MULTIPROCESSOR = 8
+RANDOM_BLOCKS_PER_MULTIPROCESSOR = 4
 
 
 def copy(kernel: str, out: Array, *arguments: Array | int) -> Launch:
@@ -39,8 +38,6 @@ def uniform(out: Array) -> Launch:
 
 
 def _bind(file: str, kernel: str, width: int, out: Array, *arguments: Array | int) -> Launch:
-    program = Program(
-        file, out.dtype, THREADS=THREADS, PACKS_PER_THREAD=PACKS_PER_THREAD, WIDTH=width
-    )
-    blocks = ceil_div(out.size, THREADS * PACKS_PER_THREAD * width)
+    program = Program(file, out.dtype, THREADS=THREADS, WIDTH=width)
+    blocks = ceil_div(out.size, THREADS * width)
     return program.bind(kernel, (blocks,), THREADS, out, out.size, *arguments)

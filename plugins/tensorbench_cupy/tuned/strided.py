@@ -5,7 +5,7 @@ import math
 from tensorbench_cupy.tuned.program import Array, Launch, Program, ceil_div, pack_length
 
 COLUMN_THREADS = 64
-TRANSPOSE_THREADS = 256
+TRANSPOSE_THREADS = 512
 TRANSPOSE_TILE = 64
 
 

@@ -21,7 +21,8 @@ ROW_THREADS = 256
 TOTAL_THREADS = 512
 TOTAL_BLOCKS_PER_MULTIPROCESSOR = 4
 
-STRIP_COLUMNS = 32
+WIDEST_STRIP = 64
+NARROWEST_STRIP = 8
 STRIP_THREADS = 1024
 STRIP_BYTES_IN_FLIGHT = 64
 
@@ -49,17 +50,26 @@ def of_all(out: Array, a: Array) -> Launch:
 def of_columns(out: Array, a: Array) -> Launch:
     n = len(a)
     width = math.gcd(n, pack_length(a.dtype))
+    strip = _strip(n, width)
     loads = STRIP_BYTES_IN_FLIGHT // (width * accumulator(a.dtype).itemsize)
-    threads = _block_size(ceil_div(n, loads) * STRIP_COLUMNS // width, STRIP_THREADS)
+    threads = _block_size(ceil_div(n, loads) * strip // width, STRIP_THREADS)
     program = Program(
         "sum_columns.cu",
         a.dtype,
-        STRIP=STRIP_COLUMNS,
+        STRIP=strip,
         WIDTH=width,
         LOADS_IN_FLIGHT=loads,
         MAX_THREADS=STRIP_THREADS,
     )
-    return program.bind("sum_columns", (ceil_div(n, STRIP_COLUMNS),), threads, out, a, n)
+    return program.bind("sum_columns", (ceil_div(n, strip),), threads, out, a, n)
+
+
+def _strip(n: int, width: int) -> int:
+    """Wide strips read memory best, as long as they keep half of the multiprocessors busy."""
+    strip = min(WIDEST_STRIP, WARP * width)
+    while strip > NARROWEST_STRIP and ceil_div(n, strip) < multiprocessors() // 2:
+        strip //= 2
+    return strip
 
 
 def _block_size(useful_threads: int, most: int) -> int:

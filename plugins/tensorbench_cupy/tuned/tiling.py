@@ -72,7 +72,7 @@ def convolve(out: Array, image: Array, weights: Array) -> Launch:
 
 
 def _panel(tiling: Tiling, columns: int, filter_x: int, filter_y: int) -> tuple[int, int]:
-    """The whole filter if it fits in shared memory; if not, halved in whole chunks until it does."""
+    """The filter, halved in whole chunks until it fits in shared memory."""
     x, y = filter_x, filter_y
     while _staged_bytes(tiling, columns, x, y) > SHARED_BYTES:
         if x / tiling.chunk_x > y / tiling.chunk_y:

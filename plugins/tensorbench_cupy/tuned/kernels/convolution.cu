@@ -26,7 +26,7 @@ struct alignas(PACK_BYTES) Staged {
 __device__ inline int thread_top() { return threadIdx.x / THREADS_X * ROWS; }
 __device__ inline int thread_left() { return threadIdx.x % THREADS_X * COLUMNS; }
 
-// Fills `to` from a matrix, starting at (top, left), N elements at a time. Past the matrix's edge it
+// Fills `to` from a matrix, starting at (top, left), N elements at a time. Past the edge it
 // reads the edge again, which needs no branch; those values reach no output that is stored.
 template <int N, int Y, int X>
 __device__ void stage(Real (&to)[Y][X], const Element* matrix, int height, int width, int top,

@@ -31,7 +31,7 @@ constexpr int PACK = PACK_BYTES / sizeof(Element);
 __device__ constexpr int ceil_div(int a, int b) { return (a + b - 1) / b; }
 __device__ constexpr int round_up(int a, int b) { return ceil_div(a, b) * b; }
 
-// Neighbours in memory that move in one instruction. Their address must be a multiple of their size.
+// Neighbours in memory that move in one instruction, and so must be aligned as a whole.
 template <class T, int N>
 struct alignas(N * sizeof(T)) Pack {
   T values[N];

@@ -32,7 +32,7 @@ __device__ inline void set_uniform(double& value, const Words& bits, int i) {
   value = double((Counter(bits[2 * i]) << 32 | bits[2 * i + 1]) >> 11) * 0x1p-53;
 }
 
-// Eleven bits would bias the mean by 2^-12, which a large sample shows. So round sixteen, and clamp.
+// Eleven bits would bias the mean by 2^-12, which a large sample shows. So round 16, and clamp.
 __device__ inline void set_uniform(Half& value, const Words& bits, int i) {
   constexpr float BELOW_ONE = 1 - 0x1p-11f;
   const unsigned sixteen = i % 2 ? bits[i / 2] >> 16 : bits[i / 2] & 0xFFFF;

@@ -51,9 +51,9 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS)
   }
   __syncthreads();
 
-  if (threadIdx.x < STRIP && left + threadIdx.x < n) {
+  for (int column = threadIdx.x; column < STRIP && left + column < n; column += blockDim.x) {
     Real sum = 0;
-    for (int warp = 0; warp < blockDim.x / WARP; ++warp) sum += by_warp[warp][threadIdx.x];
-    out[left + threadIdx.x] = Element(sum);
+    for (int warp = 0; warp < blockDim.x / WARP; ++warp) sum += by_warp[warp][column];
+    out[left + column] = Element(sum);
   }
 }
