@@ -1,0 +1,117 @@
+"""The CUDA kernels compile as the backend configures them. This needs NVRTC, but no GPU or CuPy."""
+
+import subprocess
+import sys
+from importlib.resources import files
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import tensorbench as tb
+from tensorbench.backend import implementation_of, operations_of
+from tensorbench_cupy.tuned import backend
+
+DTYPES = ["float32", "float64", "float16"]
+OPERATIONS = [getattr(tb.ops, name) for name in tb.ops.__all__]
+SIMPLE = [op for op in OPERATIONS if op not in (tb.ops.Contraction, tb.ops.Convolution)]
+OLDEST_ARCHITECTURE = 70
+
+
+@pytest.fixture(scope="module")
+def nvrtc():
+    bindings = pytest.importorskip("cuda.bindings.nvrtc", reason="cuda-bindings is not installed")
+    try:
+        bindings.nvrtcVersion()
+    except RuntimeError:
+        pytest.skip("the NVRTC library is not installed")
+    return bindings
+
+
+class CompileOnlyCuPy:
+    """As much of CuPy as a set-up uses. Its modules are compiled, and never loaded."""
+
+    zeros = staticmethod(np.zeros)
+    cuda = SimpleNamespace(Device=lambda: SimpleNamespace(attributes={"MultiProcessorCount": 132}))
+
+    def __init__(self, nvrtc):
+        self.cubins = {}
+        self._nvrtc = nvrtc
+
+    def RawModule(self, code, options):
+        if code not in self.cubins:
+            self.cubins[code] = self._compile(code, options)
+
+        def get_function(name):
+            assert f".text.{name}\0".encode() in self.cubins[code], f"there is no kernel {name}"
+            return lambda *launch: pytest.fail("a set-up launched its kernel")
+
+        return SimpleNamespace(get_function=get_function)
+
+    def _compile(self, code, options):
+        nvrtc = self._nvrtc
+        _, supported = nvrtc.nvrtcGetSupportedArchs()
+        architecture = min(sm for sm in supported if sm >= OLDEST_ARCHITECTURE)
+        flags = [flag.encode() for flag in (*options, f"-arch=sm_{architecture}")]
+        _, program = nvrtc.nvrtcCreateProgram(code.encode(), b"kernel.cu", 0, [], [])
+        (status,) = nvrtc.nvrtcCompileProgram(program, len(flags), flags)
+        log = bytes(nvrtc.nvrtcGetProgramLogSize(program)[1])
+        nvrtc.nvrtcGetProgramLog(program, log)
+        assert status == nvrtc.nvrtcResult.NVRTC_SUCCESS, log.decode()
+        cubin = bytes(nvrtc.nvrtcGetCUBINSize(program)[1])
+        nvrtc.nvrtcGetCUBIN(program, cubin)
+        nvrtc.nvrtcDestroyProgram(program)
+        return cubin
+
+
+@pytest.fixture
+def cupy(nvrtc, monkeypatch):
+    stand_in = CompileOnlyCuPy(nvrtc)
+    monkeypatch.setitem(sys.modules, "cupy", stand_in)
+    return stand_in
+
+
+def set_up(problem):
+    arrays = [np.empty(tensor.shape, tensor.dtype) for tensor in (*problem.inputs, problem.output)]
+    return implementation_of(backend, problem.name).set_up(problem, *arrays)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_every_file_compiles(cupy, dtype):
+    for n in (67, 1024):  # Rows that are not aligned, and rows that are.
+        for operation in SIMPLE:
+            set_up(operation(n, dtype))
+        set_up(tb.ops.Convolution(n, 7, 4, dtype))
+
+    kernels = files("tensorbench_cupy.tuned") / "kernels"
+    for file in kernels.iterdir():
+        opening_comment = file.read_text().partition("\n")[0]
+        assert any(opening_comment in code for code in cupy.cubins), f"{file.name} is never used"
+
+
+@pytest.mark.parametrize(
+    ("kx", "ky", "dtype"), [(900, 1, "float64"), (1, 900, "float32"), (202, 201, "float16")]
+)
+def test_a_filter_of_any_size_fits_in_shared_memory(cupy, kx, ky, dtype):
+    set_up(tb.ops.Convolution(2000, kx, ky, dtype))  # The compiler enforces the limit.
+    assert len(cupy.cubins) == 1
+
+
+def test_headers_are_part_of_the_source_that_cupy_caches_by(cupy):
+    set_up(tb.ops.Memcpy(10))
+    (code,) = cupy.cubins
+    assert "#include" not in code
+
+
+def test_another_dtype_is_unsupported():
+    with pytest.raises(tb.Unsupported, match="not int32"):
+        set_up(tb.ops.Memcpy(10, "int32"))
+
+
+def test_every_operation_is_implemented():
+    assert set(operations_of(backend)) == {operation.name for operation in OPERATIONS}
+
+
+def test_importing_the_backend_does_not_import_cupy():
+    script = "import sys, tensorbench_cupy.tuned; assert 'cupy' not in sys.modules"
+    subprocess.run([sys.executable, "-c", script], check=True)
