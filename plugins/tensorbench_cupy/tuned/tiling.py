@@ -64,11 +64,21 @@ def convolve(out: Array, image: Array, weights: Array) -> Launch:
         THREADS_X=tiling.threads_x,
         THREADS_Y=tiling.threads_y,
         ROWS=tiling.rows,
+        RESIDENT_BLOCKS=_resident_blocks(tiling, out),
         WIDTH=math.gcd(n, columns),
     )
     blocks = tiling.blocks(columns, *out.shape)
     threads = tiling.threads_x * tiling.threads_y
     return program.bind("convolve", blocks, threads, out, image, weights, n)
+
+
+def _resident_blocks(tiling: Tiling, out: Array) -> int:
+    """How many blocks should share a multiprocessor's registers; 0 lets the compiler choose.
+
+    For a small filter it saves registers by keeping too few loads in flight. Overruling it pays
+    only in float32: half gets slower, and double spills.
+    """
+    return 6 if tiling is SMALL_FILTER and out.dtype == "float32" else 0
 
 
 def _panel(tiling: Tiling, columns: int, filter_x: int, filter_y: int) -> tuple[int, int]:

@@ -134,7 +134,7 @@ __device__ __forceinline__ void write_tile(Element* out, int height, int width, 
   }
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS)
+extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
     convolve(Element* out, const Element* image, const Element* filter, Index n) {
   __shared__ Staged staged;
   const int top = blockIdx.y * TILE_Y, left = blockIdx.x * TILE_X;
