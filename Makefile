@@ -1,17 +1,36 @@
 # Each target sets up what it needs in .venv, then runs.
-# With PYTHON=/path/to/python it uses that environment as it is, and installs nothing.
+# With PYTHON=/path/to/python it uses that environment's packages instead, offline.
 
 VENV := .venv
 RUN := $(or $(PYTHON),$(VENV)/bin/python)
-needs = $(if $(PYTHON),,$(VENV)/installed-$(1))
+needs = $(if $(PYTHON),installed-offline,$(addprefix $(VENV)/installed-,$(1)))
 
-.PHONY: bench test lint clean
+GPU_BUDGETS := --min-time 0.15 --max-time 0.21 --batch-target-time 0.05
+
+ifneq ($(filter %-gpu,$(MAKECMDGOALS)),)
+CUDA_MAJOR := $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA [A-Za-z ]*Version: *\([0-9]*\).*/\1/p')
+ifeq ($(CUDA_MAJOR),)
+$(error no NVIDIA GPU found: nvidia-smi is missing or reports none)
+endif
+ifneq ($(filter 9 10 11,$(CUDA_MAJOR)),)
+$(error the NVIDIA driver supports CUDA $(CUDA_MAJOR), and tensorbench needs 12 or later)
+endif
+CUDA := $(if $(filter 12,$(CUDA_MAJOR)),12,13)
+endif
+
+.PHONY: bench bench-gpu test test-gpu lint clean installed-offline
 
 bench: $(call needs,base)
 	@$(RUN) -m tensorbench $(or $(ARGS),'contraction.*')
 
+bench-gpu: $(call needs,cuda$(CUDA))
+	@$(RUN) -m tensorbench --backend cupy,cupy-stock $(GPU_BUDGETS) $(ARGS)
+
 test: $(call needs,dev)
 	$(RUN) -m pytest $(ARGS)
+
+test-gpu: $(call needs,test cuda$(CUDA))
+	$(RUN) -m pytest -m gpu --require-gpu $(ARGS)
 
 lint: $(call needs,dev)
 	$(RUN) -m ruff check .
@@ -34,3 +53,7 @@ $(VENV)/installed-%: setup.cfg | $(VENV)/created
 	@echo "Installing tensorbench in $(VENV)" >&2
 	@$(RUN) -m pip install --quiet --editable '.$(if $(filter base,$*),,[$*])'
 	@touch $@
+
+installed-offline:
+	@$(RUN) -c 'import tensorbench_benches' 2>/dev/null || \
+	    $(RUN) -m pip install --quiet --no-index --no-deps --no-build-isolation --editable .

@@ -6,7 +6,7 @@ These names are the whole public API. Every other module is private.
 from tensorbench import ops
 from tensorbench.backend import Backend, Kernel, Loop
 from tensorbench.device import Device, Timing, Workload
-from tensorbench.errors import Unsupported
+from tensorbench.errors import Unsupported, WrongResult
 from tensorbench.hookspecs import hookimpl
 from tensorbench.ops.problem import Problem, Tensor, Uniform
 from tensorbench.options import Option
@@ -28,6 +28,7 @@ __all__ = [
     "Uniform",
     "Unsupported",
     "Workload",
+    "WrongResult",
     "__version__",
     "benchmark",
     "context",

@@ -2,10 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from tensorbench.ops.problem import Array, ArrayModule
+from tensorbench.ops.problem import Array, ArrayModule, Problem
 
 CPU = "cpu"
 
@@ -14,8 +15,15 @@ class Workload(Protocol):
     """A kernel that has passed its first check, and what a device needs to time it."""
 
     @property
+    def problem(self) -> Problem: ...
+
+    @property
     def run(self) -> Callable[[int], object]:
         """`run(iterations)` does the operation that many times."""
+
+    @property
+    def out(self) -> Array:
+        """The array that it writes."""
 
     @property
     def options(self) -> Mapping[str, Any]:
@@ -23,6 +31,21 @@ class Workload(Protocol):
 
     def sample_loops(self, seconds: Callable[[int], float]) -> Sequence[float]:
         """Take the case's samples: calibrate, then call `seconds(loops)` until there are enough."""
+
+    def sample_calls(self, seconds: Callable[[], float | None]) -> Sequence[float]:
+        """Take the case's samples, one call each. `seconds()` returns None to drop a sample.
+
+        The result is empty if every sample was dropped until the timeout.
+        """
+
+    def poison_output(self) -> None:
+        """Give `out` values that the next call is sure to change."""
+
+    def check(self, call: Callable[[], object]) -> None:
+        """Check another way to run the kernel, on new inputs. Raises WrongResult."""
+
+    def progress(self, stage: str) -> None:
+        """Show that the case is alive, during work that could outlast `--kill-after`."""
 
     def warn(self, text: str) -> None:
         """Add a footnote to the case's row."""
@@ -40,7 +63,8 @@ class Timing:
 class Device(ABC):
     """A kind of hardware, offered through the `tensorbench_devices` hook.
 
-    Making one must be cheap. Its methods run only in a worker, `open` first.
+    Making one must be cheap. Its methods run only in a worker: `discover` in one of its own, and
+    in any other `open` first.
     """
 
     name: str
@@ -54,6 +78,14 @@ class Device(ABC):
 
     band_elements: int = 2**25
     """How many elements the checker works on at a time."""
+
+    def discover(self) -> Sequence[Mapping[str, Any]]:
+        """Describe each device of this kind, or raise Unsupported.
+
+        A description has a `name`, and may have `memory` in bytes, `versions` of libraries and
+        `warnings`. All of it goes into the results file.
+        """
+        return [{"name": self.name}]
 
     @abstractmethod
     def open(self, index: int) -> None:
@@ -74,6 +106,10 @@ class Device(ABC):
     @abstractmethod
     def measure(self, workload: Workload) -> Timing:
         """Time a kernel, through one of the workload's sampling methods."""
+
+    def profiling(self, case: str) -> AbstractContextManager[object]:
+        """What surrounds the one call that `--profile` makes."""
+        return nullcontext()
 
     @abstractmethod
     def release(self) -> None:

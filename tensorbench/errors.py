@@ -6,7 +6,7 @@ class Unsupported(Exception):
 
 
 class WrongResult(Exception):
-    """The kernel failed its check. The message says where and by how much."""
+    """The kernel failed a check. The message says where and by how much."""
 
 
 class UsageError(Exception):

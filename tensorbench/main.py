@@ -4,6 +4,7 @@ import os
 import sys
 import textwrap
 from collections.abc import Sequence
+from functools import partial
 
 from tensorbench import catalog as catalogs
 from tensorbench import exit_status
@@ -11,6 +12,7 @@ from tensorbench.catalog import Catalog
 from tensorbench.cli import parser
 from tensorbench.errors import UsageError
 from tensorbench.measure import host
+from tensorbench.measure.probe import probe
 from tensorbench.plan.patterns import nearest
 from tensorbench.plan.planner import make_plan
 from tensorbench.plan.request import Request
@@ -49,7 +51,8 @@ def _dispatch(arguments: Sequence[str]) -> int:
         print(f"tensorbench {__version__}")
         return exit_status.OK
 
-    targets = Targets(catalog, cores=len(host.usable_cpus()))
+    find_devices = partial(probe, options.get("plugin", ()), options["kill_after"])
+    targets = Targets(catalog, len(host.usable_cpus()), find_devices)
     if options["list"] and not request.patterns:
         print(listing.render(catalog, targets, None), end="")
         return exit_status.OK
@@ -67,7 +70,7 @@ def _dispatch(arguments: Sequence[str]) -> int:
     # Imported late, to keep --list and --help quick.
     from tensorbench.commands.run import run
 
-    return run(plan, request, catalog)
+    return run(plan, request, catalog, targets)
 
 
 def _no_match(request: Request, catalog: Catalog) -> str:

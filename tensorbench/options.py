@@ -26,6 +26,9 @@ class Option:
     split: bool = False
     """Whether it is a budget for the whole case, of which each round gets its share."""
 
+    quick: Any = None
+    """The default under `--quick`, if that is another."""
+
     @property
     def name(self) -> str:
         return self.flag.lstrip("-").replace("-", "_")
@@ -58,7 +61,10 @@ class Options(Mapping[str, Any]):
             for name in self.budgets
             if (total := self[name]) is not None
         }
-        return Options({**self.in_force, **shares}, self.given, self.budgets)
+        return self.replacing(**shares)
+
+    def replacing(self, **values: Any) -> "Options":
+        return Options({**self.in_force, **values}, self.given, self.budgets)
 
 
 def count(text: str) -> int:
@@ -89,6 +95,17 @@ def words(text: str) -> tuple[str, ...]:
 
 def counts(text: str) -> tuple[int, ...]:
     return tuple(sorted({count(item) for item in words(text)}))
+
+
+def indices(text: str) -> tuple[int, ...] | None:
+    """`0`, `0,1` or `[0,1]`; None for `all`."""
+    text = text.strip()
+    if text == "all":
+        return None
+    items = words(text[1:-1] if text.startswith("[") and text.endswith("]") else text)
+    if not all(item.isdecimal() for item in items):
+        raise ValueError("expected 'all', or device numbers such as 0,1")
+    return tuple(sorted(set(map(int, items))))
 
 
 def _number(text: str) -> float:

@@ -1,11 +1,29 @@
 import textwrap
+from functools import cache
 
 import pytest
 from hypothesis import settings
 
+from tensorbench.measure.probe import probe
+
 # The same examples in every run, and no deadline: no test is timed.
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--require-gpu", action="store_true", help="fail, not skip, without a GPU")
+
+
+@cache
+def why_no_gpu():
+    found = probe([], 120, "cuda")
+    return found if isinstance(found, str) else None
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and (reason := why_no_gpu()):
+        (pytest.fail if item.config.getoption("require_gpu") else pytest.skip)(reason)
 
 
 @pytest.fixture

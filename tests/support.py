@@ -7,6 +7,7 @@ import sys
 from functools import cache, partial
 from pathlib import Path
 
+import tensorbench_cupy
 from tensorbench.backend import as_loop, implementation_of
 from tensorbench.catalog import Catalog
 from tensorbench.cli import flags, parser
@@ -21,13 +22,15 @@ BRIEFLY = ["--quick", "--max-time", "0.01"]
 
 
 def options(*arguments):
-    return parser.parse(arguments, flags.tensorbench_options()).options
+    declared = [*flags.tensorbench_options(), *tensorbench_cupy.tensorbench_options()]
+    return parser.parse(arguments, declared).options
 
 
 @cache
 def device_called(name):
-    assert name == "cpu"
-    return Cpu()
+    (device,) = [Cpu()] if name == "cpu" else tensorbench_cupy.tensorbench_devices()
+    device.open(0)
+    return device
 
 
 def check(backend, problem, threads=1, axes=None, seed=0):

@@ -122,7 +122,23 @@ def transcendental(xp: Any, problem: tb.Problem, a: Array, b: Array, out: Array)
 
 def sum_along(axis: int | None, xp: Any, problem: tb.Problem, a: Array, out: Array) -> Run:
     total = accumulator(xp, out)
-    return then_round(xp, partial(a.sum, axis=axis, dtype=total.dtype, out=total), total, out)
+    return _then_round(xp, partial(a.sum, axis=axis, dtype=total.dtype, out=total), total, out)
+
+
+def computed_wide(xp: Any, set_up: Callable[[Array, Array, Array], Run], *operands: Array) -> Run:
+    """For a routine that cannot accumulate half precision in float32: convert, compute, round."""
+    first, second, out = operands
+    wide_first, wide_second, result = (accumulator(xp, operand) for operand in operands)
+    compute = set_up(wide_first, wide_second, result)
+    if result is out:
+        return compute
+
+    def widen_and_compute() -> None:
+        xp.copyto(wide_first, first)
+        xp.copyto(wide_second, second)
+        compute()
+
+    return _then_round(xp, widen_and_compute, result, out)
 
 
 def accumulator(xp: Any, array: Array) -> Array:
@@ -130,7 +146,7 @@ def accumulator(xp: Any, array: Array) -> Array:
     return xp.empty(array.shape, np.float32) if array.dtype == np.float16 else array
 
 
-def then_round(xp: Any, compute: Run, result: Array, out: Array) -> Run:
+def _then_round(xp: Any, compute: Run, result: Array, out: Array) -> Run:
     """`compute`, and then the copy of its result to `out` if that is another array."""
     if result is out:
         return compute

@@ -1,12 +1,11 @@
 """Contraction and convolution, where good NumPy code is particular to the CPU."""
 
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
 import tensorbench as tb
-from tensorbench_numpy.array_code import Array, Run, accumulator, then_round
+from tensorbench_numpy.array_code import Array, Run, computed_wide
 from tensorbench_numpy.blas_threads import use_blas_threads
 
 BAND_BYTES = 2**17
@@ -15,11 +14,11 @@ BAND_BYTES = 2**17
 
 def contraction(problem: tb.Problem, a: Array, b: Array, out: Array) -> Run:
     use_blas_threads(tb.context().threads)
-    return _computed_wide(lambda a, b, out: partial(np.matmul, b, a, out=out), a, b, out)
+    return computed_wide(np, lambda a, b, out: partial(np.matmul, b, a, out=out), a, b, out)
 
 
 def convolution(problem: tb.Problem, a: Array, w: Array, out: Array) -> Run:
-    return _computed_wide(_shift_and_add, a, w, out)
+    return computed_wide(np, _shift_and_add, a, w, out)
 
 
 def _shift_and_add(a: Array, w: Array, out: Array) -> Run:
@@ -40,19 +39,3 @@ def _shift_and_add(a: Array, w: Array, out: Array) -> Run:
                 np.add(band, term, out=band)
 
     return run
-
-
-def _computed_wide(set_up: Callable[[Array, Array, Array], Run], *operands: Array) -> Run:
-    """Half precision has no BLAS, and must accumulate in float32: convert, compute, round."""
-    first, second, out = operands
-    wide_first, wide_second, result = (accumulator(np, operand) for operand in operands)
-    compute = set_up(wide_first, wide_second, result)
-    if result is out:
-        return compute
-
-    def widen_and_compute() -> None:
-        np.copyto(wide_first, first)
-        np.copyto(wide_second, second)
-        compute()
-
-    return then_round(np, widen_and_compute, result, out)

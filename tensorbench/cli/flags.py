@@ -3,14 +3,11 @@
 from pathlib import Path
 
 from tensorbench.hookspecs import hookimpl
-from tensorbench.options import Option, count, counts, non_negative, positive, words
+from tensorbench.options import Option, count, counts, indices, non_negative, positive, words
 
 SELECTING = "selecting cases"
 MEASURING = "measuring"
 OUTPUT = "output"
-
-QUICK = {"rounds": 1, "min_time": 0.05, "min_samples": 5, "timeout": 5.0}
-"""The defaults under `--quick`."""
 
 
 @hookimpl
@@ -24,11 +21,15 @@ def tensorbench_options() -> list[Option]:
             "--threads", "thread counts (default: 1; 4, 8, 12 and 16 where they fit; all cores)",
             counts, metavar="1,4", group=SELECTING,
         ),
+        Option(
+            "--devices", "GPUs to use: 0, 0,1 or all (default: all)",
+            indices, metavar="LIST", aliases=("-d", "--device"), group=SELECTING,
+        ),
         Option("--quick", "one round, short budgets, the same checks", group=MEASURING),
-        Option("--rounds", "fresh processes per case", count, 3, "R", group=MEASURING),
+        Option("--rounds", "fresh processes per case", count, 3, "R", group=MEASURING, quick=1),
         Option(
             "--min-time", "timed seconds before a case may stop",
-            non_negative, 0.5, "S", group=MEASURING, split=True,
+            non_negative, 0.5, "S", group=MEASURING, split=True, quick=0.05,
         ),
         Option(
             "--max-noise", "relative standard deviation at which a case stops",
@@ -36,7 +37,7 @@ def tensorbench_options() -> list[Option]:
         ),
         Option(
             "--min-samples", "samples before a case may stop",
-            count, 10, "COUNT", group=MEASURING, split=True,
+            count, 10, "COUNT", group=MEASURING, split=True, quick=5,
         ),
         Option(
             "--max-time", "wall seconds after which a noisy case is good enough (default: twice "
@@ -45,11 +46,16 @@ def tensorbench_options() -> list[Option]:
         ),
         Option(
             "--timeout", "wall seconds after which a case stops, with a warning",
-            positive, 15.0, "S", group=MEASURING, split=True,
+            positive, 15.0, "S", group=MEASURING, split=True, quick=5.0,
         ),
         Option(
             "--kill-after", "kill and fail a case that makes no progress for this long",
             positive, 120.0, "S", group=MEASURING,
+        ),
+        Option("--parallel-devices", "measure all GPUs at once, not in turn", group=MEASURING),
+        Option(
+            "--profile", "run each case once, untimed, between the profiler's start and stop",
+            group=MEASURING,
         ),
         Option(
             "--output", "write the results file, and keep it current during the run",

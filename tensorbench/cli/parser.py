@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NoReturn
 
-from tensorbench.cli.flags import OUTPUT, QUICK, SELECTING
+from tensorbench.cli.flags import OUTPUT, SELECTING
 from tensorbench.errors import UsageError
 from tensorbench.options import Option, Options
 from tensorbench.plan.axis_spec import AxisSpec
@@ -45,7 +45,7 @@ def parse(arguments: Sequence[str], declared: Sequence[Option]) -> Request:
     axes = tuple(map(AxisSpec.parse, given.pop("axis", ())))
     defaults = {option.name: option.default if option.parse else False for option in declared}
     if given.get("quick"):
-        defaults |= QUICK
+        defaults |= {option.name: option.quick for option in declared if option.quick is not None}
     budgets = frozenset(option.name for option in declared if option.split)
     return Request(patterns, axes, Options(defaults | given, frozenset(given), budgets))
 

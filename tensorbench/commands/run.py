@@ -14,6 +14,7 @@ from tensorbench.measure.messages import Job
 from tensorbench.measure.scheduler import Scheduler
 from tensorbench.plan.case import Plan
 from tensorbench.plan.request import Request
+from tensorbench.plan.targets import Targets
 from tensorbench.report import header, table
 from tensorbench.report.progress import ProgressDisplay
 from tensorbench.results.file import Autosave
@@ -22,14 +23,13 @@ from tensorbench.results.record import Record, Results
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
-def run(plan: Plan, request: Request, catalog: Catalog) -> int:
+def run(plan: Plan, request: Request, catalog: Catalog, targets: Targets) -> int:
     options = request.options
     loads = host.cpu_loads()
-    backends = {case.target.backend for case in plan.cases}
-    packages = [
-        p for b in catalog.backends.values() if b.name in backends for p in requirements_of(b)
-    ]
-    here = machine.describe(packages, loads)
+    used = {case.target.backend for case in plan.cases}
+    backends = [backend for name, backend in catalog.backends.items() if name in used]
+    packages = [package for backend in backends for package in requirements_of(backend)]
+    here = machine.describe(packages, loads, targets.devices(backends))
     scheduler = Scheduler(plan.cases, options.get("plugin", ()), host.best_cpus_first(loads))
     results = Results([here], _settings(request), scheduler.records)
     autosave = Autosave(options["output"]) if options["output"] else None
@@ -43,7 +43,8 @@ def run(plan: Plan, request: Request, catalog: Catalog) -> int:
     try:
         _stop_on_signals()
         with ProgressDisplay(plan.cases, options["rounds"]) as display:
-            scheduler.run(options["rounds"], _Listener(display, autosave, results))
+            listener = _Listener(display, autosave, results)
+            scheduler.run(options["rounds"], listener, options["parallel_devices"])
     except KeyboardInterrupt:
         interrupted = True
         print("interrupted: the table holds what was measured", file=sys.stderr)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
 
@@ -26,6 +26,9 @@ class Budget:
 
     sure_samples: int = 1
 
+    min_wall: float = 0.0
+    """Wall seconds before which the criterion is not asked."""
+
     @classmethod
     def of(cls, options: Options) -> Self:
         """The budget that one round's options describe."""
@@ -39,3 +42,16 @@ class Budget:
             max_time,
             max(1, options["min_samples"]) if "min_samples" in options.given else 1,
         )
+
+    @classmethod
+    def of_single_calls(cls, options: Options) -> Self:
+        """For samples that take far longer than they measure, such as a GPU's cold ones.
+
+        A 3 us kernel would need 170,000 of them to fill the default `--min-time`, so unless the
+        user set that, it is their wall time that counts.
+        """
+        budget = cls.of(options)
+        if "min_time" in options.given:
+            return budget
+        timeless = cls.of(options.replacing(min_time=0.0))
+        return replace(budget, new_criterion=timeless.new_criterion, min_wall=options["min_time"])

@@ -3,7 +3,7 @@
 import importlib.metadata
 import os
 import platform
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -33,13 +33,17 @@ _LASTING_METADATA = (
 )  # fmt: skip
 
 
-def describe(packages: Iterable[str], loads: Mapping[int, float]) -> dict[str, Any]:
+def describe(
+    packages: Iterable[str], loads: Mapping[int, float], devices: Sequence[Mapping[str, Any]]
+) -> dict[str, Any]:
     """One entry of the results file's `machines`."""
     metadata = pyperf.Run([1.0]).get_metadata()
     versions = {"tensorbench": __version__, "python": platform.python_version()}
     for package in dict.fromkeys(("numpy", *packages, "pyperf")):
         with suppress(importlib.metadata.PackageNotFoundError):
             versions[package] = importlib.metadata.version(package)
+    for device in devices:
+        versions.update(device.get("versions", {}))
     return {
         "hostname": platform.node(),
         "cpu": metadata.get("cpu_model_name") or platform.processor() or platform.machine(),
@@ -47,9 +51,13 @@ def describe(packages: Iterable[str], loads: Mapping[int, float]) -> dict[str, A
         "memory": psutil.virtual_memory().total,
         "platform": f"{platform.system()} {platform.release()} {platform.machine()}",
         "pinned": host.CAN_PIN,
+        "devices": devices,
         "versions": versions,
         "blas": [_blas(pool) for pool in threadpool_info() if pool["user_api"] == "blas"],
-        "warnings": list(distortions(loads, os.environ)),
+        "warnings": [
+            *distortions(loads, os.environ),
+            *(warning for device in devices for warning in device.get("warnings", ())),
+        ],
         "pyperf": {key: metadata[key] for key in _LASTING_METADATA if key in metadata},
     }
 

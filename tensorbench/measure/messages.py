@@ -23,6 +23,13 @@ class Job:
 
 
 @dataclass(frozen=True)
+class Discover:
+    """Asks for the devices of one kind. The answer is their descriptions, or why there are none."""
+
+    kind: str
+
+
+@dataclass(frozen=True)
 class Progress:
     """A sign of life."""
 

@@ -1,11 +1,12 @@
 """The parent's handle on a worker: its birth, its silence, its output and its death."""
 
+import math
 import os
 import signal
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from multiprocessing import Pipe
 from multiprocessing.connection import wait
@@ -14,7 +15,7 @@ from typing import Any
 from tensorbench.measure.host import confined_to
 from tensorbench.measure.messages import Progress, Start
 
-TICK = 0.5
+TICK = 0.25
 KEPT_OUTPUT = 2000
 GRACE = 2.0
 
@@ -67,35 +68,33 @@ class WorkerProcess:
                 process_group=self._reaper.pid,
             )
         os.close(printed)
-        self._channel.send(Start(tuple(plugins), tuple(sys.path)))
+        self.sources: list[Any] = [self._channel, self._output]
+        """What to wait on for news of the worker."""
+        self.send(Start(tuple(plugins), tuple(sys.path)), math.inf)
 
-    def ask(self, message: object, kill_after: float, tick: Callable[[], None]) -> Any:
-        """Send a message and wait for its answer, calling `tick` twice a second meanwhile."""
-        stage = "starting"
-        sources: list[Any] = [self._channel, self._output]
-        last_sign = last_tick = time.monotonic()
-        try:
+    def send(self, message: object, kill_after: float) -> None:
+        """Give the worker something to answer."""
+        self._stage, self._last_sign, self._kill_after = "starting", time.monotonic(), kill_after
+        with suppress(ConnectionError):  # `answer` will find out why.
             self._channel.send(message)
-            while True:
-                if self._output in wait(sources, min(TICK, kill_after)) and not self._read_output():
-                    sources.remove(self._output)
-                now = time.monotonic()
-                if self._channel.poll():
-                    answer = self._channel.recv()
-                    if not isinstance(answer, Progress):
-                        return answer
-                    stage, last_sign = answer.stage, now
-                elif self._process.poll() is not None:
-                    raise EOFError  # A child of the worker holds the channel open.
-                elif now - last_sign > kill_after:
-                    raise WorkerLost(
-                        f"killed after {kill_after:g} s without progress while {stage}"
-                    )
-                if now - last_tick > TICK:
-                    last_tick = now
-                    tick()
+
+    def answer(self) -> Any:
+        """The answer if it has come, else None. Raises WorkerLost if it never will."""
+        self._read_output()
+        try:
+            while self._channel.poll():
+                message = self._channel.recv()
+                if not isinstance(message, Progress):
+                    return message
+                self._stage, self._last_sign = message.stage, time.monotonic()
+            if self._process.poll() is not None:
+                raise EOFError  # A child of the worker holds the channel open.
         except (EOFError, ConnectionError):
-            raise WorkerLost(f"the worker {self._cause_of_death()} while {stage}") from None
+            raise WorkerLost(f"the worker {self._cause_of_death()} while {self._stage}") from None
+        if time.monotonic() - self._last_sign > self._kill_after:
+            silence = f"{self._kill_after:g} s without progress"
+            raise WorkerLost(f"killed after {silence} while {self._stage}")
+        return None
 
     def take_output(self) -> str:
         """The end of what the worker has printed since the last call."""
@@ -119,14 +118,12 @@ class WorkerProcess:
         self._channel.close()
         os.close(self._output)
 
-    def _read_output(self) -> bool:
-        """False once nothing more can come."""
-        try:
+    def _read_output(self) -> None:
+        with suppress(BlockingIOError):
             chunk = os.read(self._output, 2**20)
-        except BlockingIOError:
-            return True
-        self._printed = (self._printed + chunk)[-KEPT_OUTPUT:]
-        return bool(chunk)
+            self._printed = (self._printed + chunk)[-KEPT_OUTPUT:]
+            if not chunk:
+                self.sources = [self._channel]
 
     def _cause_of_death(self) -> str:
         try:
@@ -136,3 +133,8 @@ class WorkerProcess:
         if code >= 0:
             return f"exited with status {code}"
         return f"died of signal {-code} ({signal.strsignal(-code)})"
+
+
+def wait_for_news(workers: Iterable[WorkerProcess]) -> None:
+    """Sleep until one of the workers says something, or for a tick."""
+    wait([source for worker in workers for source in worker.sources], TICK)

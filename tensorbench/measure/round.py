@@ -2,65 +2,31 @@
 
 import math
 import zlib
-from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NoReturn
 
-from tensorbench.backend import Implementation, Kernel, Loop, as_loop
+from tensorbench.backend import Implementation, Kernel, Loop
 from tensorbench.device import CPU, Device, Timing
 from tensorbench.errors import Unsupported, WrongResult
-from tensorbench.measure.budget import Budget
 from tensorbench.measure.messages import Job
-from tensorbench.measure.pyperf_adapter import TimeFunction, shared_runner
-from tensorbench.measure.sampler import Sampler, Samples
+from tensorbench.measure.workload import CheckedWorkload, Report, Sampling
 from tensorbench.ops.problem import Problem
 from tensorbench.options import Options
 from tensorbench.plan.benchmark import Declared
-from tensorbench.results.record import Measured, Round
+from tensorbench.results.record import Measured
 from tensorbench.setup_context import Context, providing
 from tensorbench.state import State, run_timed
 from tensorbench.units import NANO
 from tensorbench.verify.checker import Checker
 from tensorbench.verify.footprint import why_too_large
 
-TRIAL_TIME = 0.02
+TRIAL_BUDGET = {"min_time": 0.005, "max_time": 0.02, "no_batch": True}
+"""A candidate is timed briefly, and only by the method that gives its ns/op."""
+
+PROFILED = "not timed: it ran once for --profile"
 PYTHON_BOUND = "called from Python, whose cost dominates at this size"
-
-Report = Callable[[str], None]
-"""Tells the parent what stage the case is in, and thereby that it is alive."""
-
-
-class _Sampling:
-    """The samples of a round, and the warnings that go with them."""
-
-    def __init__(self, options: Options, budget: Budget, report: Report) -> None:
-        self.options = options
-        self._sampler = Sampler(shared_runner(), budget, partial(report, "being timed"))
-        self._samples: Samples | None = None
-        self._warnings: list[str] = []
-
-    def sample_loops(self, seconds: TimeFunction) -> Sequence[float]:
-        self._samples = self._sampler.sample_loops(seconds)
-        return self._samples.values
-
-    def warn(self, text: str) -> None:
-        self._warnings.append(text)
-
-    def measured(self, timing: Timing) -> Measured:
-        samples = self._samples
-        if samples is None:
-            raise RuntimeError("the device took no samples")
-        if samples.stopped == "timeout":
-            self.warn("reached --timeout before the stopping criterion was met")
-        figures = {name: float(value) for name, value in timing.figures.items()}
-        one = Round.of(samples.values, samples.loops, samples.stopped, figures)
-        return Measured(one, timing.method, warnings=tuple(self._warnings))
-
-
-class _Workload(_Sampling):
-    def __init__(self, kernel: Kernel, options: Options, budget: Budget, report: Report) -> None:
-        super().__init__(options, budget, report)
-        self.run = as_loop(kernel)
 
 
 @dataclass(frozen=True)
@@ -81,11 +47,12 @@ class OpRound:
         checker = Checker(self.problem, self.device, seed, tf32=case.axes.get("math") == "tf32")
         notes: dict[str, str] = {}
         kernel = self._set_up(checker, options, notes)
-        workload = _Workload(kernel, options, Budget.of(options), self.report)
-        once = partial(workload.run, 1)
+        workload = CheckedWorkload(kernel, checker, options, self.report)
+        if options["profile"]:
+            self._profile(checker, workload)
 
         self.report("being checked")
-        accuracy = checker.check_on_reals(once)
+        accuracy = checker.check_on_reals(workload.once)
         measured = workload.measured(self.device.measure(workload))
         on_cpu_from_python = case.target.kind == CPU and not isinstance(kernel, Loop)
         if on_cpu_from_python and call_dominates(measured.round.median_ns, case.bytes, case.flops):
@@ -93,7 +60,7 @@ class OpRound:
         if self.job.round_index == 0:
             # In the first round, so that even an interrupted run holds no half-checked time.
             self.report("being checked again")
-            checker.check_refilled(once)
+            checker.check_refilled(workload.once)
         return replace(measured, notes=notes, error=accuracy.error, bound_used=accuracy.bound_used)
 
     def _set_up(self, checker: Checker, options: Options, notes: dict[str, str]) -> Kernel:
@@ -107,15 +74,26 @@ class OpRound:
         with providing(Context(threads, self.device.stream, case.axes, options, note, trial)):
             return self.implementation.set_up(self.problem, *checker.arrays)
 
+    def _profile(self, checker: Checker, workload: CheckedWorkload) -> NoReturn:
+        """The check's call is the profiled one. `random` needs more, which run outside."""
+        surroundings = iter([self.device.profiling(self.job.case.name)])
+
+        def call() -> None:
+            with next(surroundings, nullcontext()):
+                workload.once()
+
+        self.report("being profiled")
+        checker.check_on_reals(call)
+        raise Unsupported(f"{PROFILED}, and passed its first check")
+
     def _trial(self, checker: Checker, options: Options, candidate: Kernel) -> float:
         self.report("trying a candidate")
-        budget = replace(Budget.of(options), max_time=TRIAL_TIME, sure_samples=1)
-        workload = _Workload(candidate, options, budget, self.report)
-        once = partial(workload.run, 1)
+        brief = Options({**options, **TRIAL_BUDGET})
+        workload = CheckedWorkload(candidate, checker, brief, self.report)
         try:
-            checker.check_on_reals(once)
+            checker.check_on_reals(workload.once)
             measured = workload.measured(self.device.measure(workload))
-            checker.check_refilled(once)
+            checker.check_refilled(workload.once)
         except WrongResult:
             checker.rearm()
             return math.inf
@@ -143,7 +121,9 @@ def run_free_form(benchmark: Declared, job: Job, report: Report) -> Measured:
 
     report("warming up")
     seconds(1)
-    sampling = _Sampling(options, Budget.of(options), report)
+    if options["profile"]:
+        raise Unsupported(PROFILED)
+    sampling = Sampling(options, report)
     sampling.warn("unchecked: a free-form benchmark has no reference")
     sampling.sample_loops(seconds)
     return replace(sampling.measured(Timing("wall")), bytes=bytes_per_iteration)

@@ -5,7 +5,8 @@ import statistics
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from functools import partial
+from typing import Literal, TypeVar
 
 from tensorbench.measure.budget import Budget
 from tensorbench.measure.pyperf_adapter import Pyperf, TimeFunction
@@ -20,10 +21,13 @@ LONGEST_UNTIMED = 0.1
 """A sample stops growing once its loops add this much wall time, for work outside the timer."""
 
 CLOCK_STEP = 1e-9
+"""The shortest time: pyperf refuses zero, which a coarse clock can give."""
+
 MOST_LOOPS = 2**30
 MOST_CALIBRATIONS = 3
 
 Stop = Literal["criterion", "max-time", "timeout"]
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,10 @@ class Samples:
 
     loops: int
     stopped: Stop
+
+
+class _OutOfTime(Exception):
+    """The timeout came while samples were being dropped."""
 
 
 class Sampler:
@@ -49,6 +57,8 @@ class Sampler:
         self._clock = clock
         self._sample_wall = 0.0
         """How long the latest sample took, with whatever its timer left out."""
+        self._lost_wall = 0.0
+        """Spent on dropped samples. It counts toward the timeout alone."""
 
     def sample_loops(self, seconds: TimeFunction) -> Samples:
         """Each sample is one call of a slow kernel, or about 2 ms of calls of a fast one.
@@ -56,13 +66,33 @@ class Sampler:
         Sampling starts with single calls, so a slow kernel spends none on calibration. It starts
         over whenever samples prove too short: a stall then cannot fix the loop count too low.
         """
-        timed = self._watched(seconds)
+
+        def timed(loops: int) -> float:
+            return max(float(self._watching(partial(seconds, loops))), CLOCK_STEP)
+
         loops, shortest, calibrations = 1, SAMPLE_TIME / 2, 0
         while (samples := self._collect(timed, loops, shortest)) is None:
             loops, cut_short = self._calibrate(timed)
             calibrations += 1
             if cut_short or calibrations == MOST_CALIBRATIONS:
                 shortest = 0.0
+        return samples
+
+    def sample_calls(self, seconds: Callable[[], float | None]) -> Samples:
+        """Each sample is one call, and `seconds` may drop it by returning None."""
+        deadline = self._clock() + self._budget.timeout
+
+        def until_one_is_kept(loops: int) -> float:
+            while True:
+                kept = self._watching(seconds)
+                if kept is not None:
+                    return max(kept, CLOCK_STEP)
+                self._lost_wall += self._sample_wall
+                if self._clock() >= deadline:
+                    raise _OutOfTime
+
+        samples = self._collect(until_one_is_kept, loops=1, shortest=0.0)
+        assert samples is not None, "no sample is too short"
         return samples
 
     def _calibrate(self, timed: TimeFunction) -> tuple[int, bool]:
@@ -90,16 +120,20 @@ class Sampler:
         while True:
             # pyperf's work between chunks cools the caches and puts thread pools to sleep.
             warmups = int(chunk_size > 1 and self._sample_wall < CHUNK_TIME / 8)
-            chunk = self._runner.take(timed, loops, chunk_size, warmups)
+            try:
+                chunk = self._runner.take(timed, loops, chunk_size, warmups)
+            except _OutOfTime:
+                return Samples(values, loops, "timeout")
             if statistics.median(chunk) * loops < shortest:
                 return None
+            spent = self._clock() - started - self._lost_wall
             for value in chunk:
                 values.append(value)
                 criterion.add(value * loops)
-                if len(values) >= budget.min_samples and criterion.finished():
+                may_stop = len(values) >= budget.min_samples and spent >= budget.min_wall
+                if may_stop and criterion.finished():
                     return Samples(values, loops, "criterion")
-            spent = self._clock() - started
-            if spent >= budget.timeout:
+            if spent + self._lost_wall >= budget.timeout:
                 return Samples(values, loops, "timeout")
             next_ends = spent + self._sample_wall
             if next_ends >= budget.max_time and len(values) >= budget.sure_samples:
@@ -113,13 +147,9 @@ class Sampler:
             deadline = min(deadline, budget.max_time)
         return max(1, math.floor(min(CHUNK_TIME, deadline - spent) / self._sample_wall))
 
-    def _watched(self, seconds: TimeFunction) -> TimeFunction:
-        def timed(loops: int) -> float:
-            self._heartbeat()
-            before = self._clock()
-            elapsed = float(seconds(loops))
-            self._sample_wall = max(self._clock() - before, CLOCK_STEP)
-            # pyperf refuses zero, which a coarse clock can give.
-            return max(elapsed, CLOCK_STEP)
-
-        return timed
+    def _watching(self, sample: Callable[[], T]) -> T:
+        self._heartbeat()
+        before = self._clock()
+        result = sample()
+        self._sample_wall = max(self._clock() - before, CLOCK_STEP)
+        return result

@@ -1,11 +1,12 @@
 """Runs a plan in rounds: fresh workers for each, and one case at a time."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Protocol
 
 from tensorbench.measure.messages import Done, Job
-from tensorbench.measure.process import WorkerLost, WorkerProcess
+from tensorbench.measure.process import TICK, WorkerLost, WorkerProcess, wait_for_news
 from tensorbench.plan.case import Case, Target
 from tensorbench.results.record import Measured, Outcome, Record, Unmeasured
 
@@ -16,7 +17,7 @@ class Listener(Protocol):
     def case_ended(self, job: Job, record: Record, printed: str) -> None: ...
 
     def waiting(self) -> None:
-        """Called twice a second while a case runs."""
+        """Called a few times a second while a case runs."""
 
 
 class Scheduler:
@@ -29,31 +30,57 @@ class Scheduler:
         self.records = [Record.of(case) for case in cases]
         """Always current, so that they can be saved whenever the run ends."""
 
-    def run(self, rounds: int, listener: Listener) -> None:
+    def run(self, rounds: int, listener: Listener, parallel_devices: bool = False) -> None:
+        steps = self._steps(parallel_devices)
         try:
             for round_index in range(rounds):
-                for index, case in enumerate(self._cases):
-                    if self.records[index].status in ("pending", "ok"):
-                        self._run_job(index, Job(case, round_index), listener)
+                for step in steps:
+                    live = [i for i in step if self.records[i].status in ("pending", "ok")]
+                    jobs = {i: Job(self._cases[i], round_index) for i in live}
+                    self._run_together(jobs, listener)
                 for worker in self._workers.values():
                     worker.finish()
                 self._dismiss_all()
         finally:
             self._dismiss_all()
 
-    def _run_job(self, index: int, job: Job, listener: Listener) -> None:
+    def _steps(self, parallel_devices: bool) -> list[list[int]]:
+        """The cases that run at once: each alone, or those that differ only in their device."""
+        steps: dict[str, list[int]] = {}
+        for index, case in enumerate(self._cases):
+            together = parallel_devices and case.target.device is not None
+            key = case.name.rpartition("/")[0] if together else case.name
+            steps.setdefault(key, []).append(index)
+        return list(steps.values())
+
+    def _run_together(self, jobs: dict[int, Job], listener: Listener) -> None:
+        for job in jobs.values():
+            listener.case_started(job)
+            self._worker_for(job.case.target).send(job, job.case.options["kill_after"])
+        last_tick = time.monotonic()
+        while jobs:
+            wait_for_news(self._workers[job.case.target] for job in jobs.values())
+            jobs = {i: job for i, job in jobs.items() if not self._collect(i, job, listener)}
+            if time.monotonic() - last_tick > TICK:
+                last_tick = time.monotonic()
+                listener.waiting()
+
+    def _collect(self, index: int, job: Job, listener: Listener) -> bool:
+        """Record the job's outcome, if it has one yet."""
         target = job.case.target
-        listener.case_started(job)
-        worker = self._worker_for(target)
+        worker = self._workers[target]
         try:
-            done: Done = worker.ask(job, job.case.options["kill_after"], listener.waiting)
+            done: Done | None = worker.answer()
         except WorkerLost as lost:
             done = Done(Unmeasured("failed", str(lost)), reusable=False)
+        if done is None:
+            return False
         self.records[index] = self.records[index].after(self._marked(done.outcome, target))
         printed = worker.take_output()
         if not done.reusable:
             self._workers.pop(target).kill()
         listener.case_ended(job, self.records[index], printed)
+        return True
 
     def _worker_for(self, target: Target) -> WorkerProcess:
         if target not in self._workers:

@@ -6,6 +6,7 @@ import sys
 import time
 import traceback
 from multiprocessing.connection import Connection
+from typing import Any
 
 import psutil
 
@@ -14,7 +15,7 @@ from tensorbench.backend import implementation_of
 from tensorbench.catalog import Catalog
 from tensorbench.device import Device
 from tensorbench.errors import Unsupported, WrongResult, one_line
-from tensorbench.measure.messages import Done, Job, Progress, Start
+from tensorbench.measure.messages import Discover, Done, Job, Progress, Start
 from tensorbench.measure.round import OpRound, run_free_form
 from tensorbench.results.record import Measured, Outcome, Unmeasured
 
@@ -33,11 +34,23 @@ class Worker:
 
     def serve(self) -> None:
         settle()
-        while job := self._channel.recv():
-            outcome = self._attempt(job)
-            reusable = outcome_leaves_worker_fit(outcome) and self._release() and settle()
+        while message := self._channel.recv():
+            answer = self._discover(message) if isinstance(message, Discover) else self._do(message)
             sys.stdout.flush()
-            self._channel.send(Done(outcome, reusable))
+            self._channel.send(answer)
+
+    def _discover(self, message: Discover) -> list[dict[str, Any]] | str:
+        try:
+            found = [dict(device) for device in self._catalog.devices[message.kind].discover()]
+        except Unsupported as reason:
+            return str(reason)
+        except Exception as error:
+            return one_line(error)
+        return found or f"there is no {message.kind} device"
+
+    def _do(self, job: Job) -> Done:
+        outcome = self._attempt(job)
+        return Done(outcome, outcome_leaves_worker_fit(outcome) and self._release() and settle())
 
     def _attempt(self, job: Job) -> Outcome:
         try:

@@ -1,14 +1,20 @@
 """Which backends run, and where."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
+from typing import Any
 
 from tensorbench.backend import Backend, implementation_of
 from tensorbench.catalog import Catalog
+from tensorbench.device import CPU
 from tensorbench.errors import UsageError
 from tensorbench.options import Options
 from tensorbench.plan.case import Target
 
 EIGEN_THREADS = (4, 8, 12, 16)
+
+Probe = Callable[[str], Sequence[Mapping[str, Any]] | str]
+"""Finds the devices of one kind, or says why there are none."""
 
 
 def default_threads(cores: int) -> tuple[int, ...]:
@@ -16,16 +22,27 @@ def default_threads(cores: int) -> tuple[int, ...]:
 
 
 class Targets:
-    def __init__(self, catalog: Catalog, cores: int) -> None:
+    def __init__(self, catalog: Catalog, cores: int, probe: Probe) -> None:
         self._catalog = catalog
         self._cores = cores
+        self._probe = cache(probe)
 
     def why_unavailable(self, backend: Backend) -> str | None:
         if reason := backend.unavailable():
             return reason
         if backend.device not in self._catalog.devices:
             return f"no plugin supplies its device, {backend.device}"
-        return None
+        found = self._probe(backend.device) if backend.device != CPU else []
+        return found if isinstance(found, str) else None
+
+    def devices(self, backends: Iterable[Backend]) -> list[dict[str, Any]]:
+        """Descriptions of the devices, other than the CPU, that these backends can use."""
+        kinds = dict.fromkeys(b.device for b in backends if not self.why_unavailable(b))
+        return [
+            {"kind": kind, "index": index, **description}
+            for kind in kinds
+            for index, description in enumerate(self._found(kind))
+        ]
 
     def backends(self, named: Sequence[str] | None) -> list[Backend]:
         """Those that `--backend` names; without it, every available default one."""
@@ -43,7 +60,22 @@ class Targets:
         implementation = implementation_of(backend, operation)
         if implementation is None:
             return []
+        if backend.device != CPU:
+            indices = self._indices(backend.device, options["devices"])
+            return [Target(backend.name, backend.device, device=index) for index in indices]
         counts = options["threads"] or default_threads(self._cores)
         return [
             Target(backend.name, threads=n) for n in (counts if implementation.threaded else [1])
         ]
+
+    def _found(self, kind: str) -> Sequence[Mapping[str, Any]]:
+        found = self._probe(kind) if kind != CPU else []
+        return [] if isinstance(found, str) else found
+
+    def _indices(self, kind: str, wanted: Sequence[int] | None) -> Sequence[int]:
+        present = range(len(self._found(kind)))
+        for index in wanted or ():
+            if index not in present:
+                known = ", ".join(map(str, present))
+                raise UsageError(f"there is no {kind} device '{index}'; the devices are {known}")
+        return wanted or present

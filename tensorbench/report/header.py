@@ -12,4 +12,10 @@ def render(machine: Mapping[str, Any]) -> str:
         kernel = f" ({blas['kernel']} kernel)" if blas["kernel"] else ""
         versions.append(f"{blas['library']} {blas['version']}{kernel}")
     hardware = f"{machine['cpu']}, {machine['cores']} core(s), {binary_size(machine['memory'])}"
-    return f"- {hardware}, {machine['platform']}\n- {', '.join(versions)}\n"
+    lines = [f"{hardware}, {machine['platform']}", *map(device_line, machine["devices"])]
+    return "".join(f"- {line}\n" for line in (*lines, ", ".join(versions)))
+
+
+def device_line(device: Mapping[str, Any]) -> str:
+    memory = f", {binary_size(device['memory'])}" if "memory" in device else ""
+    return f"{device['kind']} device:{device['index']}: {device['name']}{memory}"

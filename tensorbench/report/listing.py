@@ -7,10 +7,11 @@ from tensorbench.catalog import Catalog
 from tensorbench.plan.axes import Axis
 from tensorbench.plan.targets import Targets
 from tensorbench.report import markdown
+from tensorbench.report.header import device_line
 
 
 def render(catalog: Catalog, targets: Targets, selected: set[str] | None) -> str:
-    """The backends, then the benchmarks: those in `selected`, or all."""
+    """The devices and backends, then the benchmarks: those in `selected`, or all."""
     backends = [
         [name, backend.device, str(len(operations_of(backend))), _state(backend, targets)]
         for name, backend in catalog.backends.items()
@@ -24,7 +25,9 @@ def render(catalog: Catalog, targets: Targets, selected: set[str] | None) -> str
         for index, (name, benchmark) in enumerate(catalog.benchmarks.items())
         if selected is None or name in selected
     ]
+    devices = [f"- {device_line(found)}" for found in targets.devices(catalog.backends.values())]
     lines = [
+        *([*devices, ""] if devices else []),
         *markdown.table(["backend", "device", "operations", "runs"], backends, text_columns=4),
         "",
         *(f"[{index:>2}] {name:<20} {axes}".rstrip() for index, name, axes in benchmarks),

@@ -8,6 +8,8 @@ from tensorbench.report import markdown, standings
 from tensorbench.results.record import Record, Results
 
 COLUMNS = ("name", "iterations", "ns/op", "MiB/s", "GFLOP/s", "noise")
+FIGURE_COLUMNS = {"batch_ns": "batch ns", "host_ns": "host ns"}
+"""Shown when any row has the figure."""
 
 
 def render(results: Results) -> str:
@@ -19,6 +21,12 @@ def render(results: Results) -> str:
     marks = [footnotes.mark(_remarks(r, common.get(r.backend, {}))) for r in records]
 
     header, rows = list(COLUMNS), [_cells(record) for record in records]
+    for figure, title in FIGURE_COLUMNS.items():
+        values = [record.figures.get(figure) for record in records]
+        if any(values):
+            header.append(title)
+            for row, value in zip(rows, values, strict=True):
+                row.append(significant(value, 4))
     if verdicts or any(marks):
         header.append("vs best" if verdicts else "note")
         mark_width = max(map(len, marks))

@@ -27,7 +27,7 @@ class Checker:
     """Owns a case's operands, so that what it checks is the very kernel that is timed."""
 
     def __init__(self, problem: Problem, device: Device, seed: int, tf32: bool = False) -> None:
-        self._problem = problem
+        self.problem = problem
         self._device = device
         self._generator = Generator(device, seed)
         self._tolerance = Tolerance(exact=isinstance(problem, Movement), tf32=tf32)
@@ -52,7 +52,7 @@ class Checker:
 
     def check_refilled(self, call: Call) -> None:
         """Other values in the same arrays. Sums get signs, which show a single lost term."""
-        problem = self._problem
+        problem = self.problem
         try:
             if not isinstance(problem, Sum):
                 self.check_on_reals(call)
@@ -65,8 +65,13 @@ class Checker:
         except WrongResult as wrong:
             raise WrongResult(f"after the inputs were refilled, {wrong}") from None
 
-    def poison_output(self) -> None:
-        self._output.array[...] = poison(self._output.tensor.dtype)
+    def reset_output(self) -> None:
+        """Poison the output; or, where the operation reads it, give it new values."""
+        out, tensor = self._output.array, self._output.tensor
+        if self.problem.reads_output:
+            self._generator.fill_uniform(out, tensor.distribution)
+        else:
+            out[...] = poison(tensor.dtype)
 
     def rearm(self) -> None:
         """Repair the guard bands, so that one candidate's fault is not blamed on the next."""
@@ -74,20 +79,20 @@ class Checker:
             operand.arm()
 
     def _check(self, call: Call, tolerance: Tolerance) -> Accuracy:
-        if isinstance(self._problem, Random):
+        if isinstance(self.problem, Random):
             check_random(self._device.xp, self._output, lambda: self._run(call))
             return Accuracy()
         originals = [self._copy_for_reference(operand.array) for operand in self._read]
         self._run(call)
         self._check_unchanged(originals)
-        comparison = Comparison(self._device, self._problem, originals, self._output, tolerance)
+        comparison = Comparison(self._device, self.problem, originals, self._output, tolerance)
         # BLAS threads spin after their work, and would take cores from the timing that follows.
         with _thread_pools().limit(limits=1, user_api="blas"):
             return comparison.run(self._generator)
 
     def _run(self, call: Call) -> None:
-        if not self._problem.reads_output:
-            self.poison_output()
+        if not self.problem.reads_output:
+            self.reset_output()
         self._device.synchronize()
         call()
         self._device.synchronize()
@@ -95,7 +100,7 @@ class Checker:
             operand.check_guards()
 
     def _copy_for_reference(self, array: Array) -> Array:
-        widen = array.dtype.kind == "f" and not isinstance(self._problem, Movement)
+        widen = array.dtype.kind == "f" and not isinstance(self.problem, Movement)
         return array.astype(np.float64 if widen else array.dtype)
 
     def _check_unchanged(self, originals: Sequence[Array]) -> None:

@@ -11,10 +11,11 @@ from tensorbench.plan.targets import Targets, default_threads
 from tensorbench_numpy import backend as numpy
 
 
-def plan(*arguments, backends=(numpy,), cores=2, free=2**34):
+def plan(*arguments, backends=(numpy,), cores=2, free=2**34, found="no GPU here"):
     catalog = catalog_of(*backends)
+    catalog.devices["cuda"] = None
     request = parser.parse(arguments, flags.tensorbench_options())
-    return make_plan(request, catalog, Targets(catalog, cores), free)
+    return make_plan(request, catalog, Targets(catalog, cores, lambda kind: found), free)
 
 
 def names(*arguments, **keywords):
@@ -90,6 +91,20 @@ def test_naming_an_unavailable_backend_says_how_to_get_it():
     assert names("memcpy/10/", backends=[numpy, absent]) == ["memcpy/10/numpy/threads:1"]
     with pytest.raises(UsageError, match="needs no_such_module; to install: pip install it"):
         plan("--backend", "absent", backends=[absent])
+
+
+def test_devices():
+    on_gpu = {"backends": [backend("gpu", device="cuda"), numpy], "found": [{}, {}]}
+    assert names("memcpy/10/", **on_gpu) == [
+        "memcpy/10/numpy/threads:1",
+        "memcpy/10/gpu/device:0",
+        "memcpy/10/gpu/device:1",
+    ]
+    assert names("memcpy/10/gpu", "-d", "[1]", **on_gpu) == ["memcpy/10/gpu/device:1"]
+    with pytest.raises(UsageError, match="no cuda device '2'; the devices are 0, 1"):
+        plan("-d", "0,2", **on_gpu)
+    with pytest.raises(UsageError, match="gpu is unavailable: no GPU here"):
+        plan("--backend", "gpu", backends=on_gpu["backends"])
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ docs/cuda-kernels.md says how they work. CuPy is imported only while a case is s
 """
 
 import tensorbench as tb
+from tensorbench_cupy.install import HOW_TO_INSTALL
 from tensorbench_cupy.tuned import cublas, flat, strided, sums, tiling
 from tensorbench_cupy.tuned.program import Array, Launch
 
@@ -11,7 +12,7 @@ backend = tb.Backend(
     "cupy",
     "cuda",
     requires=("cupy",),
-    install="make bench-gpu, or pip install '.[cuda13]' (or cuda12) in a clone",
+    install=HOW_TO_INSTALL,
 )
 backend.axis("math", ["strict", "tf32"], default="strict", operations=["contraction"])
 

@@ -97,6 +97,12 @@ def test_a_filter_of_any_size_fits_in_shared_memory(cupy, kx, ky, dtype):
     assert len(cupy.cubins) == 1
 
 
+def test_the_timing_kernels_compile(cupy):
+    module = cupy.RawModule((files("tensorbench_cupy.timing") / "signals.cu").read_text(), ())
+    assert callable(module.get_function("gate"))
+    assert callable(module.get_function("stamp"))
+
+
 def test_headers_are_part_of_the_source_that_cupy_caches_by(cupy):
     set_up(tb.ops.Memcpy(10))
     (code,) = cupy.cubins

@@ -1,0 +1,67 @@
+"""The `cuda` device: CuPy's memory, a stream of its own, and the GPU measurement."""
+
+import gc
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from importlib.util import find_spec
+from typing import Any
+
+import tensorbench as tb
+from tensorbench_cupy.install import HOW_TO_INSTALL
+from tensorbench_cupy.timing.gpu import Gpu
+from tensorbench_cupy.timing.measurement import measure
+
+
+class Cuda(tb.Device):
+    name = "cuda"
+
+    def discover(self) -> Sequence[Mapping[str, Any]]:
+        if find_spec("cupy") is None:
+            raise tb.Unsupported(f"the cuda device needs cupy; to install: {HOW_TO_INSTALL}")
+        from tensorbench_cupy.discovery import describe_gpus
+
+        return describe_gpus()
+
+    def open(self, index: int) -> None:
+        import cupy
+
+        self.xp = cupy
+        cupy.cuda.Device(index).use()
+        # Non-blocking, so that work on the default stream runs past the gate and is found out.
+        self._stream = cupy.cuda.Stream(non_blocking=True)
+        self._stream.use()
+        self.stream = self._stream.ptr
+
+    def free_memory(self) -> int:
+        free, _ = self.xp.cuda.runtime.memGetInfo()
+        return int(free + self.xp.get_default_memory_pool().free_bytes())
+
+    def allocate(self, nbytes: int) -> Any:
+        return self.xp.zeros(nbytes, "uint8")
+
+    def synchronize(self) -> None:
+        self.xp.cuda.runtime.deviceSynchronize()
+
+    def measure(self, workload: tb.Workload) -> tb.Timing:
+        return measure(self._gpu, workload)
+
+    @contextmanager
+    def profiling(self, case: str) -> Iterator[None]:
+        from cupyx import profiler
+
+        with profiler.profile(), profiler.time_range(case):
+            yield
+            self.synchronize()
+
+    def release(self) -> None:
+        # This raises if an error has poisoned the context.
+        self.synchronize()
+        gc.collect()
+        self.xp.get_default_memory_pool().free_all_blocks()
+
+    @cached_property
+    def _gpu(self) -> Gpu:
+        from tensorbench_cupy.timing.cupy_gpu import CupyGpu
+
+        return CupyGpu(self._stream)

@@ -1,0 +1,3 @@
+"""How to get CuPy, for every message that says it is missing."""
+
+HOW_TO_INSTALL = "make bench-gpu, or pip install '.[cuda13]' (or cuda12) in a clone"

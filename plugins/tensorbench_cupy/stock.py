@@ -1,0 +1,38 @@
+"""The `cupy-stock` backend: plain CuPy array code, as a baseline for tuned kernels."""
+
+from collections.abc import Callable
+from functools import partial
+
+import tensorbench as tb
+from tensorbench_cupy.install import HOW_TO_INSTALL
+from tensorbench_numpy.array_code import OPERATIONS, Array, Run, computed_wide
+
+backend = tb.Backend("cupy-stock", "cuda", default=False, requires=["cupy"], install=HOW_TO_INSTALL)
+
+
+def _on_cupy(set_up: Callable[..., Run], problem: tb.Problem, *arrays: Array) -> Run:
+    import cupy
+
+    return set_up(cupy, problem, *arrays)
+
+
+for name, shared in OPERATIONS.items():
+    backend.implements(name)(partial(_on_cupy, shared))
+
+
+@backend.implements("contraction")
+def contraction(problem: tb.Problem, a: Array, b: Array, out: Array) -> Run:
+    import cupy
+
+    return partial(cupy.matmul, b, a, out=out)
+
+
+@backend.implements("convolution")
+def convolution(problem: tb.Problem, a: Array, w: Array, out: Array) -> Run:
+    import cupy
+    from cupyx.scipy.signal import correlate2d
+
+    def set_up(a: Array, w: Array, out: Array) -> Run:
+        return lambda: cupy.copyto(out, correlate2d(a, w, mode="valid"))
+
+    return computed_wide(cupy, set_up, a, w, out)

@@ -1,0 +1,58 @@
+"""The batch time: launches back to back with a warm cache, replayed from a CUDA graph.
+
+Launching them from Python would measure the interpreter.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+
+import tensorbench as tb
+from tensorbench_cupy.timing.gpu import CannotCapture, Gpu, Launch
+
+GRAPH_TIME = 0.001
+"""A graph lasts about this long, which hides the gap between two replays."""
+
+LONGEST_BURST = 0.25
+"""Seconds of work queued at once, between signs of life."""
+
+
+@dataclass(frozen=True)
+class Batch:
+    seconds: float
+    """Per launch."""
+
+    launches: int
+
+
+def time_batch(gpu: Gpu, workload: tb.Workload, cold_seconds: float) -> Batch:
+    launch = partial(workload.run, 1)
+    # Launches that build on one another would leave a result that cannot be checked.
+    per_step = 1 if workload.problem.reads_output else math.ceil(GRAPH_TIME / cold_seconds)
+    try:
+        step = gpu.capture(launch, per_step)
+        workload.check(step)
+    except (CannotCapture, tb.WrongResult) as error:
+        cause = "cannot be captured in" if isinstance(error, CannotCapture) else "goes wrong in"
+        workload.warn(f"batch is launched from Python, because the work {cause} a CUDA graph")
+        step, per_step = launch, 1
+
+    target = workload.options["batch_target_time"]
+    total, steps, step_time = 0.0, 0, cold_seconds * per_step
+    while not steps or total + step_time / 2 < target:
+        workload.progress("being timed in a batch")
+        burst = max(1, round(min(target - total, LONGEST_BURST) / step_time))
+        total += _time_burst(gpu, step, burst)
+        steps += burst
+        step_time = total / steps
+    return Batch(step_time / per_step, steps * per_step)
+
+
+def _time_burst(gpu: Gpu, step: Launch, steps: int) -> float:
+    step()  # Keeps the GPU busy, so that the first timed step does not wait for its launch.
+    gpu.record_start()
+    for _ in range(steps):
+        step()
+    gpu.record_stop()
+    gpu.synchronize()
+    return gpu.elapsed()

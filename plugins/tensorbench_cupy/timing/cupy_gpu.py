@@ -1,0 +1,136 @@
+"""The `Gpu` protocol on a real GPU."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from importlib.resources import files
+from typing import Any
+
+import cupy
+import cupyx
+import numpy as np
+
+from tensorbench_cupy.timing.gpu import CannotCapture, Launch
+
+
+class CupyGpu:
+    now = staticmethod(time.perf_counter)
+    sleep = staticmethod(time.sleep)
+
+    def __init__(self, stream: Any) -> None:
+        attributes = cupy.cuda.Device().attributes
+        self.default_clock = attributes["ClockRate"] * 1e3
+        self._stream = stream
+        self._side_stream = cupy.cuda.Stream(non_blocking=True)
+        self._start, self._stop = cupy.cuda.Event(), cupy.cuda.Event()
+        self._l2_sized = cupy.empty(attributes["L2CacheSize"], np.uint8)
+
+        source = (files(__package__) / "signals.cu").read_text(encoding="utf-8")
+        module = cupy.RawModule(code=source)
+        self._gate, self._stamp = module.get_function("gate"), module.get_function("stamp")
+        self._stamp_grid = (attributes["MultiProcessorCount"],)
+        self._open, self._timed_out = _HostWords(1), _HostWords(1)
+        self._before, self._after = _HostWords(2), _HostWords(2)
+        # A first launch loads its kernel, which must not happen behind the gate.
+        self.stamp_before()
+        self.synchronize()
+
+    def synchronize(self) -> None:
+        self._stream.synchronize()
+
+    def synchronize_device(self) -> None:
+        cupy.cuda.runtime.deviceSynchronize()
+
+    def flush_l2(self) -> None:
+        self._l2_sized.data.memset_async(0, self._l2_sized.nbytes, self._stream)
+
+    @contextmanager
+    def gate(self, timeout: float) -> Iterator[None]:
+        self._open.words[0] = self._timed_out.words[0] = 0
+        arguments = (self._open.address, self._timed_out.address, np.uint64(timeout * 1e9))
+        self._gate((1,), (1,), arguments, stream=self._stream)
+        try:
+            yield
+        finally:
+            self._open.words[0] = 1
+
+    def gate_timed_out(self) -> bool:
+        return bool(self._timed_out.words[0])
+
+    def record_start(self) -> None:
+        self._start.record(self._stream)
+
+    def record_stop(self) -> None:
+        self._stop.record(self._stream)
+
+    def elapsed(self) -> float:
+        return float(cupy.cuda.get_elapsed_time(self._start, self._stop)) / 1e3
+
+    def stamp_before(self) -> None:
+        self._before.words[0] = self._after.words[0] = 0
+        self._stamp(self._stamp_grid, (1,), (self._before.address,), stream=self._stream)
+
+    def stamp_after(self) -> None:
+        self._stamp(self._stamp_grid, (1,), (self._after.address,), stream=self._stream)
+
+    def sm_clock(self) -> float | None:
+        start, first_cycle = self._before.words.tolist()
+        end, last_cycle = self._after.words.tolist()
+        return (last_cycle - first_cycle) / (end - start) * 1e9 if 0 < start < end else None
+
+    def watch(self, array: Any) -> "_Watch":
+        return _Watch(array, self._side_stream)
+
+    def capture(self, launch: Launch, launches: int) -> Launch:
+        # The graph keeps using the work's temporaries, so nothing else may be handed their memory.
+        pool = cupy.cuda.MemoryPool()
+        with cupy.cuda.using_allocator(pool.malloc):
+            launch()
+            self.synchronize()
+            self._stream.begin_capture()
+            try:
+                for _ in range(launches):
+                    launch()
+                graph = self._stream.end_capture()
+            except Exception as error:
+                with suppress(cupy.cuda.runtime.CUDARuntimeError):
+                    self._stream.end_capture()
+                raise CannotCapture from error
+        return _Replay(graph, pool, self._stream)
+
+
+class _HostWords:
+    """Page-locked host memory, which a kernel reaches at the same address."""
+
+    def __init__(self, count: int) -> None:
+        self.words = cupyx.zeros_pinned(count, np.uint64)
+        self.address = np.uint64(self.words.ctypes.data)
+
+
+class _Watch:
+    def __init__(self, array: Any, side_stream: Any) -> None:
+        self._array = array
+        self._side_stream = side_stream
+        self._first, self._seen = array.copy(), array.copy()
+        cupy.cuda.runtime.deviceSynchronize()
+        self.look()  # Loads the copy's kernel, while no gate is closed.
+
+    def look(self) -> None:
+        with self._side_stream:
+            cupy.copyto(self._seen, self._array)
+        self._side_stream.synchronize()
+
+    def changed(self) -> bool:
+        # As bytes, because the poison is NaN, which equals nothing.
+        first, seen = (copy.ravel().view(np.uint8) for copy in (self._first, self._seen))
+        return not cupy.array_equal(first, seen)
+
+
+class _Replay:
+    def __init__(self, graph: Any, pool: Any, stream: Any) -> None:
+        self._graph = graph
+        self._pool = pool
+        self._stream = stream
+
+    def __call__(self) -> None:
+        self._graph.launch(self._stream)

@@ -1,0 +1,64 @@
+"""What the measurement needs of a GPU. All work goes to the timed stream unless said otherwise."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any, Protocol
+
+Launch = Callable[[], object]
+
+
+class CannotCapture(Exception):
+    """The work does something that a CUDA graph cannot hold."""
+
+
+class Watch(Protocol):
+    """Remembers an array, to tell whether it changes."""
+
+    def look(self) -> None:
+        """Copy the array now, from another stream, so even while the gate is closed."""
+
+    def changed(self) -> bool:
+        """Whether the look found other values than the array had at first."""
+
+
+class Gpu(Protocol):
+    @property
+    def default_clock(self) -> float:
+        """The SM clock, in Hz, that the GPU reaches when it is not throttled."""
+
+    def now(self) -> float:
+        """The host's clock, in seconds."""
+
+    def sleep(self, seconds: float) -> None: ...
+
+    def synchronize(self) -> None:
+        """Wait for the timed stream."""
+
+    def synchronize_device(self) -> None: ...
+
+    def flush_l2(self) -> None: ...
+
+    def gate(self, timeout: float) -> AbstractContextManager[None]:
+        """Hold the stream back until the block ends, or for `timeout` seconds at most."""
+
+    def gate_timed_out(self) -> bool:
+        """Of the latest gate. This and the readings below need a `synchronize` first."""
+
+    def record_start(self) -> None: ...
+
+    def record_stop(self) -> None: ...
+
+    def elapsed(self) -> float:
+        """Seconds from the start event to the stop event."""
+
+    def stamp_before(self) -> None: ...
+
+    def stamp_after(self) -> None: ...
+
+    def sm_clock(self) -> float | None:
+        """The SM clock between the stamps, in Hz, if it could be read."""
+
+    def watch(self, array: Any) -> Watch: ...
+
+    def capture(self, launch: Launch, launches: int) -> Launch:
+        """The replay of a CUDA graph of that many launches. Raises CannotCapture."""

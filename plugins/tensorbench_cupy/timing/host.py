@@ -1,0 +1,32 @@
+"""The host's view: what a caller waits for one call, and how much of that is the launch."""
+
+import statistics
+from dataclasses import dataclass
+
+from tensorbench_cupy.timing.gpu import Gpu, Launch
+
+FEWEST_SAMPLES = 3
+MOST_SAMPLES = 50
+ENOUGH_TIME = 0.01
+
+
+@dataclass(frozen=True)
+class HostTimes:
+    launch: float
+    """Seconds until the call returns."""
+
+    total: float
+    """Seconds until its work is done."""
+
+
+def time_host(gpu: Gpu, launch: Launch, prepare: Launch) -> HostTimes:
+    launches: list[float] = []
+    totals: list[float] = []
+    while len(totals) < (MOST_SAMPLES if sum(totals) < ENOUGH_TIME else FEWEST_SAMPLES):
+        prepare()
+        started = gpu.now()
+        launch()
+        launches.append(gpu.now() - started)
+        gpu.synchronize()
+        totals.append(gpu.now() - started)
+    return HostTimes(statistics.median(launches), statistics.median(totals))

@@ -1,0 +1,56 @@
+"""One round of a GPU case: its cold, host and batch times."""
+
+import statistics
+from functools import partial
+
+import tensorbench as tb
+from tensorbench_cupy.timing.batch import time_batch
+from tensorbench_cupy.timing.cold import ColdTimer
+from tensorbench_cupy.timing.gpu import Gpu
+from tensorbench_cupy.timing.host import time_host
+from tensorbench_cupy.timing.throttle import Throttle
+
+NS = 1e9
+MHZ = 1e6
+
+
+def measure(gpu: Gpu, workload: tb.Workload) -> tb.Timing:
+    options, launch = workload.options, partial(workload.run, 1)
+    throttle = Throttle(gpu, options["throttle_threshold"], options["throttle_recovery_delay"])
+    timer = ColdTimer(gpu, launch, throttle, flush=not options["no_flush"])
+    timer.warm_up()
+    timer.check_stream(workload)
+    samples = workload.sample_calls(timer.sample)
+    if not samples:
+        raise RuntimeError(_why_no_sample(gpu, throttle))
+    cold = statistics.median(samples)
+    host = time_host(gpu, launch, timer.prepare)
+    figures = {"cold_ns": cold * NS, "host_ns": host.total * NS, "launch_ns": host.launch * NS}
+    if throttle.kept_clocks:
+        figures["sm_clock_hz"] = statistics.fmean(throttle.kept_clocks)
+
+    busy = cold
+    if not options["no_batch"]:
+        batch = time_batch(gpu, workload, cold)
+        figures |= {"batch_ns": batch.seconds * NS, "batch_launches": batch.launches}
+        busy = min(cold, batch.seconds)
+
+    if throttle.dropped_clocks:
+        figures["throttled_samples"] = len(throttle.dropped_clocks)
+        workload.warn("the GPU throttled, and the samples taken meanwhile were dropped")
+    if options["no_flush"]:
+        workload.warn("the L2 cache was not flushed")
+    if not timer.gated:
+        workload.warn("timed without the gate, launch included, because it waits for the GPU")
+    elif host.launch > busy:
+        workload.warn("launch-bound: the host takes longer to launch it than the GPU to run it")
+    return tb.Timing("events" if timer.gated else "events-ungated", figures)
+
+
+def _why_no_sample(gpu: Gpu, throttle: Throttle) -> str:
+    if not throttle.dropped_clocks:
+        return "no sample was finished before --timeout"
+    return (
+        f"every sample was throttled: the SM clock reached {max(throttle.dropped_clocks) / MHZ:.0f}"
+        f" of {gpu.default_clock / MHZ:.0f} MHz; a lower --throttle-threshold accepts that"
+    )

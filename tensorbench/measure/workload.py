@@ -1,0 +1,73 @@
+"""What a device is handed to time, and what comes of it."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from tensorbench.backend import Kernel, as_loop
+from tensorbench.device import Timing
+from tensorbench.measure.budget import Budget
+from tensorbench.measure.pyperf_adapter import TimeFunction, shared_runner
+from tensorbench.measure.sampler import Sampler, Samples
+from tensorbench.options import Options
+from tensorbench.results.record import Measured, Round
+from tensorbench.verify.checker import Checker
+
+Report = Callable[[str], None]
+"""Tells the parent what stage the case is in, and thereby that it is alive."""
+
+
+class Sampling:
+    """The samples of a round, and the warnings that go with them."""
+
+    def __init__(self, options: Options, report: Report) -> None:
+        self.options = options
+        self._report = report
+        self._samples: Samples | None = None
+        self._warnings: list[str] = []
+
+    def sample_loops(self, seconds: TimeFunction) -> Sequence[float]:
+        self._samples = self._sampler(Budget.of(self.options)).sample_loops(seconds)
+        return self._samples.values
+
+    def sample_calls(self, seconds: Callable[[], float | None]) -> Sequence[float]:
+        self._samples = self._sampler(Budget.of_single_calls(self.options)).sample_calls(seconds)
+        return self._samples.values
+
+    def progress(self, stage: str) -> None:
+        self._report(stage)
+
+    def warn(self, text: str) -> None:
+        self._warnings.append(text)
+
+    def measured(self, timing: Timing) -> Measured:
+        samples = self._samples
+        if samples is None or not samples.values:
+            raise RuntimeError("the device took no samples")
+        if samples.stopped == "timeout":
+            self.warn("reached --timeout before the stopping criterion was met")
+        figures = {name: float(value) for name, value in timing.figures.items()}
+        one = Round.of(samples.values, samples.loops, samples.stopped, figures)
+        return Measured(one, timing.method, warnings=tuple(self._warnings))
+
+    def _sampler(self, budget: Budget) -> Sampler:
+        return Sampler(shared_runner(), budget, partial(self._report, "being timed"))
+
+
+class CheckedWorkload(Sampling):
+    """The core's side of `tensorbench.Workload`."""
+
+    def __init__(self, kernel: Kernel, checker: Checker, options: Options, report: Report) -> None:
+        super().__init__(options, report)
+        self.problem = checker.problem
+        self.run = as_loop(kernel)
+        self.out = checker.arrays[-1]
+        self._checker = checker
+
+    def once(self) -> None:
+        self.run(1)
+
+    def poison_output(self) -> None:
+        self._checker.reset_output()
+
+    def check(self, call: Callable[[], object]) -> None:
+        self._checker.check_on_reals(call)

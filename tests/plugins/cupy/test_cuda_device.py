@@ -1,0 +1,95 @@
+"""The `cuda` device, on a GPU, as a plugin's author meets it."""
+
+import pytest
+
+from support import BRIEFLY, cases_in, check, tensorbench
+from tensorbench import ops
+from tensorbench_cupy import stock
+
+pytestmark = pytest.mark.gpu
+
+KERNELS = """
+    mine = tb.Backend("mine", device="cuda")
+
+    @mine.implements("memcpy")
+    def copy(problem, a, out):
+        import cupy
+
+        timed = cupy.cuda.get_current_stream()
+        assert timed.ptr == tb.context().stream != 0
+        other = cupy.cuda.Stream(non_blocking=True)
+
+        def right():
+            cupy.copyto(out, a)
+
+        def on(stream):
+            with stream:
+                right()
+
+        def forked_and_joined():
+            other.wait_event(timed.record())
+            on(other)
+            timed.wait_event(other.record())
+
+        def simulated_fault():
+            raise cupy.cuda.runtime.CUDARuntimeError(700)
+
+        return {
+            1: right,
+            2: lambda: on(other),
+            3: lambda: on(cupy.cuda.Stream.null),
+            4: lambda: (right(), timed.synchronize()),
+            5: forked_and_joined,
+            6: lambda: cupy.copyto(out, a.astype("float16")),
+            7: lambda: cupy.empty(2**42, "uint8"),
+            8: simulated_fault,
+            9: lambda: cupy.copyto(out, a + 0),
+        }[len(a)]
+
+    @tb.hookimpl
+    def tensorbench_backends():
+        return [mine]
+"""
+
+
+def run(plugin, tmp_path, sizes, *arguments):
+    output = tmp_path / "r.json"
+    selection = ["memcpy", "--backend", "mine", "-d", "0", "-a", f"N={sizes}"]
+    tensorbench("-p", plugin(KERNELS), *selection, *BRIEFLY, "-o", output, *arguments)
+    return list(cases_in(output).values())
+
+
+def test_each_kind_of_kernel(plugin, tmp_path):
+    expected = [
+        ("ok", "launch-bound"),
+        ("wrong", "ran on another stream"),
+        ("wrong", "ran on another stream"),
+        ("ok", "timed without the gate"),
+        ("ok", ""),
+        ("wrong", "off by"),
+        ("skipped", "out of memory"),
+        ("failed", "cudaErrorIllegalAddress"),
+        ("ok", ""),
+        ("skipped", "for its tensors"),
+    ]
+    cases = run(plugin, tmp_path, "1,2,3,4,5,6,7,8,9,1000000")
+    for case, (status, remark) in zip(cases, expected, strict=True):
+        remarks = case["reason"] or "; ".join(case["warnings"])
+        assert (case["name"], case["status"], remark in remarks) == (case["name"], status, True)
+        if status == "ok":
+            assert case["cold_ns"] == pytest.approx(case["ns_per_op"])
+            assert min(case["batch_ns"], case["host_ns"], case["sm_clock_hz"]) > 0
+            assert ("cannot be captured" in remarks) == (case["axes"]["N"] == 4)
+
+
+def test_profile(plugin, tmp_path):
+    right, wrong = run(plugin, tmp_path, "1,6", "--profile")
+    assert (right["status"], wrong["status"]) == ("skipped", "wrong")
+    assert "--profile" in right["reason"]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "float16"])
+@pytest.mark.parametrize("name", ops.__all__)
+def test_stock_backend(name, dtype):
+    sizes = {"Contraction": (33, 67, 5), "Convolution": (67, 7, 4)}.get(name, (67,))
+    assert check(stock.backend, getattr(ops, name)(*sizes, dtype))[0].bound_used <= 1
