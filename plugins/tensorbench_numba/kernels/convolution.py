@@ -50,6 +50,7 @@ def _taps(like: Tile, weights: Matrix, step: int, column: int) -> Tile:
 
 @jit
 def _seam_step(total: Tile, seam: int, a: Matrix, weights: Matrix) -> Tile:
+    """`seam` is a constant once unrolled, so the rows that a splice drops are never loaded."""
     step, wrapped = seam - 1, seam - 1 + weights.rows
     for column in range(weights.columns):
         taps = splice_rows(

@@ -13,6 +13,7 @@ from tensorbench_numba.simd.memory import Loader, load, load_column, load_edge, 
 from tensorbench_numba.simd.tile import Tile, one_row, zeros
 from tensorbench_numba.target import Shape
 
+# Packing prefetches this many rows ahead.
 PACKING_LOOKAHEAD = 8
 
 
@@ -41,8 +42,7 @@ def _write(out: Matrix, total: Tile, accumulate: bool) -> None:
 def gemm_in_place(shape: Shape, left: Matrix, right: Matrix, out: Matrix, depth: int) -> None:
     """Without packing, for a `right` that is small or is used only once or twice."""
     tile = zeros(shape, out)
-    start = 0
-    while start < right.rows:
+    for start in range(0, right.rows, depth):
         for row in range(0, out.rows, tile.rows):
             strip = left.at(row, start).first(tile.rows, depth)
             for column in range(0, out.columns, tile.columns):
@@ -52,7 +52,6 @@ def gemm_in_place(shape: Shape, left: Matrix, right: Matrix, out: Matrix, depth:
                 else:
                     total = _multiply(tile, load_edge, strip, panel, None)
                 _write(out.at(row, column), total, start > 0)
-        start += depth
 
 
 @jit

@@ -44,14 +44,19 @@ def map_row(formula: Formula, a: Matrix, b: Matrix, out: Matrix, streaming: int)
 
     while done + block.columns <= out.columns:
         result = formula(load(block, a.at(0, done)), load(block, b.at(0, done)))
-        if streaming:
-            stream(out.at(0, done), result)
-            keep_rolled()
-        else:
-            store(out.at(0, done), result)
+        write(out.at(0, done), result, streaming)
         done += block.columns
         keep_rolled()
     _map_vectors(formula, a, b, out, done, out.columns)
+
+
+@jit
+def write(out: Matrix, tile: Tile, streaming: int) -> None:
+    """Store a tile, past the caches if `streaming`. The kernel must then `finish`."""
+    if streaming:
+        stream(out, tile)
+    else:
+        store(out, tile)
 
 
 @jit

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tensorbench_numba.kernels.mapping import finish
+from tensorbench_numba.kernels.mapping import finish, write
 from tensorbench_numba.runtime.call import Call
 from tensorbench_numba.runtime.memory import Array, aligned_zeros
 from tensorbench_numba.runtime.plan import Part, Plan, estimate_ns, exceeds_cache
@@ -10,7 +10,7 @@ from tensorbench_numba.simd.arithmetic import by_precision, from_bits
 from tensorbench_numba.simd.control import keep_rolled
 from tensorbench_numba.simd.extend import jit
 from tensorbench_numba.simd.matrix import Matrix
-from tensorbench_numba.simd.memory import load, store, store_edge, stream
+from tensorbench_numba.simd.memory import load, store, store_edge
 from tensorbench_numba.simd.tile import Tile, full, zeros
 from tensorbench_numba.target import ISA, Shape
 
@@ -62,11 +62,7 @@ def _random_kernel(saved: Matrix, out: Matrix, streaming: int) -> None:
     )
     done = 0
     while done + block.columns <= out.columns:
-        if streaming:
-            stream(out.at(0, done), _uniform(block, state))
-            keep_rolled()
-        else:
-            store(out.at(0, done), _uniform(block, state))
+        write(out.at(0, done), _uniform(block, state), streaming)
         state = _advance(state)
         done += block.columns
         keep_rolled()

@@ -71,26 +71,28 @@ def everything(a: Array, out: Array) -> Plan:
 
 
 @jit
+def _add_columns(
+    total: Tile, read: Loader, band: Matrix, weights: Matrix | None, left: int
+) -> Tile:
+    terms = read(total, band.at(0, left))
+    if weights is None:
+        return total + terms
+    return fma(terms, read(total, weights.at(0, left).repeated(total.rows)), total)
+
+
+@jit
 def _sum_along_rows(shape: Shape, a: Matrix, weights: Matrix | None, out: Matrix) -> None:
     """The last band of rows overlaps the one before it."""
     tile = zeros(shape, a)
     whole = a.columns - a.columns % tile.columns
     for next_row in range(0, a.rows, tile.rows):
         row = min(next_row, a.rows - tile.rows)
-        total = tile
+        total, band = tile, a.at(row, 0).with_rows(tile.rows)
         for column in range(0, whole, tile.columns):
-            terms = load(tile, a.at(row, column))
-            if weights is None:
-                total += terms
-            else:
-                total = fma(terms, load(tile, weights.at(0, column).repeated(tile.rows)), total)
+            total = _add_columns(total, load, band, weights, column)
             keep_rolled()
         if whole < a.columns:
-            terms = load_edge(tile, a.at(row, whole).resized(tile.rows, a.columns - whole))
-            if weights is None:
-                total += terms
-            else:
-                total = fma(terms, load_edge(tile, weights.at(0, whole).repeated(tile.rows)), total)
+            total = _add_columns(total, load_edge, band, weights, whole)
         sums = row_sums(total)
         for offset in range(tile.rows):
             out[0, row + offset] = sums[offset]

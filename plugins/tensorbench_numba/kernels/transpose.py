@@ -70,5 +70,6 @@ def _transpose_staged(a: Matrix, out: Matrix, stage: Matrix) -> None:
                 boundary = columns_to_next_line(target)
                 start = boundary if column else 0
                 run = target.first(1, boundary + STAGE_COLUMNS).at(0, start)
-                copy_row(stage.at(row, start), run, True)
+                if run.columns > 0:
+                    copy_row(stage.at(row, start), run, True)
     finish(True)

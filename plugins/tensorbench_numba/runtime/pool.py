@@ -5,7 +5,7 @@ import ctypes
 import functools
 import os
 import threading
-import time
+import timeit
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -14,11 +14,14 @@ from numba.core import types
 from tensorbench_numba.runtime.barrier import Barrier
 from tensorbench_numba.runtime.cache import compile_native
 from tensorbench_numba.runtime.call import Call
+from tensorbench_numba.runtime.memory import Array
 from tensorbench_numba.runtime.system import Words, call_address
 from tensorbench_numba.simd.extend import jit
 
 # Long enough to bridge the gap between two samples, short enough not to disturb the next case.
 SPIN_NS = 5_000_000
+# The barrier is timed as the least of several trials, each short enough to escape interruption.
+TRIALS, TRIAL_ITERATIONS = 8, 128
 
 # Word offsets in the mailbox. A loop address and an argument address follow for each thread.
 BARRIER, BARRIER_STATE, ITERATIONS, CALLS = range(4)
@@ -53,31 +56,29 @@ class Pool:
     def loop(self, calls: Sequence[Call]) -> Callable[[int], None]:
         """A function that repeats the calls side by side, with a barrier after each iteration."""
 
-        def repeat(iterations: int) -> None:
-            if iterations > 0:
-                self._mailbox[CALLS:] = [
-                    word for call in calls for word in (call.loop_address, call.arguments_address)
-                ]
-                self._launch(iterations)
-
-        return repeat
+        words = np.array([(call.loop_address, call.arguments_address) for call in calls]).ravel()
+        return functools.partial(self._repeat, calls, words)
 
     @functools.cached_property
     def barrier_ns(self) -> float:
-        """What the barrier adds to an iteration: the least of a few short trials."""
-        trials, iterations = 8, 64
+        """What the barrier adds to an iteration, apart from the launch."""
         repeat = self.loop([Call(_idle, 0)] * self.threads)
-        times = []
-        for _ in range(trials):
-            start = time.perf_counter_ns()
-            repeat(iterations)
-            times.append(time.perf_counter_ns() - start)
-        return min(times) / iterations
+
+        def least_seconds(iterations: int) -> float:
+            return min(timeit.repeat(lambda: repeat(iterations), number=1, repeat=TRIALS))
+
+        extra = least_seconds(1 + TRIAL_ITERATIONS) - least_seconds(1)
+        return max(extra, 0) / TRIAL_ITERATIONS * 1e9
 
     def close(self) -> None:
         self._launch(SHUT_DOWN)
         for helper in self._helpers:
             helper.join()
+
+    def _repeat(self, _keep_alive: Sequence[Call], words: Array, iterations: int) -> None:
+        if iterations > 0:
+            self._mailbox[CALLS:] = words
+            self._launch(iterations)
 
     def _launch(self, iterations: int) -> None:
         self._mailbox[ITERATIONS] = iterations

@@ -8,20 +8,21 @@ from numba.core import types
 from tensorbench_numba.simd.extend import INT64, Code, Value, nothing, primitive
 
 
-def _empty_assembly(code: Code, constraints: str) -> None:
+def empty_assembly(code: Code, constraints: str = "") -> None:
+    """No instruction, but LLVM may not move, merge or delete it."""
     code.builder.asm(ir.FunctionType(ir.VoidType(), []), "", constraints, [], side_effect=True)
 
 
 @primitive(nothing)
 def clobber_memory(code: Code) -> None:
     """Make LLVM assume that all memory is read and rewritten here. Costs no instruction."""
-    _empty_assembly(code, "~{memory}")
+    empty_assembly(code, "~{memory}")
 
 
 @primitive(nothing)
 def keep_rolled(code: Code) -> None:
     """Stop LLVM from unrolling the enclosing loop, whose tile is already as large as pays."""
-    _empty_assembly(code, "")
+    empty_assembly(code)
 
 
 @primitive(lambda _, tile, _arguments: tile)

@@ -98,9 +98,9 @@ def first(code: Code, matrix: Value, rows: Value, columns: Value) -> Any:
 
 
 @method(MatrixType, like_first)
-def resized(code: Code, matrix: Value, rows: Value, columns: Value) -> Any:
-    """Like `first`, where the caller knows that the block fits, so constant sizes stay constant."""
-    return _replace(code, matrix, rows=rows.llvm, columns=columns.llvm)
+def with_rows(code: Code, matrix: Value, rows: Value) -> Any:
+    """NumPy's `matrix[:rows]` where they are known to exist, so that a constant stays constant."""
+    return _replace(code, matrix, rows=rows.llvm)
 
 
 @method(MatrixType, like_first)

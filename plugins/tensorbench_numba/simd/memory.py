@@ -2,6 +2,7 @@
 
 A load takes its size and element type from a tile, `like`, and converts integers to that type.
 The `_edge` forms touch only what lies inside the matrix; the others need the whole tile to fit.
+A matrix may have no columns, but not fewer.
 """
 
 from collections.abc import Callable, Iterator
@@ -9,6 +10,7 @@ from typing import Any, TypeAlias
 
 from llvmlite import ir
 
+from tensorbench_numba.simd.control import empty_assembly
 from tensorbench_numba.simd.extend import INT32, INT64, Code, Value, like_first, nothing, primitive
 from tensorbench_numba.simd.matrix import Matrix, View, smaller
 from tensorbench_numba.simd.tile import Tile, TileType, assemble, registers, shuffle, splat
@@ -147,6 +149,8 @@ def stream(code: Code, matrix: Value, tile: Value) -> None:
     for pointer, vector in zip(access.pointers(), registers(code, tile), strict=True):
         instruction = code.builder.store(vector, pointer, align=ISA.vector_bytes)
         instruction.set_metadata("nontemporal", nontemporal)
+    # Or LLVM merges this with a plain store in another branch, and drops the hint.
+    empty_assembly(code)
 
 
 @primitive(nothing)

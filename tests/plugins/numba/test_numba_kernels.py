@@ -64,6 +64,7 @@ def check_forced(problem, threads, tiny_caches):
 @example(n=1, threads=5, tiny_caches=True)
 @example(n=541, threads=1, tiny_caches=False)
 @example(n=541, threads=2, tiny_caches=True)
+@example(n=259, threads=1, tiny_caches=True)
 def test_square_operations(operation, dtype, n, threads, tiny_caches):
     check_forced(operation(n, dtype), threads, tiny_caches)
 
