@@ -73,13 +73,14 @@ class _Planner:
         # Rivals next to each other: by place first, and then by backend.
         candidates.sort(key=lambda case: (case.target.device or 0, case.target.threads or math.inf))
         cases = list(filter(self._patterns.select, candidates))
-        if not cases and (candidates or not self._patterns.select(stem)):
+        unimplemented = not candidates and not self._request.options["backend"]
+        if not cases and not (unimplemented and self._patterns.select(stem)):
             return []
         if isinstance(problem, Unsupported):
             return [replace(case, skip=str(problem)) for case in cases or [stem]]
         if isinstance(problem, Exception):
             raise UsageError(f"cannot make the problem {stem.name}: {one_line(problem)}")
-        if not cases and not self._request.options["backend"]:
+        if unimplemented:
             return [replace(stem, skip=f"no available backend implements {operation}")]
         return [self._sized(case, problem) for case in cases]
 

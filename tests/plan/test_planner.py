@@ -114,6 +114,11 @@ def test_skipped_before_anything_runs(arguments, reason):
     assert re.search(reason, case.skip)
 
 
+def test_a_named_backend_has_no_rows_for_what_it_does_not_implement():
+    found = names("--backend", "copier", "-a", "N=1", backends=[backend("copier")])
+    assert found == ["memcpy/1/copier/threads:1"]
+
+
 def test_a_problem_that_nothing_implements_is_not_dropped_in_silence():
     (case,) = plan("slicing/10$", backends=[backend("copier")]).cases
     assert case.skip == "no available backend implements slicing"
