@@ -30,7 +30,8 @@ class Cuda(tb.Device):
         cupy.cuda.Device(index).use()
         # Non-blocking, so that work on the default stream runs past the gate and is found out.
         self._stream = cupy.cuda.Stream(non_blocking=True)
-        self._stream.use()
+        # Not `use()`, which CuPy forgets at the end of anybody's `with stream:` block.
+        self._stream.__enter__()
         self.stream = self._stream.ptr
 
     def free_memory(self) -> int:
