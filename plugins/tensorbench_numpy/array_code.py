@@ -25,7 +25,8 @@ def copy(xp: Any, problem: tb.Problem, a: Array, out: Array) -> Run:
 def random(xp: Any, problem: tb.Problem, out: Array) -> Run:
     generator = xp.random.default_rng(0)
     values = accumulator(xp, out)
-    draw = partial(generator.random, dtype=values.dtype, out=values)
+    # Without the shape, CuPy fills `out` with one value.
+    draw = partial(generator.random, values.shape, values.dtype, out=values)
     if values is out:
         return draw
 
