@@ -27,7 +27,7 @@ PAIR = Shape(1, 2)
 # Memory delivers several runs of an array at once faster than one.
 STREAMS = Shape(4, 2)
 # As many rows as the hardware prefetcher follows at once.
-BAND_ROWS = 8
+BAND_ROWS = 6
 # A long sum moves to float64 after this many columns, so its error does not grow with its length.
 CHUNK = 1 << 14
 
