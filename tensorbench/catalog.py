@@ -6,7 +6,7 @@ import importlib.util
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import redirect_stdout
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from types import ModuleType
@@ -16,12 +16,25 @@ import pluggy
 
 from tensorbench import hookspecs
 from tensorbench.backend import Backend
+from tensorbench.cli.flags import OUTPUT
+from tensorbench.criterion import Criterion
 from tensorbench.device import Device
 from tensorbench.errors import UsageError, one_line
-from tensorbench.options import Option
+from tensorbench.options import Option, destination
 from tensorbench.plan.benchmark import Declared, take_declarations
+from tensorbench.reporter import Reporter
 
-BUILT_IN = ("tensorbench.cli.flags", "tensorbench.measure.cpu")
+BUILT_IN = (
+    "tensorbench.cli.flags",
+    "tensorbench.measure.cpu",
+    "tensorbench.measure.criteria.stdrel",
+    "tensorbench.measure.criteria.entropy",
+    "tensorbench.measure.criteria.sample_count",
+    "tensorbench.report.markdown_export",
+    "tensorbench.report.csv_export",
+    "tensorbench.report.nvbench_json",
+    "tensorbench.report.google_json",
+)
 
 
 @dataclass
@@ -31,6 +44,8 @@ class Catalog:
     benchmarks: dict[str, Declared] = field(default_factory=dict)
     backends: dict[str, Backend] = field(default_factory=dict)
     devices: dict[str, Device] = field(default_factory=dict)
+    criteria: dict[str, type[Criterion]] = field(default_factory=dict)
+    reporters: dict[str, Reporter] = field(default_factory=dict)
     options: dict[str, Option] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
 
@@ -42,11 +57,22 @@ class Catalog:
         manager.register(plugin)
         manager.check_pending()
         hook = manager.hook
+        devices = _collect(hook.tensorbench_devices, Device)
+        criteria = _collect(hook.tensorbench_criteria, Criterion, classes=True)
+        reporters = _collect(hook.tensorbench_reporters, Reporter)
+        options = [
+            *map(_option_of, reporters),
+            *_collect(hook.tensorbench_options, Option),
+            *(setting for device in devices for setting in device.settings),
+            *(option for criterion in criteria for option in _parameters_of(criterion)),
+        ]
         offers: list[tuple[str, dict[str, Any], list[Any]]] = [
             ("benchmark", self.benchmarks, [Declared(b) for b in take_declarations()]),
             ("backend", self.backends, _collect(hook.tensorbench_backends, Backend)),
-            ("device", self.devices, _collect(hook.tensorbench_devices, Device)),
-            ("option", self.options, _collect(hook.tensorbench_options, Option)),
+            ("device", self.devices, devices),
+            ("criterion", self.criteria, criteria),
+            ("reporter", self.reporters, reporters),
+            ("option", self.options, options),
         ]
         for kind, known, offered in offers:
             _refuse_repeats(kind, known, offered)
@@ -88,14 +114,30 @@ def _ours_first(entry: importlib.metadata.EntryPoint) -> tuple[bool, str]:
     return entry.dist is None or entry.dist.name != hookspecs.PROJECT, entry.name
 
 
-def _collect(hook: pluggy.HookCaller, kind: type) -> list[Any]:
+def _collect(hook: pluggy.HookCaller, kind: type, classes: bool = False) -> list[Any]:
+    def fits(item: object) -> bool:
+        if classes:
+            return isinstance(item, type) and issubclass(item, kind)
+        return isinstance(item, kind)
+
     results = hook()
     items = [item for result in results if isinstance(result, Iterable) for item in result]
-    if not all(isinstance(r, Iterable) for r in results) or not all(
-        isinstance(item, kind) for item in items
-    ):
-        raise TypeError(f"{hook.name} must return a list of {kind.__name__} objects")
+    if not all(isinstance(result, Iterable) for result in results) or not all(map(fits, items)):
+        wanted = f"{kind.__name__} {'subclasses' if classes else 'objects'}"
+        raise TypeError(f"{hook.name} must return a list of {wanted}")
     return items
+
+
+def _option_of(reporter: Reporter) -> Option:
+    return Option(
+        f"--{reporter.name}", f"{reporter.help} to a file, stdout or stderr", destination,
+        metavar="FILE", aliases=reporter.aliases, group=OUTPUT, repeats=True,
+    )  # fmt: skip
+
+
+def _parameters_of(criterion: type[Criterion]) -> list[Option]:
+    group = f"with --stopping-criterion {criterion.name}"
+    return [replace(option, group=group, scoped=True) for option in criterion.parameters]
 
 
 def _refuse_repeats(kind: str, known: dict[str, Any], offered: list[Any]) -> None:

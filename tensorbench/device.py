@@ -1,12 +1,13 @@
 """A device: where operands live and how work on them is timed."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from tensorbench.ops.problem import Array, ArrayModule, Problem
+from tensorbench.options import Option
 
 CPU = "cpu"
 
@@ -63,8 +64,8 @@ class Timing:
 class Device(ABC):
     """A kind of hardware, offered through the `tensorbench_devices` hook.
 
-    Making one must be cheap. Its methods run only in a worker: `discover` in one of its own, and
-    in any other `open` first.
+    Making one must be cheap. Its methods but `configure` run only in a worker: `discover` in one
+    of its own, and in any other `open` first.
     """
 
     name: str
@@ -78,6 +79,16 @@ class Device(ABC):
 
     band_elements: int = 2**25
     """How many elements the checker works on at a time."""
+
+    settings: Sequence[Option] = ()
+    """Options that change the hardware, through `configure`, in place of a run."""
+
+    def configure(self, changes: Sequence[tuple[Mapping[str, Any], str, Any]]) -> Iterable[str]:
+        """Make changes in the order given, and yield a line about each, or raise Unsupported.
+
+        A change is a device's description with its `index`, a setting's name, and the value.
+        """
+        return ()
 
     def discover(self) -> Sequence[Mapping[str, Any]]:
         """Describe each device of this kind, or raise Unsupported.

@@ -8,8 +8,10 @@ from collections.abc import Iterable
 import pluggy
 
 from tensorbench.backend import Backend
+from tensorbench.criterion import Criterion
 from tensorbench.device import Device
 from tensorbench.options import Option
+from tensorbench.reporter import Reporter
 
 PROJECT = "tensorbench"
 
@@ -30,3 +32,13 @@ def tensorbench_devices() -> Iterable[Device] | None:
 @hookspec
 def tensorbench_options() -> Iterable[Option] | None:
     """Command-line options. Their values are in `context().options` and in the results file."""
+
+
+@hookspec
+def tensorbench_criteria() -> Iterable[type[Criterion]] | None:
+    """Stopping criteria, as classes, for `--stopping-criterion`."""
+
+
+@hookspec
+def tensorbench_reporters() -> Iterable[Reporter] | None:
+    """Export formats. Each gets an option that takes a file, `stdout` or `stderr`."""

@@ -9,10 +9,12 @@ from functools import partial
 from tensorbench import catalog as catalogs
 from tensorbench import exit_status
 from tensorbench.catalog import Catalog
-from tensorbench.cli import parser
+from tensorbench.cli import parser, syntax
+from tensorbench.commands.configure import configure
 from tensorbench.errors import UsageError
 from tensorbench.measure import host
 from tensorbench.measure.probe import probe
+from tensorbench.plan import axis_spec
 from tensorbench.plan.patterns import nearest
 from tensorbench.plan.planner import make_plan
 from tensorbench.plan.request import Request
@@ -38,22 +40,26 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _dispatch(arguments: Sequence[str]) -> int:
-    catalog = catalogs.load(parser.named_plugins(arguments))
+    catalog = catalogs.load(syntax.named_plugins(arguments))
     for warning in catalog.warnings:
         print(f"warning: {warning}", file=sys.stderr)
-    declared = list(catalog.options.values())
-    request = parser.parse(arguments, declared)
+    request = parser.parse(arguments, catalog)
     options = request.options
-    if options.get("help"):
-        print(parser.help_text(declared), end="")
+    if options["help"]:
+        print(syntax.help_text(catalog.options.values()), end="")
         return exit_status.OK
-    if options.get("version"):
+    if options["help_axes"]:
+        print(axis_spec.HELP, end="")
+        return exit_status.OK
+    if options["version"]:
         print(f"tensorbench {__version__}")
         return exit_status.OK
 
-    find_devices = partial(probe, options.get("plugin", ()), options["kill_after"])
+    find_devices = partial(probe, options["plugin"], options["kill_after"])
     targets = Targets(catalog, len(host.usable_cpus()), find_devices)
-    if options["list"] and not request.patterns:
+    if request.changes and not (options["list"] or options["list_cases"]):
+        return configure(request.changes, catalog, targets)
+    if options["list"] and not (request.selects or request.axes):
         print(listing.render(catalog, targets, None), end="")
         return exit_status.OK
     plan = make_plan(request, catalog, targets, host.free_memory())
@@ -70,12 +76,16 @@ def _dispatch(arguments: Sequence[str]) -> int:
     # Imported late, to keep --list and --help quick.
     from tensorbench.commands.run import run
 
-    return run(plan, request, catalog, targets)
+    return run(plan, request, catalog, targets, arguments)
 
 
 def _no_match(request: Request, catalog: Catalog) -> str:
     names = list(catalog.benchmarks)
     wanted = " or ".join(map(repr, request.patterns)) or "anything"
+    if request.scopes:
+        wanted += f" in {', '.join(dict.fromkeys(scope.benchmark for scope in request.scopes))}"
+    if name_filter := request.options["benchmark_filter"]:
+        wanted += f" with the filter {name_filter!r}"
     if backends := request.options["backend"]:
         wanted += f" on {', '.join(backends)}"
     suggestion = nearest(request.patterns, names)

@@ -29,6 +29,12 @@ class Option:
     quick: Any = None
     """The default under `--quick`, if that is another."""
 
+    scoped: bool = False
+    """Whether, after a `-b`, it applies only to that benchmark."""
+
+    repeats: bool = False
+    """Whether its value is the tuple of all that were given, instead of the last."""
+
     @property
     def name(self) -> str:
         return self.flag.lstrip("-").replace("-", "_")
@@ -83,6 +89,22 @@ def positive(text: str) -> float:
     if not 0 < _number(text) < math.inf:
         raise ValueError("expected a number above 0")
     return float(text)
+
+
+def fraction(text: str) -> float:
+    if not 0 <= _number(text) <= 1:
+        raise ValueError("expected a number from 0 to 1")
+    return float(text)
+
+
+def seconds_or_off(text: str) -> float:
+    return -1.0 if _number(text) == -1 else non_negative(text)
+
+
+def destination(text: str) -> str:
+    if not text or text.endswith("/"):
+        raise ValueError("expected a file, stdout or stderr")
+    return text
 
 
 def words(text: str) -> tuple[str, ...]:

@@ -4,7 +4,10 @@ from functools import cache
 import pytest
 from hypothesis import settings
 
+import nvml_guard
 from tensorbench.measure.probe import probe
+
+nvml_guard.install()
 
 # The same examples in every run, and no deadline: no test is timed.
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

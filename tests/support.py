@@ -1,16 +1,18 @@
 """Helpers shared by the tests."""
 
+import importlib
 import json
 import runpy
 import subprocess
 import sys
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
 import tensorbench_cupy
 from tensorbench.backend import as_loop, implementation_of
-from tensorbench.catalog import Catalog
-from tensorbench.cli import flags, parser
+from tensorbench.catalog import BUILT_IN, Catalog
+from tensorbench.cli import parser
 from tensorbench.measure.cpu import Cpu
 from tensorbench.plan.benchmark import Declared, take_declarations
 from tensorbench.setup_context import Context, providing
@@ -22,8 +24,7 @@ BRIEFLY = ["--quick", "--max-time", "0.01"]
 
 
 def options(*arguments):
-    declared = [*flags.tensorbench_options(), *tensorbench_cupy.tensorbench_options()]
-    return parser.parse(arguments, declared).options
+    return parser.parse(arguments, _built_in()).options
 
 
 @cache
@@ -60,11 +61,20 @@ def cases_in(results_file):
 def catalog_of(*backends):
     """The Eigen suite and what the test has declared, on these backends."""
     extra = [Declared(benchmark) for benchmark in take_declarations()]
-    return Catalog(
+    return replace(
+        _built_in(),
         benchmarks={**_eigen_suite(), **{benchmark.name: benchmark for benchmark in extra}},
         backends={backend.name: backend for backend in backends},
         devices={"cpu": Cpu()},
     )
+
+
+@cache
+def _built_in():
+    catalog = Catalog()
+    for module in (*BUILT_IN, "tensorbench_cupy"):
+        catalog.add(importlib.import_module(module))
+    return catalog
 
 
 @cache

@@ -8,6 +8,7 @@ from importlib.util import find_spec
 from typing import Any
 
 import tensorbench as tb
+from tensorbench_cupy import clocks
 from tensorbench_cupy.install import HOW_TO_INSTALL
 from tensorbench_cupy.timing.gpu import Gpu
 from tensorbench_cupy.timing.measurement import measure
@@ -15,6 +16,10 @@ from tensorbench_cupy.timing.measurement import measure
 
 class Cuda(tb.Device):
     name = "cuda"
+    settings = clocks.SETTINGS
+
+    def configure(self, changes: clocks.Changes) -> Iterator[str]:
+        return clocks.apply(changes)
 
     def discover(self) -> Sequence[Mapping[str, Any]]:
         if find_spec("cupy") is None:

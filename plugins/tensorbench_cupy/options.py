@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import tensorbench as tb
 
@@ -23,19 +24,34 @@ def _number_in(low: float, high: float, expected: str) -> Callable[[str], float]
 seconds = _number_in(0, math.inf, "seconds, not negative")
 percent = _number_in(0, 100, "a percentage from 0 to 100")
 
+
+def seconds_or_off(text: str) -> float:
+    return -1.0 if text in ("-1", "-1.0") else seconds(text)
+
+
+def runs(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise ValueError("expected a number of runs, at least 1")
+    return int(text)
+
+
+_option = partial(tb.Option, group=GROUP, scoped=True)
+
 OPTIONS = [
-    tb.Option("--no-flush", "leave the L2 cache as it is before each cold sample", group=GROUP),
-    tb.Option("--no-batch", "leave out the batch measurement", group=GROUP),
-    tb.Option(
+    _option("--no-flush", "leave the L2 cache as it is before each cold sample"),
+    _option("--no-batch", "leave out the batch measurement"),
+    _option("--cold-warmup-runs", "calls before each round's cold samples", runs, 1, "COUNT"),
+    _option(
+        "--cold-max-warmup-walltime", "cut those calls short after this long; -1 never does",
+        seconds_or_off, -1.0, "S",
+    ),
+    _option(
         "--batch-target-time", "seconds of back-to-back launches",
-        seconds, 0.5, "S", group=GROUP, split=True, quick=0.02,
+        seconds, 0.5, "S", split=True, quick=0.02,
     ),
-    tb.Option(
+    _option(
         "--throttle-threshold", "drop samples taken below this share of the default SM clock; "
-        "0 keeps all", percent, 75.0, "PERCENT", group=GROUP,
+        "0 keeps all", percent, 75.0, "PERCENT",
     ),
-    tb.Option(
-        "--throttle-recovery-delay", "pause after a dropped sample",
-        seconds, 0.05, "S", group=GROUP,
-    ),
+    _option("--throttle-recovery-delay", "pause after a dropped sample", seconds, 0.05, "S"),
 ]  # fmt: skip

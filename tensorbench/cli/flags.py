@@ -3,16 +3,30 @@
 from pathlib import Path
 
 from tensorbench.hookspecs import hookimpl
-from tensorbench.options import Option, count, counts, indices, non_negative, positive, words
+from tensorbench.options import Option, count, counts, indices, positive, seconds_or_off, words
+from tensorbench.plan.axis_spec import AxisSpec
 
 SELECTING = "selecting cases"
 MEASURING = "measuring"
 OUTPUT = "output"
+ASKING = "asking, without measuring"
 
 
 @hookimpl
 def tensorbench_options() -> list[Option]:
     return [
+        Option(
+            "--benchmark", "run this benchmark, by name or by its index in --list; repeatable",
+            str, metavar="NAME", aliases=("-b",), group=SELECTING,
+        ),
+        Option(
+            "--axis", "replace an axis: 'N=[100,333]'; see --help-axes",
+            AxisSpec.parse, metavar="SPEC", aliases=("-a",), group=SELECTING, scoped=True,
+        ),
+        Option(
+            "--benchmark_filter", "keep the cases that match, letter case included; "
+            "after a leading -, those that do not", str, metavar="REGEX", group=SELECTING,
+        ),
         Option(
             "--backend", "backends to run (default: every available one but baselines and peers)",
             words, metavar="A,B", group=SELECTING,
@@ -23,30 +37,38 @@ def tensorbench_options() -> list[Option]:
         ),
         Option(
             "--devices", "GPUs to use: 0, 0,1 or all (default: all)",
-            indices, metavar="LIST", aliases=("-d", "--device"), group=SELECTING,
+            indices, metavar="LIST", aliases=("-d", "--device"), group=SELECTING, scoped=True,
+        ),
+        Option(
+            "--plugin", "load a plugin without installing it",
+            str, metavar="FILE_OR_MODULE", aliases=("-p",), group=SELECTING, repeats=True,
         ),
         Option("--quick", "one round, short budgets, the same checks", group=MEASURING),
         Option("--rounds", "fresh processes per case", count, 3, "R", group=MEASURING, quick=1),
         Option(
-            "--min-time", "timed seconds before a case may stop",
-            non_negative, 0.5, "S", group=MEASURING, split=True, quick=0.05,
-        ),
-        Option(
-            "--max-noise", "relative standard deviation at which a case stops",
-            non_negative, 0.5, "PERCENT", group=MEASURING,
+            "--stopping-criterion", "stdrel, entropy, sample-count, or a plugin's",
+            str, "stdrel", "NAME", group=MEASURING, scoped=True,
         ),
         Option(
             "--min-samples", "samples before a case may stop",
-            count, 10, "COUNT", group=MEASURING, split=True, quick=5,
+            count, 10, "COUNT", group=MEASURING, split=True, quick=5, scoped=True,
         ),
         Option(
             "--max-time", "wall seconds after which a noisy case is good enough (default: twice "
-            "--min-time, but no limit once you set the stopping criterion's options)",
-            positive, metavar="S", group=MEASURING, split=True,
+            "--min-time, but no limit once you choose a criterion or set its parameters)",
+            positive, metavar="S", group=MEASURING, split=True, scoped=True,
         ),
         Option(
             "--timeout", "wall seconds after which a case stops, with a warning",
-            positive, 15.0, "S", group=MEASURING, split=True, quick=5.0,
+            positive, 15.0, "S", group=MEASURING, split=True, quick=5.0, scoped=True,
+        ),
+        Option(
+            "--skip-time", "skip a case whose call, once warm, is faster than this; -1 skips none",
+            seconds_or_off, -1.0, "S", group=MEASURING, scoped=True,
+        ),
+        Option(
+            "--profile", "run each case once, untimed, between the profiler's start and stop",
+            group=MEASURING, scoped=True,
         ),
         Option(
             "--kill-after", "kill and fail a case that makes no progress for this long",
@@ -54,13 +76,14 @@ def tensorbench_options() -> list[Option]:
         ),
         Option("--parallel-devices", "measure all GPUs at once, not in turn", group=MEASURING),
         Option(
-            "--profile", "run each case once, untimed, between the profiler's start and stop",
-            group=MEASURING,
-        ),
-        Option(
             "--output", "write the results file, and keep it current during the run",
             Path, metavar="FILE", aliases=("-o",), group=OUTPUT,
         ),
-        Option("--list", "show the backends and benchmarks", aliases=("-l",), group=OUTPUT),
-        Option("--list-cases", "print the name of each selected case", group=OUTPUT),
+        Option("--quiet", "show neither the table nor progress", aliases=("-q",), group=OUTPUT),
+        Option("--color", "color the table's rows by their outcome", group=OUTPUT),
+        Option("--list", "show devices, backends and benchmarks", aliases=("-l",), group=ASKING),
+        Option("--list-cases", "print the name of each selected case", group=ASKING),
+        Option("--help", "show this help", aliases=("-h", "--helpfull"), group=ASKING),
+        Option("--help-axes", "explain the syntax of -a", aliases=("--help-axis",), group=ASKING),
+        Option("--version", "print the version", group=ASKING),
     ]  # fmt: skip

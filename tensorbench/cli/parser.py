@@ -1,103 +1,115 @@
-"""Turns the command line into a request."""
+"""Turns the command line into a request: which option applies to what."""
 
-import argparse
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NoReturn
+from collections.abc import Iterator, Sequence
+from typing import Any
 
-from tensorbench.cli.flags import OUTPUT, SELECTING
+from tensorbench.catalog import Catalog
+from tensorbench.cli.syntax import Use, read
+from tensorbench.criterion import Criterion
 from tensorbench.errors import UsageError
-from tensorbench.options import Option, Options
+from tensorbench.options import Options
 from tensorbench.plan.axis_spec import AxisSpec
-from tensorbench.plan.request import Request
+from tensorbench.plan.patterns import nearest
+from tensorbench.plan.request import Change, Request, Scope
 
-DESCRIPTION = """\
-Checks tensor kernels against a float64 reference, then times them.
-
-examples:
-  tensorbench 'contraction.*'                   every contraction, on every backend
-  tensorbench --quick -o results.json           the whole suite, briefly
-  tensorbench memcpy -a 'N=[100,333]' --backend numba --threads 1,2
-  tensorbench -p mine.py softmax                a plugin that is not installed
-"""
+_STRUCTURE = ("benchmark", "axis")
+"""Options that become parts of the request instead of values."""
 
 
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise UsageError(message)
-
-
-def named_plugins(arguments: Sequence[str]) -> tuple[str, ...]:
-    """The arguments of `-p`, which must be loaded first because they can add options."""
-    parser = _Parser(add_help=False, allow_abbrev=False)
-    parser.add_argument("-p", "--plugin", action="append", default=[])
-    return tuple(parser.parse_known_args(arguments)[0].plugin)
-
-
-def help_text(declared: Iterable[Option]) -> str:
-    return _build(declared).format_help()
-
-
-def parse(arguments: Sequence[str], declared: Sequence[Option]) -> Request:
+def parse(arguments: Sequence[str], catalog: Catalog) -> Request:
     if arguments and arguments[0] == "run":
         arguments = arguments[1:]
-    given = vars(_build(declared).parse_intermixed_args(arguments))
-    patterns = tuple(given.pop("patterns", ()))
-    axes = tuple(map(AxisSpec.parse, given.pop("axis", ())))
-    defaults = {option.name: option.default if option.parse else False for option in declared}
+    patterns, uses = read(arguments, list(catalog.options.values()))
+    common, sections = _split_at_benchmarks(uses)
+    options = _options(common, catalog)
+    scopes = []
+    for heading, *own in sections:
+        in_force = _options([*common, *own], catalog)
+        _refuse_foreign_parameters(own, [in_force], catalog)
+        scopes.append(Scope(_benchmark_called(heading.value, catalog), _axes(own), in_force))
+    _refuse_foreign_parameters(common, [options, *(scope.options for scope in scopes)], catalog)
+    changes = tuple(_changes(uses, catalog))
+    return Request(tuple(patterns), _axes(common), options, tuple(scopes), changes)
+
+
+def _split_at_benchmarks(uses: Sequence[Use]) -> tuple[list[Use], list[list[Use]]]:
+    """What applies to every benchmark; and each `-b`, with the scoped options that follow it."""
+    common: list[Use] = []
+    sections: list[list[Use]] = []
+    for use in uses:
+        if use.option.name == "benchmark":
+            sections.append([use])
+        else:
+            (sections[-1] if sections and use.option.scoped else common).append(use)
+    return common, sections
+
+
+def _axes(uses: Sequence[Use]) -> tuple[AxisSpec, ...]:
+    return tuple(use.value for use in uses if use.option.name == "axis")
+
+
+def _options(uses: Sequence[Use], catalog: Catalog) -> Options:
+    given: dict[str, Any] = {}
+    for option, value, _ in uses:
+        if option.name not in _STRUCTURE:
+            given[option.name] = (*given.get(option.name, ()), value) if option.repeats else value
+    declared = [option for option in catalog.options.values() if option.name not in _STRUCTURE]
+    defaults = {o.name: () if o.repeats else o.default if o.parse else False for o in declared}
     if given.get("quick"):
         defaults |= {option.name: option.quick for option in declared if option.quick is not None}
     budgets = frozenset(option.name for option in declared if option.split)
-    return Request(patterns, axes, Options(defaults | given, frozenset(given), budgets))
+    options = Options(defaults | given, frozenset(given), budgets)
+    if samples := _criterion(options, catalog).fixed_samples(options):
+        fewest = given.get("min_samples", min(options["min_samples"], samples))
+        return options.replacing(rounds=min(options["rounds"], samples), min_samples=fewest)
+    return options
 
 
-def _build(declared: Iterable[Option]) -> argparse.ArgumentParser:
-    parser = _Parser(
-        prog="tensorbench",
-        usage="tensorbench [run] [PATTERN...] [OPTION...]",
-        description=DESCRIPTION,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-        argument_default=argparse.SUPPRESS,
-        add_help=False,
-        allow_abbrev=False,
-    )
-    selecting = parser.add_argument_group(SELECTING)
-    selecting.add_argument(
-        "patterns", nargs="*", metavar="PATTERN",
-        help="run the cases in whose name this regular expression is found, in any letter case",
-    )  # fmt: skip
-    selecting.add_argument(
-        "-a", "--axis", action="append", metavar="SPEC", help="replace an axis: 'N=[100,333]'"
-    )
-    selecting.add_argument(
-        "-p", "--plugin", action="append", metavar="FILE_OR_MODULE",
-        help="load a plugin without installing it",
-    )  # fmt: skip
-    groups = {SELECTING: selecting}
-    for option in declared:
-        if option.group not in groups:
-            groups[option.group] = parser.add_argument_group(option.group)
-        try:
-            groups[option.group].add_argument(*option.aliases, option.flag, **_keywords(option))
-        except (argparse.ArgumentError, ValueError) as error:
-            raise UsageError(f"a plugin declares a bad option: {error}") from None
-    groups[OUTPUT].add_argument("--version", action="store_true", help="print the version")
-    groups[OUTPUT].add_argument("-h", "--help", action="store_true", help="show this help")
-    return parser
+def _criterion(options: Options, catalog: Catalog) -> type[Criterion]:
+    name = options["stopping_criterion"]
+    if name not in catalog.criteria:
+        known = ", ".join(catalog.criteria)
+        raise UsageError(f"unknown stopping criterion {name!r}; the criteria are {known}")
+    return catalog.criteria[name]
 
 
-def _keywords(option: Option) -> dict[str, Any]:
-    default = "" if option.default is None else f" (default: {option.default})"
-    keywords = {"dest": option.name, "help": (option.help + default).replace("%", "%%")}
-    if option.parse is None:
-        return {**keywords, "action": "store_true"}
-    return {**keywords, "type": _quoting_errors(option.parse), "metavar": option.metavar}
+def _refuse_foreign_parameters(
+    uses: Sequence[Use], reached: Sequence[Options], catalog: Catalog
+) -> None:
+    """A criterion's parameter must reach some scope that has that criterion."""
+    owners = {p.name: name for name, one in catalog.criteria.items() for p in one.parameters}
+    chosen = dict.fromkeys(options["stopping_criterion"] for options in reached)
+    for use in uses:
+        if (owner := owners.get(use.option.name)) and owner not in chosen:
+            raise UsageError(
+                f"{use.typed} is a parameter of --stopping-criterion {owner}, "
+                f"not of {' or '.join(chosen)}"
+            )
 
 
-def _quoting_errors(parse: Callable[[str], Any]) -> Callable[[str], Any]:
-    def convert(text: str) -> Any:
-        try:
-            return parse(text)
-        except ValueError as error:
-            raise argparse.ArgumentTypeError(f"bad value {text!r}: {error}") from None
+def _benchmark_called(text: str, catalog: Catalog) -> str:
+    names = list(catalog.benchmarks)
+    by_index = {str(index): name for index, name in enumerate(names)}
+    if text in names:
+        return text
+    if text in by_index:
+        return by_index[text]
+    if text.removeprefix("-").isdecimal():
+        raise UsageError(f"there is no benchmark {text!r}; --list has 0 to {len(names) - 1}")
+    suggestion = nearest([text], names)
+    hint = f"did you mean {suggestion!r}?" if suggestion else "--list shows them"
+    raise UsageError(f"unknown benchmark {text!r}; {hint}")
 
-    return convert
+
+def _changes(uses: Sequence[Use], catalog: Catalog) -> Iterator[Change]:
+    kinds = {s.name: kind for kind, device in catalog.devices.items() for s in device.settings}
+    relevant = [use for use in uses if use.option.name in (*kinds, "devices")]
+    devices = None
+    for use in relevant:
+        if use.option.name == "devices":
+            devices = use.value
+        elif relevant[-1].option.name == "devices":
+            # Taken as written, it could change devices that the user meant to leave alone.
+            raise UsageError(f"{relevant[-1].typed} must come before the change that it is for")
+        else:
+            yield Change(kinds[use.option.name], devices, use.option.name, use.value)

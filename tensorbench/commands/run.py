@@ -1,13 +1,15 @@
-"""`tensorbench run`: measure a plan, keep the results file current, and print the table."""
+"""`tensorbench run`: measure a plan, keep the results file current, and report it."""
 
 import signal
 import sys
-from contextlib import suppress
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
 
 from tensorbench import exit_status
 from tensorbench.backend import requirements_of
 from tensorbench.catalog import Catalog
+from tensorbench.commands.exports import Exports
 from tensorbench.errors import UsageError
 from tensorbench.measure import host, machine
 from tensorbench.measure.messages import Job
@@ -23,36 +25,45 @@ from tensorbench.results.record import Record, Results
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
-def run(plan: Plan, request: Request, catalog: Catalog, targets: Targets) -> int:
+def run(
+    plan: Plan, request: Request, catalog: Catalog, targets: Targets, arguments: Sequence[str]
+) -> int:
     options = request.options
+    exports = Exports(catalog.reporters, options)
     loads = host.cpu_loads()
     used = {case.target.backend for case in plan.cases}
     backends = [backend for name, backend in catalog.backends.items() if name in used]
     packages = [package for backend in backends for package in requirements_of(backend)]
     here = machine.describe(packages, loads, targets.devices(backends))
-    scheduler = Scheduler(plan.cases, options.get("plugin", ()), host.best_cpus_first(loads))
-    results = Results([here], _settings(request), scheduler.records)
+    scheduler = Scheduler(plan.cases, options["plugin"], host.best_cpus_first(loads))
+    results = Results([here], _settings(request, arguments), scheduler.records)
     autosave = Autosave(options["output"]) if options["output"] else None
     if autosave:
         autosave.save(results)
 
-    print(header.render(here), flush=True)
+    def show(text: str) -> None:
+        if not options["quiet"]:
+            print(text, end="", file=sys.stderr if exports.use_stdout else sys.stdout, flush=True)
+
+    show(header.render(here) + "\n")
     for warning in (*here["warnings"], *plan.warnings):
         print(f"warning: {warning}", file=sys.stderr)
+    rounds = max(case.options["rounds"] for case in plan.cases)
     interrupted = False
     try:
         _stop_on_signals()
-        with ProgressDisplay(plan.cases, options["rounds"]) as display:
+        with ProgressDisplay(plan.cases, rounds, options["quiet"]) as display:
             listener = _Listener(display, autosave, results)
-            scheduler.run(options["rounds"], listener, options["parallel_devices"])
+            scheduler.run(rounds, listener, options["parallel_devices"])
     except KeyboardInterrupt:
         interrupted = True
-        print("interrupted: the table holds what was measured", file=sys.stderr)
-    try:
+        print("interrupted: the results hold what was measured", file=sys.stderr)
+    # These run last to first, and each whether or not another fails.
+    with ExitStack() as outputs:
+        outputs.callback(lambda: show(table.render(results, color=options["color"])))
+        outputs.callback(exports.write, results)
         if autosave:
-            autosave.save(results)
-    finally:
-        print(table.render(results), end="", flush=True)
+            outputs.callback(autosave.save, results)
 
     if interrupted:
         return exit_status.INTERRUPTED
@@ -77,7 +88,7 @@ class _Listener:
             self._display.say(f"{record.name} printed:\n{printed}")
         if record.status in ("wrong", "failed"):
             self._display.say(f"{record.name}: {record.status}: {record.reason}")
-        self._display.ended(record.name, again=record.status == "ok")
+        self._display.ended(record.name, again=record.status == "ok" and job.rounds_left > 1)
         self._unsaved = True
         self._save_if_due()
 
@@ -106,9 +117,10 @@ def _stop_on_signals() -> None:
         signal.signal(number, stop)
 
 
-def _settings(request: Request) -> dict[str, object]:
+def _settings(request: Request, arguments: Sequence[str]) -> dict[str, object]:
     return {
         **request.options,
+        "arguments": list(arguments),
         "patterns": request.patterns,
         "axes": [spec.text for spec in request.axes],
         "given": sorted(request.options.given),

@@ -6,15 +6,14 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
 
-from tensorbench.measure.criteria import StdRel
+from tensorbench.criterion import Criterion
+from tensorbench.measure.criteria.stdrel import StdRel
 from tensorbench.options import Options
-
-_CRITERION_OPTIONS = {"min_time", "max_noise"}
 
 
 @dataclass(frozen=True)
 class Budget:
-    new_criterion: Callable[[], StdRel]
+    new_criterion: Callable[[], Criterion]
     min_samples: int
     """The criterion is not asked before this many."""
 
@@ -29,29 +28,34 @@ class Budget:
     min_wall: float = 0.0
     """Wall seconds before which the criterion is not asked."""
 
+    step: float = 0.0
+    """The relative step to which samples are rounded for the criterion, and only for it."""
+
     @classmethod
-    def of(cls, options: Options) -> Self:
+    def of(cls, options: Options, criterion: type[Criterion]) -> Self:
         """The budget that one round's options describe."""
         max_time = options["max_time"]
         if max_time is None:
-            max_time = math.inf if options.given & _CRITERION_OPTIONS else 2 * options["min_time"]
+            choices = {"stopping_criterion", *(option.name for option in criterion.parameters)}
+            max_time = math.inf if options.given & choices else 2 * options["min_time"]
         return cls(
-            partial(StdRel, options["min_time"], options["max_noise"] / 100),
+            partial(criterion, options),
             options["min_samples"],
             options["timeout"],
             max_time,
             max(1, options["min_samples"]) if "min_samples" in options.given else 1,
+            step=criterion.step,
         )
 
     @classmethod
-    def of_single_calls(cls, options: Options) -> Self:
+    def of_single_calls(cls, options: Options, criterion: type[Criterion]) -> Self:
         """For samples that take far longer than they measure, such as a GPU's cold ones.
 
         A 3 us kernel would need 170,000 of them to fill the default `--min-time`, so unless the
         user set that, it is their wall time that counts.
         """
-        budget = cls.of(options)
-        if "min_time" in options.given:
+        budget = replace(cls.of(options, criterion), step=0.0)
+        if criterion is not StdRel or "min_time" in options.given:
             return budget
-        timeless = cls.of(options.replacing(min_time=0.0))
-        return replace(budget, new_criterion=timeless.new_criterion, min_wall=options["min_time"])
+        timeless = partial(criterion, options.replacing(min_time=0.0))
+        return replace(budget, new_criterion=timeless, min_wall=options["min_time"])

@@ -21,6 +21,11 @@ class Job:
     case: Case
     round_index: int
 
+    @property
+    def rounds_left(self) -> int:
+        """Of its case, this one included."""
+        return int(self.case.options["rounds"]) - self.round_index
+
 
 @dataclass(frozen=True)
 class Discover:

@@ -2,14 +2,17 @@
 
 import math
 import zlib
+from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NoReturn
 
 from tensorbench.backend import Implementation, Kernel, Loop
+from tensorbench.criterion import Criterion
 from tensorbench.device import CPU, Device, Timing
 from tensorbench.errors import Unsupported, WrongResult
+from tensorbench.measure.criteria.stdrel import StdRel
 from tensorbench.measure.messages import Job
 from tensorbench.measure.workload import CheckedWorkload, Report, Sampling
 from tensorbench.ops.problem import Problem
@@ -22,8 +25,8 @@ from tensorbench.units import NANO
 from tensorbench.verify.checker import Checker
 from tensorbench.verify.footprint import why_too_large
 
-TRIAL_BUDGET = {"min_time": 0.005, "max_time": 0.02, "no_batch": True}
-"""A candidate is timed briefly, and only by the method that gives its ns/op."""
+BRIEF_BUDGET = {"min_time": 0.005, "max_time": 0.02, "no_batch": True}
+"""For autotuners and `--skip-time`: briefly, and only by the method that gives the ns/op."""
 
 PROFILED = "not timed: it ran once for --profile"
 PYTHON_BOUND = "called from Python, whose cost dominates at this size"
@@ -34,6 +37,7 @@ class OpRound:
     problem: Problem
     implementation: Implementation
     device: Device
+    criterion: type[Criterion]
     job: Job
     report: Report
 
@@ -47,13 +51,15 @@ class OpRound:
         checker = Checker(self.problem, self.device, seed, tf32=case.axes.get("math") == "tf32")
         notes: dict[str, str] = {}
         kernel = self._set_up(checker, options, notes)
-        workload = CheckedWorkload(kernel, checker, options, self.report)
+        workload = CheckedWorkload(kernel, checker, options, self.criterion, self.report)
         if options["profile"]:
             self._profile(checker, workload)
 
         self.report("being checked")
         accuracy = checker.check_on_reals(workload.once)
-        measured = workload.measured(self.device.measure(workload))
+        glimpse = CheckedWorkload(kernel, checker, _brief(options), StdRel, self.report)
+        _skip_if_fast(self.job, partial(self._time, glimpse))
+        measured = self._time(workload)
         on_cpu_from_python = case.target.kind == CPU and not isinstance(kernel, Loop)
         if on_cpu_from_python and call_dominates(measured.round.median_ns, case.bytes, case.flops):
             measured = replace(measured, warnings=(*measured.warnings, PYTHON_BOUND))
@@ -62,6 +68,9 @@ class OpRound:
             self.report("being checked again")
             checker.check_refilled(workload.once)
         return replace(measured, notes=notes, error=accuracy.error, bound_used=accuracy.bound_used)
+
+    def _time(self, workload: CheckedWorkload) -> Measured:
+        return workload.measured(self.device.measure(workload))
 
     def _set_up(self, checker: Checker, options: Options, notes: dict[str, str]) -> Kernel:
         def note(key: str, value: object) -> None:
@@ -88,16 +97,28 @@ class OpRound:
 
     def _trial(self, checker: Checker, options: Options, candidate: Kernel) -> float:
         self.report("trying a candidate")
-        brief = Options({**options, **TRIAL_BUDGET})
-        workload = CheckedWorkload(candidate, checker, brief, self.report)
+        workload = CheckedWorkload(candidate, checker, _brief(options), StdRel, self.report)
         try:
             checker.check_on_reals(workload.once)
-            measured = workload.measured(self.device.measure(workload))
+            measured = self._time(workload)
             checker.check_refilled(workload.once)
         except WrongResult:
             checker.rearm()
             return math.inf
         return measured.round.median_ns * NANO
+
+
+def _brief(options: Options) -> Options:
+    return Options({**options, **BRIEF_BUDGET})
+
+
+def _skip_if_fast(job: Job, time_briefly: Callable[[], Measured]) -> None:
+    """`--skip-time`, for a kernel that has run before: a first call may compile."""
+    limit = job.case.options["skip_time"]
+    if limit > 0 and job.round_index == 0:
+        seconds = time_briefly().round.median_ns * NANO
+        if seconds < limit:
+            raise Unsupported(f"a call takes {seconds:.3g} s, under --skip-time {limit:g}")
 
 
 def call_dominates(ns: float, nbytes: int, flops: int) -> bool:
@@ -109,7 +130,9 @@ def call_dominates(ns: float, nbytes: int, flops: int) -> bool:
     return ns < 2_000 or (ns < 10_000 and max(nbytes, flops) / 10 < ns / 2)
 
 
-def run_free_form(benchmark: Declared, job: Job, report: Report) -> Measured:
+def run_free_form(
+    benchmark: Declared, criterion: type[Criterion], job: Job, report: Report
+) -> Measured:
     options = job.case.options.share(job.round_index)
     function = partial(benchmark.call, job.case.point)
     bytes_per_iteration = 0
@@ -119,11 +142,14 @@ def run_free_form(benchmark: Declared, job: Job, report: Report) -> Measured:
         elapsed, bytes_per_iteration = run_timed(function, State(iterations))
         return elapsed
 
+    def time(sampling: Sampling) -> Measured:
+        sampling.warn("unchecked: a free-form benchmark has no reference")
+        sampling.sample_loops(seconds)
+        return replace(sampling.measured(Timing("wall")), bytes=bytes_per_iteration)
+
     report("warming up")
     seconds(1)
     if options["profile"]:
         raise Unsupported(PROFILED)
-    sampling = Sampling(options, report)
-    sampling.warn("unchecked: a free-form benchmark has no reference")
-    sampling.sample_loops(seconds)
-    return replace(sampling.measured(Timing("wall")), bytes=bytes_per_iteration)
+    _skip_if_fast(job, partial(time, Sampling(_brief(options), StdRel, report)))
+    return time(Sampling(options, criterion, report))

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal, TypeVar
 
+from tensorbench.criterion import Criterion
 from tensorbench.measure.budget import Budget
 from tensorbench.measure.pyperf_adapter import Pyperf, TimeFunction
 
@@ -37,6 +38,8 @@ class Samples:
 
     loops: int
     stopped: Stop
+    unmet: Sequence[str] = ()
+    """The conditions that a timeout left unmet."""
 
 
 class _OutOfTime(Exception):
@@ -123,22 +126,28 @@ class Sampler:
             try:
                 chunk = self._runner.take(timed, loops, chunk_size, warmups)
             except _OutOfTime:
-                return Samples(values, loops, "timeout")
+                return self._timed_out(values, loops, criterion)
             if statistics.median(chunk) * loops < shortest:
                 return None
             spent = self._clock() - started - self._lost_wall
             for value in chunk:
                 values.append(value)
-                criterion.add(value * loops)
+                criterion.add(_rounded(value * loops, budget.step))
                 may_stop = len(values) >= budget.min_samples and spent >= budget.min_wall
                 if may_stop and criterion.finished():
                     return Samples(values, loops, "criterion")
             if spent + self._lost_wall >= budget.timeout:
-                return Samples(values, loops, "timeout")
+                return self._timed_out(values, loops, criterion)
             next_ends = spent + self._sample_wall
             if next_ends >= budget.max_time and len(values) >= budget.sure_samples:
                 return Samples(values, loops, "max-time")
             chunk_size = self._chunk_size(spent, len(values))
+
+    def _timed_out(self, values: Sequence[float], loops: int, criterion: Criterion) -> Samples:
+        unmet = ["--min-samples"] if len(values) < self._budget.min_samples else []
+        if not criterion.finished():
+            unmet += criterion.unmet()
+        return Samples(values, loops, "timeout", unmet)
 
     def _chunk_size(self, spent: float, taken: int) -> int:
         budget = self._budget
@@ -153,3 +162,8 @@ class Sampler:
         result = sample()
         self._sample_wall = max(self._clock() - before, CLOCK_STEP)
         return result
+
+
+def _rounded(seconds: float, step: float) -> float:
+    """To the nearest power of 1 + step."""
+    return (1 + step) ** round(math.log(seconds, 1 + step)) if step else seconds

@@ -37,7 +37,8 @@ class Scheduler:
                 for step in steps:
                     live = [i for i in step if self.records[i].status in ("pending", "ok")]
                     jobs = {i: Job(self._cases[i], round_index) for i in live}
-                    self._run_together(jobs, listener)
+                    due = {i: job for i, job in jobs.items() if job.rounds_left > 0}
+                    self._run_together(due, listener)
                 for worker in self._workers.values():
                     worker.finish()
                 self._dismiss_all()

@@ -70,15 +70,16 @@ class Worker:
         self._report("starting")
         case, target = job.case, job.case.target
         benchmark = self._catalog.benchmarks[case.benchmark]
+        criterion = self._catalog.criteria[case.options["stopping_criterion"]]
         if self._device is None:
             self._catalog.devices[target.kind].open(target.device or 0)
             self._device = self._catalog.devices[target.kind]
         if target.backend is None:
-            return run_free_form(benchmark, job, self._report)
+            return run_free_form(benchmark, criterion, job, self._report)
         problem = benchmark.problem(case.point)
         implementation = implementation_of(self._catalog.backends[target.backend], problem.name)
         assert implementation is not None, "the plan has only implemented cases"
-        return OpRound(problem, implementation, self._device, job, self._report).run()
+        return OpRound(problem, implementation, self._device, criterion, job, self._report).run()
 
     def _report(self, stage: str) -> None:
         now = time.monotonic()

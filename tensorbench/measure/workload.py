@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from tensorbench.backend import Kernel, as_loop
+from tensorbench.criterion import Criterion
 from tensorbench.device import Timing
 from tensorbench.measure.budget import Budget
 from tensorbench.measure.pyperf_adapter import TimeFunction, shared_runner
@@ -19,18 +20,21 @@ Report = Callable[[str], None]
 class Sampling:
     """The samples of a round, and the warnings that go with them."""
 
-    def __init__(self, options: Options, report: Report) -> None:
+    def __init__(self, options: Options, criterion: type[Criterion], report: Report) -> None:
         self.options = options
+        self._criterion = criterion
         self._report = report
         self._samples: Samples | None = None
         self._warnings: list[str] = []
 
     def sample_loops(self, seconds: TimeFunction) -> Sequence[float]:
-        self._samples = self._sampler(Budget.of(self.options)).sample_loops(seconds)
+        budget = Budget.of(self.options, self._criterion)
+        self._samples = self._sampler(budget).sample_loops(seconds)
         return self._samples.values
 
     def sample_calls(self, seconds: Callable[[], float | None]) -> Sequence[float]:
-        self._samples = self._sampler(Budget.of_single_calls(self.options)).sample_calls(seconds)
+        budget = Budget.of_single_calls(self.options, self._criterion)
+        self._samples = self._sampler(budget).sample_calls(seconds)
         return self._samples.values
 
     def progress(self, stage: str) -> None:
@@ -44,7 +48,8 @@ class Sampling:
         if samples is None or not samples.values:
             raise RuntimeError("the device took no samples")
         if samples.stopped == "timeout":
-            self.warn("reached --timeout before the stopping criterion was met")
+            unmet = " and ".join(samples.unmet) or "the stopping criterion"
+            self.warn(f"reached --timeout before meeting {unmet}")
         figures = {name: float(value) for name, value in timing.figures.items()}
         one = Round.of(samples.values, samples.loops, samples.stopped, figures)
         return Measured(one, timing.method, warnings=tuple(self._warnings))
@@ -56,8 +61,15 @@ class Sampling:
 class CheckedWorkload(Sampling):
     """The core's side of `tensorbench.Workload`."""
 
-    def __init__(self, kernel: Kernel, checker: Checker, options: Options, report: Report) -> None:
-        super().__init__(options, report)
+    def __init__(
+        self,
+        kernel: Kernel,
+        checker: Checker,
+        options: Options,
+        criterion: type[Criterion],
+        report: Report,
+    ) -> None:
+        super().__init__(options, criterion, report)
         self.problem = checker.problem
         self.run = as_loop(kernel)
         self.out = checker.arrays[-1]

@@ -1,16 +1,50 @@
 """The argument of `-a`, which replaces an axis's values."""
 
-import math
 import re
+import sys
+from collections.abc import Iterable
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Self
 
 from tensorbench.errors import UsageError
 from tensorbench.plan.axes import SIZE, Axis, Value
+from tensorbench.plan.case import MOST_CASES
 
 TYPE_AXIS = "dtype"
+LARGEST_EXPONENT = 63
 
-_SPEC = re.compile(r"\s*(?P<name>\w+)\s*=\s*(?:\[(?P<listed>[^][]*)\]|(?P<bare>[^][]*))\s*")
+HELP = f"""\
+-a SPEC replaces the values of an axis. Quote it, or the shell will read the brackets.
+
+  spec   := NAME=VALUES | NAME[pow2]=VALUES
+  values := V | V,V,... | [V,V,...] | [START:END] | [START:END:STRIDE]
+
+  N=640                 640
+  N=[100,333]           100, 333; so does N=100,333
+  N=[2:8:3]             2, 5, 8: the end is included if the stride reaches it
+  N=[9:1:-4]            9, 5, 1
+  N=4K                  4096; K, M and G are powers of 1024
+  N[pow2]=[6:10:2]      64, 256, 1024: the values are exponents, from 0 to {LARGEST_EXPONENT}
+  F=[3.5:4.2:0.6]       3.5, 4.1
+  S=[ fo br , baz ]     "fo br", "baz": only the blanks around a value are dropped
+  dtype=float16         one of the types that the benchmark declares
+
+An axis keeps the type that it was declared with; strings take no ranges. Before the first -b, a
+spec applies to every benchmark that has the axis, and after a -b only to that one.
+tensorbench --list shows the axes. A plan holds at most {MOST_CASES} cases.
+"""
+
+_SPEC = re.compile(
+    r"\s*(?P<name>\w+)\s*(?:\[(?P<flag>[^][]*)\]\s*)?="
+    r"(?:\s*\[(?P<listed>[^][]*)\]\s*|(?P<bare>[^][]*))"
+)
+# The lengths are bounded, because the values are computed exactly.
+_WHOLE = re.compile(r"[+-]?[0-9]{1,100}[KMG]?", re.IGNORECASE)
+_REAL = re.compile(
+    r"[+-]?([0-9]{1,100}\.?[0-9]{0,100}|\.[0-9]{1,100})(E[+-]?[0-9]{1,3})?[KMG]?", re.IGNORECASE
+)
+_MULTIPLIERS = {"K": 2**10, "M": 2**20, "G": 2**30}
 
 
 @dataclass(frozen=True)
@@ -18,42 +52,84 @@ class AxisSpec:
     text: str
     name: str
     items: tuple[str, ...]
+    """The values; or a range's start, end and perhaps stride."""
+
+    is_range: bool
+    pow2: bool
 
     @classmethod
     def parse(cls, text: str) -> Self:
         match = _SPEC.fullmatch(text)
-        items = (match["listed"] or match["bare"] or "").split(",") if match else []
-        if not match or not all(item.strip() for item in items):
-            raise UsageError(f"bad axis {text!r}: expected NAME=VALUE or NAME=[VALUE,VALUE]")
-        return cls(text, match["name"], tuple(item.strip() for item in items))
+        if not match:
+            raise _bad(text, "expected NAME=V, NAME=[V,V] or NAME=[START:END]; see --help-axes")
+        flag, listed = (match["flag"] or "").strip(), match["listed"] or ""
+        if flag not in ("", "pow2"):
+            raise _bad(text, f"the only flag is pow2, not {flag!r}")
+        is_range = ":" in listed and "," not in listed
+        parts = (listed or match["bare"] or "").split(":" if is_range else ",")
+        items = tuple(part.strip() for part in parts)
+        if not all(items):
+            raise _bad(text, "a value is missing")
+        if is_range and len(items) > 3:
+            raise _bad(text, "a range is [START:END] or [START:END:STRIDE]")
+        return cls(text, match["name"], items, is_range, pow2=bool(flag))
 
     def values_for(self, axis: Axis) -> tuple[Value, ...]:
-        """The values, in the type that the axis was declared with."""
-        values = dict.fromkeys(self._convert(item, axis) for item in self.items)
-        if axis.name == TYPE_AXIS:
-            return tuple(value for value in axis.declared if value in values)
-        return tuple(values)
-
-    def _convert(self, item: str, axis: Axis) -> Value:
+        """The values without repeats, in the type that the axis was declared with."""
         if all(isinstance(value, int) for value in axis.declared):
-            if not re.fullmatch(r"[+-]?\d{1,100}", item):
-                raise self._error(f"{item!r} is not a whole number")
-            if axis.name == SIZE and int(item) < 1:
-                raise self._error(f"{SIZE} must be at least 1")
-            return int(item)
-        if not any(isinstance(value, str) for value in axis.declared):
-            return self._finite(item)
-        if axis.name == TYPE_AXIS and item not in axis.declared:
-            raise self._error(f"{item!r} is not one of {', '.join(map(str, axis.declared))}")
-        return item
+            return tuple(dict.fromkeys(self._integers()))
+        if self.pow2:
+            raise self.error(f"pow2 is for integers, which {axis.name} does not hold")
+        if any(isinstance(value, str) for value in axis.declared):
+            return self._strings(axis)
+        return tuple(dict.fromkeys(map(float, self._numbers(whole=False))))
 
-    def _finite(self, item: str) -> float:
-        try:
-            if math.isfinite(float(item)):
-                return float(item)
-        except ValueError:
-            pass
-        raise self._error(f"{item!r} is not a number")
+    def error(self, cause: str) -> UsageError:
+        return _bad(self.text, cause)
 
-    def _error(self, cause: str) -> UsageError:
-        return UsageError(f"bad axis {self.text!r}: {cause}")
+    def _strings(self, axis: Axis) -> tuple[Value, ...]:
+        if self.is_range:
+            raise self.error(f"{axis.name} holds strings, and takes no range")
+        if axis.name != TYPE_AXIS:
+            return tuple(dict.fromkeys(self.items))
+        for item in self.items:
+            if item not in axis.declared:
+                raise self.error(f"{item!r} is not one of {', '.join(map(str, axis.declared))}")
+        return tuple(value for value in axis.declared if value in self.items)
+
+    def _integers(self) -> list[int]:
+        values = list(map(int, self._numbers(whole=True)))
+        if self.pow2:
+            if not all(0 <= value <= LARGEST_EXPONENT for value in values):
+                raise self.error(f"an exponent must be from 0 to {LARGEST_EXPONENT}")
+            values = [1 << value for value in values]
+        if self.name == SIZE and min(values) < 1:
+            raise self.error(f"{SIZE} must be at least 1")
+        return values
+
+    def _numbers(self, whole: bool) -> Iterable[Fraction | int]:
+        """Exact, so that a range of reals neither misses nor overshoots its end."""
+        numbers = [self._number(item, whole) for item in self.items]
+        if not self.is_range:
+            return numbers
+        start, end, stride = (*numbers, 1)[:3]
+        if not stride:
+            raise self.error("the stride is zero")
+        length = (end - start) // stride + 1
+        if length < 1:
+            raise self.error("the range is empty")
+        if length > MOST_CASES:
+            raise self.error(f"it has more values than the limit of {MOST_CASES} cases")
+        return (start + index * stride for index in range(length))
+
+    def _number(self, item: str, whole: bool) -> Fraction | int:
+        if not (_WHOLE if whole else _REAL).fullmatch(item):
+            raise self.error(f"{item!r} is not a {'whole ' if whole else ''}number")
+        number = Fraction(item.upper().rstrip("KMG")) * _MULTIPLIERS.get(item[-1].upper(), 1)
+        if abs(number) > sys.float_info.max:
+            raise self.error(f"{item!r} is too large")
+        return int(number) if whole else number
+
+
+def _bad(text: str, cause: str) -> UsageError:
+    return UsageError(f"bad axis {text!r}: {cause}")

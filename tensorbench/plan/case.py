@@ -2,10 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from tensorbench.device import CPU
 from tensorbench.options import Options
 from tensorbench.plan.axes import Value
+
+MOST_CASES = 100_000
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,9 @@ class Case:
 
     variant: Mapping[str, Value] = field(default_factory=dict)
     """The values of the backend's axes."""
+
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """The options that its `-b` made differ from the run's."""
 
     bytes: int = 0
     flops: int = 0

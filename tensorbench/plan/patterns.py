@@ -10,15 +10,29 @@ from tensorbench.plan.case import Case
 
 _LATER_EIGEN_NAMES = {"reduction": "rowReduction"}
 
+_LOOKS_AHEAD = re.compile(r"\$|\\[bBZz]|\(\?|[*+?}]\+")
+"""What lets a pattern match a text, and yet not a longer one that starts with it."""
+
 
 class Patterns:
-    def __init__(self, patterns: Sequence[str]) -> None:
-        self._compiled = [_compile(pattern) for pattern in patterns]
+    """Our patterns, any of which selects a case, and Google Benchmark's filter on top."""
+
+    def __init__(self, patterns: Sequence[str], name_filter: str | None = None) -> None:
+        self._compiled = [_compile(pattern, re.IGNORECASE) for pattern in patterns]
+        name_filter = "" if name_filter is None or name_filter == "all" else name_filter
+        self._negated = name_filter.startswith("-")
+        self._filter = [_compile(name_filter.removeprefix("-"))] if name_filter else []
 
     def select(self, case: Case) -> bool:
-        if not self._compiled:
-            return True
-        return any(pattern.search(name) for name in _spellings(case) for pattern in self._compiled)
+        return _found(self._compiled, case) and _found(self._filter, case) != self._negated
+
+    def select_all_of(self, benchmark: str) -> bool:
+        """Whether the name alone shows that every case of the benchmark is selected."""
+        return not self._negated and all(
+            any(p.search(benchmark) and not _LOOKS_AHEAD.search(p.pattern) for p in patterns)
+            for patterns in (self._compiled, self._filter)
+            if patterns
+        )
 
 
 def nearest(patterns: Sequence[str], names: Sequence[str]) -> str | None:
@@ -31,9 +45,13 @@ def nearest(patterns: Sequence[str], names: Sequence[str]) -> str | None:
     return None
 
 
-def _compile(pattern: str) -> re.Pattern[str]:
+def _found(patterns: Sequence[re.Pattern[str]], case: Case) -> bool:
+    return not patterns or any(p.search(name) for name in _spellings(case) for p in patterns)
+
+
+def _compile(pattern: str, flags: re.RegexFlag = re.NOFLAG) -> re.Pattern[str]:
     try:
-        return re.compile(pattern, re.IGNORECASE)
+        return re.compile(pattern, flags)
     except (re.error, OverflowError) as error:
         raise UsageError(f"bad pattern {pattern!r}: {error}") from None
 

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from itertools import product
 
 from tensorbench.backend import Backend, axes_of
@@ -12,56 +13,99 @@ from tensorbench.device import CPU
 from tensorbench.errors import Unsupported, UsageError, one_line
 from tensorbench.ops.problem import Problem
 from tensorbench.plan.axes import Axis, Value
+from tensorbench.plan.axis_spec import AxisSpec
 from tensorbench.plan.benchmark import Declared
-from tensorbench.plan.case import Case, Plan
+from tensorbench.plan.case import MOST_CASES, Case, Plan
 from tensorbench.plan.patterns import Patterns
-from tensorbench.plan.request import Request
+from tensorbench.plan.request import Request, Scope
 from tensorbench.plan.targets import Targets
 from tensorbench.verify.footprint import why_too_large
-
-MOST_CASES = 100_000
 
 Point = Mapping[str, Value]
 
 
 def make_plan(request: Request, catalog: Catalog, targets: Targets, free_memory: int) -> Plan:
-    return _Planner(request, catalog, targets, free_memory).plan()
+    scopes = request.scopes or [
+        Scope(name, (), request.options)
+        for name, benchmark in catalog.benchmarks.items()
+        if benchmark.default or request.selects
+    ]
+    planners = [_Planner(scope, request, catalog, targets, free_memory) for scope in scopes]
+    _refuse_above_limit(sum(planner.sure_count() for planner in planners), request)
+    cases: list[Case] = []
+    warnings: dict[str, None] = {}
+    for scope, planner in zip(scopes, planners, strict=True):
+        first = len(cases)
+        for case in planner.cases():
+            cases.append(case)
+            _refuse_above_limit(len(cases), request)
+        _refuse_unknown_axes(scope.axes, cases[first:], f"case of {scope.benchmark}")
+        if scope.options["devices"]:
+            targets.refuse_absent(scope.options["devices"])
+        if request.scopes and len(cases) == first:
+            warnings[f"-b {scope.benchmark} has no case among those selected"] = None
+        warnings |= planner.warnings
+    _refuse_unknown_axes(request.axes, cases, "selected case")
+    if not cases and (misfit := next((p.misfit for p in planners if p.misfit), None)):
+        raise misfit
+    return Plan(tuple(_with_distinct_names(cases)), tuple(warnings))
 
 
 class _Planner:
+    """Plans one benchmark."""
+
     def __init__(
-        self, request: Request, catalog: Catalog, targets: Targets, free_memory: int
+        self, scope: Scope, request: Request, catalog: Catalog, targets: Targets, free_memory: int
     ) -> None:
         self._request = request
-        self._catalog = catalog
+        self._benchmark = catalog.benchmarks[scope.benchmark]
+        self._options = scope.options
+        self._settings = {
+            name: value for name, value in scope.options.items() if value != request.options[name]
+        }
         self._targets = targets
         self._free_memory = free_memory
-        self._patterns = Patterns(request.patterns)
+        self._patterns = Patterns(request.patterns, request.options["benchmark_filter"])
         self._backends = targets.backends(request.options["backend"])
-        self._specs = {spec.name: spec for spec in request.axes}
-        self._warnings: dict[str, None] = {}
+        self._specs = {spec.name: spec for spec in (*request.axes, *scope.axes)}
+        self._values = cache(self._values_of)
+        self.warnings: dict[str, None] = {}
+        self.misfit: UsageError | None = None
+        """Why a spec does not fit this benchmark, which is no fault unless it is selected."""
 
-    def plan(self) -> Plan:
-        cases: list[Case] = []
-        for benchmark in self._catalog.benchmarks.values():
-            if benchmark.default or self._request.patterns:
-                cases.extend(self._cases_of(benchmark))
-            _refuse_above_limit(len(cases))
-        for spec in self._specs.values():
-            if cases and not any(spec.name in case.axes for case in cases):
-                axes = ", ".join(dict.fromkeys(name for case in cases for name in case.axes))
-                raise UsageError(
-                    f"bad axis {spec.text!r}: no selected case has it; they have {axes or 'none'}"
-                )
-        return Plan(tuple(_with_distinct_names(cases)), tuple(self._warnings))
+    def sure_count(self) -> int:
+        """How many cases it is sure to have, found without making any."""
+        benchmark = self._benchmark
+        if not self._patterns.select_all_of(benchmark.name):
+            return 0
+        if not benchmark.is_op:
+            return 0 if self._options["backend"] else self._count(benchmark.axes)
+        operation = _operation_of(benchmark)
+        return sum(
+            len(places) * self._count([*benchmark.axes, *axes_of(backend, operation)])
+            for backend in self._backends
+            if (places := self._targets.of(backend, operation, self._options))
+        )
 
-    def _cases_of(self, benchmark: Declared) -> Iterator[Case]:
+    def cases(self) -> Iterator[Case]:
+        try:
+            for axis in self._benchmark.axes:
+                self._values(axis)
+        except UsageError as error:
+            self.misfit, self._specs = error, {}
+            if any(self._expand()):
+                raise
+            return iter(())
+        return self._expand()
+
+    def _expand(self) -> Iterator[Case]:
+        benchmark = self._benchmark
         for name_part, point in self._points(benchmark.axes):
             name = benchmark.name + name_part
-            case = Case(name, benchmark.name, name, point, self._request.options)
+            case = Case(name, benchmark.name, name, point, self._options, settings=self._settings)
             if benchmark.is_op:
                 yield from self._op_cases(benchmark, case)
-            elif self._patterns.select(case) and not self._request.options["backend"]:
+            elif self._patterns.select(case) and not self._options["backend"]:
                 yield case
 
     def _op_cases(self, benchmark: Declared, stem: Case) -> list[Case]:
@@ -73,7 +117,7 @@ class _Planner:
         # Rivals next to each other: by place first, and then by backend.
         candidates.sort(key=lambda case: (case.target.device or 0, case.target.threads or math.inf))
         cases = list(filter(self._patterns.select, candidates))
-        unimplemented = not candidates and not self._request.options["backend"]
+        unimplemented = not candidates and not self._options["backend"]
         if not cases and not (unimplemented and self._patterns.select(stem)):
             return []
         if isinstance(problem, Unsupported):
@@ -93,17 +137,19 @@ class _Planner:
     def _sized(self, case: Case, problem: Problem) -> Case:
         skip = why_too_large(problem, self._free_memory) if case.target.kind == CPU else None
         if skip:
-            self._warnings[f"{case.problem} is skipped: {skip}"] = None
+            self.warnings[f"{case.problem} is skipped: {skip}"] = None
         return replace(case, bytes=int(problem.bytes), flops=int(problem.flops), skip=skip)
+
+    def _values_of(self, axis: Axis) -> Sequence[Value]:
+        return self._specs[axis.name].values_for(axis) if axis.name in self._specs else axis.values
+
+    def _count(self, axes: Sequence[Axis]) -> int:
+        return math.prod(len(self._values(axis)) for axis in axes)
 
     def _points(self, axes: Sequence[Axis]) -> Iterator[tuple[str, Point]]:
         """Every combination of the axes' values, with what it adds to the name."""
-        values = [
-            self._specs[axis.name].values_for(axis) if axis.name in self._specs else axis.values
-            for axis in axes
-        ]
-        _refuse_above_limit(math.prod(map(len, values)))
-        for combination in product(*values):
+        _refuse_above_limit(self._count(axes), self._request)
+        for combination in product(*map(self._values, axes)):
             pairs = list(zip(axes, combination, strict=True))
             name_part = "".join(axis.name_part(value) for axis, value in pairs)
             yield name_part, {axis.name: value for axis, value in pairs}
@@ -118,7 +164,7 @@ def _try_problem(benchmark: Declared, point: Point) -> Problem | Exception:
 
 
 def _operation_of(benchmark: Declared) -> str:
-    """For a size that has no problem: the operation at the declared sizes names its backends."""
+    """The operation at the declared sizes, for when there is no problem to ask."""
     names = [axis.name for axis in benchmark.axes]
     for values in product(*(axis.values for axis in benchmark.axes)):
         problem = _try_problem(benchmark, dict(zip(names, values, strict=True)))
@@ -127,9 +173,18 @@ def _operation_of(benchmark: Declared) -> str:
     return ""
 
 
-def _refuse_above_limit(cases: int) -> None:
+def _refuse_above_limit(cases: int, request: Request) -> None:
     if cases > MOST_CASES:
-        raise UsageError(f"that makes at least {cases} cases; the limit is {MOST_CASES}")
+        specs = [*request.axes, *(spec for scope in request.scopes for spec in scope.axes)]
+        cause = " with ".join(repr(spec.text) for spec in specs) or "that"
+        raise UsageError(f"{cause} makes at least {cases} cases; the limit is {MOST_CASES}")
+
+
+def _refuse_unknown_axes(specs: Sequence[AxisSpec], cases: Sequence[Case], which: str) -> None:
+    known = dict.fromkeys(name for case in cases for name in case.axes)
+    for spec in specs:
+        if cases and spec.name not in known:
+            raise spec.error(f"no {which} has it; they have {', '.join(known) or 'none'}")
 
 
 def _with_distinct_names(cases: Sequence[Case]) -> Iterator[Case]:

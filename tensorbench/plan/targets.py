@@ -68,6 +68,19 @@ class Targets:
             Target(backend.name, threads=n) for n in (counts if implementation.threaded else [1])
         ]
 
+    def described(self, kind: str, wanted: Sequence[int] | None) -> list[dict[str, Any]]:
+        """Descriptions of these devices of one kind, or of all. They must exist."""
+        if isinstance(found := self._probe(kind), str):
+            raise UsageError(f"no {kind} device can be used: {found}")
+        return [{"index": index, **found[index]} for index in self._indices(kind, wanted)]
+
+    def refuse_absent(self, wanted: Sequence[int]) -> None:
+        """`-d` must name real devices, even if no case would run on them."""
+        present = {device["index"] for device in self.devices(self._catalog.backends.values())}
+        for index in wanted:
+            if index not in present:
+                raise UsageError(f"there is no device '{index}'; --list shows what there is")
+
     def _found(self, kind: str) -> Sequence[Mapping[str, Any]]:
         found = self._probe(kind) if kind != CPU else []
         return [] if isinstance(found, str) else found

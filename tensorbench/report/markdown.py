@@ -1,8 +1,17 @@
 """An aligned Markdown table."""
 
+import re
 import string
 from collections.abc import Iterator, Sequence
 from itertools import count, product
+
+_MARKUP = re.compile(r"[\\`*\[\]<&~$]|(?<![^\W_])_|_(?![^\W_])")
+"""An underscore between letters or digits, as in most names, is no markup."""
+
+
+def literal(text: str) -> str:
+    """Text that a renderer shows as it is. `table` sees to the `|`."""
+    return _MARKUP.sub(r"\\\g<0>", text)
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]], text_columns: int = 1) -> list[str]:

@@ -50,9 +50,10 @@ class TimeLeft:
 
 
 class ProgressDisplay:
-    def __init__(self, cases: Sequence[Case], rounds: int) -> None:
+    def __init__(self, cases: Sequence[Case], rounds: int, quiet: bool) -> None:
         names = [case.name for case in cases if not case.skip]
         self._rounds = rounds
+        self._quiet = quiet
         self._round_shown = -1
         self._time_left = TimeLeft(names, rounds)
         self._console = Console(stderr=True, markup=False, highlight=False, emoji=False)
@@ -66,7 +67,7 @@ class ProgressDisplay:
             auto_refresh=False,
             transient=True,
             redirect_stdout=False,
-            disable=not self._console.is_interactive,
+            disable=quiet or not self._console.is_interactive,
         )
         self._task = self._bar.add_task("", total=len(names) * rounds, left="")
 
@@ -82,7 +83,7 @@ class ProgressDisplay:
 
     def started(self, name: str, round_index: int) -> None:
         which = f"round {round_index + 1} of {self._rounds}"
-        if self._bar.disable and round_index != self._round_shown:
+        if self._bar.disable and not self._quiet and round_index != self._round_shown:
             print(which, file=sys.stderr, flush=True)
         self._round_shown = round_index
         self._bar.update(self._task, description=f"{which}: {name}")

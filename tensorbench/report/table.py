@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from tensorbench.report import markdown, standings
 from tensorbench.results.record import Record, Results
@@ -11,8 +11,12 @@ COLUMNS = ("name", "iterations", "ns/op", "MiB/s", "GFLOP/s", "noise")
 FIGURE_COLUMNS = {"batch_ns": "batch ns", "host_ns": "host ns"}
 """Shown when any row has the figure."""
 
+RED, GREEN, YELLOW, PLAIN = "\x1b[31m", "\x1b[32m", "\x1b[33m", "\x1b[0m"
+COLORS = {"wrong": RED, "failed": RED, "skipped": YELLOW, "pending": YELLOW, "best": GREEN}
 
-def render(results: Results) -> str:
+
+def render(results: Results, *, color: bool = False, escape: Callable[[str], str] = str) -> str:
+    """`escape` is applied to all text that may come from a user."""
     records = results.cases
     contests = standings.contests(records)
     verdicts = standings.against_best(contests)
@@ -35,11 +39,12 @@ def render(results: Results) -> str:
             row.append(f"{verdict} {mark:>{mark_width}}" if mark_width else verdict)
     below = footnotes.lines()
     below += [f"- {backend}: {_notes_text(notes)}" for backend, notes in common.items() if notes]
-    sections = [
-        markdown.table(header, rows),
-        below,
-        [*standings.summary(contests), _tally(records)],
-    ]
+    titles, rule, *body = markdown.table(header, [list(map(escape, row)) for row in rows])
+    if color:
+        outcomes = [verdicts.get(record.name, record.status) for record in records]
+        body = list(map(_colored, body, outcomes))
+    summary = [*standings.summary(contests), _tally(records)]
+    sections = [[titles, rule, *body], list(map(escape, below)), list(map(escape, summary))]
     return "\n\n".join("\n".join(lines) for lines in sections if lines) + "\n"
 
 
@@ -49,6 +54,10 @@ def significant(value: float | None, digits: int) -> str:
         return ""
     whole_digits = math.floor(math.log10(value)) + 1 if value else 1
     return f"{value:.{min(max(digits - whole_digits, 0), 5)}f}"
+
+
+def _colored(line: str, outcome: str) -> str:
+    return f"{COLORS[outcome]}{line}{PLAIN}" if outcome in COLORS else line
 
 
 def _cells(record: Record) -> list[str]:

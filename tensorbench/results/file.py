@@ -3,7 +3,8 @@
 import json
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +36,19 @@ def dumps(results: Results) -> str:
 
 def write_atomically(path: Path, text: str) -> None:
     """Replace a file, so that whenever the run ends it is either the old one or the new."""
+    with _draft_of(path) as draft:
+        draft.write_text(text, encoding="utf-8", errors="backslashreplace", newline="")
+        draft.replace(path.resolve())
+
+
+def check_writable(path: Path) -> None:
+    """Fail now as `write_atomically` would later, and leave the file as it is."""
+    with _draft_of(path) as draft:
+        draft.touch()
+
+
+@contextmanager
+def _draft_of(path: Path) -> Iterator[Path]:
     try:
         target = path.resolve()
         if target.exists() and not target.is_file():
@@ -45,8 +59,7 @@ def write_atomically(path: Path, text: str) -> None:
             target.parent.mkdir(parents=True)
         draft = target.with_name(f".tensorbench-{os.getpid()}.tmp")
         try:
-            draft.write_text(text, encoding="utf-8")
-            draft.replace(target)
+            yield draft
         finally:
             draft.unlink(missing_ok=True)
     except OSError as error:

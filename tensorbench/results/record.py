@@ -8,6 +8,7 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
+from tensorbench.device import CPU
 from tensorbench.plan.axes import Value
 from tensorbench.plan.case import Case
 from tensorbench.units import MIB, NANO
@@ -82,6 +83,8 @@ class Record:
     status: Status = "pending"
     reason: str | None = None
     machine: int = 0
+    device_kind: str = CPU
+    settings: Mapping[str, Any] = field(default_factory=dict)
     timing: str | None = None
     error: float | None = None
     bound_used: float | None = None
@@ -96,6 +99,7 @@ class Record:
             case.name, case.benchmark, case.problem, case.axes,
             target.backend, target.threads, target.device, case.bytes, case.flops,
             status="skipped" if case.skip else "pending", reason=case.skip,
+            device_kind=target.kind, settings=case.settings,
         )  # fmt: skip
 
     def after(self, outcome: Outcome) -> Self:
@@ -122,6 +126,28 @@ class Record:
         return self.status == "ok" and self.backend is not None
 
     @property
+    def numbered_benchmark(self) -> str:
+        """The benchmark, with the `#2` that a repeated name gets."""
+        return self.name.partition("/")[0]
+
+    @property
+    def remarks(self) -> str:
+        """Why it has no time; or else its warnings and notes."""
+        if self.status != "ok":
+            return self.reason or "the run ended before its turn"
+        return "; ".join([*self.warnings, *(f"{key}: {text}" for key, text in self.notes.items())])
+
+    @property
+    def samples(self) -> int:
+        return sum(r.samples for r in self.rounds)
+
+    @property
+    def mean_ns(self) -> float | None:
+        """Of all samples of all rounds."""
+        total = sum(r.samples * r.mean_ns for r in self.rounds)
+        return total / self.samples if self.rounds else None
+
+    @property
     def ns_per_op(self) -> float | None:
         return statistics.median(r.median_ns for r in self.rounds) if self.rounds else None
 
@@ -142,10 +168,9 @@ class Record:
     @property
     def noise(self) -> float | None:
         """The relative standard deviation of all samples of all rounds."""
-        samples = sum(r.samples for r in self.rounds)
-        if samples < 2:
+        samples, mean = self.samples, self.mean_ns
+        if mean is None or samples < 2:
             return None
-        mean = sum(r.samples * r.mean_ns for r in self.rounds) / samples
         within = sum((r.samples - 1) * (r.stdev_ns or 0) ** 2 for r in self.rounds)
         between = sum(r.samples * (r.mean_ns - mean) ** 2 for r in self.rounds)
         return math.sqrt((within + between) / (samples - 1)) / mean
@@ -162,6 +187,8 @@ class Record:
 
 @dataclass(frozen=True)
 class Results:
+    """What a reporter is given: the `tensorbench` part of a results file."""
+
     machines: Sequence[Mapping[str, Any]]
     settings: Mapping[str, Any]
     cases: Sequence[Record]

@@ -45,8 +45,9 @@ def alive(process):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_interrupted_run(plugin, tmp_path, number):
     output, first = tmp_path / "r.json", "memcpy/10/mine/threads:1"
+    outputs = ["-o", output, "--csv", tmp_path / "r.csv"]
     parent = subprocess.Popen(
-        [*COMMAND, "-p", plugin(STUCK), "memcpy", "--backend", "mine", *BRIEFLY, "-o", output],
+        [*COMMAND, "-p", plugin(STUCK), "memcpy", "--backend", "mine", *BRIEFLY, *outputs],
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
@@ -70,3 +71,4 @@ def test_interrupted_run(plugin, tmp_path, number):
     if number != signal.SIGKILL:
         assert parent.returncode == 130
         assert "4 cases: 1 ok, 3 pending." in stdout
+        assert (tmp_path / "r.csv").read_text().count(",pending,") == 3

@@ -4,8 +4,9 @@ from itertools import cycle
 
 import pytest
 
-from support import options
+from support import catalog_of, options
 from tensorbench.measure.budget import Budget
+from tensorbench.measure.criteria.stdrel import StdRel
 from tensorbench.measure.pyperf_adapter import shared_runner
 from tensorbench.measure.sampler import Sampler
 from tensorbench.state import State, run_timed
@@ -28,7 +29,8 @@ class Script:
         return elapsed
 
     def sample(self, *arguments):
-        budget = Budget.of(options(*arguments).share(0))
+        share = options(*arguments).share(0)
+        budget = Budget.of(share, catalog_of().criteria[share["stopping_criterion"]])
         return Sampler(shared_runner(), budget, lambda: None, lambda: self.now).sample_loops(self)
 
 
@@ -56,6 +58,23 @@ def test_setting_the_criterion_lifts_that_limit():
     assert script.now == pytest.approx(1, abs=0.04)
 
 
+@pytest.mark.parametrize(
+    ("arguments", "unmet"),
+    [
+        (["--min-time", "90"], ["--min-samples", "--min-time", "--max-noise"]),
+        (["--stopping-criterion", "sample-count"], ["--min-samples", "--target-samples"]),
+    ],
+)
+def test_a_timeout_names_each_unmet_condition(arguments, unmet):
+    assert Script([3.0]).sample(*arguments).unmet == unmet
+
+
+def test_entropy_sees_rounded_samples_and_the_record_does_not():
+    costs = [0.01 + n * 1e-12 for n in range(99)]
+    samples = Script(costs).sample("--stopping-criterion", "entropy")
+    assert (len(set(samples.values)), samples.stopped) == (4, "criterion")
+
+
 def test_min_samples_is_honoured_when_given():
     assert len(Script([1.0]).sample("--min-samples", "4", "--rounds", "1").values) == 4
 
@@ -74,7 +93,7 @@ def test_untimed_work_does_not_make_samples_endless():
 
 
 def test_a_kernel_that_ignores_its_iteration_count_gets_no_time():
-    sampler = Sampler(shared_runner(), Budget.of(options()), lambda: None)
+    sampler = Sampler(shared_runner(), Budget.of(options(), StdRel), lambda: None)
     with pytest.raises(RuntimeError, match="does not grow"):
         sampler.sample_loops(lambda loops: 1e-5)
 

@@ -4,17 +4,18 @@ import pytest
 
 import tensorbench as tb
 from support import catalog_of
-from tensorbench.cli import flags, parser
+from tensorbench.cli import parser
 from tensorbench.errors import UsageError
 from tensorbench.plan.planner import make_plan
 from tensorbench.plan.targets import Targets, default_threads
+from tensorbench_cupy.device import Cuda
 from tensorbench_numpy import backend as numpy
 
 
 def plan(*arguments, backends=(numpy,), cores=2, free=2**34, found="no GPU here"):
     catalog = catalog_of(*backends)
-    catalog.devices["cuda"] = None
-    request = parser.parse(arguments, flags.tensorbench_options())
+    catalog.devices["cuda"] = Cuda()
+    request = parser.parse(arguments, catalog)
     return make_plan(request, catalog, Targets(catalog, cores, lambda kind: found), free)
 
 
@@ -54,6 +55,26 @@ def test_rivals_are_adjacent():
 )
 def test_patterns(pattern, expected):
     assert names(pattern) == expected
+
+
+@pytest.mark.parametrize(
+    ("name_filter", "sizes"),
+    [("", [1, 2]), ("all", [1, 2]), ("py/2", [2]), ("-py/2", [1]), ("MEM", []), ("BM_.*/1", [1])],
+)
+def test_benchmark_filter(name_filter, sizes):
+    found = names("-b", "memcpy", "-a", "N=1,2", f"--benchmark_filter={name_filter}")
+    assert found == [f"memcpy/{n}/numpy/threads:1" for n in sizes]
+
+
+def test_a_scopes_axis_replaces_the_global_one():
+    found = plan("-a", "N=1,2", "-b", "shuffling", "-a", "N=3", "-b", "memcpy", "-b", "0").cases
+    expected = ["shuffling/3", "memcpy/1", "memcpy/2", "memcpy#2/1", "memcpy#2/2"]
+    assert [case.problem for case in found] == expected
+
+
+def test_a_spec_need_not_fit_a_benchmark_that_is_not_selected():
+    tb.benchmark(lambda state, dtype: None, name="mine").axis("dtype", ["int8", "int4"])
+    assert names("mine", "-a", "dtype=int8") == ["mine/dtype:int8"]
 
 
 def test_an_axis_at_its_default_is_left_out_of_the_name():
@@ -150,6 +171,10 @@ def test_a_problem_that_nothing_implements_is_not_dropped_in_silence():
         (["memcpy", "-a", "M=1"], "'M=1': no selected case has it; they have N, dtype"),
         (["shapes", "-a", "shape=2x3"], "a shape is MxKxN"),
         (["--backend", "nmpy"], "unknown backend 'nmpy'; the backends are numpy"),
+        (["-b", "0", "-b", "contraction_shapes", "-a", "N=1"], "no case of contraction_"),
+        (["-a", "N=[1:90000]"], r"'N=\[1:90000\]' makes at least \d{7} cases"),
+        (["-d", "0"], "no device '0'"),
+        (["--benchmark_filter=-("], "bad pattern"),
         (["--threads", "0"], "--threads: bad value '0'"),
         (["--min-time", "nan"], "--min-time: bad value 'nan'"),
     ],

@@ -18,7 +18,7 @@ def measure(gpu: Gpu, workload: tb.Workload) -> tb.Timing:
     options, launch = workload.options, partial(workload.run, 1)
     throttle = Throttle(gpu, options["throttle_threshold"], options["throttle_recovery_delay"])
     timer = ColdTimer(gpu, launch, throttle, flush=not options["no_flush"])
-    timer.warm_up()
+    _warm_up(gpu, timer, workload)
     timer.check_stream(workload)
     samples = workload.sample_calls(timer.sample)
     if not samples:
@@ -45,6 +45,15 @@ def measure(gpu: Gpu, workload: tb.Workload) -> tb.Timing:
     elif host.launch > busy:
         workload.warn("launch-bound: the host takes longer to launch it than the GPU to run it")
     return tb.Timing("events" if timer.gated else "events-ungated", figures)
+
+
+def _warm_up(gpu: Gpu, timer: ColdTimer, workload: tb.Workload) -> None:
+    started, longest = gpu.now(), workload.options["cold_max_warmup_walltime"]
+    for _ in range(workload.options["cold_warmup_runs"]):
+        workload.progress("warming up")
+        timer.warm_up()
+        if 0 <= longest <= gpu.now() - started:
+            return
 
 
 def _why_no_sample(gpu: Gpu, throttle: Throttle) -> str:

@@ -8,6 +8,7 @@ import pytest
 
 import tensorbench as tb
 from support import options
+from tensorbench.measure.criteria.stdrel import StdRel
 from tensorbench.measure.pyperf_adapter import shared_runner
 from tensorbench.measure.sampler import Sampler
 from tensorbench.measure.workload import Sampling
@@ -122,7 +123,7 @@ class ScriptedWorkload(Sampling):
     out = None
 
     def __init__(self, gpu, arguments):
-        super().__init__(options("--rounds", "1", *arguments), lambda stage: None)
+        super().__init__(options("--rounds", "1", *arguments), StdRel, lambda stage: None)
         self.gpu, self.run = gpu, gpu.launch
         self.problem = SimpleNamespace(reads_output=False)
 
@@ -158,6 +159,14 @@ def test_no_flush_and_no_batch():
     assert us["cold_ns"] == pytest.approx(60)
     assert "batch_ns" not in us
     assert "not flushed" in warnings
+
+
+@pytest.mark.parametrize(("longest", "more_runs"), [("-1", 9), ("2.5", 2)])
+def test_warm_up_runs(longest, more_runs):
+    plain, warmed = ScriptedGpu(warm=1.0), ScriptedGpu(warm=1.0)
+    measured(plain)
+    measured(warmed, "--cold-warmup-runs", "10", "--cold-max-warmup-walltime", longest)
+    assert warmed.host - plain.host == pytest.approx(more_runs, abs=0.01)
 
 
 def test_a_tiny_kernel_is_launch_bound_and_its_batch_time_is_its_own():

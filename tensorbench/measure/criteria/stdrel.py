@@ -1,11 +1,27 @@
-"""When a measurement has enough samples."""
+"""`--stopping-criterion stdrel`, the default: stop once the noise is low, or stops changing."""
 
 import math
 from collections import deque
+from collections.abc import Mapping
+from typing import Any
+
+from tensorbench.criterion import Criterion
+from tensorbench.hookspecs import hookimpl
+from tensorbench.options import Option, non_negative
 
 
-class StdRel:
-    """NVBench's default: stop once the noise is low, or has stopped changing."""
+class StdRel(Criterion):
+    name = "stdrel"
+    parameters = (
+        Option(
+            "--min-time", "timed seconds before a case may stop",
+            non_negative, 0.5, "S", split=True, quick=0.05,
+        ),
+        Option(
+            "--max-noise", "relative standard deviation at which a case stops",
+            non_negative, 0.5, "PERCENT",
+        ),
+    )  # fmt: skip
 
     FEWEST_FOR_NOISE = 5
     HISTORY = 512
@@ -14,9 +30,10 @@ class StdRel:
     PLATEAU_EVERY = 16
     PLATEAU_SPREAD = 0.05
 
-    def __init__(self, min_time: float, max_noise: float) -> None:
-        self._min_time = min_time
-        self._max_noise = max_noise
+    def __init__(self, options: Mapping[str, Any]) -> None:
+        super().__init__(options)
+        self._min_time: float = options["min_time"]
+        self._max_noise: float = options["max_noise"] / 100
         self._count = 0
         self._total = 0.0
         self._mean = 0.0
@@ -43,7 +60,14 @@ class StdRel:
     def finished(self) -> bool:
         if self._undefined_streak >= self.LONGEST_UNDEFINED_STREAK:
             return True
-        if self._total <= self._min_time or not self._noises or self._undefined_streak:
+        return self._total > self._min_time and self._settled()
+
+    def unmet(self) -> list[str]:
+        met = {"--min-time": self._total > self._min_time, "--max-noise": self._settled()}
+        return [flag for flag, holds in met.items() if not holds]
+
+    def _settled(self) -> bool:
+        if not self._noises or self._undefined_streak:
             return False
         return self._noises[-1] < self._max_noise or self._on_plateau()
 
@@ -54,3 +78,8 @@ class StdRel:
         mean = math.fsum(noises) / len(noises)
         spread = math.sqrt(math.fsum((noise - mean) ** 2 for noise in noises) / len(noises))
         return spread < self.PLATEAU_SPREAD * mean
+
+
+@hookimpl
+def tensorbench_criteria() -> list[type[Criterion]]:
+    return [StdRel]

@@ -1,0 +1,115 @@
+"""`--persistence-mode` and `--lock-gpu-clocks`, which change a GPU's settings through NVML."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+from uuid import UUID
+
+import tensorbench as tb
+
+GROUP = "changing the GPUs of the latest -d, as root, without measuring"
+OLDEST_THAT_LOCKS = (7, 0)
+
+MODES = {"0": "off", "1": "on"}
+RATES = {
+    "reset": "reset", "unlock": "reset", "none": "reset",
+    "base": "base", "tdp": "base",
+    "max": "max", "maximum": "max",
+}  # fmt: skip
+
+Description = Mapping[str, Any]
+Changes = Sequence[tuple[Description, str, Any]]
+
+
+def _one_of(meanings: Mapping[str, str]) -> Callable[[str], str]:
+    def parse(text: str) -> str:
+        if text not in meanings:
+            raise ValueError(f"expected one of {', '.join(meanings)}")
+        return meanings[text]
+
+    return parse
+
+
+SETTINGS = (
+    tb.Option(
+        "--persistence-mode", "keep the driver loaded (1) or not (0); must come first",
+        _one_of(MODES), metavar="0|1", aliases=("--pm",), group=GROUP,
+    ),
+    tb.Option(
+        "--lock-gpu-clocks", "lock the SM clock at base (or tdp) or max (maximum), "
+        "or reset (unlock, none) it", _one_of(RATES), metavar="RATE", aliases=("--lgc",),
+        group=GROUP,
+    ),
+)  # fmt: skip
+
+
+def apply(changes: Changes) -> Iterator[str]:
+    """Whatever can be known to fail is refused before the first change."""
+    _refuse_impossible(changes)
+    try:
+        import pynvml as nvml
+    except ImportError:
+        raise tb.Unsupported("changing a GPU needs NVML: pip install nvidia-ml-py") from None
+
+    with _explaining(nvml, "cannot start NVML"):
+        nvml.nvmlInit()
+    try:
+        handles = [_handle(nvml, gpu) for gpu, _, _ in changes]
+        for handle, (gpu, setting, value) in zip(handles, changes, strict=True):
+            change = _set_persistence if setting == "persistence_mode" else _lock_clocks
+            with _explaining(nvml, f"cannot apply --{setting.replace('_', '-')} to {_title(gpu)}"):
+                yield f"{_title(gpu)}: {change(nvml, handle, value)}"
+    finally:
+        nvml.nvmlShutdown()
+
+
+def _refuse_impossible(changes: Changes) -> None:
+    locked = set()
+    for gpu, setting, _ in changes:
+        if setting == "lock_gpu_clocks":
+            locked.add(gpu["index"])
+            major, minor = gpu["compute_capability"]
+            if (major, minor) < OLDEST_THAT_LOCKS:
+                raise tb.Unsupported(
+                    f"--lock-gpu-clocks needs sm_70 or later; {_title(gpu)} is sm_{major}{minor}"
+                )
+        elif gpu["index"] in locked:
+            raise tb.Unsupported("--persistence-mode must come before --lock-gpu-clocks")
+
+
+def _handle(nvml: Any, gpu: Description) -> Any:
+    """By UUID, because NVML's numbers ignore CUDA_VISIBLE_DEVICES."""
+    with _explaining(nvml, f"NVML cannot find {_title(gpu)}"):
+        return nvml.nvmlDeviceGetHandleByUUID(f"GPU-{UUID(gpu['uuid'])}")
+
+
+def _set_persistence(nvml: Any, handle: Any, mode: str) -> str:
+    state = nvml.NVML_FEATURE_ENABLED if mode == "on" else nvml.NVML_FEATURE_DISABLED
+    nvml.nvmlDeviceSetPersistenceMode(handle, state)
+    return f"persistence mode is {mode}"
+
+
+def _lock_clocks(nvml: Any, handle: Any, rate: str) -> str:
+    if rate == "reset":
+        nvml.nvmlDeviceResetGpuLockedClocks(handle)
+        return "clocks are unlocked"
+    if rate == "base":
+        base = nvml.NVML_CLOCK_LIMIT_ID_TDP
+        nvml.nvmlDeviceSetGpuLockedClocks(handle, base, base)
+        return "clocks are locked at the base rate"
+    mhz = nvml.nvmlDeviceGetMaxClockInfo(handle, nvml.NVML_CLOCK_SM)
+    nvml.nvmlDeviceSetGpuLockedClocks(handle, mhz, mhz)
+    return f"clocks are locked at {mhz} MHz"
+
+
+@contextmanager
+def _explaining(nvml: Any, failure: str) -> Iterator[None]:
+    try:
+        yield
+    except nvml.NVMLError as error:
+        cause = "it needs root" if error.value == nvml.NVML_ERROR_NO_PERMISSION else error
+        raise tb.Unsupported(f"{failure}: {cause}") from None
+
+
+def _title(gpu: Description) -> str:
+    return f"device:{gpu['index']} ({gpu['name']})"

@@ -1,0 +1,1 @@
+"""The built-in stopping criteria. Each is a plugin, with its options."""

@@ -1,0 +1,74 @@
+"""`--csv`: one row for each case, under NVBench's headers and then ours."""
+
+import csv
+import io
+
+from tensorbench.hookspecs import hookimpl
+from tensorbench.report.hardware import device_of
+from tensorbench.report.nvbench_summaries import summaries
+from tensorbench.reporter import Reporter
+from tensorbench.results.record import Record, Results
+
+BEFORE_AXES = ("Benchmark", "Device", "Device Name")
+SUMMARY_HEADERS = {
+    "Samples": "Samples",
+    "CPU Time": "CPU Time (sec)",
+    "GPU Time": "GPU Time (sec)",
+    "Noise": "Noise",
+    "GlobalMem BW": "GlobalMem BW (bytes/sec)",
+    "BWUtil": "BWUtil",
+    "Batch Samples": "Batch Samples",
+    "Batch GPU": "Batch GPU (sec)",
+}
+AFTER_AXES = (
+    "Skipped", *SUMMARY_HEADERS.values(),
+    "Case", "Backend", "Threads", "Status", "Iterations", "ns/op", "MiB/s", "GFLOP/s", "Remarks",
+)  # fmt: skip
+
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+def render(results: Results) -> str:
+    axes = dict.fromkeys(_axis_header(name) for record in results.cases for name in record.axes)
+    text = io.StringIO()
+    writer = csv.DictWriter(text, [*BEFORE_AXES, *axes, *AFTER_AXES])
+    writer.writeheader()
+    for record in results.cases:
+        writer.writerow({header: _inert(cell) for header, cell in _row(record, results).items()})
+    return text.getvalue()
+
+
+def _row(record: Record, results: Results) -> dict[str, object]:
+    device = device_of(record, results)
+    return {
+        "Benchmark": record.numbered_benchmark,
+        "Device": record.device,
+        "Device Name": device.get("name", results.machines[record.machine]["cpu"]),
+        **{_axis_header(name): value for name, value in record.axes.items()},
+        "Skipped": "No" if record.status == "ok" else "Yes",
+        **{SUMMARY_HEADERS[s.name]: s.value for s in summaries(record, device) if s.shown},
+        "Case": record.name,
+        "Backend": record.backend,
+        "Threads": record.threads,
+        "Status": record.status,
+        "Iterations": record.iterations or None,
+        "ns/op": record.ns_per_op,
+        "MiB/s": record.mib_per_second,
+        "GFLOP/s": record.gflops_per_second,
+        "Remarks": record.remarks,
+    }
+
+
+def _axis_header(name: str) -> str:
+    return f"{name} (axis)" if name in BEFORE_AXES + AFTER_AXES else name
+
+
+def _inert(cell: object) -> object:
+    """A spreadsheet runs text that looks like a formula, unless an apostrophe leads it."""
+    is_formula = isinstance(cell, str) and cell.lstrip().startswith(_FORMULA_STARTS)
+    return f"'{cell}" if is_formula else cell
+
+
+@hookimpl
+def tensorbench_reporters() -> list[Reporter]:
+    return [Reporter("csv", "write a row for each case", render)]

@@ -1,0 +1,16 @@
+"""`--markdown`: the default output, with names kept as text wherever it is rendered."""
+
+from tensorbench.hookspecs import hookimpl
+from tensorbench.report import header, markdown, table
+from tensorbench.reporter import Reporter
+from tensorbench.results.record import Results
+
+
+def render(results: Results) -> str:
+    machines = [markdown.literal(header.render(machine)) for machine in results.machines]
+    return "\n".join([*machines, table.render(results, escape=markdown.literal)])
+
+
+@hookimpl
+def tensorbench_reporters() -> list[Reporter]:
+    return [Reporter("markdown", "write the table", render, aliases=("--md",))]

@@ -1,0 +1,71 @@
+"""A case's figures under NVBench's tags, which its JSON and CSV both draw on."""
+
+import statistics
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tensorbench.report.hardware import Description, peak_bandwidth
+from tensorbench.results.record import Record
+from tensorbench.units import NANO
+
+
+class Summary(NamedTuple):
+    tag: str
+    name: str
+    hint: str
+    value: float | None
+    shown: bool = False
+    """Whether NVBench's table has it."""
+
+
+def summaries(record: Record, device: Description) -> list[Summary]:
+    """Those that were measured: none, unless the case is `ok`."""
+    if record.mean_ns is None:
+        return []
+    on_cpu = record.device is None
+    family, clock = ("nv/cpu_only", "cpu") if on_cpu else ("nv/cold", "gpu")
+    mean = record.mean_ns * NANO
+    rate, peak = record.bytes / mean or None, peak_bandwidth(device)
+    used = rate / peak if rate and peak else None
+    found = [
+        Summary(f"{family}/sample_size", "Samples", "sample_size", record.samples, True),
+        *_times(record, f"{family}/time/{clock}", f"{clock.upper()} Time", mean),
+        Summary(f"{family}/bw/global/bytes_per_second", "GlobalMem BW", "byte_rate", rate, True),
+        Summary(f"{family}/bw/global/utilization", "BWUtil", "percentage", used, True),
+        *_gpu_figures(record, device),
+    ]
+    return [summary for summary in found if summary.value is not None]
+
+
+def _times(record: Record, tag: str, title: str, mean: float) -> Iterator[Summary]:
+    q1, median, q3 = (
+        statistics.median(quartile) * NANO
+        for quartile in zip(*((r.q1_ns, r.median_ns, r.q3_ns) for r in record.rounds), strict=True)
+    )
+    low, high = min(r.min_ns for r in record.rounds), max(r.max_ns for r in record.rounds)
+    noise = record.noise
+    yield Summary(f"{tag}/mean", title, "duration", mean, True)
+    yield Summary(f"{tag}/stdev/relative", "Noise", "percentage", noise, True)
+    yield Summary(f"{tag}/stdev/absolute", "Noise", "duration", noise and noise * mean)
+    yield Summary(f"{tag}/min", f"Min {title}", "duration", low * NANO)
+    yield Summary(f"{tag}/q1", f"Q1 {title}", "duration", q1)
+    yield Summary(f"{tag}/median", f"Median {title}", "duration", median)
+    yield Summary(f"{tag}/q3", f"Q3 {title}", "duration", q3)
+    yield Summary(f"{tag}/max", f"Max {title}", "duration", high * NANO)
+    yield Summary(f"{tag}/iqr/absolute", "IQR", "duration", q3 - q1)
+    yield Summary(f"{tag}/iqr/relative", "Rel IQR", "percentage", (q3 - q1) / median)
+
+
+def _gpu_figures(record: Record, device: Description) -> Iterator[Summary]:
+    figures = record.figures
+    if host := figures.get("host_ns"):
+        yield Summary("nv/cold/time/cpu/median", "CPU Time", "duration", host * NANO, True)
+    if clock := figures.get("sm_clock_hz"):
+        yield Summary("nv/cold/sm_clock_rate/mean", "Clock Rate", "frequency", clock)
+        if default := device.get("sm_clock_hz"):
+            tag = "nv/cold/sm_clock_rate/scaling/percent"
+            yield Summary(tag, "Clock Scaling", "percentage", clock / default)
+    if batch := figures.get("batch_ns"):
+        launches = round(sum(r.figures.get("batch_launches", 0) for r in record.rounds))
+        yield Summary("nv/batch/sample_size", "Batch Samples", "sample_size", launches, True)
+        yield Summary("nv/batch/time/gpu/mean", "Batch GPU", "duration", batch * NANO, True)
