@@ -110,8 +110,11 @@ def _recorder(option: Option, uses: list[Use]) -> type[argparse.Action]:
     return Record
 
 
-def _value(parse: Callable[[str], Any], flag: str, text: str) -> Any:
+def _value(parse: Callable[[str], Any], flag: str, text: Any) -> Any:
+    # Of `--flag=--`, some versions of argparse leave an empty list.
+    if text in ("--", []):
+        raise UsageError(f"{flag}: bad value '--'")
     try:
-        return parse(str(text))
+        return parse(text)
     except ValueError as error:
         raise UsageError(f"{flag}: bad value {text!r}: {error}") from None

@@ -47,14 +47,14 @@ class Case:
     variant: Mapping[str, Value] = field(default_factory=dict)
     """The values of the backend's axes."""
 
-    settings: Mapping[str, Any] = field(default_factory=dict)
-    """The options that its `-b` made differ from the run's."""
-
     bytes: int = 0
     flops: int = 0
 
     skip: str | None = None
     """Why it cannot run, where that is known before any worker starts."""
+
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """The options that its `-b` made differ from the run's."""
 
     @property
     def axes(self) -> dict[str, Value]:

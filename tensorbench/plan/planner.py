@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
-from itertools import product
+from itertools import accumulate, product
 
 from tensorbench.backend import Backend, axes_of
 from tensorbench.catalog import Catalog
@@ -31,7 +31,8 @@ def make_plan(request: Request, catalog: Catalog, targets: Targets, free_memory:
         if benchmark.default or request.selects
     ]
     planners = [_Planner(scope, request, catalog, targets, free_memory) for scope in scopes]
-    _refuse_above_limit(sum(planner.sure_count() for planner in planners), request)
+    for so_far in accumulate(planner.sure_count() for planner in planners):
+        _refuse_above_limit(so_far, request)
     cases: list[Case] = []
     warnings: dict[str, None] = {}
     for scope, planner in zip(scopes, planners, strict=True):

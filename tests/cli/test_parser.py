@@ -57,6 +57,7 @@ def test_a_global_parameter_needs_only_one_scope_with_its_criterion():
         ("--max-angle 1", "--max-angle '1' is a parameter of --stopping-criterion entropy"),
         ("--stopping-criterion entropy -b 0 --min-time 1", "--min-time '1' is a parameter of"),
         ("--stopping-criterion entropy --min-r2 2", "bad value '2'"),
+        ("--csv=--", "bad value '--'"),
         ("--csv out/", "bad value 'out/'"),
     ],
 )

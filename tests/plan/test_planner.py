@@ -172,7 +172,7 @@ def test_a_problem_that_nothing_implements_is_not_dropped_in_silence():
         (["shapes", "-a", "shape=2x3"], "a shape is MxKxN"),
         (["--backend", "nmpy"], "unknown backend 'nmpy'; the backends are numpy"),
         (["-b", "0", "-b", "contraction_shapes", "-a", "N=1"], "no case of contraction_"),
-        (["-a", "N=[1:90000]"], r"'N=\[1:90000\]' makes at least \d{7} cases"),
+        (["-a", "N=[1:90000]"], r"'N=\[1:90000\]' makes at least \d+ cases"),
         (["-d", "0"], "no device '0'"),
         (["--benchmark_filter=-("], "bad pattern"),
         (["--threads", "0"], "--threads: bad value '0'"),

@@ -61,7 +61,7 @@ def test_the_order_of_calls(run):
         ("--persistence-mode 0", [("persist", gpu, 0) for gpu in "abc"]),
         ("-d 0 --lgc base -d 1 --lgc unlock", [("lock", "a", TDP, TDP), ("unlock", "b")]),
         ("-d 0 --lock-gpu-clocks tdp -d 2 --pm 1", [("lock", "a", TDP, TDP), ("persist", "c", 1)]),
-        ("--pm 1 --list-cases memcpy/10/numpy --backend numpy", []),
+        ("--pm 1 --list", []),
     ],
 )
 def test_a_change_goes_to_the_devices_of_the_latest_d(run, line, changes):
