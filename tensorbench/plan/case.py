@@ -2,10 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from tensorbench.device import CPU
 from tensorbench.options import Options
 from tensorbench.plan.axes import Value
+
+MOST_CASES = 100_000
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,9 @@ class Case:
 
     skip: str | None = None
     """Why it cannot run, where that is known before any worker starts."""
+
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """The options that its `-b` made differ from the run's."""
 
     @property
     def axes(self) -> dict[str, Value]:
