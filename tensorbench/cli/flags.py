@@ -54,7 +54,7 @@ def tensorbench_options() -> list[Option]:
             count, 10, "COUNT", group=MEASURING, split=True, quick=5, scoped=True,
         ),
         Option(
-            "--max-time", "wall seconds after which a noisy case is good enough (default: twice "
+            "--max-time", "wall seconds after which a noisy case is good enough (default: 1.5 x "
             "--min-time, but no limit once you choose a criterion or set its parameters)",
             positive, metavar="S", group=MEASURING, split=True, scoped=True,
         ),

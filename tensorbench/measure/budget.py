@@ -10,6 +10,9 @@ from tensorbench.criterion import Criterion
 from tensorbench.measure.criteria.stdrel import StdRel
 from tensorbench.options import Options
 
+PATIENCE = 1.5
+"""The default `--max-time`, over `--min-time`. A noisy case gains little from more."""
+
 
 @dataclass(frozen=True)
 class Budget:
@@ -37,7 +40,7 @@ class Budget:
         max_time = options["max_time"]
         if max_time is None:
             choices = {"stopping_criterion", *(option.name for option in criterion.parameters)}
-            max_time = math.inf if options.given & choices else 2 * options["min_time"]
+            max_time = math.inf if options.given & choices else PATIENCE * options["min_time"]
         return cls(
             partial(criterion, options),
             options["min_samples"],

@@ -21,6 +21,9 @@ class Job:
     case: Case
     round_index: int
 
+    earlier_ns: float | None = None
+    """The ns/op of its earlier rounds."""
+
     @property
     def rounds_left(self) -> int:
         """Of its case, this one included."""

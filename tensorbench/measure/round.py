@@ -23,10 +23,14 @@ from tensorbench.setup_context import Context, providing
 from tensorbench.state import State, run_timed
 from tensorbench.units import NANO
 from tensorbench.verify.checker import Checker
+from tensorbench.verify.comparison import Accuracy
 from tensorbench.verify.footprint import why_too_large
 
 BRIEF_BUDGET = {"min_time": 0.005, "max_time": 0.02, "no_batch": True}
 """For autotuners and `--skip-time`: briefly, and only by the method that gives the ns/op."""
+
+SLOW_CALL_NS = 1e9
+FIRST_CALL_MARGIN = 1.25
 
 PROFILED = "not timed: it ran once for --profile"
 PYTHON_BOUND = "called from Python, whose cost dominates at this size"
@@ -51,15 +55,21 @@ class OpRound:
         checker = Checker(self.problem, self.device, seed, tf32=case.axes.get("math") == "tf32")
         notes: dict[str, str] = {}
         kernel = self._set_up(checker, options, notes)
-        workload = CheckedWorkload(kernel, checker, options, self.criterion, self.report)
+        new_workload = partial(
+            CheckedWorkload, kernel, checker, options, self.criterion, self.report
+        )
+        workload = new_workload()
         if options["profile"]:
             self._profile(checker, workload)
 
         self.report("being checked")
-        accuracy = checker.check_on_reals(workload.once)
-        glimpse = CheckedWorkload(kernel, checker, _brief(options), StdRel, self.report)
-        _skip_if_fast(self.job, partial(self._time, glimpse))
-        measured = self._time(workload)
+        if self._is_slow():
+            accuracy, measured = self._time_while_checking(checker, new_workload)
+        else:
+            accuracy = checker.check_on_reals(workload.once)
+            glimpse = CheckedWorkload(kernel, checker, _brief(options), StdRel, self.report)
+            _skip_if_fast(self.job, partial(self._time, glimpse))
+            measured = self._time(workload)
         on_cpu_from_python = case.target.kind == CPU and not isinstance(kernel, Loop)
         if on_cpu_from_python and call_dominates(measured.round.median_ns, case.bytes, case.flops):
             measured = replace(measured, warnings=(*measured.warnings, PYTHON_BOUND))
@@ -68,6 +78,20 @@ class OpRound:
             self.report("being checked again")
             checker.check_refilled(workload.once)
         return replace(measured, notes=notes, error=accuracy.error, bound_used=accuracy.bound_used)
+
+    def _is_slow(self) -> bool:
+        repeatable = self.job.case.target.kind == CPU and not self.problem.reads_output
+        return repeatable and (self.job.earlier_ns or 0) > SLOW_CALL_NS
+
+    def _time_while_checking(
+        self, checker: Checker, new_workload: Callable[[], CheckedWorkload]
+    ) -> tuple[Accuracy, Measured]:
+        """A slow kernel needs no warm-up, unless its first call does more than the others."""
+        timings: list[Measured] = []
+        accuracy = checker.check_on_reals(lambda: timings.append(self._time(new_workload())))
+        if timings[0].round.max_ns > FIRST_CALL_MARGIN * (self.job.earlier_ns or 0):
+            return accuracy, self._time(new_workload())
+        return accuracy, timings[0]
 
     def _time(self, workload: CheckedWorkload) -> Measured:
         return workload.measured(self.device.measure(workload))

@@ -73,9 +73,12 @@ class Sampler:
         def timed(loops: int) -> float:
             return max(float(self._watching(partial(seconds, loops))), CLOCK_STEP)
 
+        started = self._clock()
         loops, shortest, calibrations = 1, SAMPLE_TIME / 2, 0
-        while (samples := self._collect(timed, loops, shortest)) is None:
+        while (samples := self._collect(timed, loops, shortest, started)) is None:
             loops, cut_short = self._calibrate(timed)
+            # Calibration is paid from the budget, but must not use it up.
+            started = max(started, self._clock() - CHUNK_TIME / 2)
             calibrations += 1
             if cut_short or calibrations == MOST_CALIBRATIONS:
                 shortest = 0.0
@@ -94,7 +97,7 @@ class Sampler:
                 if self._clock() >= deadline:
                     raise _OutOfTime
 
-        samples = self._collect(until_one_is_kept, loops=1, shortest=0.0)
+        samples = self._collect(until_one_is_kept, loops=1, shortest=0.0, started=self._clock())
         assert samples is not None, "no sample is too short"
         return samples
 
@@ -114,10 +117,11 @@ class Sampler:
 
         return self._runner.calibrate(length, SAMPLE_TIME), cut_short
 
-    def _collect(self, timed: TimeFunction, loops: int, shortest: float) -> Samples | None:
+    def _collect(
+        self, timed: TimeFunction, loops: int, shortest: float, started: float
+    ) -> Samples | None:
         """Sample until the budget says stop; None if samples last less than `shortest`."""
         budget, criterion = self._budget, self._budget.new_criterion()
-        started = self._clock()
         values: list[float] = []
         chunk_size = 1 if loops == 1 else self._chunk_size(0.0, 0)
         while True:

@@ -36,7 +36,7 @@ class Scheduler:
             for round_index in range(rounds):
                 for step in steps:
                     live = [i for i in step if self.records[i].status in ("pending", "ok")]
-                    jobs = {i: Job(self._cases[i], round_index) for i in live}
+                    jobs = {i: self._job(i, round_index) for i in live}
                     due = {i: job for i, job in jobs.items() if job.rounds_left > 0}
                     self._run_together(due, listener)
                 for worker in self._workers.values():
@@ -44,6 +44,9 @@ class Scheduler:
                 self._dismiss_all()
         finally:
             self._dismiss_all()
+
+    def _job(self, index: int, round_index: int) -> Job:
+        return Job(self._cases[index], round_index, self.records[index].ns_per_op)
 
     def _steps(self, parallel_devices: bool) -> list[list[int]]:
         """The cases that run at once: each alone, or those that differ only in their device."""

@@ -46,10 +46,10 @@ def test_a_slow_kernel_is_called_once_a_round():
     assert script.calls == [1]
 
 
-def test_a_noisy_kernel_stops_at_twice_its_share():
+def test_a_noisy_kernel_stops_at_one_and_a_half_times_its_share():
     script = Script([0.02, 0.03])
     assert script.sample().stopped == "max-time"
-    assert script.now == pytest.approx(1 / 3, abs=0.03)
+    assert script.now == pytest.approx(1 / 4, abs=0.03)
 
 
 def test_setting_the_criterion_lifts_that_limit():

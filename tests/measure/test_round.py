@@ -1,0 +1,60 @@
+"""How many calls a round spends on a slow kernel, on a scripted device."""
+
+import numpy as np
+import pytest
+
+import tensorbench as tb
+from support import options
+from tensorbench.backend import Implementation
+from tensorbench.measure.cpu import Cpu
+from tensorbench.measure.criteria.stdrel import StdRel
+from tensorbench.measure.messages import Job
+from tensorbench.measure.round import OpRound
+from tensorbench.plan.case import Case
+
+
+class Scripted(Cpu):
+    """Each call of the kernel takes the next of these seconds."""
+
+    def __init__(self, seconds):
+        self.seconds = list(seconds)
+
+    def measure(self, workload):
+        def one_sample(loops):
+            workload.run(loops)
+            return self.last
+
+        workload.sample_loops(one_sample)
+        return tb.Timing("wall")
+
+
+def later_round(seconds, earlier, offset=0):
+    """The round's seconds per call, and the scripted calls that it did not need."""
+    device = Scripted(seconds)
+
+    def set_up(problem, a, out):
+        def run():
+            device.last = device.seconds.pop(0)
+            np.add(a, offset, out=out)
+
+        return run
+
+    case = Case("memcpy/3", "memcpy", "memcpy/3", {}, options("--max-time", "1e-9"))
+    job = Job(case, round_index=1, earlier_ns=earlier * 1e9)
+    implementation = Implementation(set_up, threaded=False)
+    one = OpRound(tb.ops.Memcpy(3), implementation, device, StdRel, job, lambda stage: None)
+    return one.run().round.median_ns / 1e9, device.seconds
+
+
+def test_a_slow_kernel_is_timed_during_its_check():
+    assert later_round([3.5, 3], earlier=3) == (pytest.approx(3.5), [3])
+    with pytest.raises(tb.WrongResult):
+        later_round([3, 3], earlier=3, offset=1)
+
+
+def test_a_first_call_that_compiles_is_not_the_sample():
+    assert later_round([9, 3], earlier=3) == (pytest.approx(3), [])
+
+
+def test_a_faster_kernel_is_warmed_up_by_its_check():
+    assert later_round([0.55, 0.5], earlier=0.5) == (pytest.approx(0.5), [])
