@@ -3,6 +3,8 @@
 from tensorbench.ops.contraction import Contraction
 from tensorbench.ops.convolution import Convolution
 from tensorbench.ops.elementwise import AlgebraicFunc, CoeffWiseOp, TranscendentalFunc
+from tensorbench.ops.layer import ConvolutionLayer
+from tensorbench.ops.layout import LayoutTransform
 from tensorbench.ops.movement import (
     Broadcasting,
     ColChip,
@@ -25,7 +27,9 @@ __all__ = [
     "ColReduction",
     "Contraction",
     "Convolution",
+    "ConvolutionLayer",
     "FullReduction",
+    "LayoutTransform",
     "Memcpy",
     "Padding",
     "Random",

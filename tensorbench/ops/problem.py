@@ -10,6 +10,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike
 
+from tensorbench.ops.dtypes import accumulator, as_dtype, is_float
+
 Array: TypeAlias = Any
 """A NumPy array, or its like on another device."""
 
@@ -26,6 +28,10 @@ class Uniform:
 
     low: float
     high: float
+
+    @property
+    def mean(self) -> float:
+        return (self.low + self.high) / 2
 
     @property
     def rms(self) -> float:
@@ -55,13 +61,14 @@ class Tensor:
         shape = tuple(map(operator.index, shape))
         if min(shape, default=1) < 1:
             raise ValueError(f"every dimension must be at least 1, got the shape {shape}")
-        if np.dtype(dtype).kind not in "fiu":
-            raise ValueError(f"a tensor holds floats or integers, not {np.dtype(dtype)}")
+        dtype = as_dtype(dtype)
+        if not is_float(dtype) and dtype.kind not in "iu":
+            raise ValueError(f"a tensor holds floats or integers, not {dtype}")
         if strides is not None and (len(strides) != len(shape) or min(strides, default=1) < 1):
             raise ValueError(f"the shape {shape} needs one positive stride per dimension")
         vars(self).update(
             shape=shape,
-            dtype=np.dtype(dtype),
+            dtype=dtype,
             distribution=distribution,
             strides=None if strides is None else tuple(strides),
         )
@@ -73,6 +80,11 @@ class Tensor:
     @property
     def nbytes(self) -> int:
         return self.size * self.dtype.itemsize
+
+    @property
+    def element_strides(self) -> tuple[int, ...]:
+        """The strides, spelled out for C order too."""
+        return self.strides or tuple(math.prod(self.shape[i + 1 :]) for i in range(len(self.shape)))
 
     @property
     def span(self) -> int:
@@ -116,7 +128,7 @@ class Problem:
 
         The default suits an operation that accumulates along one axis of its inputs.
         """
-        if self.output.dtype.kind != "f":
+        if not is_float(self.output.dtype):
             return 0.0
         longest = max((n for tensor in self.inputs for n in tensor.shape), default=1)
         finite = xp.where(xp.isfinite(reference), reference, 0.0)
@@ -134,4 +146,4 @@ class RowWise(Problem):
 
 def roundoff(dtype: np.dtype[Any]) -> float:
     """The unit roundoff of the type in which `dtype` is computed: half is computed in float32."""
-    return float(np.finfo(np.promote_types(dtype, np.float32)).eps) / 2
+    return float(np.finfo(accumulator(dtype)).eps) / 2
