@@ -1,7 +1,7 @@
 """The matrix product, straight from cuBLAS: CuPy's wrappers refuse to run during graph capture."""
 
 import ctypes
-from ctypes import byref, c_char_p, c_double, c_float, c_int64, c_size_t, c_void_p
+from ctypes import byref, c_char_p, c_double, c_float, c_int, c_int64, c_size_t, c_void_p
 from functools import cache
 from typing import Any
 
@@ -13,27 +13,32 @@ WORKSPACE_BYTES = 32 * 2**20
 """What cuBLAS recommends for Hopper, and more than it asks for on older GPUs."""
 
 # From cublas_api.h and library_types.h.
-_OP_N = 0
+_OP_N, _OP_T = 0, 1
 _GEMM_DEFAULT = -1
 _MATH_DISALLOW_REDUCED_PRECISION_REDUCTION = 16
 _COMPUTE_32F, _COMPUTE_64F, _COMPUTE_32F_FAST_TF32 = 68, 70, 77
-_DATA_TYPES = {"float32": 0, "float64": 1, "float16": 2}
+_DATA_TYPES = {"float32": 0, "float64": 1, "float16": 2, "bfloat16": 14}
 
 
-def multiply(out: Array, a: Array, b: Array, *, stream: int, tf32: bool) -> Launch:
-    """`out = b @ a`, which to column-major cuBLAS is a times b."""
+def multiply(
+    out: Array, a: Array, b: Array, *, stream: int, tf32: bool, alpha: float = 1, beta: float = 0
+) -> Launch:
+    """`out = alpha * b @ a + beta * out`, which to column-major cuBLAS is a times b.
+
+    `out` is in C order; `a` and `b` may also be transposes of such arrays.
+    """
     (k, m), n = a.shape, len(b)
     is_double = out.dtype == np.float64
     scalar = c_double if is_double else c_float
     strict = _COMPUTE_64F if is_double else _COMPUTE_32F
     arguments = (
         _handle(out.device.id, stream).pointer,
-        *(_OP_N, _OP_N),
+        *(_OP_N if matrix.flags.c_contiguous else _OP_T for matrix in (a, b)),
         *(c_int64(m), c_int64(n), c_int64(k)),
-        byref(scalar(1)),
+        byref(scalar(alpha)),
         *_matrix(a),
         *_matrix(b),
-        byref(scalar(0)),
+        byref(scalar(beta)),
         *_matrix(out),
         _COMPUTE_32F_FAST_TF32 if tf32 else strict,
         _GEMM_DEFAULT,
@@ -41,9 +46,17 @@ def multiply(out: Array, a: Array, b: Array, *, stream: int, tf32: bool) -> Laun
     return lambda: _call("cublasGemmEx_64", *arguments)
 
 
+def version() -> str:
+    """As one number, which is how XLA's denylist spells it: "130002" for 13.0.2."""
+    number = c_int()
+    _call("cublasGetVersion_v2", None, byref(number))
+    return str(number.value)
+
+
 def _matrix(array: Array) -> tuple[c_void_p, int, c_int64]:
     """Address, type and leading dimension."""
-    return c_void_p(array.data.ptr), _DATA_TYPES[array.dtype.name], c_int64(array.shape[1])
+    leading = array.shape[1 if array.flags.c_contiguous else 0]
+    return c_void_p(array.data.ptr), _DATA_TYPES[array.dtype.name], c_int64(leading)
 
 
 class _Handle:
