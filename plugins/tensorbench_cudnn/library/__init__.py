@@ -1,0 +1,20 @@
+"""cuDNN behind one small interface. Importing this loads neither cuDNN nor CuPy."""
+
+from tensorbench_cudnn.library.algorithm import Algorithm, Arithmetic
+from tensorbench_cudnn.library.classic import CLASSIC_NAMES
+from tensorbench_cudnn.library.loading import CudnnError, cudnn_path, cudnn_version
+from tensorbench_cudnn.library.menu import Menu
+from tensorbench_cudnn.library.transform import transform
+from tensorbench_cupy.tuned.cublas import version as cublas_version
+
+__all__ = [
+    "CLASSIC_NAMES",
+    "Algorithm",
+    "Arithmetic",
+    "CudnnError",
+    "Menu",
+    "cublas_version",
+    "cudnn_path",
+    "cudnn_version",
+    "transform",
+]

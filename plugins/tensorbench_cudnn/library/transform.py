@@ -1,0 +1,28 @@
+"""Copies a tensor from one layout to another."""
+
+from ctypes import byref
+from functools import partial
+
+import tensorbench as tb
+from tensorbench_cudnn.library.algorithm import Array, Launch
+from tensorbench_cudnn.library.descriptors import describe_tensor
+from tensorbench_cudnn.library.layer import Operand, scalar
+from tensorbench_cudnn.library.loading import Address, call, handle_on
+
+
+def transform(source: Array, out: Array, stream: int) -> Launch:
+    """`out[...] = source`, for arrays of one shape, (N, C, *spatial), and any strides."""
+    return partial(
+        call,
+        "cudnnTransformTensor",
+        handle_on(stream),
+        byref(scalar(1, source.dtype.name)),
+        *(describe_tensor(_operand(source)), Address(source)),
+        byref(scalar(0, out.dtype.name)),
+        *(describe_tensor(_operand(out)), Address(out)),
+    )
+
+
+def _operand(array: Array) -> Operand:
+    strides = [step // array.itemsize for step in array.strides]
+    return Operand.of(tb.Tensor(array.shape, array.dtype, strides=strides))
