@@ -1,0 +1,54 @@
+"""Loads CUPTI, and calls those of its functions that take one block of parameters."""
+
+import ctypes
+from ctypes import byref, c_char_p, c_size_t, c_void_p
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import tensorbench as tb
+
+
+class CuptiError(RuntimeError):
+    pass
+
+
+@cache
+def load() -> ctypes.CDLL:
+    from cuda.pathfinder import DynamicLibNotFoundError, load_nvidia_dynamic_lib
+
+    try:
+        return ctypes.CDLL(load_nvidia_dynamic_lib("cupti").abs_path)
+    except DynamicLibNotFoundError:
+        raise tb.Unsupported("CUPTI is missing; to install: pip install cupti-python") from None
+
+
+@cache
+def load_counter_libraries() -> None:
+    """CUPTI opens these by bare name, which finds them beside it only once they are loaded."""
+    for name in ("libnvperf_host.so", "libnvperf_target.so"):
+        if (path := Path(load()._name).with_name(name)).is_file():
+            ctypes.CDLL(str(path))
+
+
+def call(function: str, **fields: Any) -> Any:
+    """Pass the fields as the function's `_Params` struct, and return it for its outputs.
+
+    They are ctypes values, in the header's order, after the two that every such struct begins with.
+    """
+    types: list[tuple[str, type]] = [(name, type(value)) for name, value in fields.items()]
+    layout = _layout(tuple(types))
+    # CUPTI tells a struct's version by its size, which leaves out the padding at the end.
+    last = getattr(layout, next(reversed(fields), "pPriv"))
+    parameters = layout(structSize=last.offset + last.size, **fields)
+    if status := getattr(load(), function)(byref(parameters)):
+        name = c_char_p()
+        load().cuptiGetResultString(status, byref(name))
+        raise CuptiError(f"{function} failed: {(name.value or b'?').decode()}")
+    return parameters
+
+
+@cache
+def _layout(fields: tuple[tuple[str, type], ...]) -> Any:
+    every_field = [("structSize", c_size_t), ("pPriv", c_void_p), *fields]
+    return type("Params", (ctypes.Structure,), {"_fields_": every_field})
