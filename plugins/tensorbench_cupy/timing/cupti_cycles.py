@@ -23,7 +23,8 @@ _RANGE_PROFILER = 0
 _AUTO_RANGE = 1
 _KERNEL_REPLAY = 2
 
-_METRICS = {"ppMetricNames": ctypes.pointer(c_char_p(METRIC)), "numMetrics": c_size_t(1)}
+_METRIC_NAMES = ctypes.pointer(c_char_p(METRIC))
+_METRICS = {"ppMetricNames": _METRIC_NAMES, "numMetrics": c_size_t(1)}
 
 
 @contextmanager
@@ -53,8 +54,7 @@ class _Profiler:
     def __init__(self, attached: ExitStack, device: int, context: c_void_p) -> None:
         load_counter_libraries()
         call("cuptiProfilerInitialize")
-        attached.callback(call, "cuptiProfilerDeInitialize")
-        self._host = _open_host(device, context)
+        self._host = _open_host(device)
         attached.callback(call, "cuptiProfilerHostDeinitialize", pHostObject=self._host)
         self._config = _config_image(self._host)
         enabled = call("cuptiRangeProfilerEnable", ctx=context, pRangeProfilerObject=c_void_p())
@@ -62,7 +62,8 @@ class _Profiler:
         attached.callback(self._call, "Disable")
         sized = self._call(
             "GetCounterDataSize",
-            **_METRICS,
+            pMetricNames=_METRIC_NAMES,
+            numMetrics=c_size_t(1),
             maxNumOfRanges=c_size_t(MOST_KERNELS),
             maxNumRangeTreeNodes=c_uint32(MOST_KERNELS),
             counterDataSize=c_size_t(),
@@ -139,25 +140,14 @@ class _Image:
         self.size, self.address = c_size_t(nbytes), c_void_p(ctypes.addressof(self._memory))
 
 
-def _open_host(device: int, context: c_void_p) -> c_void_p:
+def _open_host(device: int) -> c_void_p:
     """The object that knows which counters this chip has, and what they mean."""
-
-    def get_availability(size: c_size_t, address: c_void_p) -> Any:
-        return call(
-            "cuptiProfilerGetCounterAvailability",
-            ctx=context,
-            counterAvailabilityImageSize=size,
-            pCounterAvailabilityImage=address,
-        )
-
-    available = _Image(get_availability(c_size_t(), c_void_p()).counterAvailabilityImageSize)
-    get_availability(available.size, available.address)
-    chip = call("cuptiDeviceGetChipName", deviceIndex=c_size_t(device), pChipName=c_char_p())
+    chip = call("cuptiDeviceGetChipName", deviceIndex=c_size_t(device), pChipName=c_void_p())
     opened = call(
         "cuptiProfilerHostInitialize",
         profilerType=c_int(_RANGE_PROFILER),
-        pChipName=c_char_p(chip.pChipName),
-        pCounterAvailabilityImage=available.address,
+        pChipName=c_void_p(chip.pChipName),
+        pCounterAvailabilityImage=c_void_p(),  # Needed only for a chip newer than CUPTI.
         pHostObject=c_void_p(),
     )
     return c_void_p(opened.pHostObject)

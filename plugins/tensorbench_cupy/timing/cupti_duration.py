@@ -48,7 +48,6 @@ def kernel_duration(launch: Launch, stream: int) -> Iterator[Callable[[], float]
     with ExitStack() as attached:
         try:
             cupti.activity_register_callbacks(lambda: (BUFFER_BYTES, _AS_MANY_RECORDS_AS_FIT), keep)
-            attached.callback(cupti.finalize)
             for kind in (kinds.CONCURRENT_KERNEL, kinds.MEMSET, kinds.MEMCPY):
                 cupti.activity_enable(kind)
                 attached.callback(cupti.activity_disable, kind)

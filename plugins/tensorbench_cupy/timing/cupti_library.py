@@ -1,4 +1,8 @@
-"""Loads CUPTI, and calls those of its functions that take one block of parameters."""
+"""Loads CUPTI, and calls those of its functions that take one block of parameters.
+
+A meter switches off what it switched on, but never calls cuptiFinalize: after that, the range
+profiler cannot be initialised again in the process.
+"""
 
 import ctypes
 from ctypes import byref, c_char_p, c_size_t, c_void_p
