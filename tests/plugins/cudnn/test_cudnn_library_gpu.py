@@ -121,9 +121,11 @@ def test_strict_math_leaves_out_the_tf32_engines(stream):
     problem = Convolution(*SMALL, layout="nhwc")
     strict, default = (Menu(problem, Arithmetic(math=m), stream) for m in ("strict", "default"))
     assert not any(engine.tf32 for engine in strict.engines())
-    for engine in [engine for engine in default.engines() if engine.tf32][:1]:
-        with pytest.raises(tb.Unsupported, match="rounds to TF32"):
-            strict.find(engine.name)
+    rounding = [engine.name for engine in default.engines() if engine.tf32]
+    if not rounding:
+        pytest.skip("this GPU has no TF32")
+    with pytest.raises(tb.Unsupported, match="rounds to TF32"):
+        strict.find(rounding[0])
 
 
 def test_a_refusal_is_unsupported(stream):
