@@ -8,6 +8,7 @@ from functools import cache, partial
 from pathlib import Path
 
 import tensorbench_cupy
+from tensorbench import ops
 from tensorbench.backend import as_loop, implementation_of
 from tensorbench.catalog import Catalog
 from tensorbench.cli import flags, parser
@@ -19,6 +20,8 @@ from tensorbench.verify.checker import Checker
 SHARED = Path(__file__).parents[2] / "shared"
 COMMAND = [sys.executable, "-m", "tensorbench"]
 BRIEFLY = ["--quick", "--max-time", "0.01"]
+BEYOND_EIGEN = ("ConvolutionLayer", "LayoutTransform", "TransposedContraction")
+EIGEN_OPERATIONS = [getattr(ops, name) for name in ops.__all__ if name not in BEYOND_EIGEN]
 
 
 def options(*arguments):

@@ -142,8 +142,8 @@ def computed_wide(xp: Any, set_up: Callable[[Array, Array, Array], Run], *operan
 
 
 def accumulator(xp: Any, array: Array) -> Array:
-    """The array itself; for half precision, a float32 one to compute in."""
-    return xp.empty(array.shape, np.float32) if array.dtype == np.float16 else array
+    """The array itself; for a 16-bit type, a float32 one to compute in."""
+    return xp.empty(array.shape, np.float32) if array.dtype.itemsize == 2 else array
 
 
 def _then_round(xp: Any, compute: Run, result: Array, out: Array) -> Run:

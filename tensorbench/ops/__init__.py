@@ -1,6 +1,6 @@
 """The built-in operations, as `Problem` classes."""
 
-from tensorbench.ops.contraction import Contraction
+from tensorbench.ops.contraction import Contraction, TransposedContraction
 from tensorbench.ops.convolution import Convolution
 from tensorbench.ops.elementwise import AlgebraicFunc, CoeffWiseOp, TranscendentalFunc
 from tensorbench.ops.layer import ConvolutionLayer
@@ -39,5 +39,6 @@ __all__ = [
     "Slicing",
     "Striding",
     "TranscendentalFunc",
+    "TransposedContraction",
     "TypeCasting",
 ]

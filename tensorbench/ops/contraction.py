@@ -26,3 +26,22 @@ class Contraction(Projectable):
 
     def project(self, xp: ArrayModule, weights: Array, a: Array, b: Array) -> Array:
         return b @ (a @ weights)
+
+
+class TransposedContraction(Contraction):
+    """The same product, with `a`, `b` or both stored transposed, as BLAS allows.
+
+    It has a name of its own because a kernel for `contraction` may assume C order.
+    """
+
+    name = "transposedContraction"
+
+    def __init__(
+        self, m: int, k: int, n: int, a_t: bool, b_t: bool, dtype: DTypeLike = "float32"
+    ) -> None:
+        super().__init__(m, k, n, dtype)
+        self.a_t, self.b_t = a_t, b_t
+        self.inputs = [
+            Tensor((k, m), dtype, strides=(1, k) if a_t else None),
+            Tensor((n, k), dtype, strides=(1, n) if b_t else None),
+        ]

@@ -11,7 +11,9 @@ DType: TypeAlias = np.dtype[Any]
 
 def as_dtype(dtype: DTypeLike) -> DType:
     if isinstance(dtype, str) and dtype == "bfloat16":
-        return np.dtype(import_module("ml_dtypes").bfloat16)
+        import ml_dtypes
+
+        return np.dtype(ml_dtypes.bfloat16)
     return np.dtype(dtype)
 
 
@@ -32,3 +34,8 @@ def accumulator(dtype: DType) -> DType:
 def limits(dtype: DType) -> Any:
     """`numpy.finfo`, for any float type."""
     return (np if dtype.kind == "f" else import_module("ml_dtypes")).finfo(dtype)
+
+
+def comparable(array: Any) -> Any:
+    """The array itself; for bfloat16, which a device may only be able to convert, in float32."""
+    return array.astype(np.float32) if array.dtype.name == "bfloat16" else array

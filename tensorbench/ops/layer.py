@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 
 from tensorbench.ops import taps
 from tensorbench.ops.dtypes import is_float
-from tensorbench.ops.layout import layout_strides
+from tensorbench.ops.layout import LAYOUTS, layout_strides
 from tensorbench.ops.problem import SIGNED, Array, ArrayModule, Tensor, Uniform
 from tensorbench.ops.sums import Sum
 
@@ -82,12 +82,22 @@ class ConvolutionLayer(Sum):
         self.flops = 2 * self.y.size * math.prod(self.w.shape[1:])
         self.terms = self._terms_per_tap * math.prod(int(n.max()) for n in self._taps_met)
 
+    strides_of = staticmethod(layout_strides)
+
     @staticmethod
     def layout_of(tensor: Tensor) -> str | None:
         """The layout that gave the tensor its strides, "nchw" or "nhwc"; None for any others."""
-        if tensor.strides is not None and tensor.strides == layout_strides(tensor.shape, "nhwc"):
-            return "nhwc"
-        return "nchw" if tensor.element_strides == Tensor(tensor.shape).element_strides else None
+        packed = {
+            name: Tensor(tensor.shape, strides=layout_strides(tensor.shape, name)).element_strides
+            for name in LAYOUTS
+        }
+        # An axis of one element may have any stride, so a tensor can fit both. Then those decide.
+        for least in (1, 2):
+            for name, strides in packed.items():
+                axes = zip(tensor.shape, tensor.element_strides, strides, strict=True)
+                if all(own == step for size, own, step in axes if size >= least):
+                    return name
+        return None
 
     @cached_property
     def bytes(self) -> int:

@@ -1,36 +1,54 @@
-"""The two passes that a kernel must survive. Each fills, poisons, runs and compares."""
+"""The passes that a kernel must survive. Each fills, poisons, runs and compares."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from functools import cache
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from tensorbench.device import Device
 from tensorbench.errors import WrongResult
+from tensorbench.ops.dtypes import comparable, is_float
 from tensorbench.ops.movement import Movement
-from tensorbench.ops.problem import Array, Problem
+from tensorbench.ops.problem import SIGNED, Array, Problem
 from tensorbench.ops.random import Random
 from tensorbench.ops.reduction import AxisSum
 from tensorbench.ops.sums import Sum
-from tensorbench.verify.comparison import Accuracy, Comparison
-from tensorbench.verify.data import Generator
+from tensorbench.verify.comparison import Accuracy, Comparison, Reference
+from tensorbench.verify.data import LIKE_SIGNS, Generator
 from tensorbench.verify.operand import INPUT_GUARD, OUTPUT_GUARD, Operand, poison
 from tensorbench.verify.randomness import check_random
-from tensorbench.verify.tolerance import Tolerance
+from tensorbench.verify.tolerance import TF32, Tolerance
 
 Call = Callable[[], object]
 
+REFILLED = "after the inputs were refilled, "
+
+
+@dataclass(frozen=True)
+class Pass:
+    """One filling of the operands, and how it is judged."""
+
+    reference: Reference
+    tolerance: Tolerance
+
+    preface: str = ""
+    """Tells which pass a failure is from."""
+
 
 class Checker:
-    """Owns a case's operands, so that what it checks is the very kernel that is timed."""
+    """Owns a case's operands, so that what it checks is the very kernel that is timed.
+
+    Each check takes the `methods` that the kernel admits to, from `tolerance.METHODS`.
+    """
 
     def __init__(self, problem: Problem, device: Device, seed: int, tf32: bool = False) -> None:
         self.problem = problem
         self._device = device
         self._generator = Generator(device, seed)
-        self._tolerance = Tolerance(exact=isinstance(problem, Movement), tf32=tf32)
+        self._methods = frozenset([TF32] if tf32 else [])
         self._inputs = [
             Operand(f"inputs[{index}]", tensor, device, INPUT_GUARD)
             for index, tensor in enumerate(problem.inputs)
@@ -44,26 +62,31 @@ class Checker:
         """The inputs, then the output."""
         return [operand.array for operand in self._operands]
 
-    def check_on_reals(self, call: Call) -> Accuracy:
+    def check_on_reals(self, call: Call, methods: Iterable[str] = ()) -> Accuracy:
         """New seeded reals, which show lost precision. They stay in place for the timing."""
-        for operand in self._read:
-            self._generator.fill_uniform(operand.array, operand.tensor.distribution)
-        return self._check(call, self._tolerance)
+        return self._check(call, self._fill_reals(self.problem), methods)
 
-    def check_refilled(self, call: Call) -> None:
+    def check_refilled(self, call: Call, methods: Iterable[str] = ()) -> None:
         """Other values in the same arrays. Sums get signs, which show a single lost term."""
-        problem = self.problem
+        for filled in self._refills():
+            self._check(call, filled, methods)
+
+    def check_candidate(self, call: Call, methods: Iterable[str] = ()) -> Accuracy:
+        """Both checks, on data and references that are made once for all candidates.
+
+        Whatever the candidate did, the guard bands and the first pass's reals are in place after.
+        """
+        passes, accuracies = self._kept_passes, []
         try:
-            if not isinstance(problem, Sum):
-                self.check_on_reals(call)
-                return
-            for operand in self._read:
-                self._generator.fill_signs(operand.array)
-            if isinstance(problem, AxisSum) and problem.dtype != "float16":
-                self._generator.plant_wide_terms(self._inputs[0].array, problem.axis)
-            self._check(call, replace(self._tolerance, exact=True))
-        except WrongResult as wrong:
-            raise WrongResult(f"after the inputs were refilled, {wrong}") from None
+            for kept in passes:
+                self._restore(kept)
+                accuracies.append(self._check(call, kept, methods))
+        except WrongResult:
+            self.rearm()
+            self._restore(passes[0])
+            raise
+        self._restore(passes[0])
+        return accuracies[0]
 
     def reset_output(self) -> None:
         """Poison the output; or, where the operation reads it, give it new values."""
@@ -78,17 +101,53 @@ class Checker:
         for operand in self._operands:
             operand.arm()
 
-    def _check(self, call: Call, tolerance: Tolerance) -> Accuracy:
-        if isinstance(self.problem, Random):
-            check_random(self._device.xp, self._output, lambda: self._run(call))
-            return Accuracy()
-        originals = [self._copy_for_reference(operand.array) for operand in self._read]
-        self._run(call)
-        self._check_unchanged(originals)
-        comparison = Comparison(self._device, self.problem, originals, self._output, tolerance)
-        # BLAS threads spin after their work, and would take cores from the timing that follows.
-        with _thread_pools().limit(limits=1, user_api="blas"):
-            return comparison.run(self._generator)
+    @cached_property
+    def _kept_passes(self) -> list[Pass]:
+        return [self._fill_reals(self.problem), *self._refills()]
+
+    def _refills(self) -> Iterator[Pass]:
+        problem = self.problem
+        if not isinstance(problem, Sum):
+            yield self._fill_reals(problem, REFILLED)
+            return
+        if any(tensor.distribution != SIGNED for tensor in problem.inputs):
+            # On values of one sign, TF32 and lost terms go unseen.
+            yield self._fill_reals(problem.on_values(SIGNED), "on values in [-1, 1), ")
+        for operand in self._read:
+            self._generator.fill_signs(operand.array)
+        if isinstance(problem, AxisSum) and problem.dtype.itemsize > 2:
+            self._generator.plant_wide_terms(self._inputs[0].array, problem.axis)
+        tolerance = Tolerance(problem.on_values(LIKE_SIGNS), signs=True)
+        yield Pass(self._reference(), tolerance, REFILLED)
+
+    def _fill_reals(self, problem: Problem, preface: str = "") -> Pass:
+        for operand, tensor in zip(self._read, [*problem.inputs, problem.output], strict=False):
+            self._generator.fill_uniform(operand.array, tensor.distribution)
+        return Pass(self._reference(), Tolerance(problem), preface)
+
+    def _reference(self) -> Reference:
+        def copy(array: Array) -> Array:
+            widen = is_float(array.dtype) and not isinstance(self.problem, Movement)
+            return array.astype(np.float64) if widen else comparable(array).copy("K")
+
+        return Reference(self._device.xp, self.problem, [copy(o.array) for o in self._read])
+
+    def _restore(self, kept: Pass) -> None:
+        for operand, values in zip(self._read, kept.reference.inputs, strict=True):
+            operand.array[...] = values
+
+    def _check(self, call: Call, filled: Pass, methods: Iterable[str]) -> Accuracy:
+        tolerance = replace(filled.tolerance, methods=self._methods.union(methods))
+        with _prefaced(filled.preface):
+            if isinstance(self.problem, Random):
+                check_random(self._device.xp, self._output, lambda: self._run(call))
+                return Accuracy()
+            self._run(call)
+            self._check_unchanged(filled.reference.inputs)
+            comparison = Comparison(self._device, filled.reference, self._output, tolerance)
+            # BLAS threads spin after their work, and would take cores from the timing.
+            with _thread_pools().limit(limits=1, user_api="blas"):
+                return comparison.run(self._generator)
 
     def _run(self, call: Call) -> None:
         if not self.problem.reads_output:
@@ -99,19 +158,24 @@ class Checker:
         for operand in self._operands:
             operand.check_guards()
 
-    def _copy_for_reference(self, array: Array) -> Array:
-        widen = array.dtype.kind == "f" and not isinstance(self.problem, Movement)
-        return array.astype(np.float64 if widen else array.dtype)
-
     def _check_unchanged(self, originals: Sequence[Array]) -> None:
         for operand, original in zip(self._inputs, originals, strict=False):
-            changed = operand.array != original
+            now = comparable(operand.array)
+            changed = now != original
             if changed.any():
                 place = tuple(map(int, np.unravel_index(int(changed.argmax()), original.shape)))
                 raise WrongResult(
                     f"changed its input: {operand.element(place)} went from "
-                    f"{float(original[place]):.9g} to {float(operand.array[place]):.9g}"
+                    f"{float(original[place]):.9g} to {float(now[place]):.9g}"
                 )
+
+
+@contextmanager
+def _prefaced(preface: str) -> Iterator[None]:
+    try:
+        yield
+    except WrongResult as wrong:
+        raise WrongResult(f"{preface}{wrong}", wrong.worst) from None
 
 
 @cache

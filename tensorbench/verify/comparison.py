@@ -2,19 +2,21 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 
 from tensorbench.device import Device
-from tensorbench.errors import WrongResult
-from tensorbench.ops.problem import Array, Problem, RowWise
+from tensorbench.errors import Mismatch, WrongResult
+from tensorbench.ops.dtypes import comparable, is_float, limits
+from tensorbench.ops.problem import Array, ArrayModule, Problem, RowWise
 from tensorbench.ops.sums import Projectable
 from tensorbench.verify.data import Generator, bands
 from tensorbench.verify.operand import Operand, poison
 from tensorbench.verify.tolerance import Tolerance
 
 PROJECT_ABOVE_FLOPS = 10**9
+WORST_SHOWN = 8
 TINY = float(np.finfo(np.float64).tiny)
 
 
@@ -28,12 +30,21 @@ class Accuracy:
 
 
 @dataclass(frozen=True)
-class Comparison:
-    device: Device
+class Reference:
+    xp: ArrayModule
     problem: Problem
     inputs: Sequence[Array]
-    """The reference's copies, taken before the kernel ran."""
+    """Copies, taken before the kernel ran."""
 
+    @cached_property
+    def values(self) -> Array:
+        return self.xp.asarray(self.problem.reference(self.xp, *self.inputs))
+
+
+@dataclass(frozen=True)
+class Comparison:
+    device: Device
+    reference: Reference
     output: Operand
     tolerance: Tolerance
 
@@ -43,18 +54,19 @@ class Comparison:
         error, largest, bound_used = map(max, zip(*parts, strict=True))
         return Accuracy(error / largest if largest else 0.0, bound_used)
 
-    def _parts(self, generator: Generator) -> Iterator[tuple[int, Array, Sequence[Array]]]:
-        """The pieces to compare, as their first row, their values and their inputs."""
-        problem, out = self.problem, self.output.array
+    def _parts(self, generator: Generator) -> Iterator[tuple[int, Array, Reference]]:
+        """The pieces to compare, as their first row, their values and their reference."""
+        problem, out = self.tolerance.problem, self.output.array
         if not isinstance(problem, RowWise):
-            yield 0, out, self.inputs
+            yield 0, out, self.reference
             return
         if isinstance(problem, Projectable) and problem.flops > PROJECT_ABOVE_FLOPS:
             runs = self._suspect_rows(problem, generator.projection_weights(out.shape[1]))
         else:
             runs = bands(out.shape, self.device.band_elements)
         for rows in runs:
-            yield rows.start, out[rows], problem.inputs_of_rows(rows, *self.inputs)
+            inputs = problem.inputs_of_rows(rows, *self.reference.inputs)
+            yield rows.start, out[rows], Reference(self.device.xp, problem, inputs)
 
     def _suspect_rows(self, problem: Projectable, weights: Array) -> Iterator[slice]:
         """The rows whose projection is off, worst first; at least one, for the error figure.
@@ -64,49 +76,64 @@ class Comparison:
         xp, out = self.device.xp, self.output.array
         runs = bands(out.shape, self.device.band_elements)
         actual = xp.concatenate([out[rows].astype(np.float64) @ weights for rows in runs])
-        error = abs(actual - problem.project(xp, weights, *self.inputs))
+        error = abs(actual - problem.project(xp, weights, *self.reference.inputs))
         error = xp.where(xp.isnan(error), np.inf, error)
-        typical = self.tolerance.bound(xp, problem, problem.spread, self.inputs)
+        typical = self.tolerance.bound(xp, problem.spread, self.reference.inputs)
         suspects = int((error > typical * xp.sqrt(weights @ weights)).sum())
         for row in xp.argsort(-error)[: max(suspects, 1)].tolist():
             yield slice(row, row + 1)
 
     def _compare(
-        self, first_row: int, actual: Array, inputs: Sequence[Array]
+        self, first_row: int, stored: Array, reference: Reference
     ) -> tuple[float, float, float]:
         """The largest error, reference value and share of the bound; raises if any is wrong."""
-        xp = self.device.xp
-        expected = xp.asarray(self.problem.reference(xp, *inputs))
+        xp, actual, expected = self.device.xp, comparable(stored), reference.values
         if expected.shape != actual.shape:
             raise ValueError(f"the reference has the shape {expected.shape}, not {actual.shape}")
         if self.tolerance.exact:
-            expected = expected.astype(actual.dtype, copy=False)
+            expected = comparable(expected.astype(stored.dtype, copy=False))
             if (actual == expected).all():
                 return 0.0, 0.0, 0.0
-        bound = self.tolerance.bound(xp, self.problem, expected, inputs)
+        bound = xp.asarray(self.tolerance.bound(xp, expected, reference.inputs), np.float64)
         error = xp.where(actual == expected, 0.0, abs(actual.astype(np.float64) - expected))
-        share = error / xp.maximum(xp.asarray(bound, np.float64), TINY)
+        if is_float(stored.dtype) and xp.isinf(actual).any():
+            # Infinity stands for every value beyond the type's largest, on that side.
+            short = float(limits(stored.dtype).max) - xp.sign(actual) * expected.astype(np.float64)
+            error = xp.where(xp.isinf(actual), xp.maximum(short, 0.0), error)
+        share = error / xp.maximum(bound, TINY)
         worst_share = float(share.max())
-        if not worst_share <= 1:  # NaN fails too
-            raise WrongResult(self._describe(first_row, actual, expected, bound, error, share))
-        return float(error.max()), float(abs(expected).max()), worst_share
-
-    def _describe(
-        self, first_row: int, actual: Array, expected: Array, bound: Any, error: Array, share: Array
-    ) -> str:
-        xp = self.device.xp
+        if worst_share <= 1:  # NaN fails
+            return float(error.max()), float(abs(expected).max()), worst_share
         wrong = ~(share <= 1)
-        # argmax takes a NaN for the largest.
-        place = np.unravel_index(int(xp.where(wrong, error, 0.0).argmax()), actual.shape)
-        index = [first_row + int(place[0]), *map(int, place[1:])] if place else []
-        element = self.output.element(index)
-        value, right = actual[place], float(expected[place])
-        others = int(wrong.sum()) - 1
+        columns = actual, expected, xp.broadcast_to(bound, actual.shape)
+        places = _largest(xp.where(wrong, error, -1.0), min(int(wrong.sum()), WORST_SHOWN))
+        worst = [
+            Mismatch(_shifted(place, first_row), *(float(column[place]) for column in columns))
+            for place in places
+        ]
+        unset = stored[places[0]].tobytes() == poison(stored.dtype).tobytes()
+        raise WrongResult(self._describe(worst[0], unset, others=int(wrong.sum()) - 1), worst)
+
+    def _describe(self, worst: Mismatch, unset: bool, others: int) -> str:
+        place, value, right, allowed = worst
+        element = self.output.element(place)
         more = f" (and at least {others} more)" if others else ""
-        if value.tobytes() == poison(actual.dtype).tobytes():
+        if unset:
             return f"{element} was never set, expected {right:.9g}{more}"
-        allowed = float(xp.broadcast_to(xp.asarray(bound), actual.shape)[place])
         return (
-            f"{element} is {float(value):.9g}, expected {right:.9g}: "
-            f"off by {float(error[place]):.3g} where {allowed:.3g} is allowed{more}"
+            f"{element} is {value:.9g}, expected {right:.9g}: "
+            f"off by {abs(value - right):.3g} where {allowed:.3g} is allowed{more}"
         )
+
+
+def _largest(errors: Array, count: int) -> list[tuple[int, ...]]:
+    """The places of the largest errors, which it overwrites. argmax takes NaN for the largest."""
+    places = []
+    for _ in range(count):
+        places.append(tuple(map(int, np.unravel_index(int(errors.argmax()), errors.shape))))
+        errors[places[-1]] = -1.0
+    return places
+
+
+def _shifted(place: tuple[int, ...], rows: int) -> tuple[int, ...]:
+    return (place[0] + rows, *place[1:]) if place else ()

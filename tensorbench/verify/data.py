@@ -6,7 +6,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from tensorbench.device import Device
+from tensorbench.ops.dtypes import accumulator, is_float
 from tensorbench.ops.problem import Array, Uniform
+
+LIKE_SIGNS = Uniform(-math.sqrt(3), math.sqrt(3))
+"""Has the mean and the rms of random signs, which is all that a bound asks of it."""
 
 WIDE = 2049
 """The smallest whole number that neither half precision nor TF32 can hold."""
@@ -31,8 +35,8 @@ class Generator:
     def fill_uniform(self, array: Array, distribution: Uniform) -> None:
         low, high = distribution.low, distribution.high
         for part in self._parts(array):
-            if array.dtype.kind == "f":
-                values = self._rng.random(part.shape, np.promote_types(array.dtype, np.float32))
+            if is_float(array.dtype):
+                values = self._rng.random(part.shape, accumulator(array.dtype))
                 values *= high - low
                 values += low
             else:

@@ -6,6 +6,7 @@ import numpy as np
 
 from tensorbench.device import Device
 from tensorbench.errors import WrongResult
+from tensorbench.ops.dtypes import DType, is_float
 from tensorbench.ops.problem import Array, Tensor
 
 GUARD_BYTES = 2**16
@@ -24,7 +25,7 @@ class Operand:
         self._xp = device.xp
         self._guard = guard
         self._storage = device.allocate(tensor.span * tensor.dtype.itemsize + 2 * GUARD_BYTES)
-        self.array = self._view(self._storage)
+        self.array = self._view(self._storage, tensor.dtype)
         self.arm()
 
     def arm(self) -> None:
@@ -41,7 +42,8 @@ class Operand:
         self._check_untouched(after, "past the end of")
         if self._has_gaps:
             gaps = self._storage.copy()
-            self._view(gaps)[...] = before.view(self.tensor.dtype)[0]
+            bits = np.dtype(f"u{self.tensor.dtype.itemsize}")
+            self._view(gaps, bits)[...] = before.view(bits)[0]
             self._check_untouched(gaps[GUARD_BYTES:], "into the storage, in a gap, of")
 
     def element(self, index: Sequence[int]) -> str:
@@ -51,9 +53,9 @@ class Operand:
     def _has_gaps(self) -> bool:
         return self.tensor.span > self.tensor.size
 
-    def _view(self, storage: Array) -> Array:
+    def _view(self, storage: Array, dtype: DType) -> Array:
         tensor = self.tensor
-        flat = storage[GUARD_BYTES:-GUARD_BYTES].view(tensor.dtype)
+        flat = storage[GUARD_BYTES:-GUARD_BYTES].view(dtype)
         if tensor.strides is None:
             return flat.reshape(tensor.shape)
         strides = [step * tensor.dtype.itemsize for step in tensor.strides]
@@ -73,5 +75,5 @@ class Operand:
 
 def poison(dtype: np.dtype[np.generic]) -> np.generic:
     """What an output holds before the kernel runs."""
-    value: np.generic = dtype.type(np.nan if dtype.kind == "f" else np.iinfo(dtype.name).max)
+    value: np.generic = dtype.type(np.nan if is_float(dtype) else np.iinfo(dtype.name).max)
     return value

@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from tensorbench.errors import WrongResult
+from tensorbench.ops.dtypes import accumulator, limits
 from tensorbench.ops.problem import Array, ArrayModule
 from tensorbench.verify.operand import Operand
 
@@ -21,7 +22,7 @@ MOST_REPEATED = 0.02
 def check_random(xp: ArrayModule, output: Operand, call: Callable[[], None]) -> None:
     """Judge the output of `call()`, made twice or as often as a small tensor needs."""
     calls = max(2, math.ceil(LEAST_VALUES / output.tensor.size))
-    draws = xp.empty((calls, *output.tensor.shape), np.promote_types(output.tensor.dtype, "f4"))
+    draws = xp.empty((calls, *output.tensor.shape), accumulator(output.tensor.dtype))
     for index in range(calls):
         call()
         draws[index] = output.array
@@ -30,7 +31,7 @@ def check_random(xp: ArrayModule, output: Operand, call: Callable[[], None]) -> 
     if repeated > MOST_REPEATED:
         raise WrongResult(f"{repeated:.0%} of out is the same as after the call before")
     draws -= 0.5
-    _check_statistics(draws, bias=float(np.finfo(output.tensor.dtype).eps))
+    _check_statistics(draws, bias=float(limits(output.tensor.dtype).eps))
 
 
 def _check_range(output: Operand, draws: Array) -> None:

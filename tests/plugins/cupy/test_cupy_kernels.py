@@ -4,15 +4,13 @@ import numpy as np
 import pytest
 
 import tensorbench as tb
-from support import check
+from support import EIGEN_OPERATIONS, check
 from tensorbench_cupy import tuned
 from tensorbench_cupy.tuned import backend, cublas
 
 pytestmark = pytest.mark.gpu
 
-SIMPLE = [
-    getattr(tb.ops, name) for name in tb.ops.__all__ if name not in ("Contraction", "Convolution")
-]
+SIMPLE = [op for op in EIGEN_OPERATIONS if op not in (tb.ops.Contraction, tb.ops.Convolution)]
 SUMS = [tb.ops.Reduction, tb.ops.ColReduction, tb.ops.FullReduction]
 STRICT, TF32 = {"math": "strict"}, {"math": "tf32"}
 

@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 
 import tensorbench as tb
+from support import EIGEN_OPERATIONS
 from tensorbench.backend import implementation_of, operations_of
 from tensorbench_cupy.tuned import backend
 
 DTYPES = ["float32", "float64", "float16"]
-OPERATIONS = [getattr(tb.ops, name) for name in tb.ops.__all__]
-SIMPLE = [op for op in OPERATIONS if op not in (tb.ops.Contraction, tb.ops.Convolution)]
+SIMPLE = [op for op in EIGEN_OPERATIONS if op not in (tb.ops.Contraction, tb.ops.Convolution)]
 OLDEST_ARCHITECTURE = 70
 
 
@@ -115,7 +115,7 @@ def test_another_dtype_is_unsupported():
 
 
 def test_every_operation_is_implemented():
-    assert set(operations_of(backend)) == {operation.name for operation in OPERATIONS}
+    assert set(operations_of(backend)) == {operation.name for operation in EIGEN_OPERATIONS}
 
 
 def test_importing_the_backend_does_not_import_cupy():

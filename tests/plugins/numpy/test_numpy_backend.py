@@ -2,12 +2,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from support import check
+from support import EIGEN_OPERATIONS, check
 from tensorbench import ops
 from tensorbench_numpy import backend
 
 DTYPES = ["float32", "float64", "float16"]
-SIMPLE = [getattr(ops, name) for name in ops.__all__ if name not in ("Contraction", "Convolution")]
+SIMPLE = [op for op in EIGEN_OPERATIONS if op not in (ops.Contraction, ops.Convolution)]
 SIZES = st.sampled_from([1, 2, 3, 7, 16, 31, 65, 127])
 
 
