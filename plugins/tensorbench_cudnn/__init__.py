@@ -1,0 +1,1 @@
+"""The `cudnn` backend, and the files and switches that users bring to it."""

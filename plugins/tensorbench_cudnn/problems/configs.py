@@ -1,0 +1,147 @@
+"""nvidia_libs_test's files of convolution tests and benchmarks."""
+
+import copy
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import tensorbench as tb
+from tensorbench_cudnn.problems.entries import Entry, blaming, distinct, read_text
+from tensorbench_cudnn.problems.layer import DIRECTION_NAMES, Algorithm, Layer, benchmark_name
+from tensorbench_cudnn.problems.schema import DATA_TYPES, FORMATS, Message, enum_name, parse
+
+DISABLED = "DISABLED_"
+SIGNED = tb.Uniform(-1, 1)
+
+
+def read_benchmarks(path: str | Path) -> list[Entry]:
+    with blaming(path):
+        configs = parse("Benchmarks", read_text(path)).convolution_benchmark
+        if not configs:
+            raise ValueError("it holds no convolution_benchmark")
+        return distinct(
+            _entry(config, config.label or f"entry{number}", SIGNED)
+            for number, config in enumerate(configs, 1)
+        )
+
+
+def read_tests(path: str | Path) -> list[Entry]:
+    """Each test's reference, then each of its overlays."""
+    with blaming(path):
+        tests = parse("Tests", read_text(path)).convolution_test
+        if not tests:
+            raise ValueError("it holds no convolution_test")
+        return distinct(
+            entry for number, test in enumerate(tests, 1) for entry in _entries_of(test, number)
+        )
+
+
+def _entries_of(test: Message, number: int) -> Iterator[Entry]:
+    label = test.reference.label or f"entry{number}"
+    low = test.values_lower_bound
+    high = test.values_upper_bound if test.HasField("values_upper_bound") else 1.0
+    if not (low <= high and math.isfinite(high - low)):
+        raise ValueError(f"{label}: no values lie from {low:g} up to {high:g}")
+    values = tb.Uniform(low, high)
+    yield _entry(test.reference, label, values)
+    for index, own in enumerate(test.test, 1):
+        config = _overlaid(test.reference, own)
+        entry = _entry(config, f"{label}_{own.label or f'test{index}'}", values)
+        yield entry._replace(enabled=False) if own.label.startswith(DISABLED) else entry
+
+
+def _overlaid(reference: Message, own: Message) -> Message:
+    """protobuf's merge, except that a list replaces a list, and strides a format or vice versa."""
+    merged = copy.deepcopy(reference)
+    for part in ("input", "filter", "output", "convolution"):
+        for field, _ in getattr(own, part).ListFields():
+            placing = field.name in ("format", "stride")
+            for name in ("format", "stride") if placing else (field.name,):
+                getattr(merged, part).ClearField(name)
+    merged.MergeFrom(own)
+    return merged
+
+
+def _entry(config: Message, label: str, values: tb.Uniform) -> Entry:
+    problem: tb.Problem | tb.Unsupported
+    with blaming(label):
+        direction, algorithm = _algorithm(config)
+        try:
+            problem = _layer(config, direction, algorithm, values)
+        except tb.Unsupported as reason:
+            problem = reason
+    return Entry(benchmark_name(direction, label), problem, not label.startswith(DISABLED))
+
+
+def _algorithm(config: Message) -> tuple[str, Algorithm]:
+    field = config.WhichOneof("choice")
+    if field is None:
+        raise ValueError(
+            "it needs fwd_algo, bwd_data_algo, bwd_filter_algo, all_algos or find_algo"
+        )
+    for direction, name in DIRECTION_NAMES.items():
+        if enum_name(config, field).startswith(f"CONVOLUTION_{name}"):
+            if field == "all_algos":
+                return direction, "all"
+            return direction, "find" if field == "find_algo" else getattr(config, field)
+    raise ValueError(f"{field} needs a direction")
+
+
+def _layer(config: Message, direction: str, algorithm: Algorithm, values: tb.Uniform) -> Layer:
+    convolution = config.convolution
+    x, w = (_tensor(name, getattr(config, name), values) for name in ("input", "filter"))
+
+    def filled(given: Sequence[int], default: int) -> list[int]:
+        return [*given, *[default] * (len(x.shape) - 2 - len(given))]
+
+    def layer(y: tb.Tensor | None) -> Layer:
+        computes = convolution.HasField("compute_mode")
+        return Layer(
+            *(x, w, direction),
+            y=y,
+            padding=filled(convolution.pad, 0),
+            stride=filled(convolution.filter_stride, 1),
+            dilation=filled(convolution.dilation, 1),
+            groups=convolution.group_count or 1,
+            flipped=enum_name(convolution, "mode") == "CONVOLUTION",
+            alpha=1 - config.one_minus_alpha,
+            beta=config.beta,
+            compute_type=_dtype(convolution, "compute_mode") if computes else None,
+            math="default"
+            if enum_name(convolution, "math_type") == "DEFAULT_MATH"
+            else "tensor_op",
+            algorithm=algorithm,
+            workspace_limit=config.workspace_limit if config.HasField("workspace_limit") else None,
+        )
+
+    output = copy.deepcopy(config.output)
+    if not output.dimension:
+        output.dimension.extend(layer(None).y.shape)
+    if not output.HasField("data_type"):
+        output.data_type = config.input.data_type
+    if not (output.HasField("format") or output.stride):
+        output.format = config.input.format
+    return layer(_tensor("output", output, values))
+
+
+def _tensor(name: str, tensor: Message, values: tb.Uniform) -> tb.Tensor:
+    with blaming(name):
+        if not 3 <= len(tensor.dimension) <= 5:
+            raise ValueError(f"it needs 3 to 5 of `dimension`, and has {len(tensor.dimension)}")
+        if not tensor.HasField("data_type"):
+            raise ValueError("it needs a data_type")
+        if tensor.HasField("format") == bool(tensor.stride):
+            raise ValueError("it needs either a format or strides")
+        packed = tb.Tensor(tensor.dimension, _dtype(tensor, "data_type"), values)
+        if tensor.stride:
+            return replace(packed, strides=tuple(tensor.stride))
+        if (format_name := enum_name(tensor, "format")) not in FORMATS:
+            raise tb.Unsupported(f"tensorbench does not run the format {format_name}")
+        return replace(packed, strides=Layer.strides_of(packed.shape, FORMATS[format_name]))
+
+
+def _dtype(message: Message, field: str) -> str:
+    if (name := enum_name(message, field)) not in DATA_TYPES:
+        raise tb.Unsupported(f"tensorbench does not run the type {name}")
+    return DATA_TYPES[name]

@@ -1,0 +1,62 @@
+"""What every source of problems gives, and how it reports bad input."""
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import tensorbench as tb
+
+MOST_BYTES = 16 * 2**20
+
+
+class Entry(NamedTuple):
+    label: str
+    problem: tb.Problem | tb.Unsupported
+    """Or why the entry, though valid, is skipped."""
+
+    enabled: bool = True
+
+    def make(self) -> tb.Problem:
+        """The problem, in the form that `tb.op_benchmark` takes."""
+        if isinstance(self.problem, tb.Unsupported):
+            raise self.problem
+        return self.problem
+
+
+def distinct(entries: Iterable[Entry]) -> list[Entry]:
+    """The entries, with labels fit for a case's name. A repeated one gets `#2`, `#3` and so on."""
+    by_label: dict[str, Entry] = {}
+    repeats: dict[str, int] = {}
+    for entry in entries:
+        label = plain = re.sub(r"[/:\s]", "_", entry.label)
+        while label in by_label:
+            repeats[plain] = repeats.get(plain, 1) + 1
+            label = f"{plain}#{repeats[plain]}"
+        by_label[label] = entry._replace(label=label)
+    return list(by_label.values())
+
+
+@contextmanager
+def blaming(place: object) -> Iterator[None]:
+    """Put a file, line or label in front of the message of any ValueError."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{place}: {error}") from None
+
+
+def read_text(path: str | Path) -> str:
+    try:
+        with open(path, "rb") as file:
+            data = file.read(MOST_BYTES + 1)
+    except OSError as error:
+        raise ValueError(error.strerror) from None
+    if len(data) > MOST_BYTES:
+        raise ValueError(f"it is larger than {MOST_BYTES // 2**20} MiB")
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise ValueError(f"line {line}: not UTF-8 text; save the file as UTF-8") from None

@@ -1,0 +1,98 @@
+"""A layer typed on the command line, with PyTorch's argument names and defaults."""
+
+import re
+from typing import Any
+
+from tensorbench_cudnn.problems.entries import Entry, blaming
+from tensorbench_cudnn.problems.layer import DIRECTION_NAMES, Layer, benchmark_name, describe
+
+KEYS = ("x", "w", "padding", "stride", "dilation", "groups", "dtype", "layout", "direction")
+KEY_ALIASES = {"input": "x", "weight": "w", "memory_format": "layout"}
+
+DTYPES = {
+    **{name: name for name in ("float16", "bfloat16", "float32", "float64")},
+    "half": "float16",
+    "float": "float32",
+    "double": "float64",
+}
+LAYOUTS = {
+    **dict.fromkeys(["nchw", "ncdhw", "contiguous_format"], "nchw"),
+    **dict.fromkeys(["nhwc", "ndhwc", "channels_last", "channels_last_3d"], "nhwc"),
+}
+DIRECTIONS = {
+    **{direction: direction for direction in DIRECTION_NAMES},
+    **{name.lower(): direction for direction, name in DIRECTION_NAMES.items()},
+}
+
+
+def read_spec(spec: str) -> list[Entry]:
+    """The layer of `x=32x64x56x56,w=64x64x3x3,padding=1`, in each direction unless it names one."""
+    with blaming(repr(spec)):
+        fields = _fields(spec)
+        x, w = _numbers("x", fields["x"]), _numbers("w", fields["w"])
+        keywords: dict[str, Any] = {
+            key: _one_or_each(key, fields[key]) for key in ("stride", "dilation") if key in fields
+        }
+        if not (groups := fields.get("groups", "1")).isdecimal():
+            raise ValueError(f"groups is a whole number, not {groups!r}")
+        padding = _padding(fields.get("padding", "0"), w[2:], **keywords)
+        return layer_entries(x, w, fields, padding=padding, groups=int(groups), **keywords)
+
+
+def layer_entries(
+    x: list[int], w: list[int], words: dict[str, str], prefix: str = "", **geometry: Any
+) -> list[Entry]:
+    """One entry for each direction. `words` may hold a dtype, a layout and a direction."""
+    dtype = choose("dtype", words.get("dtype", "float32"), DTYPES)
+    layout = choose("layout", words.get("layout", "nchw"), LAYOUTS)
+    one = words.get("direction")
+    directions = [choose("direction", one, DIRECTIONS)] if one else DIRECTION_NAMES
+    layers = [Layer(x, w, each, dtype=dtype, layout=layout, **geometry) for each in directions]
+    return [Entry(benchmark_name(each.direction, prefix + describe(each)), each) for each in layers]
+
+
+def choose(key: str, word: str, meanings: dict[str, str]) -> str:
+    if meaning := meanings.get(word.lower().removeprefix("torch.")):
+        return meaning
+    raise ValueError(f"{key} is one of {', '.join(dict.fromkeys(meanings.values()))}, not {word!r}")
+
+
+def _fields(spec: str) -> dict[str, str]:
+    fields: dict[str, str] = {}
+    for field in re.split(r",(?![^(\[]*[)\]])", spec.lower().strip(", ")):
+        key, equals, value = (part.strip(" '\"") for part in field.partition("="))
+        key = KEY_ALIASES.get(key, key)
+        if key not in KEYS or not equals:
+            raise ValueError(f"expected KEY=VALUE with one of {', '.join(KEYS)}, not {field!r}")
+        if key in fields:
+            raise ValueError(f"{key} is given twice")
+        fields[key] = value
+    if missing := [key for key in ("x", "w") if key not in fields]:
+        raise ValueError(f"it needs {' and '.join(missing)}, as in x=32x64x56x56,w=64x64x3x3")
+    return fields
+
+
+def _numbers(key: str, text: str) -> list[int]:
+    parts = [part.strip() for part in re.split("[x,]", text.strip("()[],"))]
+    if not all(part.isdecimal() for part in parts):
+        raise ValueError(f"{key} takes whole numbers joined by x, not {text!r}")
+    return [int(part) for part in parts]
+
+
+def _one_or_each(key: str, text: str) -> int | list[int]:
+    numbers = _numbers(key, text)
+    return numbers[0] if len(numbers) == 1 else numbers
+
+
+def _padding(
+    text: str, taps: list[int], stride: int | list[int] = 1, dilation: int | list[int] = 1
+) -> int | list[int]:
+    if text != "same":
+        return 0 if text == "valid" else _one_or_each("padding", text)
+    if stride not in (1, [1] * len(taps)):
+        raise ValueError("padding=same needs a stride of 1")
+    steps = [dilation] * len(taps) if isinstance(dilation, int) else dilation
+    totals = [(n - 1) * step for n, step in zip(taps, steps, strict=False)]
+    if any(total % 2 for total in totals):
+        raise ValueError("padding=same would be uneven for this filter; give a number")
+    return [total // 2 for total in totals]

@@ -1,0 +1,137 @@
+import json
+
+import pytest
+
+import tensorbench as tb
+from support import SHARED
+from tensorbench_cudnn.denylist import Ban, Denylist, Platform, add_bans, denylist_path
+from tensorbench_cudnn.problems import Layer, generated_tests, read_hlo
+from tensorbench_cudnn.problems.hlo import hlo_of, parse_hlo
+from tensorbench_cudnn.switches import Switches
+
+OLD = (
+    "(f16[8,5,5,6]{3,2,1,0}, u8[0]{0}) custom-call(f16[8,9,9,4]{3,2,1,0}, f16[3,3,4,6]{2,1,0,3}), "
+    "window={size=3x3 stride=2x2 pad=1_1x1_1}, dim_labels=b01f_01io->b01f, "
+    'custom_call_target="__cudnn$convForward"'
+)
+NEW = (
+    "E0101 slow_operation_alarm.cc:73] Trying algorithm eng0{} for conv %cudnn-conv-bw-input.1 = "
+    "(f32[2,4,9]{2,1,0}, u8[64]{0}) custom-call(f32[2,6,5]{2,1,0} %dy, f32[6,2,3] %w), "
+    "window={size=3 rhs_dilate=2 rhs_reversal=1}, dim_labels=bf0_oi0->bf0, feature_group_count=2, "
+    'custom_call_target="__cudnn$convBackwardInput", metadata={op_name="jit(f)/conv[a=(1, 1)]"}, '
+    'backend_config={"cudnn_conv_backend_config":{"conv_result_scale":0.5}} is taking a while...'
+)
+LAYER = Layer((8, 4, 9, 9), (6, 4, 3, 3), dtype="float16", layout="nhwc", padding=1, stride=2)
+VOLTA, HOPPER = Platform((7, 0), (7, 6, 2), "9000"), Platform((9, 0), (9, 19, 0))
+FOUR = [Ban(id, tensor_ops, classic=True) for id in (0, 1) for tensor_ops in (False, True)]
+
+
+def test_an_old_line():
+    ((label, layer, _),) = read_hlo(OLD)
+    assert label == "conv_FWD_8x4x9x9_6x4x3x3_pad1_stride2_float16_NHWC"
+    assert (layer.x, layer.w, layer.y, hlo_of(layer)) == (LAYER.x, LAYER.w, LAYER.y, OLD)
+
+
+def test_a_new_line_in_its_log():
+    layer = parse_hlo(NEW)
+    assert (layer.direction, layer.x.shape, layer.groups) == ("backward_data", (2, 4, 9), 2)
+    assert (layer.dilation, layer.flipped, layer.alpha) == ((2,), True, 0.5)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [("f16", "s8"), ("1_1x", "0_1x"), ("convForward", "convBiasActivationForward")]
+)
+def test_a_line_that_cannot_run_is_a_skip(old, new):
+    assert isinstance(read_hlo(OLD.replace(old, new))[0].problem, tb.Unsupported)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("custom-call", "add", "expected"),
+        ("f16[8,9,9,4]{3,2,1,0}", "%x", "no shapes"),
+        ("size=3x3", "size=5x5", "not the filter's"),
+        ("b01f_", "b0f_", "do not fit"),
+        ("{2,1,0,3}", "{2,1,0,0}", "each dimension once"),
+        ("stride=2x2 ", "", "the layer gives"),
+    ],
+)
+def test_a_bad_line_says_why(old, new, cause):
+    with pytest.raises(ValueError, match=f"the HLO line: .*{cause}"):
+        read_hlo(OLD.replace(old, new))
+
+
+def test_entries_accumulate_where_they_apply(tmp_path):
+    def entry(algos, hlo=OLD, more="", patch="patch: 2"):
+        version = f"cc {{ major: 7 }} cudnn_version {{ major: 7 minor: 6 {patch} }}"
+        return f"entries {{ hlo: {json.dumps(hlo)} {version} {more} algos: [{algos}] }}\n"
+
+    (tmp_path / "list").write_text(
+        entry("{}, {tensor_ops: true}", more='blas_version: "9000"')
+        + entry("{id: 5}", hlo="nonsense")
+        + entry("{id: 6}", more='blas_version: "1"')
+        + entry("{id: 7}", patch="")
+        + entry("{id: 1}, {id: 1 tensor_ops: true}", more="backend_config { a { b: kNone } }")
+    )
+    denylist = Denylist(tmp_path / "list")
+    assert denylist.bans(LAYER, VOLTA) == FOUR
+    assert denylist.bans(LAYER, HOPPER) == denylist.bans_for_hlo("nonsense", VOLTA) == []
+
+
+@pytest.mark.skipif(not SHARED.exists(), reason="the shared data is absent")
+@pytest.mark.parametrize(("name", "count"), [("2020", 4), ("with_backend_config", 6)])
+def test_xlas_own_files(name, count):
+    x, w = (256, 4, 224, 224), (64, 4, 7, 7)
+    layer = Layer(x, w, dtype="float16", layout="nhwc", padding=3, stride=2)
+    bans = Denylist(SHARED / "data" / "xla" / f"denylist_{name}.pbtxt").bans(layer, VOLTA)
+    assert (bans[:4], len(bans)) == (FOUR, count)
+
+
+def test_writing_keeps_what_is_there_and_hides_classic_algorithms_from_xla(tmp_path):
+    path, engine, classic = tmp_path / "list", Ban(28), Ban(1, tensor_ops=True, classic=True)
+    path.write_text("# mine")
+    for _ in range(2):
+        add_bans(path, LAYER, VOLTA, FOUR)
+        add_bans(path, LAYER, HOPPER, [classic, engine])
+    denylist = Denylist(path)
+    assert (denylist.bans(LAYER, VOLTA), denylist.bans(LAYER, HOPPER)) == (FOUR, [engine, classic])
+    assert denylist.denies(LAYER, HOPPER, Ban(28, tensor_ops=True))
+    assert not denylist.denies(LAYER, HOPPER, Ban(28, classic=True))
+    assert path.read_text().startswith("# mine\n")
+    assert path.read_text().count("entries") == 2
+
+
+def test_a_written_convolution_is_found_again(tmp_path):
+    for number, (_, layer, _) in enumerate(generated_tests()[::3]):
+        add_bans(tmp_path / str(number), layer, HOPPER, [Ban(3)])
+        assert Denylist(tmp_path / str(number)).bans(layer, HOPPER) == [Ban(3)]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"), [("entries {", "line 1"), ("other { }", "other"), ("entries { }", "no hlo")]
+)
+def test_a_bad_denylist_is_an_error(tmp_path, text, cause):
+    (tmp_path / "list").write_text(text)
+    with pytest.raises(ValueError, match=f"list: .*{cause}"):
+        Denylist(tmp_path / "list")
+
+
+@pytest.mark.parametrize("word", ["denylist", "blacklist"])
+def test_the_flag_wins_over_xla_flags(word):
+    environment = {"XLA_FLAGS": f"--other=1 --xla_gpu_algorithm_{word}_path='a b'"}
+    assert (denylist_path(None, environment), denylist_path("c", environment)) == ("a b", "c")
+    assert denylist_path(None, {}) is None
+
+
+def test_switches(caplog):
+    environment = {
+        "TF_USE_CUDNN": "maybe",
+        "TF_CUDNN_USE_AUTOTUNE": "FALSE",
+        "TF_FP16_CONV_MODE": "Fast",
+    }
+    assert Switches.read(environment) == Switches(autotune=False, fp16_mode="fast")
+    assert "TF_USE_CUDNN" in caplog.text
+    flagged = Switches.read(environment, autotune="1", disable_1x1=True, fp16_mode=None)
+    assert list(flagged.by_variable().values()) == ["true", "true", "true", "fast"]
+    with pytest.raises(ValueError, match="not 'slow'"):
+        Switches.read({}, fp16_mode="slow")
