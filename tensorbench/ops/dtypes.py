@@ -11,10 +11,9 @@ DType: TypeAlias = np.dtype[Any]
 
 def as_dtype(dtype: DTypeLike) -> DType:
     if isinstance(dtype, str) and dtype == "bfloat16":
-        import ml_dtypes
-
-        return np.dtype(ml_dtypes.bfloat16)
-    return np.dtype(dtype)
+        dtype = import_module("ml_dtypes").bfloat16
+    resolved: DType = np.dtype(dtype)
+    return resolved
 
 
 def is_float(dtype: DType) -> bool:

@@ -61,12 +61,11 @@ def awkward_problems() -> dict[str, Problem]:
 def _makers() -> Iterator[tuple[str, Callable[..., Problem]]]:
     for square, n in product(SQUARE, SIZES):
         yield str(n), partial(square, n)
-    sizes: tuple[int, int, int]
     for sizes in CONTRACTIONS:
         yield _joined(sizes), partial(ops.Contraction, *sizes)
-    for sizes, stored in product(CONTRACTIONS[-3:], ("TN", "NT", "TT")):
+    for (m, k, n), stored in product(CONTRACTIONS[-3:], ("TN", "NT", "TT")):
         a_t, b_t = (letter == "T" for letter in stored)
-        yield f"{_joined(sizes)}_{stored}", partial(ops.TransposedContraction, *sizes, a_t, b_t)
+        yield f"{m}x{k}x{n}_{stored}", partial(ops.TransposedContraction, m, k, n, a_t, b_t)
     for sizes in CONVOLUTIONS:
         yield _joined(sizes), partial(ops.Convolution, *sizes)
     for shape, layout in product(TRANSFORMS, LAYOUTS):

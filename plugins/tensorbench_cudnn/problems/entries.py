@@ -30,7 +30,7 @@ def distinct(entries: Iterable[Entry]) -> list[Entry]:
     by_label: dict[str, Entry] = {}
     repeats: dict[str, int] = {}
     for entry in entries:
-        label = plain = re.sub(r"[/:\s]", "_", entry.label)
+        label = plain = re.sub(r"[/:\s\x00-\x1f]", "_", entry.label)
         while label in by_label:
             repeats[plain] = repeats.get(plain, 1) + 1
             label = f"{plain}#{repeats[plain]}"
@@ -56,7 +56,7 @@ def read_text(path: str | Path) -> str:
     if len(data) > MOST_BYTES:
         raise ValueError(f"it is larger than {MOST_BYTES // 2**20} MiB")
     try:
-        return data.decode("utf-8-sig")
+        return re.sub("\r\n?", "\n", data.decode("utf-8-sig"))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise ValueError(f"line {line}: not UTF-8 text; save the file as UTF-8") from None

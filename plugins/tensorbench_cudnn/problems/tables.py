@@ -41,7 +41,8 @@ def read_table(path: str | Path) -> list[Entry]:
         read = _layers if set(LAYER_SIZES) <= set(header) else _product
         entries = []
         for number, cells in lines:
-            if _columns(cells) != header:  # Joined tables repeat it.
+            # Joined tables repeat the header, and a spreadsheet may add up its columns.
+            if _columns(cells) != header and cells[0].lower() not in ("total", "sum"):
                 with blaming(f"line {number}"):
                     entries += read(_row(header, cells))
         if not entries:
@@ -146,6 +147,9 @@ def _number(row: Row, column: str, default: int | None = None) -> int:
     cell = row[column]
     if whole := re.fullmatch(r"(\d+)([.,]00?)?", cell):
         return int(whole[1])
+    scientific = re.fullmatch(r"(\d)[.,](\d+?)0*[eE]\+?(\d\d?)", cell)
+    if scientific and len(scientific[2]) <= int(scientific[3]):
+        return int(scientific[1] + scientific[2].ljust(int(scientific[3]), "0"))
     if re.fullmatch(r"\d{1,3}[.,]000", cell):
         raise ValueError(f"{column} is {cell}, which may or may not be thousands; use plain digits")
     if grouped := re.fullmatch(r"([1-9]\d{0,2}(?:[.,'\s]\d{3})+)([.,]00?)?", cell):

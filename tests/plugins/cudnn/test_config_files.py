@@ -57,7 +57,7 @@ def test_what_cannot_run_is_a_skip(entries):
 
 
 def test_repeated_labels_are_made_distinct(saved):
-    entries = read_benchmarks(saved(f"convolution_benchmark {{ {CONFIG} }}" * 3))
+    entries = read_benchmarks(saved(f"# note\rconvolution_benchmark {{ {CONFIG} }}" * 3))
     assert [entry.label for entry in entries] == [f"conv_FWD_a_b{n}" for n in ("", "#2", "#3")]
 
 

@@ -54,6 +54,7 @@ def test_a_bad_spec_says_why(spec, cause):
     "text",
     [
         f"{HEADER},pad_w,stride_h\n1700,9,2,4,8,5,3,2,3\n",
+        f"set,{HEADER},pad_w,stride_h\n,1.700E+03,9,2,4,8,5,3,2,3\nTotal,1700,9,2,4,8,5,3,2,3\n",
         "\ufeffMy layers\r\n\r\nW;H;C;N;K;Filter W;Filter H;Pad_W;Stride_H;Note\r\n"
         ";;;\r\n1.700;9,0;2;4;8;5;3;2;3;x\r\n",
     ],
