@@ -1,0 +1,49 @@
+"""The `torch` and `torch-cuda` backends: every operation as a good PyTorch user would write it."""
+
+from functools import partial
+from importlib import import_module
+from typing import Any
+
+import tensorbench as tb
+from tensorbench_torch.backends import cpu, cuda, implements
+
+__all__ = ["cpu", "cuda", "implements"]
+
+# Where each operation is set up. Named, not imported: that would load PyTorch.
+SET_UPS = {
+    "memcpy": "movement.copy",
+    "typeCasting": "movement.copy",
+    "slicing": "movement.slicing",
+    "rowChip": "movement.row_chip",
+    "colChip": "movement.col_chip",
+    "shuffling": "movement.shuffling",
+    "padding": "movement.padding",
+    "striding": "movement.striding",
+    "broadcasting": "movement.copy",
+    "layoutTransform": "movement.copy",
+    "random": "arithmetic.random",
+    "coeffWiseOp": "arithmetic.coeff_wise",
+    "algebraicFunc": "arithmetic.algebraic",
+    "transcendentalFunc": "arithmetic.transcendental",
+    "reduction": "arithmetic.reduction",
+    "colReduction": "arithmetic.reduction",
+    "fullReduction": "arithmetic.reduction",
+    "contraction": "arithmetic.contraction",
+    "convolution": "convolution.convolution",
+    "convolutionLayer": "layer.convolution_layer",
+}
+
+
+def _set_up(place: str, problem: tb.Problem, *tensors: Any) -> tb.Kernel:
+    module, function = place.split(".")
+    kernel: tb.Kernel = getattr(import_module(f"{__name__}.{module}"), function)(problem, *tensors)
+    return kernel
+
+
+for _operation, _place in SET_UPS.items():
+    implements(_operation)(partial(_set_up, _place))
+
+
+@tb.hookimpl
+def tensorbench_backends() -> list[tb.Backend]:
+    return [cpu, cuda]

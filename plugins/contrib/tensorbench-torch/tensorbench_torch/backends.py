@@ -1,0 +1,46 @@
+"""The two backends, and the way to give them an operation."""
+
+from collections.abc import Callable
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, TypeVar
+
+import tensorbench as tb
+from tensorbench_torch import runtime
+
+SetUp = TypeVar("SetUp", bound=Callable[..., tb.Kernel])
+
+
+class CudaBackend(tb.Backend):
+    def unavailable(self) -> str | None:
+        spec = find_spec("torch")
+        if spec and spec.origin and not any(Path(spec.origin).parent.glob("lib/*torch_cuda.*")):
+            return "it needs a CUDA build of PyTorch, and the installed one is for the CPU only"
+        return super().unavailable()
+
+
+cpu = tb.Backend("torch", default=False, requires=["torch"])
+cuda = CudaBackend("torch-cuda", "cuda", default=False, requires=["torch"])
+cuda.axis(
+    "math", ["strict", "tf32"], default="strict", operations=["contraction", "convolutionLayer"]
+)
+
+
+def implements(operation: str) -> Callable[[SetUp], SetUp]:
+    """Register `set_up(problem, *inputs, out)` with both backends.
+
+    It gets tensors that share the operands' memory, with PyTorch's threads, stream and precision
+    already set for the case.
+    """
+
+    def register(set_up: SetUp) -> SetUp:
+        def on_tensors(prepare: Callable[[], None], problem: tb.Problem, *arrays: Any) -> tb.Kernel:
+            prepare()
+            return set_up(problem, *map(runtime.as_tensor, arrays))
+
+        cpu.implements(operation, threaded=True)(partial(on_tensors, runtime.prepare_cpu))
+        cuda.implements(operation)(partial(on_tensors, runtime.prepare_cuda))
+        return set_up
+
+    return register

@@ -1,0 +1,15 @@
+"""Picks among PyTorch's ways to do one thing."""
+
+from collections.abc import Callable, Mapping
+
+import tensorbench as tb
+
+Run = Callable[[], object]
+
+
+def fastest(forms: Mapping[str, Run]) -> Run:
+    """The fastest that is right, which the row names. If none is, the first."""
+    context = tb.context()
+    name = min(forms, key=lambda name: context.trial(forms[name]) if len(forms) > 1 else 0)
+    context.note("form", name)
+    return forms[name]

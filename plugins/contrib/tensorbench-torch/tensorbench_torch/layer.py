@@ -1,0 +1,88 @@
+"""A convolution layer and its gradients. Only cuDNN's forward pass takes an `out`."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import torch
+from torch import Tensor
+
+import tensorbench as tb
+from tensorbench_torch.choice import Run, fastest
+from tensorbench_torch.placement import placed_in
+
+Compute = Callable[[], Tensor]
+
+
+def convolution_layer(
+    layer: tb.ops.ConvolutionLayer, first: Tensor, second: Tensor, out: Tensor
+) -> Run:
+    if not first.dtype == second.dtype == out.dtype:
+        raise tb.Unsupported("PyTorch convolves only operands of one type")
+    if out.is_cuda:
+        tb.context().note("cuDNN", torch.backends.cudnn.version())
+    x, w, y = {
+        "forward": (first, second, out),
+        "backward_data": (out, first, second),
+        "backward_filter": (first, out, second),
+    }[layer.direction]
+    compute = _into_new_tensor(layer, x, w, y)
+    if (layer.alpha, layer.beta) != (1, 0):
+        return fastest({"convolution, then scaled into out": _blended(layer, compute, out)})
+
+    copied = {"convolution, then a copy into out": lambda: out.copy_(compute())}
+    if not out.is_cuda or layer.flipped or not _packed_alike(x, w, y, compute(), out):
+        return fastest(copied)
+    direct = {}
+    if layer.direction == "forward" and x.ndim > 3:
+        geometry = (layer.padding, layer.stride, layer.dilation, layer.groups)
+        direct["cudnn_convolution"] = cudnn_forward(x, w, y, *geometry)
+    # For groups, PyTorch may prefer a kernel of its own to cuDNN's.
+    if (not direct or layer.groups > 1) and (placed := placed_in(out, compute)):
+        direct["convolution, allocated in out"] = placed
+    return fastest(direct | copied)
+
+
+def cudnn_forward(
+    x: Tensor,
+    w: Tensor,
+    y: Tensor,
+    padding: Sequence[int],
+    stride: Sequence[int],
+    dilation: Sequence[int],
+    groups: int,
+) -> Run:
+    cudnn = torch.backends.cudnn
+    switches = (cudnn.benchmark, cudnn.deterministic, cudnn.allow_tf32)
+    forward = torch.ops.aten.cudnn_convolution.out
+    return partial(forward, x, w, padding, stride, dilation, groups, *switches, out=y)
+
+
+def _into_new_tensor(layer: tb.ops.ConvolutionLayer, x: Tensor, w: Tensor, y: Tensor) -> Compute:
+    """What a module and autograd call. A gradient takes only the shape and layout of its target."""
+    spatial = tuple(range(2, x.ndim))
+    transposed, output_padding = False, [0] * len(spatial)
+    how = (layer.stride, layer.padding, layer.dilation, transposed, output_padding, layer.groups)
+    backward = torch.ops.aten.convolution_backward.default
+
+    def oriented(weight: Tensor) -> Tensor:
+        return weight.flip(spatial) if layer.flipped else weight
+
+    directions: dict[str, Compute] = {
+        "forward": lambda: torch.convolution(x, oriented(w), None, *how),
+        "backward_data": lambda: backward(y, x, oriented(w), None, *how, [True, False, False])[0],
+        "backward_filter": lambda: oriented(backward(y, x, w, None, *how, [False, True, False])[1]),
+    }
+    return directions[layer.direction]
+
+
+def _blended(layer: tb.ops.ConvolutionLayer, compute: Compute, out: Tensor) -> Run:
+    if not layer.reads_output:
+        return lambda: torch.mul(compute(), layer.alpha, out=out)
+    return lambda: out.mul_(layer.beta).add_(compute(), alpha=layer.alpha)
+
+
+def _packed_alike(*tensors: Tensor) -> bool:
+    """Otherwise PyTorch converts some of them, and its result may not be laid out as `out` is."""
+    return all(t.is_contiguous() for t in tensors) or all(
+        t.movedim(1, -1).is_contiguous() for t in tensors
+    )

@@ -1,0 +1,103 @@
+"""Makes a CUDA function that has no `out=` allocate its result in `out`, which saves a copy.
+
+The function runs in a memory pool of its own, whose first segment is lent from `out`. PyTorch asks
+for a rounder size than it needs, so placeholders, which nothing writes, occupy the excess.
+"""
+
+import ctypes
+from collections.abc import Callable
+from ctypes import c_int, c_size_t, c_void_p
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor
+
+GRAIN = 512
+LARGEST_SMALL = 2**20
+"""PyTorch rounds a request up to the grain, and keeps small requests in segments of their own."""
+
+SEGMENT_ALLOCATOR = ctypes.CFUNCTYPE(c_void_p, c_size_t, c_int, c_void_p)
+SEGMENT_DELETER = ctypes.CFUNCTYPE(None, c_void_p, c_size_t, c_int, c_void_p)
+
+
+def placed_in(out: Tensor, compute: Callable[[], Tensor]) -> Callable[[], object] | None:
+    """A function that leaves the result of `compute` in `out`, or None if that does not work.
+
+    `compute` must allocate its result before any scratch. It must also have run before, because
+    cuDNN's search empties PyTorch's pools.
+    """
+    loan = _Loan(out)
+
+    def run() -> bool:
+        with torch.cuda.use_mem_pool(loan.pool):
+            return bool(compute().data_ptr() == out.data_ptr())
+
+    # The first call adds segments for scratch, which must not take the result's place later.
+    return run if loan.comes_next() and run() and loan.comes_next() else None
+
+
+class _Loan:
+    """A pool whose only free block is the memory of `out`."""
+
+    def __init__(self, out: Tensor) -> None:
+        segments = _segments()
+        self._out = out
+        # Set before the pool, so that it is dropped first and the pool ends empty.
+        self._placeholders: list[Tensor] = []
+        self.pool = torch.cuda.MemPool(segments.allocator)
+        segments.lend(out.data_ptr())
+        start = self._allocate(out.nbytes)
+        used = -(-out.nbytes // GRAIN) * GRAIN
+        excess = segments.lent_bytes - used
+        if used <= LARGEST_SMALL:
+            sizes = [min(left, LARGEST_SMALL) for left in range(excess, 0, -LARGEST_SMALL)]
+        else:  # A small excess is not split off a large block.
+            sizes = [excess] if excess > LARGEST_SMALL else []
+        self._placeholders += map(self._allocate, sizes)
+        del start
+
+    def comes_next(self) -> bool:
+        return bool(self._allocate(self._out.nbytes).data_ptr() == self._out.data_ptr())
+
+    def _allocate(self, nbytes: int) -> Tensor:
+        with torch.cuda.use_mem_pool(self.pool):
+            return torch.empty(nbytes, dtype=torch.uint8, device=self._out.device)
+
+
+class _Segments:
+    """Where the pools get their memory: from CuPy, unless an address is on offer."""
+
+    def __init__(self) -> None:
+        self.lent_bytes = 0
+        self._offer = 0
+        self._owned: dict[int, Any] = {}
+        self._callbacks = SEGMENT_ALLOCATOR(self._allocate), SEGMENT_DELETER(self._free)
+        addresses = (ctypes.cast(callback, c_void_p).value for callback in self._callbacks)
+        # What CUDAPluggableAllocator calls, though it takes its functions only from a library.
+        self.allocator = torch._C._cuda_customAllocator(*addresses)
+
+    def lend(self, address: int) -> None:
+        self._offer = address
+
+    def _allocate(self, nbytes: int, device: int, stream: int) -> int:
+        import cupy
+
+        if self._offer:
+            address, self._offer, self.lent_bytes = self._offer, 0, nbytes
+            return address
+        try:
+            memory = cupy.cuda.alloc(nbytes)
+        except MemoryError:
+            return 0  # No exception can cross PyTorch, which raises its own.
+        self._owned[memory.ptr] = memory
+        return int(memory.ptr)
+
+    def _free(self, address: int, nbytes: int, device: int, stream: int) -> None:
+        self._owned.pop(address, None)
+
+
+@cache
+def _segments() -> _Segments:
+    """One for good, because PyTorch may call it after a pool is gone."""
+    return _Segments()
