@@ -4,7 +4,9 @@
 VENV := .venv
 RUN := $(or $(PYTHON),$(VENV)/bin/python)
 needs = $(if $(PYTHON),installed-offline,$(addprefix $(VENV)/installed-,$(1)))
+peers = $(addprefix $(if $(PYTHON),offline-peer-,$(VENV)/peer-),$(1))
 
+TORCH ?= torch==2.13.0
 GPU_BUDGETS := --min-time 0.15 --max-time 0.21 --batch-target-time 0.05
 
 ifneq ($(filter %-gpu,$(MAKECMDGOALS)),)
@@ -19,12 +21,24 @@ CUDA := $(if $(filter 12,$(CUDA_MAJOR)),12,13)
 endif
 
 .PHONY: bench bench-gpu test test-gpu lint clean installed-offline
+.PHONY: bench-peers bench-peers-gpu build-eigen
 
 bench: $(call needs,base)
 	@$(RUN) -m tensorbench $(or $(ARGS),'contraction.*')
 
 bench-gpu: $(call needs,cuda$(CUDA))
 	@$(RUN) -m tensorbench --backend cupy,cupy-stock $(GPU_BUDGETS) $(ARGS)
+
+bench-peers: build-eigen $(call peers,torch)
+	@$(RUN) -m tensorbench --backend numba,numpy,eigen,torch $(ARGS)
+
+bench-peers-gpu: $(call needs,cuda$(CUDA)) $(call peers,eigen torch)
+	@$(RUN) -m tensorbench_eigen eigen-cuda >/dev/null
+	@$(RUN) -m tensorbench --backend cupy,cupy-stock,eigen-cuda,torch-cuda $(GPU_BUDGETS) $(ARGS)
+
+build-eigen: $(call peers,eigen)
+	@echo "Compiling Eigen's kernels, unless they are cached" >&2
+	@$(RUN) -m tensorbench_eigen >/dev/null
 
 test: $(call needs,dev)
 	$(RUN) -m pytest $(ARGS)
@@ -57,3 +71,12 @@ $(VENV)/installed-%: setup.cfg | $(VENV)/created
 installed-offline:
 	@$(RUN) -c 'import tensorbench_benches' 2>/dev/null || \
 	    $(RUN) -m pip install --quiet --no-index --no-deps --no-build-isolation --editable .
+
+$(VENV)/peer-%: plugins/contrib/tensorbench-%/pyproject.toml | $(VENV)/installed-base
+	@echo "Installing tensorbench-$* in $(VENV)" >&2
+	@$(RUN) -m pip install --quiet --editable $(<D) $(if $(filter torch,$*),'$(TORCH)')
+	@touch $@
+
+offline-peer-%: installed-offline
+	@$(RUN) -c 'import tensorbench_$*' 2>/dev/null || $(RUN) -m pip install --quiet \
+	    --no-index --no-deps --no-build-isolation --editable plugins/contrib/tensorbench-$*
