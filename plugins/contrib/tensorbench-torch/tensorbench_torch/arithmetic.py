@@ -7,13 +7,13 @@ import torch
 from torch import Tensor
 
 import tensorbench as tb
+from tensorbench_torch.choice import Run
 
-Run = Callable[[], object]
 Binary = Callable[[tb.Problem, Tensor, Tensor, Tensor], Run]
 
 
 def rounded_once(set_up: Binary) -> Binary:
-    """For several steps, each of which would round to half precision: compute in float32."""
+    """Compute half precision in float32. Otherwise each step would round to half."""
 
     @wraps(set_up)
     def widened(problem: tb.Problem, a: Tensor, b: Tensor, out: Tensor) -> Run:
@@ -65,4 +65,9 @@ def reduction(
 
 
 def contraction(problem: tb.Problem, a: Tensor, b: Tensor, out: Tensor) -> Run:
+    # Few CPUs multiply in half precision, and on the others converting is far faster.
+    return (_product if out.is_cuda else rounded_once(_product))(problem, a, b, out)
+
+
+def _product(problem: tb.Problem, a: Tensor, b: Tensor, out: Tensor) -> Run:
     return partial(torch.mm, b, a, out=out)
