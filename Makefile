@@ -26,8 +26,12 @@ endif
 bench: $(call needs,base)
 	@$(RUN) -m tensorbench $(or $(ARGS),'contraction.*')
 
-bench-gpu: $(call needs,cuda$(CUDA))
+bench-gpu: $(call needs,cudnn$(CUDA))
 	@$(RUN) -m tensorbench --backend cupy,cupy-stock $(GPU_BUDGETS) $(ARGS)
+ifndef ARGS
+	@echo
+	@$(RUN) -m tensorbench 'conv_FWD_resnet50.*NHWC' --backend cudnn --rounds 1 $(GPU_BUDGETS)
+endif
 
 bench-peers: build-eigen $(call peers,torch)
 	@$(RUN) -m tensorbench --backend numba,numpy,eigen,torch $(ARGS)
@@ -43,7 +47,7 @@ build-eigen: $(call peers,eigen)
 test: $(call needs,dev)
 	$(RUN) -m pytest $(ARGS)
 
-test-gpu: $(call needs,test cuda$(CUDA))
+test-gpu: $(call needs,test cudnn$(CUDA))
 	$(RUN) -m pytest -m gpu --require-gpu $(ARGS)
 
 lint: $(call needs,dev)

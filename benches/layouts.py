@@ -10,7 +10,9 @@ def transform(shape: str, to: str, dtype: str) -> tb.Problem:
     sizes = shape.split("x")
     if not all(size.isdecimal() for size in sizes):
         raise ValueError(f"a shape is NxCxHxW, such as 32x64x56x56, not {shape!r}")
-    return tb.ops.LayoutTransform([int(size) for size in sizes], to, dtype)
+    problem = tb.ops.LayoutTransform([int(size) for size in sizes], to, dtype)
+    problem.defaults = {"timing": "kernel-duration", "devices": (0,)}
+    return problem
 
 
 transforms = tb.op_benchmark("layoutTransform", transform, default=False)

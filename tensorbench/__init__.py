@@ -4,7 +4,7 @@ These names are the whole public API. Every other module is private.
 """
 
 from tensorbench import ops
-from tensorbench.backend import Backend, Kernel, Loop
+from tensorbench.backend import Approximate, Backend, Kernel, Loop
 from tensorbench.criterion import Criterion
 from tensorbench.device import Device, Timing, Workload
 from tensorbench.errors import Unsupported, WrongResult
@@ -19,6 +19,7 @@ from tensorbench.state import State
 from tensorbench.version import __version__
 
 __all__ = [
+    "Approximate",
     "Backend",
     "Criterion",
     "Device",

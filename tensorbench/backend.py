@@ -1,10 +1,10 @@
 """A backend: a named set of implementations that run on one kind of device."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
 from itertools import repeat
-from typing import Self, TypeAlias, TypeVar
+from typing import Any, Self, TypeAlias, TypeVar
 
 from tensorbench.plan.axes import Axis, Value, label
 
@@ -16,12 +16,26 @@ class Loop:
     fn: Callable[[int], object]
 
 
-Kernel: TypeAlias = Callable[[], object] | Loop
+@dataclass(frozen=True)
+class Approximate:
+    """A kernel that admits to methods which err more than a plain sum, and so get wider bounds.
+
+    They are "fft", "winograd", "half-accumulation" and "half-reduction". The row names them.
+    """
+
+    kernel: Callable[[], object] | Loop
+    methods: Sequence[str]
+
+
+Kernel: TypeAlias = Callable[[], object] | Loop | Approximate
+Expander: TypeAlias = Callable[[Any, Mapping[str, Value], Mapping[str, Any]], Iterable[Value]]
 SetUp = TypeVar("SetUp", bound=Callable[..., Kernel])
 
 
 def as_loop(kernel: Kernel) -> Callable[[int], object]:
-    """Either form of kernel, as a function of the iteration count."""
+    """Any form of kernel, as a function of the iteration count."""
+    if isinstance(kernel, Approximate):
+        return as_loop(kernel.kernel)
     if isinstance(kernel, Loop):
         return kernel.fn
     if not callable(kernel):
@@ -34,6 +48,10 @@ def as_loop(kernel: Kernel) -> Callable[[int], object]:
             kernel()
 
     return loop
+
+
+def methods_of(kernel: Kernel) -> Sequence[str]:
+    return kernel.methods if isinstance(kernel, Approximate) else ()
 
 
 @dataclass(frozen=True)
@@ -67,6 +85,7 @@ class Backend:
         self._install = install
         self._implementations: dict[str, Implementation] = {}
         self._axes: list[tuple[Axis, frozenset[str] | None]] = []
+        self._expanders: dict[tuple[str, Value], Expander] = {}
 
     def implements(self, name: str, *, threaded: bool = False) -> Callable[[SetUp], SetUp]:
         """Register `set_up(problem, *inputs, out)`, which returns the kernel to time."""
@@ -86,19 +105,35 @@ class Backend:
         *,
         default: Value | None = None,
         operations: Iterable[str] | None = None,
+        expand: Mapping[Value, Expander] | None = None,
     ) -> Self:
-        """Multiply this backend's cases, of the given operations or all, by an axis."""
+        """Multiply this backend's cases, of the given operations or all, by an axis.
+
+        A value in `expand`, such as "all", stands for those that `function(problem, axes,
+        options)` gives. That runs before the plan is frozen, in a process with the device open.
+        """
+        self._expanders.update({(name, value): f for value, f in (expand or {}).items()})
         scope = None if operations is None else frozenset(operations)
         self._axes.append((Axis.declare(name, values, default), scope))
         return self
 
-    def unavailable(self) -> str | None:
+    def unavailable(self, options: Mapping[str, Any]) -> str | None:
         """Why the backend cannot run here, if it cannot. An override must be as cheap."""
         missing = [module for module in self._requires if find_spec(module) is None]
         if not missing:
             return None
         install = self._install or f"pip install {' '.join(missing)}"
         return f"it needs {' and '.join(missing)}; to install: {install}"
+
+    def discover(self) -> Mapping[str, str]:
+        """Versions for the header. An override runs in a short-lived process, so it may load
+        libraries, and raises Unsupported if the backend cannot run after all.
+        """
+        return {}
+
+
+def expander_of(backend: Backend, axis: str, value: Value) -> Expander | None:
+    return backend._expanders.get((axis, value))
 
 
 def implementation_of(backend: Backend, operation: str) -> Implementation | None:

@@ -4,7 +4,7 @@ import importlib
 import importlib.metadata
 import importlib.util
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import redirect_stdout
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -20,7 +20,8 @@ from tensorbench.cli.flags import OUTPUT
 from tensorbench.criterion import Criterion
 from tensorbench.device import Device
 from tensorbench.errors import UsageError, one_line
-from tensorbench.options import Option, destination
+from tensorbench.ops.problem import Problem
+from tensorbench.options import Option, Options, destination
 from tensorbench.plan.benchmark import Declared, take_declarations
 from tensorbench.reporter import Reporter
 
@@ -48,6 +49,8 @@ class Catalog:
     reporters: dict[str, Reporter] = field(default_factory=dict)
     options: dict[str, Option] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    hooks: list[pluggy.HookRelay] = field(default_factory=list)
+    """Of each plugin, for the hooks that are called later."""
 
     def add(self, plugin: object) -> None:
         """Add all that a plugin offers; or, if any of it is faulty, nothing."""
@@ -78,6 +81,28 @@ class Catalog:
             _refuse_repeats(kind, known, offered)
         for _, known, offered in offers:
             known.update((item.name, item) for item in offered)
+        self.hooks.append(hook)
+
+    def make_benchmarks(self, command: str, options: Options, selecting: bool) -> list[Declared]:
+        try:
+            return [
+                Declared(benchmark, made=True)
+                for hook in self.hooks
+                for result in hook.tensorbench_benchmarks(
+                    command=command, options=options, selecting=selecting
+                )
+                for benchmark in result
+            ]
+        except ValueError as error:
+            raise UsageError(str(error)) from None
+        finally:
+            take_declarations()
+
+    def explain(
+        self, name: str, problem: Problem, facts: Mapping[str, Any], options: Options
+    ) -> list[str]:
+        arguments = {"name": name, "problem": problem, "facts": facts, "options": options}
+        return [text for hook in self.hooks for text in hook.tensorbench_explain(**arguments)]
 
 
 def load(named: Sequence[str] = ()) -> Catalog:

@@ -30,6 +30,10 @@ class Workload(Protocol):
     def options(self) -> Mapping[str, Any]:
         """The options in force. Budgets are this round's share."""
 
+    @property
+    def brief(self) -> bool:
+        """Whether this is a glimpse, as for an autotuner, that needs only a cheap ns/op."""
+
     def sample_loops(self, seconds: Callable[[int], float]) -> Sequence[float]:
         """Take the case's samples: calibrate, then call `seconds(loops)` until there are enough."""
 
@@ -42,7 +46,7 @@ class Workload(Protocol):
     def poison_output(self) -> None:
         """Give `out` values that the next call is sure to change."""
 
-    def check(self, call: Callable[[], object]) -> None:
+    def check(self, call: Callable[[], object]) -> object:
         """Check another way to run the kernel, on new inputs. Raises WrongResult."""
 
     def progress(self, stage: str) -> None:

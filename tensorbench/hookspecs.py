@@ -3,14 +3,17 @@
 Hooks are called in the parent and again in each worker, so they must be cheap and repeatable.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 import pluggy
 
 from tensorbench.backend import Backend
 from tensorbench.criterion import Criterion
 from tensorbench.device import Device
+from tensorbench.ops.problem import Problem
 from tensorbench.options import Option
+from tensorbench.plan.benchmark import Benchmark
 from tensorbench.reporter import Reporter
 
 PROJECT = "tensorbench"
@@ -42,3 +45,26 @@ def tensorbench_criteria() -> Iterable[type[Criterion]] | None:
 @hookspec
 def tensorbench_reporters() -> Iterable[Reporter] | None:
     """Export formats. Each gets an option that takes a file, `stdout` or `stderr`."""
+
+
+@hookspec
+def tensorbench_benchmarks(
+    command: str, options: Mapping[str, Any], selecting: bool
+) -> Iterable[Benchmark] | None:
+    """Declarations made from options, such as a file of problems. Called only in the parent.
+
+    For the command "run", they join the others; for "check", they are the tests. If any is
+    declared as default, it is what the user asked for, and no benchmark but these runs.
+    Unless the user is `selecting` by name, the others cannot run and need not be made.
+    Their problems are pickled for the workers. A ValueError is the user's one line.
+    """
+
+
+@hookspec
+def tensorbench_explain(
+    name: str, problem: Problem, facts: Mapping[str, Any], options: Mapping[str, Any]
+) -> str | None:
+    """Text for `check` to print under a wrong case, such as how to reproduce it.
+
+    `facts` holds the case's axes, its notes and its `backend`.
+    """

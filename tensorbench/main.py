@@ -4,7 +4,7 @@ import os
 import sys
 import textwrap
 from collections.abc import Sequence
-from functools import partial
+from contextlib import closing
 
 from tensorbench import catalog as catalogs
 from tensorbench import exit_status
@@ -13,8 +13,9 @@ from tensorbench.cli import parser, syntax
 from tensorbench.commands.configure import configure
 from tensorbench.errors import UsageError
 from tensorbench.measure import host
-from tensorbench.measure.probe import probe
+from tensorbench.measure.probe import Probe
 from tensorbench.plan import axis_spec
+from tensorbench.plan.case import Plan
 from tensorbench.plan.patterns import nearest
 from tensorbench.plan.planner import make_plan
 from tensorbench.plan.request import Request
@@ -43,7 +44,7 @@ def _dispatch(arguments: Sequence[str]) -> int:
     catalog = catalogs.load(syntax.named_plugins(arguments))
     for warning in catalog.warnings:
         print(f"warning: {warning}", file=sys.stderr)
-    request = parser.parse(arguments, catalog)
+    request = parser.preview(arguments, catalog)
     options = request.options
     if options["help"]:
         print(syntax.help_text(catalog.options.values()), end="")
@@ -55,25 +56,43 @@ def _dispatch(arguments: Sequence[str]) -> int:
         print(f"tensorbench {__version__}")
         return exit_status.OK
 
-    find_devices = partial(probe, options["plugin"], options["kill_after"])
-    targets = Targets(catalog, len(host.usable_cpus()), find_devices)
-    if request.changes and not (options["list"] or options["list_cases"]):
-        return configure(request.changes, catalog, targets)
-    if options["list"] and not (request.selects or request.axes):
-        print(listing.render(catalog, targets, None), end="")
-        return exit_status.OK
-    plan = make_plan(request, catalog, targets, host.free_memory())
-    if not plan.cases:
-        print(_no_match(request, catalog), file=sys.stderr)
-        return exit_status.PROBLEM_FOUND
-    if options["list"]:
-        print(listing.render(catalog, targets, {case.benchmark for case in plan.cases}), end="")
-        return exit_status.OK
-    if options["list_cases"]:
+    if request.command == "check":
+        from tensorbench.commands.check import choose_tests
+
+        choose_tests(catalog, options)
+    else:
+        made = {b.name: b for b in catalog.make_benchmarks("run", options, request.selects)}
+        asked_for = any(benchmark.default for benchmark in made.values())
+        catalog.benchmarks = made if asked_for else {**catalog.benchmarks, **made}
+    request = parser.parse(arguments, catalog)
+    with closing(Probe(options["plugin"], options["kill_after"])) as probe:
+        targets = Targets(catalog, options, len(host.usable_cpus()), probe)
+        if request.changes and not (options["list"] or options["list_cases"]):
+            return configure(request.changes, catalog, targets)
+        if options["list"] and not (request.selects or request.axes):
+            print(listing.render(catalog, targets, None), end="")
+            return exit_status.OK
+        plan = make_plan(request, catalog, targets, host.free_memory())
+        if not plan.cases:
+            print(_no_match(request, catalog), file=sys.stderr)
+            return exit_status.PROBLEM_FOUND
+        if options["list"]:
+            print(listing.render(catalog, targets, {c.benchmark for c in plan.cases}), end="")
+            return exit_status.OK
+    return _carry_out(plan, request, catalog, targets, arguments)
+
+
+def _carry_out(
+    plan: Plan, request: Request, catalog: Catalog, targets: Targets, arguments: Sequence[str]
+) -> int:
+    """The commands are imported late, to keep --list and --help quick."""
+    if request.options["list_cases"]:
         print(*(case.name for case in plan.cases), sep="\n")
         return exit_status.OK
+    if request.command == "check":
+        from tensorbench.commands.check import check
 
-    # Imported late, to keep --list and --help quick.
+        return check(plan, request.options, catalog)
     from tensorbench.commands.run import run
 
     return run(plan, request, catalog, targets, arguments)
@@ -86,6 +105,8 @@ def _no_match(request: Request, catalog: Catalog) -> str:
         wanted += f" in {', '.join(dict.fromkeys(scope.benchmark for scope in request.scopes))}"
     if name_filter := request.options["benchmark_filter"]:
         wanted += f" with the filter {name_filter!r}"
+    if globs := request.options["gtest_filter"]:
+        wanted += f" with the globs {globs!r}"
     if backends := request.options["backend"]:
         wanted += f" on {', '.join(backends)}"
     suggestion = nearest(request.patterns, names)
@@ -94,5 +115,9 @@ def _no_match(request: Request, catalog: Catalog) -> str:
         hint = f"; for the cases there are, try: tensorbench {suggestion} --list-cases"
     elif suggestion:
         hint = f"; did you mean {suggestion!r}?"
-    listed = textwrap.fill(f"The benchmarks are: {', '.join(names)}", width=100)
+    usual = [name for name, b in catalog.benchmarks.items() if b.default or not b.made]
+    more = (
+        f", and {len(names) - len(usual)} that --list '.' shows" if len(usual) < len(names) else ""
+    )
+    listed = textwrap.fill(f"The benchmarks are: {', '.join(usual) or 'none'}{more}", width=100)
     return f"tensorbench: no case matches {wanted}{hint}\n{listed}"

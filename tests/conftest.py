@@ -1,11 +1,12 @@
 import textwrap
+from contextlib import closing
 from functools import cache
 
 import pytest
 from hypothesis import settings
 
 import nvml_guard
-from tensorbench.measure.probe import probe
+from tensorbench.measure.probe import Probe
 
 nvml_guard.install()
 
@@ -20,7 +21,8 @@ def pytest_addoption(parser):
 
 @cache
 def why_no_gpu():
-    found = probe([], 120, "cuda")
+    with closing(Probe([], 120)) as probe:
+        found = probe.devices("cuda")
     return found if isinstance(found, str) else None
 
 

@@ -78,6 +78,12 @@ def denylist_path(flag: str | None, environment: Mapping[str, str] = os.environ)
     return next((path or None for name, _, path in reversed(words) if name in XLA_FLAGS), None)
 
 
+def create(path: str | Path) -> Denylist:
+    """The list at a path that is to be written, made empty if there is none."""
+    _append(Path(path), "")
+    return Denylist(path)
+
+
 def add_bans(
     path: str | Path, layer: tb.ops.ConvolutionLayer, platform: Platform, bans: Iterable[Ban]
 ) -> None:
@@ -86,8 +92,7 @@ def add_bans(
     Raises Unsupported if HLO cannot express the layer.
     """
     hlo = hlo_of(layer)
-    _append(Path(path), "")
-    known = Denylist(path)
+    known = create(path)
     by_file: dict[Path, list[Ban]] = defaultdict(list)
     for ban in dict.fromkeys(map(_plain, bans)):
         if not known.denies(layer, platform, ban):

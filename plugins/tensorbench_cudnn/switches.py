@@ -1,60 +1,67 @@
-"""TensorFlow's four cuDNN switches, from its environment variables or from flags."""
+"""TensorFlow's four cuDNN switches. Each is an option whose default comes from its variable."""
 
-import logging
 import os
+import sys
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
-from typing import Any, Self
+from functools import partial
+from typing import NamedTuple
+
+import tensorbench as tb
 
 BOOLEANS = {"0": False, "1": True, "false": False, "true": True}
 MODES = {"accurate": "accurate", "fast": "fast"}
 
-VARIABLES: dict[str, tuple[str, Mapping[str, object]]] = {
-    "use_cudnn": ("TF_USE_CUDNN", BOOLEANS),
-    "autotune": ("TF_CUDNN_USE_AUTOTUNE", BOOLEANS),
-    "disable_1x1": ("TF_CUDNN_DISABLE_CONV_1X1_OPTIMIZATION", BOOLEANS),
-    "fp16_mode": ("TF_FP16_CONV_MODE", MODES),
-}
+
+class Switch(NamedTuple):
+    variable: str
+    flag: str
+    meanings: Mapping[str, object]
+    default: object
+    help: str
 
 
-@dataclass(frozen=True)
-class Switches:
-    use_cudnn: bool = True
-
-    autotune: bool = True
-    """Time the candidates, rather than take cuDNN's heuristic."""
-
-    disable_1x1: bool = False
-    """Never run a 1x1 convolution as one matrix product."""
-
-    fp16_mode: str = "accurate"
-    """If "fast", autotuning may try to compute half tensors in half precision."""
-
-    @classmethod
-    def read(cls, environment: Mapping[str, str] = os.environ, **flags: str | bool | None) -> Self:
-        """A flag, named as its field, wins unless it is None.
-
-        A bad flag raises ValueError. A bad variable is logged and ignored, as in TensorFlow.
-        """
-        values: dict[str, Any] = {
-            field: _meaning(field, str(flag), VARIABLES[field][1])
-            for field, flag in flags.items()
-            if flag is not None
-        }
-        for field, (variable, meanings) in VARIABLES.items():
-            if field not in values and variable in environment:
-                try:
-                    values[field] = _meaning(variable, environment[variable], meanings)
-                except ValueError as error:
-                    logging.getLogger(__name__).error("%s; the default stands", error)
-        return cls(**values)
-
-    def by_variable(self) -> dict[str, str]:
-        """The values in force, for the results."""
-        return {VARIABLES[field][0]: str(value).lower() for field, value in asdict(self).items()}
+SWITCHES = (
+    Switch("TF_USE_CUDNN", "--use-cudnn", BOOLEANS, True, "false turns the backend off"),
+    Switch(
+        "TF_CUDNN_USE_AUTOTUNE", "--cudnn-use-autotune", BOOLEANS, True,
+        "false takes cuDNN's heuristic instead of timing the candidates",
+    ),
+    Switch(
+        "TF_CUDNN_DISABLE_CONV_1X1_OPTIMIZATION", "--cudnn-disable-conv-1x1-optimization",
+        BOOLEANS, False, "true keeps a 1x1 layer from running as one matrix product",
+    ),
+    Switch(
+        "TF_FP16_CONV_MODE", "--fp16-conv-mode", MODES, "accurate",
+        "fast lets half tensors be computed in half precision",
+    ),
+)  # fmt: skip
 
 
-def _meaning(name: str, text: str, meanings: Mapping[str, object]) -> object:
+def switch_options(group: str) -> list[tb.Option]:
+    return [
+        tb.Option(
+            switch.flag,
+            f"as {switch.variable}: {switch.help}",
+            partial(_meaning, switch.meanings),
+            _from_environment(switch),
+            "BOOL" if switch.meanings is BOOLEANS else "MODE",
+            group=group,
+        )
+        for switch in SWITCHES
+    ]
+
+
+def _from_environment(switch: Switch) -> object:
+    """A bad value is reported and ignored, as in TensorFlow."""
+    text = os.environ.get(switch.variable)
+    try:
+        return switch.default if text is None else _meaning(switch.meanings, text)
+    except ValueError as error:
+        print(f"error: {switch.variable}={text!r} is ignored: {error}", file=sys.stderr)
+        return switch.default
+
+
+def _meaning(meanings: Mapping[str, object], text: str) -> object:
     if text.lower() not in meanings:
-        raise ValueError(f"{name} must be one of {', '.join(meanings)}, not {text!r}")
+        raise ValueError(f"expected one of {', '.join(meanings)}")
     return meanings[text.lower()]

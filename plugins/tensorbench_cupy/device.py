@@ -3,14 +3,12 @@
 import gc
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cached_property
 from importlib.util import find_spec
 from typing import Any
 
 import tensorbench as tb
 from tensorbench_cupy import clocks
 from tensorbench_cupy.install import HOW_TO_INSTALL
-from tensorbench_cupy.timing.gpu import Gpu
 from tensorbench_cupy.timing.measurement import measure
 
 
@@ -50,7 +48,9 @@ class Cuda(tb.Device):
         self.xp.cuda.runtime.deviceSynchronize()
 
     def measure(self, workload: tb.Workload) -> tb.Timing:
-        return measure(self._gpu, workload)
+        from tensorbench_cupy.timing.cupy_gpu import timed_gpu
+
+        return measure(timed_gpu(), workload)
 
     @contextmanager
     def profiling(self, case: str) -> Iterator[None]:
@@ -65,9 +65,3 @@ class Cuda(tb.Device):
         self.synchronize()
         gc.collect()
         self.xp.get_default_memory_pool().free_all_blocks()
-
-    @cached_property
-    def _gpu(self) -> Gpu:
-        from tensorbench_cupy.timing.cupy_gpu import CupyGpu
-
-        return CupyGpu(self._stream)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 
 import tensorbench as tb
+from tensorbench_cupy.timing.methods import EVENTS, METHODS
 
 GROUP = "measuring on a GPU"
 
@@ -37,7 +38,18 @@ def runs(text: str) -> int:
 
 _option = partial(tb.Option, group=GROUP, scoped=True)
 
+
+def _method(text: str) -> str:
+    if text not in METHODS:
+        raise ValueError(f"expected one of {', '.join(METHODS)}")
+    return text
+
+
 OPTIONS = [
+    tb.Option(
+        "--timing", f"how a cold sample is timed: {', '.join(METHODS)}; convolution layers take "
+        "kernel-duration unless you set it", _method, EVENTS, "METHOD", group=GROUP, scoped=True,
+    ),
     _option("--no-flush", "leave the L2 cache as it is before each cold sample"),
     _option("--no-batch", "leave out the batch measurement"),
     _option("--cold-warmup-runs", "calls before each round's cold samples", runs, 1, "COUNT"),

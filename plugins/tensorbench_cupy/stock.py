@@ -21,6 +21,7 @@ for name, shared in OPERATIONS.items():
 
 
 @backend.implements("contraction")
+@backend.implements("transposedContraction")
 def contraction(problem: tb.Problem, a: Array, b: Array, out: Array) -> Run:
     import cupy
 

@@ -37,11 +37,16 @@ def tensorbench_options() -> list[Option]:
         ),
         Option(
             "--devices", "GPUs to use: 0, 0,1 or all (default: all)",
-            indices, metavar="LIST", aliases=("-d", "--device"), group=SELECTING, scoped=True,
+            indices, metavar="LIST", aliases=("-d", "--device", "--cuda_device"),
+            group=SELECTING, scoped=True,
         ),
         Option(
             "--plugin", "load a plugin without installing it",
             str, metavar="FILE_OR_MODULE", aliases=("-p",), group=SELECTING, repeats=True,
+        ),
+        Option(
+            "--gtest_filter", "tests to check: globs joined by ':', and after a '-' those to "
+            "leave out", str, metavar="GLOBS", group="check",
         ),
         Option("--quick", "one round, short budgets, the same checks", group=MEASURING),
         Option("--rounds", "fresh processes per case", count, 3, "R", group=MEASURING, quick=1),

@@ -1,6 +1,7 @@
 """Turns the command line into a request: which option applies to what."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from tensorbench.catalog import Catalog
@@ -12,13 +13,25 @@ from tensorbench.plan.axis_spec import AxisSpec
 from tensorbench.plan.patterns import nearest
 from tensorbench.plan.request import Change, Request, Scope
 
+COMMANDS = ("run", "check")
+
 _STRUCTURE = ("benchmark", "axis")
 """Options that become parts of the request instead of values."""
 
 
+def preview(arguments: Sequence[str], catalog: Catalog) -> Request:
+    """The request before plugins have made benchmarks from it, with each `-b` as typed."""
+    return _request(arguments, catalog, resolve=str)
+
+
 def parse(arguments: Sequence[str], catalog: Catalog) -> Request:
-    if arguments and arguments[0] == "run":
-        arguments = arguments[1:]
+    return _request(arguments, catalog, partial(_benchmark_called, catalog=catalog))
+
+
+def _request(arguments: Sequence[str], catalog: Catalog, resolve: Callable[[str], str]) -> Request:
+    command = "run"
+    if arguments and arguments[0] in COMMANDS:
+        command, *arguments = arguments
     patterns, uses = read(arguments, list(catalog.options.values()))
     common, sections = _split_at_benchmarks(uses)
     options = _options(common, catalog)
@@ -26,10 +39,10 @@ def parse(arguments: Sequence[str], catalog: Catalog) -> Request:
     for heading, *own in sections:
         in_force = _options([*common, *own], catalog)
         _refuse_foreign_parameters(own, [in_force], catalog)
-        scopes.append(Scope(_benchmark_called(heading.value, catalog), _axes(own), in_force))
+        scopes.append(Scope(resolve(heading.value), _axes(own), in_force))
     _refuse_foreign_parameters(common, [options, *(scope.options for scope in scopes)], catalog)
     changes = tuple(_changes(uses, catalog))
-    return Request(tuple(patterns), _axes(common), options, tuple(scopes), changes)
+    return Request(tuple(patterns), _axes(common), options, tuple(scopes), changes, command)
 
 
 def _split_at_benchmarks(uses: Sequence[Use]) -> tuple[list[Use], list[list[Use]]]:

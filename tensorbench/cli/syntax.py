@@ -15,6 +15,8 @@ examples:
   tensorbench memcpy -a 'N=[100,333]' --backend numba --threads 1,2
   tensorbench -b memcpy -a 'N[pow2]=[6:10:2]' -b shuffling --min-samples 20 --csv r.csv
   tensorbench -p mine.py softmax                a plugin that is not installed
+  tensorbench --conv x=32x64x56x56,w=64x64x3x3 -a algo=all    every cuDNN algorithm
+  tensorbench check --backend numba             correctness only, at awkward sizes
 
 Checks tensor kernels against a float64 reference, then times them.
 An option marked * applies to all benchmarks before the first -b, and after a -b only to that one.
@@ -69,7 +71,7 @@ def _attach_values(arguments: Sequence[str], declared: Sequence[Option]) -> list
 def _build(declared: Iterable[Option], uses: list[Use]) -> argparse.ArgumentParser:
     parser = _Parser(
         prog="tensorbench",
-        usage="tensorbench [run] [PATTERN...] [OPTION...] [-b BENCHMARK [OPTION...]]...",
+        usage="tensorbench [run | check] [PATTERN...] [OPTION...] [-b BENCHMARK [OPTION...]]...",
         description=DESCRIPTION,
         formatter_class=argparse.RawDescriptionHelpFormatter,
         argument_default=argparse.SUPPRESS,

@@ -1,15 +1,16 @@
 """`tensorbench run`: measure a plan, keep the results file current, and report it."""
 
-import signal
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
+from functools import partial
 
 from tensorbench import exit_status
 from tensorbench.backend import requirements_of
 from tensorbench.catalog import Catalog
 from tensorbench.commands.exports import Exports
+from tensorbench.commands.watching import Listener, watch
 from tensorbench.errors import UsageError
 from tensorbench.measure import host, machine
 from tensorbench.measure.messages import Job
@@ -22,8 +23,6 @@ from tensorbench.report.progress import ProgressDisplay
 from tensorbench.results.file import Autosave
 from tensorbench.results.record import Record, Results
 
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-
 
 def run(
     plan: Plan, request: Request, catalog: Catalog, targets: Targets, arguments: Sequence[str]
@@ -35,6 +34,7 @@ def run(
     backends = [backend for name, backend in catalog.backends.items() if name in used]
     packages = [package for backend in backends for package in requirements_of(backend)]
     here = machine.describe(packages, loads, targets.devices(backends))
+    here["versions"] |= targets.versions(backends)
     scheduler = Scheduler(plan.cases, options["plugin"], host.best_cpus_first(loads))
     results = Results([here], _settings(request, arguments), scheduler.records)
     autosave = Autosave(options["output"]) if options["output"] else None
@@ -48,15 +48,8 @@ def run(
     show(header.render(here) + "\n")
     for warning in (*here["warnings"], *plan.warnings):
         print(f"warning: {warning}", file=sys.stderr)
-    rounds = max(case.options["rounds"] for case in plan.cases)
-    interrupted = False
-    try:
-        _stop_on_signals()
-        with ProgressDisplay(plan.cases, rounds, options["quiet"]) as display:
-            listener = _Listener(display, autosave, results)
-            scheduler.run(rounds, listener, options["parallel_devices"])
-    except KeyboardInterrupt:
-        interrupted = True
+    interrupted = watch(scheduler, options, partial(_Saving, autosave=autosave, results=results))
+    if interrupted:
         print("interrupted: the results hold what was measured", file=sys.stderr)
     # These run last to first, and each whether or not another fails.
     with ExitStack() as outputs:
@@ -65,35 +58,25 @@ def run(
         if autosave:
             outputs.callback(autosave.save, results)
 
-    if interrupted:
-        return exit_status.INTERRUPTED
-    faulty = any(record.status in ("wrong", "failed") for record in results.cases)
-    return exit_status.PROBLEM_FOUND if faulty else exit_status.OK
+    return exit_status.INTERRUPTED if interrupted else exit_status.of(results.cases)
 
 
-class _Listener:
-    """Passes the scheduler's events to the progress display and the results file."""
+class _Saving(Listener):
+    """Also keeps the results file current."""
 
     def __init__(self, display: ProgressDisplay, autosave: Autosave | None, results: Results):
-        self._display = display
+        super().__init__(display)
         self._autosave = autosave
         self._results = results
         self._unsaved = False
 
-    def case_started(self, job: Job) -> None:
-        self._display.started(job.case.name, job.round_index)
-
     def case_ended(self, job: Job, record: Record, printed: str) -> None:
-        if printed and (job.round_index == 0 or record.status != "ok"):
-            self._display.say(f"{record.name} printed:\n{printed}")
-        if record.status in ("wrong", "failed"):
-            self._display.say(f"{record.name}: {record.status}: {record.reason}")
-        self._display.ended(record.name, again=record.status == "ok" and job.rounds_left > 1)
+        super().case_ended(job, record, printed)
         self._unsaved = True
         self._save_if_due()
 
     def waiting(self) -> None:
-        self._display.refresh()
+        super().waiting()
         self._save_if_due()
 
     def _save_if_due(self) -> None:
@@ -102,19 +85,6 @@ class _Listener:
             # A disk that is full for a while must not end the run. The last save reports it.
             with suppress(UsageError):
                 self._autosave.save(self._results)
-
-
-def _stop_on_signals() -> None:
-    """Treat a polite kill as Ctrl-C, and let nothing cut the last save short."""
-    heeded = [number for number in STOP_SIGNALS if signal.getsignal(number) != signal.SIG_IGN]
-
-    def stop(*_: object) -> None:
-        for number in heeded:
-            signal.signal(number, signal.SIG_IGN)
-        raise KeyboardInterrupt
-
-    for number in heeded:
-        signal.signal(number, stop)
 
 
 def _settings(request: Request, arguments: Sequence[str]) -> dict[str, object]:

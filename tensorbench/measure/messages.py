@@ -24,17 +24,34 @@ class Job:
     earlier_ns: float | None = None
     """The ns/op of its earlier rounds."""
 
+    only_check: bool = False
+
     @property
     def rounds_left(self) -> int:
         """Of its case, this one included."""
-        return int(self.case.options["rounds"]) - self.round_index
+        return (1 if self.only_check else int(self.case.options["rounds"])) - self.round_index
 
 
 @dataclass(frozen=True)
-class Discover:
-    """Asks for the devices of one kind. The answer is their descriptions, or why there are none."""
-
+class DiscoverDevices:
     kind: str
+
+
+@dataclass(frozen=True)
+class DiscoverBackend:
+    name: str
+
+
+@dataclass(frozen=True)
+class Expand:
+    """Asks for the values that one of a case's axis values stands for."""
+
+    case: Case
+    axis: str
+
+
+Question = DiscoverDevices | DiscoverBackend | Expand
+"""Of the probe. The answer is what was asked for, or a text that says why there is none."""
 
 
 @dataclass(frozen=True)

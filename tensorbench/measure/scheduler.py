@@ -21,19 +21,27 @@ class Listener(Protocol):
 
 
 class Scheduler:
-    def __init__(self, cases: Sequence[Case], plugins: Sequence[str], cpus: Sequence[int]) -> None:
+    def __init__(
+        self,
+        cases: Sequence[Case],
+        plugins: Sequence[str],
+        cpus: Sequence[int],
+        only_check: bool = False,
+    ) -> None:
         """`cpus` are the usable ones, best first."""
-        self._cases = cases
+        self.cases = cases
+        self.rounds = 1 if only_check else max(case.options["rounds"] for case in cases)
+        self._only_check = only_check
         self._plugins = plugins
         self._cpus = cpus
         self._workers: dict[Target, WorkerProcess] = {}
         self.records = [Record.of(case) for case in cases]
         """Always current, so that they can be saved whenever the run ends."""
 
-    def run(self, rounds: int, listener: Listener, parallel_devices: bool = False) -> None:
+    def run(self, listener: Listener, parallel_devices: bool = False) -> None:
         steps = self._steps(parallel_devices)
         try:
-            for round_index in range(rounds):
+            for round_index in range(self.rounds):
                 for step in steps:
                     live = [i for i in step if self.records[i].status in ("pending", "ok")]
                     jobs = {i: self._job(i, round_index) for i in live}
@@ -46,12 +54,12 @@ class Scheduler:
             self._dismiss_all()
 
     def _job(self, index: int, round_index: int) -> Job:
-        return Job(self._cases[index], round_index, self.records[index].ns_per_op)
+        return Job(self.cases[index], round_index, self.records[index].ns_per_op, self._only_check)
 
     def _steps(self, parallel_devices: bool) -> list[list[int]]:
         """The cases that run at once: each alone, or those that differ only in their device."""
         steps: dict[str, list[int]] = {}
-        for index, case in enumerate(self._cases):
+        for index, case in enumerate(self.cases):
             together = parallel_devices and case.target.device is not None
             key = case.name.rpartition("/")[0] if together else case.name
             steps.setdefault(key, []).append(index)

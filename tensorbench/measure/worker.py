@@ -2,22 +2,36 @@
 
 import faulthandler
 import gc
+import io
 import sys
 import time
 import traceback
+from contextlib import redirect_stderr
+from dataclasses import replace
 from multiprocessing.connection import Connection
-from typing import Any
 
 import psutil
 
 from tensorbench import catalog as catalogs
-from tensorbench.backend import implementation_of
+from tensorbench.backend import expander_of, implementation_of
 from tensorbench.catalog import Catalog
 from tensorbench.device import Device
 from tensorbench.errors import Unsupported, WrongResult, one_line
-from tensorbench.measure.messages import Discover, Done, Job, Progress, Start
+from tensorbench.measure.checkers import Checkers, new_checker
+from tensorbench.measure.messages import (
+    DiscoverBackend,
+    DiscoverDevices,
+    Done,
+    Expand,
+    Job,
+    Progress,
+    Question,
+    Start,
+)
 from tensorbench.measure.round import OpRound, run_free_form
-from tensorbench.results.record import Measured, Outcome, Unmeasured
+from tensorbench.ops.problem import Problem
+from tensorbench.plan.case import Case, Target
+from tensorbench.results.record import Outcome, Unmeasured
 
 HEARTBEAT = 0.1
 SETTLE_STEP = 0.01
@@ -29,57 +43,85 @@ class Worker:
         self._channel = channel
         self._catalog = catalog
         self._device: Device | None = None
+        self._place: tuple[str, int] | None = None
+        self._checkers = Checkers(self._release)
         self._stage = ""
         self._last_report = 0.0
 
     def serve(self) -> None:
         settle()
         while message := self._channel.recv():
-            answer = self._discover(message) if isinstance(message, Discover) else self._do(message)
+            answer = self._do(message) if isinstance(message, Job) else self._answer(message)
             sys.stdout.flush()
             self._channel.send(answer)
 
-    def _discover(self, message: Discover) -> list[dict[str, Any]] | str:
+    def _answer(self, question: Question) -> object:
         try:
-            found = [dict(device) for device in self._catalog.devices[message.kind].discover()]
+            match question:
+                case DiscoverDevices(kind):
+                    return [dict(device) for device in self._catalog.devices[kind].discover()]
+                case DiscoverBackend(name):
+                    return dict(self._catalog.backends[name].discover())
+                case Expand(case, axis):
+                    self._open(case.target)
+                    backend = self._catalog.backends[str(case.target.backend)]
+                    expander = expander_of(backend, axis, case.variant[axis])
+                    assert expander is not None, "only such values are asked about"
+                    return list(expander(self._problem(case), case.axes, case.options))
         except Unsupported as reason:
             return str(reason)
         except Exception as error:
             return one_line(error)
-        return found or f"there is no {message.kind} device"
 
     def _do(self, job: Job) -> Done:
-        outcome = self._attempt(job)
-        return Done(outcome, outcome_leaves_worker_fit(outcome) and self._release() and settle())
+        notes: dict[str, str] = {}
+        outcome = replace(self._attempt(job, notes), notes=notes)
+        status = outcome.status if isinstance(outcome, Unmeasured) else "ok"
+        if job.only_check:
+            return Done(outcome, reusable=status != "failed")
+        # A kernel that misbehaved may have damaged the process, which the next must not pay for.
+        return Done(outcome, status in ("ok", "skipped") and self._release() and settle())
 
-    def _attempt(self, job: Job) -> Outcome:
+    def _attempt(self, job: Job, notes: dict[str, str]) -> Outcome:
         try:
-            return self._run(job)
+            return self._run(job, notes)
         except Unsupported as reason:
             return Unmeasured("skipped", str(reason) or "unsupported")
         except MemoryError as error:
             return Unmeasured("skipped", f"out of memory: {one_line(error)}")
         except WrongResult as wrong:
-            return Unmeasured("wrong", str(wrong))
+            return Unmeasured("wrong", str(wrong), wrong.worst)
         except (Exception, SystemExit) as error:
             frame = traceback.extract_tb(error.__traceback__)[-1]
             place = f"{frame.filename.rpartition('/')[2]}:{frame.lineno}"
             return Unmeasured("failed", f"{one_line(error)} (at {place}, while {self._stage})")
 
-    def _run(self, job: Job) -> Measured:
+    def _run(self, job: Job, notes: dict[str, str]) -> Outcome:
         self._report("starting")
-        case, target = job.case, job.case.target
-        benchmark = self._catalog.benchmarks[case.benchmark]
+        case = job.case
         criterion = self._catalog.criteria[case.options["stopping_criterion"]]
-        if self._device is None:
-            self._catalog.devices[target.kind].open(target.device or 0)
-            self._device = self._catalog.devices[target.kind]
-        if target.backend is None:
+        device = self._open(case.target)
+        if case.target.backend is None:
+            benchmark = self._catalog.benchmarks[case.benchmark]
             return run_free_form(benchmark, criterion, job, self._report)
-        problem = benchmark.problem(case.point)
-        implementation = implementation_of(self._catalog.backends[target.backend], problem.name)
+        problem = self._problem(case)
+        backend = self._catalog.backends[case.target.backend]
+        implementation = implementation_of(backend, problem.name)
         assert implementation is not None, "the plan has only implemented cases"
-        return OpRound(problem, implementation, self._device, criterion, job, self._report).run()
+        one = OpRound(implementation, device, criterion, job, self._report, notes)
+        if job.only_check:
+            return one.check(self._checkers.shared(problem, device, job))
+        return one.run(new_checker(problem, device, job))
+
+    def _problem(self, case: Case) -> Problem:
+        return case.made or self._catalog.benchmarks[case.benchmark].problem(case.point)
+
+    def _open(self, target: Target) -> Device:
+        device, place = self._catalog.devices[target.kind], (target.kind, target.device or 0)
+        if place != self._place:
+            device.open(place[1])
+            self._device, self._place = device, place
+        return device
 
     def _report(self, stage: str) -> None:
         now = time.monotonic()
@@ -96,11 +138,6 @@ class Worker:
         # What survived is there for good, and later collections need not walk it.
         gc.freeze()
         return True
-
-
-def outcome_leaves_worker_fit(outcome: Outcome) -> bool:
-    """A kernel that misbehaved may have damaged the process, which the next must not pay for."""
-    return isinstance(outcome, Measured) or outcome.status == "skipped"
 
 
 def settle() -> bool:
@@ -121,7 +158,9 @@ def main() -> None:
     channel = Connection(int(sys.argv[1]))
     start: Start = channel.recv()
     sys.path[:] = start.import_path
-    Worker(channel, catalogs.load(start.plugins)).serve()
+    with redirect_stderr(io.StringIO()):  # The parent has shown what plugins say as they load.
+        catalog = catalogs.load(start.plugins)
+    Worker(channel, catalog).serve()
 
 
 if __name__ == "__main__":

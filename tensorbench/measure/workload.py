@@ -3,15 +3,19 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from tensorbench.backend import Kernel, as_loop
+from tensorbench.backend import Kernel, as_loop, methods_of
 from tensorbench.criterion import Criterion
 from tensorbench.device import Timing
 from tensorbench.measure.budget import Budget
+from tensorbench.measure.criteria.stdrel import StdRel
 from tensorbench.measure.pyperf_adapter import TimeFunction, shared_runner
 from tensorbench.measure.sampler import Sampler, Samples
 from tensorbench.options import Options
 from tensorbench.results.record import Measured, Round
 from tensorbench.verify.checker import Checker
+from tensorbench.verify.comparison import Accuracy
+
+BRIEF_BUDGET = {"min_time": 0.005, "max_time": 0.02}
 
 Report = Callable[[str], None]
 """Tells the parent what stage the case is in, and thereby that it is alive."""
@@ -20,9 +24,12 @@ Report = Callable[[str], None]
 class Sampling:
     """The samples of a round, and the warnings that go with them."""
 
-    def __init__(self, options: Options, criterion: type[Criterion], report: Report) -> None:
-        self.options = options
-        self._criterion = criterion
+    def __init__(
+        self, options: Options, criterion: type[Criterion], report: Report, brief: bool = False
+    ) -> None:
+        self.brief = brief
+        self.options = Options({**options, **BRIEF_BUDGET}) if brief else options
+        self._criterion = StdRel if brief else criterion
         self._report = report
         self._samples: Samples | None = None
         self._warnings: list[str] = []
@@ -68,8 +75,10 @@ class CheckedWorkload(Sampling):
         options: Options,
         criterion: type[Criterion],
         report: Report,
+        brief: bool = False,
     ) -> None:
-        super().__init__(options, criterion, report)
+        super().__init__(options, criterion, report, brief)
+        self.methods = methods_of(kernel)
         self.problem = checker.problem
         self.run = as_loop(kernel)
         self.out = checker.arrays[-1]
@@ -81,5 +90,5 @@ class CheckedWorkload(Sampling):
     def poison_output(self) -> None:
         self._checker.reset_output()
 
-    def check(self, call: Callable[[], object]) -> None:
-        self._checker.check_on_reals(call)
+    def check(self, call: Callable[[], object]) -> Accuracy:
+        return self._checker.check_on_reals(call, self.methods)

@@ -2,9 +2,10 @@
 
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from types import MappingProxyType
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -108,6 +109,9 @@ class Problem:
 
     reads_output: bool = False
     """Whether the result depends on what `out` held, which `reference` then gets last."""
+
+    defaults: Mapping[str, Any] = MappingProxyType({})
+    """Values that it asks of options and of backends' axes, by name. The user's own win."""
 
     @cached_property
     def bytes(self) -> int:

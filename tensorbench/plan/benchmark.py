@@ -3,6 +3,10 @@
 import inspect
 import operator
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from copy import copy
+from functools import cached_property
+from itertools import product
 from typing import Any, Self
 
 from tensorbench.ops.problem import Problem
@@ -50,13 +54,15 @@ class Benchmark:
 class Declared:
     """A finished declaration, as the planner and the workers use it."""
 
-    def __init__(self, benchmark: Benchmark) -> None:
+    def __init__(self, benchmark: Benchmark, made: bool = False) -> None:
+        self.made = made
+        """Whether only the parent has it, so that its problems travel with their cases."""
         self.name = benchmark.name
         self.default = benchmark.default
         self.is_op = benchmark._is_op
         self._function = benchmark._function
         sizes = [Axis.declare(SIZE, benchmark._sizes, None)] if benchmark._sizes else []
-        self.axes = (*sizes, *benchmark._axes)
+        self.axes: tuple[Axis, ...] = (*sizes, *benchmark._axes)
         self._check_signature()
 
     def call(self, point: Mapping[str, Value], *leading: object) -> Any:
@@ -70,6 +76,22 @@ class Declared:
             if not hasattr(problem, attribute):
                 raise TypeError(f"the problem {type(problem).__name__} sets no {attribute}")
         return problem
+
+    @cached_property
+    def operation(self) -> str:
+        """At the declared sizes, for when a size has no problem to ask."""
+        names = [axis.name for axis in self.axes]
+        for values in product(*(axis.values for axis in self.axes)):
+            with suppress(Exception):
+                return self.problem(dict(zip(names, values, strict=True))).name
+        return ""
+
+    def at_sizes(self, sizes: Iterable[int]) -> "Declared":
+        resized = copy(self)
+        resized.axes = tuple(
+            Axis.declare(SIZE, sizes, None) if axis.name == SIZE else axis for axis in self.axes
+        )
+        return resized
 
     @staticmethod
     def _apply(

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tensorbench.device import CPU
+from tensorbench.ops.problem import Problem
 from tensorbench.options import Options
 from tensorbench.plan.axes import Value
 
@@ -54,7 +55,10 @@ class Case:
     """Why it cannot run, where that is known before any worker starts."""
 
     settings: Mapping[str, Any] = field(default_factory=dict)
-    """The options that its `-b` made differ from the run's."""
+    """The options that its `-b` or its problem made differ from the run's."""
+
+    made: Problem | None = None
+    """Its problem, where a worker could not make that from the benchmark's name."""
 
     @property
     def axes(self) -> dict[str, Value]:

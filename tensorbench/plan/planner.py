@@ -6,8 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import accumulate, product
+from typing import Any
 
-from tensorbench.backend import Backend, axes_of
+from tensorbench.backend import Backend, axes_of, expander_of
 from tensorbench.catalog import Catalog
 from tensorbench.device import CPU
 from tensorbench.errors import Unsupported, UsageError, one_line
@@ -28,7 +29,7 @@ def make_plan(request: Request, catalog: Catalog, targets: Targets, free_memory:
     scopes = request.scopes or [
         Scope(name, (), request.options)
         for name, benchmark in catalog.benchmarks.items()
-        if benchmark.default or request.selects
+        if benchmark.default or request.selects or request.command == "check"
     ]
     planners = [_Planner(scope, request, catalog, targets, free_memory) for scope in scopes]
     for so_far in accumulate(planner.sure_count() for planner in planners):
@@ -81,7 +82,7 @@ class _Planner:
             return 0
         if not benchmark.is_op:
             return 0 if self._options["backend"] else self._count(benchmark.axes)
-        operation = _operation_of(benchmark)
+        operation = benchmark.operation
         return sum(
             len(places) * self._count([*benchmark.axes, *axes_of(backend, operation)])
             for backend in self._backends
@@ -103,17 +104,23 @@ class _Planner:
         benchmark = self._benchmark
         for name_part, point in self._points(benchmark.axes):
             name = benchmark.name + name_part
-            case = Case(name, benchmark.name, name, point, self._options, settings=self._settings)
+            case = Case(name, benchmark.name, name, point, self._options)
             if benchmark.is_op:
                 yield from self._op_cases(benchmark, case)
             elif self._patterns.select(case) and not self._options["backend"]:
-                yield case
+                yield self._with_options(case, {})
 
     def _op_cases(self, benchmark: Declared, stem: Case) -> list[Case]:
         problem = _try_problem(benchmark, stem.point)
-        operation = problem.name if isinstance(problem, Problem) else _operation_of(benchmark)
+        operation, defaults = benchmark.operation, {}
+        if isinstance(problem, Problem):
+            operation, defaults = problem.name, dict(problem.defaults)
+            stem = replace(stem, made=problem if benchmark.made else None)
+        stem = self._with_options(stem, defaults)
         candidates = [
-            case for backend in self._backends for case in self._on(backend, operation, stem)
+            case
+            for backend in self._backends
+            for case in self._on(backend, operation, stem, defaults)
         ]
         # Rivals next to each other: by place first, and then by backend.
         candidates.sort(key=lambda case: (case.target.device or 0, case.target.threads or math.inf))
@@ -129,17 +136,52 @@ class _Planner:
             return [replace(stem, skip=f"no available backend implements {operation}")]
         return [self._sized(case, problem) for case in cases]
 
-    def _on(self, backend: Backend, operation: str, stem: Case) -> Iterator[Case]:
-        for target in self._targets.of(backend, operation, stem.options):
-            for name_part, variant in self._points(axes_of(backend, operation)):
-                name = stem.name + name_part + target.name_part
-                yield replace(stem, name=name, target=target, variant=variant)
+    def _with_options(self, case: Case, defaults: Mapping[str, Any]) -> Case:
+        unset = (defaults.keys() & self._options.keys()) - self._options.given
+        options = (
+            self._options.replacing(**{k: defaults[k] for k in unset}) if unset else self._options
+        )
+        settings = {**self._settings, **{name: defaults[name] for name in unset}}
+        return replace(case, options=options, settings=settings)
+
+    def _on(
+        self, backend: Backend, operation: str, stem: Case, defaults: Mapping[str, Any]
+    ) -> Iterator[Case]:
+        axes = axes_of(backend, operation)
+        targets = self._targets.of(backend, operation, stem.options)
+        choices = [self._choices(axis, defaults) for axis in axes] if targets else []
+        for target, values in product(targets, product(*choices)):
+            variant = {axis.name: value for axis, value in zip(axes, values, strict=True)}
+            for case in self._expanded(backend, replace(stem, target=target, variant=variant)):
+                name_part = "".join(axis.name_part(case.variant[axis.name]) for axis in axes)
+                yield replace(case, name=stem.name + name_part + target.name_part)
+
+    def _choices(self, axis: Axis, defaults: Mapping[str, Any]) -> Sequence[Value]:
+        """Of a backend's axis: the user's, the problem's, or else the declaration's."""
+        if axis.name in self._specs:
+            _refuse_above_limit(self._count([axis]), self._request)
+            return self._values(axis)
+        if axis.name in defaults:
+            return [defaults[axis.name]]
+        return axis.declared if self._request.command == "check" else axis.values
+
+    def _expanded(self, backend: Backend, case: Case) -> list[Case]:
+        """The cases that a value such as `algo=all` stands for."""
+        for axis, value in case.variant.items():
+            if expander_of(backend, axis, value):
+                values = self._targets.expand(case, axis)
+                if isinstance(values, str):
+                    return [replace(case, skip=values)]
+                return [replace(case, variant={**case.variant, axis: one}) for one in values]
+        return [case]
 
     def _sized(self, case: Case, problem: Problem) -> Case:
         skip = why_too_large(problem, self._free_memory) if case.target.kind == CPU else None
         if skip:
             self.warnings[f"{case.problem} is skipped: {skip}"] = None
-        return replace(case, bytes=int(problem.bytes), flops=int(problem.flops), skip=skip)
+        return replace(
+            case, bytes=int(problem.bytes), flops=int(problem.flops), skip=skip or case.skip
+        )
 
     def _values_of(self, axis: Axis) -> Sequence[Value]:
         return self._specs[axis.name].values_for(axis) if axis.name in self._specs else axis.values
@@ -162,16 +204,6 @@ def _try_problem(benchmark: Declared, point: Point) -> Problem | Exception:
         return benchmark.problem(point)
     except Exception as error:
         return error
-
-
-def _operation_of(benchmark: Declared) -> str:
-    """The operation at the declared sizes, for when there is no problem to ask."""
-    names = [axis.name for axis in benchmark.axes]
-    for values in product(*(axis.values for axis in benchmark.axes)):
-        problem = _try_problem(benchmark, dict(zip(names, values, strict=True)))
-        if isinstance(problem, Problem):
-            return problem.name
-    return ""
 
 
 def _refuse_above_limit(cases: int, request: Request) -> None:

@@ -36,6 +36,7 @@ class Request:
     options: Options
     scopes: tuple[Scope, ...] = ()
     changes: tuple[Change, ...] = ()
+    command: str = "run"
 
     @property
     def selects(self) -> bool:

@@ -1,6 +1,6 @@
 """Which backends run, and where."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -8,13 +8,11 @@ from tensorbench.backend import Backend, implementation_of
 from tensorbench.catalog import Catalog
 from tensorbench.device import CPU
 from tensorbench.errors import UsageError
+from tensorbench.measure.probe import Probe
 from tensorbench.options import Options
 from tensorbench.plan.case import Target
 
 EIGEN_THREADS = (4, 8, 12, 16)
-
-Probe = Callable[[str], Sequence[Mapping[str, Any]] | str]
-"""Finds the devices of one kind, or says why there are none."""
 
 
 def default_threads(cores: int) -> tuple[int, ...]:
@@ -22,18 +20,29 @@ def default_threads(cores: int) -> tuple[int, ...]:
 
 
 class Targets:
-    def __init__(self, catalog: Catalog, cores: int, probe: Probe) -> None:
+    def __init__(self, catalog: Catalog, options: Options, cores: int, probe: Probe) -> None:
         self._catalog = catalog
+        self._options = options
         self._cores = cores
-        self._probe = cache(probe)
+        self._probe = cache(probe.devices)
+        self._probe_versions = cache(probe.versions)
+        self.expand = probe.values
 
     def why_unavailable(self, backend: Backend) -> str | None:
-        if reason := backend.unavailable():
+        if reason := backend.unavailable(self._options):
             return reason
         if backend.device not in self._catalog.devices:
             return f"no plugin supplies its device, {backend.device}"
         found = self._probe(backend.device) if backend.device != CPU else []
-        return found if isinstance(found, str) else None
+        versions = found if isinstance(found, str) else self._versions(backend)
+        return versions if isinstance(versions, str) else None
+
+    def versions(self, backends: Iterable[Backend]) -> dict[str, str]:
+        """What these backends have discovered of their libraries."""
+        found = [
+            versions for versions in map(self._versions, backends) if not isinstance(versions, str)
+        ]
+        return {name: version for versions in found for name, version in versions.items()}
 
     def devices(self, backends: Iterable[Backend]) -> list[dict[str, Any]]:
         """Descriptions of the devices, other than the CPU, that these backends can use."""
@@ -80,6 +89,10 @@ class Targets:
         for index in wanted:
             if index not in present:
                 raise UsageError(f"there is no device '{index}'; --list shows what there is")
+
+    def _versions(self, backend: Backend) -> Mapping[str, str] | str:
+        has_own = type(backend).discover is not Backend.discover
+        return self._probe_versions(backend.name) if has_own else {}
 
     def _found(self, kind: str) -> Sequence[Mapping[str, Any]]:
         found = self._probe(kind) if kind != CPU else []

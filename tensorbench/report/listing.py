@@ -32,6 +32,8 @@ def render(catalog: Catalog, targets: Targets, selected: set[str] | None) -> str
         "",
         *(f"[{index:>2}] {name:<20} {axes}".rstrip() for index, name, axes in benchmarks),
     ]
+    if selected is None:
+        lines += ["", "--list PATTERN also shows those that plugins make, such as conv_FWD_..."]
     return "\n".join(lines) + "\n"
 
 

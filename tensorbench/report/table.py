@@ -2,14 +2,18 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import groupby
 
 from tensorbench.report import markdown, standings
 from tensorbench.results.record import Record, Results
 
 COLUMNS = ("name", "iterations", "ns/op", "MiB/s", "GFLOP/s", "noise")
-FIGURE_COLUMNS = {"batch_ns": "batch ns", "host_ns": "host ns"}
+FIGURE_COLUMNS = {"batch_ns": "batch ns", "host_ns": "host ns", "cycles": "cycles"}
 """Shown when any row has the figure."""
+
+NOTE_COLUMNS = ("algorithm", "workspace")
+"""Notes that get a column, and bring the error's with them."""
 
 RED, GREEN, YELLOW, PLAIN = "\x1b[31m", "\x1b[32m", "\x1b[33m", "\x1b[0m"
 COLORS = {"wrong": RED, "failed": RED, "skipped": YELLOW, "pending": YELLOW, "best": GREEN}
@@ -17,7 +21,7 @@ COLORS = {"wrong": RED, "failed": RED, "skipped": YELLOW, "pending": YELLOW, "be
 
 def render(results: Results, *, color: bool = False, escape: Callable[[str], str] = str) -> str:
     """`escape` is applied to all text that may come from a user."""
-    records = results.cases
+    records = _fastest_algorithms_first(results.cases)
     contests = standings.contests(records)
     verdicts = standings.against_best(contests)
     common = _notes_common_to_backends(records)
@@ -25,12 +29,11 @@ def render(results: Results, *, color: bool = False, escape: Callable[[str], str
     marks = [footnotes.mark(_remarks(r, common.get(r.backend, {}))) for r in records]
 
     header, rows = list(COLUMNS), [_cells(record) for record in records]
-    for figure, title in FIGURE_COLUMNS.items():
-        values = [record.figures.get(figure) for record in records]
-        if any(values):
+    for title, cells in _optional_columns(records):
+        if any(cells):
             header.append(title)
-            for row, value in zip(rows, values, strict=True):
-                row.append(significant(value, 4))
+            for row, cell in zip(rows, cells, strict=True):
+                row.append(cell)
     if verdicts or any(marks):
         header.append("vs best" if verdicts else "note")
         mark_width = max(map(len, marks))
@@ -56,6 +59,25 @@ def significant(value: float | None, digits: int) -> str:
     return f"{value:.{min(max(digits - whole_digits, 0), 5)}f}"
 
 
+def _fastest_algorithms_first(records: Sequence[Record]) -> list[Record]:
+    ordered: list[Record] = []
+    for _, variants in groupby(records, lambda r: (r.problem, r.backend, r.threads, r.device)):
+        rows = list(variants)
+        if any(NOTE_COLUMNS[0] in record.notes for record in rows):
+            rows.sort(key=lambda record: record.ns_per_op or math.inf)
+        ordered += rows
+    return ordered
+
+
+def _optional_columns(records: Sequence[Record]) -> Iterator[tuple[str, list[str]]]:
+    for figure, title in FIGURE_COLUMNS.items():
+        yield title, [significant(record.figures.get(figure), 4) for record in records]
+    for key in NOTE_COLUMNS:
+        yield key, [" ".join(record.notes.get(key, "").split()) for record in records]
+    if any(NOTE_COLUMNS[0] in record.notes for record in records):
+        yield "error", ["" if r.error is None else f"{r.error:.1e}" for r in records]
+
+
 def _colored(line: str, outcome: str) -> str:
     return f"{COLORS[outcome]}{line}{PLAIN}" if outcome in COLORS else line
 
@@ -77,7 +99,7 @@ def _cells(record: Record) -> list[str]:
 def _remarks(record: Record, common: Mapping[str, str]) -> str:
     if record.status != "ok":
         return record.reason or ""
-    own = {key: value for key, value in record.notes.items() if key not in common}
+    own = {key: value for key, value in record.notes.items() if key not in (*common, *NOTE_COLUMNS)}
     return "; ".join(filter(None, [*record.warnings, _notes_text(own)]))
 
 
@@ -88,7 +110,11 @@ def _notes_common_to_backends(records: Sequence[Record]) -> dict[str | None, dic
         if record.status == "ok":
             rows[record.backend].append(record)
     return {
-        backend: {k: v for k, v in first.notes.items() if all(r.notes.get(k) == v for r in rest)}
+        backend: {
+            key: value
+            for key, value in first.notes.items()
+            if key not in NOTE_COLUMNS and all(r.notes.get(key) == value for r in rest)
+        }
         for backend, (first, *rest) in rows.items()
     }
 

@@ -87,7 +87,7 @@ class Autosave:
 def _case(record: Record) -> dict[str, Any]:
     return {
         **record.figures,
-        **vars(record),
+        **{name: value for name, value in vars(record).items() if name != "worst"},
         "rounds_done": len(record.rounds),
         "ns_per_op": record.ns_per_op,
         "iterations": record.iterations,

@@ -9,6 +9,7 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from tensorbench.device import CPU
+from tensorbench.errors import Mismatch
 from tensorbench.plan.axes import Value
 from tensorbench.plan.case import Case
 from tensorbench.units import MIB, NANO
@@ -61,12 +62,23 @@ class Measured:
 
 
 @dataclass(frozen=True)
+class Passed:
+    """A kernel that was checked and not timed."""
+
+    error: float
+    bound_used: float
+    notes: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class Unmeasured:
     status: Status
     reason: str
+    worst: Sequence[Mismatch] = ()
+    notes: Mapping[str, str] = field(default_factory=dict)
 
 
-Outcome = Measured | Unmeasured
+Outcome = Measured | Passed | Unmeasured
 
 
 @dataclass(frozen=True)
@@ -91,6 +103,8 @@ class Record:
     notes: Mapping[str, str] = field(default_factory=dict)
     warnings: Sequence[str] = ()
     rounds: Sequence[Round] = ()
+    worst: Sequence[Mismatch] = ()
+    """The elements of a wrong result that are furthest off."""
 
     @classmethod
     def of(cls, case: Case) -> Self:
@@ -107,8 +121,10 @@ class Record:
         if isinstance(outcome, Unmeasured):
             return replace(
                 self, status=outcome.status, reason=outcome.reason,
-                rounds=(), error=None, bound_used=None,
+                rounds=(), error=None, bound_used=None, notes=outcome.notes, worst=outcome.worst,
             )  # fmt: skip
+        if isinstance(outcome, Passed):
+            return replace(self, status="ok", **vars(outcome))
         return replace(
             self,
             status="ok",
@@ -117,9 +133,13 @@ class Record:
             bytes=self.bytes if outcome.bytes is None else outcome.bytes,
             error=_larger(self.error, outcome.error),
             bound_used=_larger(self.bound_used, outcome.bound_used),
-            notes={**self.notes, **outcome.notes},
+            notes=_joined(self.notes, outcome.notes),
             warnings=tuple(dict.fromkeys((*self.warnings, *outcome.warnings))),
         )
+
+    @property
+    def faulty(self) -> bool:
+        return self.status in ("wrong", "failed")
 
     @property
     def checked(self) -> bool:
@@ -192,6 +212,16 @@ class Results:
     machines: Sequence[Mapping[str, Any]]
     settings: Mapping[str, Any]
     cases: Sequence[Record]
+
+
+def _joined(earlier: Mapping[str, str], later: Mapping[str, str]) -> dict[str, str]:
+    """Where rounds disagree, as an autotuner's may, a note lists each of its values."""
+    joined = dict(earlier)
+    for key, value in later.items():
+        known = joined.setdefault(key, value)
+        if value not in (known, *known.split(" or ")):
+            joined[key] = f"{known} or {value}"
+    return joined
 
 
 def _larger(first: float | None, second: float | None) -> float | None:

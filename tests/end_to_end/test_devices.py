@@ -99,7 +99,7 @@ def dry_make(tmp_path, target, nvidia_smi):
 
 @pytest.mark.parametrize("target", ["bench-gpu", "test-gpu"])
 def test_make_picks_the_drivers_cuda_or_says_that_there_is_no_gpu(tmp_path, target):
-    for version, extra in (("12.4", ".[cuda12]"), ("13.0", ".[cuda13]")):
+    for version, extra in (("12.4", ".[cudnn12]"), ("13.0", ".[cudnn13]")):
         banner = f"echo '| NVIDIA-SMI 580.1  Driver Version: 580.1  CUDA Version: {version} |'"
         assert extra in dry_make(tmp_path, target, banner).stdout
     done = dry_make(tmp_path, target, "exit 9")

@@ -11,6 +11,7 @@ from tensorbench.measure.criteria.stdrel import StdRel
 from tensorbench.measure.messages import Job
 from tensorbench.measure.round import OpRound
 from tensorbench.plan.case import Case
+from tensorbench.verify.checker import Checker
 
 
 class Scripted(Cpu):
@@ -42,8 +43,8 @@ def later_round(seconds, earlier, offset=0):
     case = Case("memcpy/3", "memcpy", "memcpy/3", {}, options("--max-time", "1e-9"))
     job = Job(case, round_index=1, earlier_ns=earlier * 1e9)
     implementation = Implementation(set_up, threaded=False)
-    one = OpRound(tb.ops.Memcpy(3), implementation, device, StdRel, job, lambda stage: None)
-    return one.run().round.median_ns / 1e9, device.seconds
+    one = OpRound(implementation, device, StdRel, job, lambda stage: None, {})
+    return one.run(Checker(tb.ops.Memcpy(3), device, 0)).round.median_ns / 1e9, device.seconds
 
 
 def test_a_slow_kernel_is_timed_during_its_check():

@@ -1,4 +1,5 @@
 import re
+from types import SimpleNamespace
 
 import pytest
 
@@ -16,7 +17,8 @@ def plan(*arguments, backends=(numpy,), cores=2, free=2**34, found="no GPU here"
     catalog = catalog_of(*backends)
     catalog.devices["cuda"] = Cuda()
     request = parser.parse(arguments, catalog)
-    return make_plan(request, catalog, Targets(catalog, cores, lambda kind: found), free)
+    probe = SimpleNamespace(devices=lambda kind: found, versions=lambda backend: {}, values=None)
+    return make_plan(request, catalog, Targets(catalog, request.options, cores, probe), free)
 
 
 def names(*arguments, **keywords):

@@ -1,4 +1,6 @@
 # ruff: noqa: E501
+from dataclasses import replace
+
 from records import record, results
 from tensorbench.report import table
 from tensorbench.report.progress import TimeLeft
@@ -55,3 +57,16 @@ def test_time_left_learns_from_the_first_round():
         left.ended(name, again=name != "wrong")
         estimates.append(left.seconds())
     assert estimates == [80, 42, 24, 12]
+
+
+def test_algorithms_get_columns_and_the_fastest_comes_first():
+    def algorithm(name, *rounds):
+        made = record(
+            "conv", "dnn", *rounds, notes={"algorithm": name, "workspace": "1 MiB"}, error=2e-4
+        )
+        return replace(made, name=f"conv/algo:{name}/dnn/threads:1")
+
+    lines = table.render(results(algorithm("slow", [9]), algorithm("fast", [3]))).splitlines()
+    header, _, first, second = ([cell.strip() for cell in line.split("|")] for line in lines[:4])
+    assert header[7:11] == ["algorithm", "workspace", "error", "vs best"]
+    assert (first[7:11], second[7]) == (["fast", "1 MiB", "2.0e-04", "best"], "slow")

@@ -52,6 +52,9 @@ class Algorithm(ABC):
     reduces_in_low_precision: bool = False
     """Whether partial sums may be rounded to the output's type before they are added up."""
 
+    compiles: bool = False
+    """Whether binding it compiles a kernel, which takes seconds."""
+
     @property
     @abstractmethod
     def workspace_bytes(self) -> int: ...

@@ -49,7 +49,7 @@ class Engine(Algorithm):
         )
         self.name = f"{NAME_PREFIX}{self.number}" + "".join(f"_k{k}={value}" for k, value in knobs)
 
-        self._behaviors = engine.integers(api.ENGINE_BEHAVIOR_NOTE)
+        self.compiles = Behavior.RUNTIME_COMPILATION in engine.integers(api.ENGINE_BEHAVIOR_NOTE)
         self._notes = notes = engine.integers(api.ENGINE_NUMERICAL_NOTE)
         if Note.FFT in notes:
             self.method = "fft"
@@ -70,7 +70,7 @@ class Engine(Algorithm):
         if self.tf32 and not self._layer.allows_tf32:
             return f"{self.name} rounds to TF32, which strict math forbids"
         scaled = (self._layer.alpha, self._layer.beta) != (1, 0)
-        if scaled and Behavior.RUNTIME_COMPILATION in self._behaviors:
+        if scaled and self.compiles:
             return (
                 f"{self.name} is compiled at run time, and such engines may ignore alpha and beta"
             )

@@ -1,5 +1,6 @@
 """Cold samples: the L2 flushed, and the launch queued behind a gate so that it is not timed."""
 
+from collections.abc import Callable
 from contextlib import nullcontext
 
 import tensorbench as tb
@@ -67,6 +68,17 @@ class ColdTimer:
         if gated and not self._gate_held():
             return None
         return gpu.elapsed() if self._throttle.admits(gpu.sm_clock()) else None
+
+    def sample_with(self, meter: Callable[[], float]) -> float | None:
+        """The same, where `meter()` makes the call and times it in its own way."""
+        gpu = self._gpu
+        self.prepare()
+        gpu.stamp_before()
+        gpu.synchronize()
+        seconds = meter()
+        gpu.stamp_after()
+        gpu.synchronize()
+        return seconds if self._throttle.admits(gpu.sm_clock()) else None
 
     def prepare(self) -> None:
         """Leave the GPU idle, and cold."""

@@ -1,8 +1,9 @@
 """The `Gpu` protocol on a real GPU."""
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import cache
 from importlib.resources import files
 from typing import Any
 
@@ -10,6 +11,8 @@ import cupy
 import cupyx
 import numpy as np
 
+from tensorbench_cupy.timing.cupti_cycles import kernel_cycles
+from tensorbench_cupy.timing.cupti_duration import kernel_duration
 from tensorbench_cupy.timing.gpu import CannotCapture, Launch
 
 
@@ -78,6 +81,12 @@ class CupyGpu:
         end, last_cycle = self._after.words.tolist()
         return (last_cycle - first_cycle) / (end - start) * 1e9 if 0 < start < end else None
 
+    def kernel_duration(self, launch: Launch) -> AbstractContextManager[Callable[[], float]]:
+        return kernel_duration(launch, self._stream.ptr)
+
+    def kernel_cycles(self, launch: Launch) -> AbstractContextManager[Callable[[], float]]:
+        return kernel_cycles(launch, self._stream.ptr)
+
     def watch(self, array: Any) -> "_Watch":
         return _Watch(array, self._side_stream)
 
@@ -97,6 +106,12 @@ class CupyGpu:
                     self._stream.end_capture()
                 raise CannotCapture from error
         return _Replay(graph, pool, self._stream)
+
+
+@cache
+def timed_gpu() -> CupyGpu:
+    """The worker's one GPU, with the stream that is current."""
+    return CupyGpu(cupy.cuda.get_current_stream())
 
 
 class _HostWords:

@@ -62,3 +62,9 @@ class Gpu(Protocol):
 
     def capture(self, launch: Launch, launches: int) -> Launch:
         """The replay of a CUDA graph of that many launches. Raises CannotCapture."""
+
+    def kernel_duration(self, launch: Launch) -> AbstractContextManager[Callable[[], float]]:
+        """Gives a function that makes one call, and returns the seconds of its GPU work."""
+
+    def kernel_cycles(self, launch: Launch) -> AbstractContextManager[Callable[[], float]]:
+        """The same, in SM cycles."""

@@ -8,6 +8,7 @@ from tensorbench_cupy.timing.batch import time_batch
 from tensorbench_cupy.timing.cold import ColdTimer
 from tensorbench_cupy.timing.gpu import Gpu
 from tensorbench_cupy.timing.host import time_host
+from tensorbench_cupy.timing.methods import EVENTS, KERNEL_CYCLES, cold_sampler
 from tensorbench_cupy.timing.throttle import Throttle
 
 NS = 1e9
@@ -20,31 +21,46 @@ def measure(gpu: Gpu, workload: tb.Workload) -> tb.Timing:
     timer = ColdTimer(gpu, launch, throttle, flush=not options["no_flush"])
     _warm_up(gpu, timer, workload)
     timer.check_stream(workload)
-    samples = workload.sample_calls(timer.sample)
+    method = EVENTS if workload.brief else options["timing"]
+    with cold_sampler(method, gpu, timer, launch) as sample:
+        samples = workload.sample_calls(sample)
     if not samples:
         raise RuntimeError(_why_no_sample(gpu, throttle))
     cold = statistics.median(samples)
-    host = time_host(gpu, launch, timer.prepare)
-    figures = {"cold_ns": cold * NS, "host_ns": host.total * NS, "launch_ns": host.launch * NS}
+    figures = {"cold_ns": cold * NS}
+    if method == KERNEL_CYCLES:
+        figures["cycles"] = cold * gpu.default_clock
     if throttle.kept_clocks:
         figures["sm_clock_hz"] = statistics.fmean(throttle.kept_clocks)
-
-    busy = cold
-    if not options["no_batch"]:
-        batch = time_batch(gpu, workload, cold)
-        figures |= {"batch_ns": batch.seconds * NS, "batch_launches": batch.launches}
-        busy = min(cold, batch.seconds)
+    if not workload.brief:
+        figures |= _host_and_batch(gpu, timer, workload, cold)
 
     if throttle.dropped_clocks:
         figures["throttled_samples"] = len(throttle.dropped_clocks)
         workload.warn("the GPU throttled, and the samples taken meanwhile were dropped")
     if options["no_flush"]:
         workload.warn("the L2 cache was not flushed")
-    if not timer.gated:
+    if method != EVENTS:
+        workload.warn(f"timed by {method}")
+    elif not timer.gated:
         workload.warn("timed without the gate, launch included, because it waits for the GPU")
-    elif host.launch > busy:
+        method = "events-ungated"
+    return tb.Timing(method, figures)
+
+
+def _host_and_batch(
+    gpu: Gpu, timer: ColdTimer, workload: tb.Workload, cold: float
+) -> dict[str, float]:
+    host = time_host(gpu, partial(workload.run, 1), timer.prepare)
+    figures = {"host_ns": host.total * NS, "launch_ns": host.launch * NS}
+    busy = cold
+    if not workload.options["no_batch"]:
+        batch = time_batch(gpu, workload, cold)
+        figures |= {"batch_ns": batch.seconds * NS, "batch_launches": batch.launches}
+        busy = min(cold, batch.seconds)
+    if timer.gated and host.launch > busy:
         workload.warn("launch-bound: the host takes longer to launch it than the GPU to run it")
-    return tb.Timing("events" if timer.gated else "events-ungated", figures)
+    return figures
 
 
 def _warm_up(gpu: Gpu, timer: ColdTimer, workload: tb.Workload) -> None:

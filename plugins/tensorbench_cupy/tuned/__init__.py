@@ -14,7 +14,12 @@ backend = tb.Backend(
     requires=("cupy",),
     install=HOW_TO_INSTALL,
 )
-backend.axis("math", ["strict", "tf32"], default="strict", operations=["contraction"])
+backend.axis(
+    "math",
+    ["strict", "tf32"],
+    default="strict",
+    operations=["contraction", "transposedContraction"],
+)
 
 
 @backend.implements("memcpy")
@@ -102,6 +107,7 @@ def full_reduction(problem: tb.Problem, a: Array, out: Array) -> Launch:
 
 
 @backend.implements("contraction")
+@backend.implements("transposedContraction")
 def contraction(problem: tb.Problem, a: Array, b: Array, out: Array) -> Launch:
     context = tb.context()
     tf32 = context.axes["math"] == "tf32"

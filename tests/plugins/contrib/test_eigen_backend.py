@@ -7,7 +7,7 @@ import pytest
 from support import tensorbench
 
 eigen = pytest.importorskip("tensorbench_eigen", reason="tensorbench-eigen is not installed")
-if missing := eigen.cpu.unavailable():
+if missing := eigen.cpu.unavailable({}):
     pytest.skip(missing, allow_module_level=True)
 
 BACKENDS = ["eigen", pytest.param("eigen-cuda", marks=pytest.mark.gpu)]
@@ -60,13 +60,13 @@ def test_it_runs_only_when_named():
 )
 def test_it_says_what_is_missing(monkeypatch, tmp_path, variable, backend, cause):
     monkeypatch.setenv(variable, str(tmp_path / "absent"))
-    assert cause in backend.unavailable()
+    assert cause in backend.unavailable({})
 
 
 def test_it_says_how_to_install_the_headers(monkeypatch):
     monkeypatch.delenv("EIGEN3_INCLUDE_DIR", raising=False)
     monkeypatch.setattr(shutil, "which", lambda program: None)
-    assert "apt install libeigen3-dev" in eigen.cpu.unavailable()
+    assert "apt install libeigen3-dev" in eigen.cpu.unavailable({})
 
 
 @pytest.mark.skipif(

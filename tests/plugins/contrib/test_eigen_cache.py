@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 eigen = pytest.importorskip("tensorbench_eigen", reason="tensorbench-eigen is not installed")
-if missing := eigen.cpu.unavailable():
+if missing := eigen.cpu.unavailable({}):
     pytest.skip(missing, allow_module_level=True)
 
 from tensorbench_eigen import compilers  # noqa: E402

@@ -106,5 +106,7 @@ def test_it_runs_only_when_named():
 
 
 def test_importing_the_plugin_does_not_load_pytorch():
-    code = "import sys, tensorbench_torch as t; t.cuda.unavailable(); print('torch' in sys.modules)"
+    code = (
+        "import sys, tensorbench_torch as t; t.cuda.unavailable({}); print('torch' in sys.modules)"
+    )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"

@@ -74,8 +74,3 @@ def test_gemm1x1_says_what_it_needs(changes, need):
 def test_gemm1x1_does_not_pass_for_half_accumulation():
     with pytest.raises(tb.Unsupported, match="float32 as its compute type"):
         Menu(pointwise(dtype="float16"), Arithmetic("float16"), 0).gemm1x1()
-
-
-def test_an_unknown_name_gets_the_known_ones():
-    with pytest.raises(tb.Unsupported, match="forward has no algorithm ALGO_1; it has IMPLICIT_"):
-        Menu(pointwise(), Arithmetic(), 0).find("ALGO_1")

@@ -108,29 +108,26 @@ def test_a_launch_outlives_its_algorithm_and_fits_in_a_graph(stream, kind):
     assert operands.error_of(current.end_capture().launch) == 0
 
 
-def test_names_are_distinct_plain_and_findable(stream):
+def test_names_are_distinct_and_plain(stream):
     menu = Menu(Convolution(*SMALL, dtype="float16", layout="nhwc"), Arithmetic(), stream)
     names = [algorithm.name for algorithm in (*menu.classic(), *menu.engines())]
     assert len(set(names)) == len(names)
     assert all(re.fullmatch(r"[\w=-]+", name) for name in names)
     assert any("_k" in name for name in names)
-    assert [menu.find(name).name for name in names[::7]] == names[::7]
 
 
 def test_strict_math_leaves_out_the_tf32_engines(stream):
     problem = Convolution(*SMALL, layout="nhwc")
     strict, default = (Menu(problem, Arithmetic(math=m), stream) for m in ("strict", "default"))
     assert not any(engine.tf32 for engine in strict.engines())
-    rounding = [engine.name for engine in default.engines() if engine.tf32]
-    if not rounding:
+    if not any(engine.tf32 for engine in default.engines()):
         pytest.skip("this GPU has no TF32")
-    with pytest.raises(tb.Unsupported, match="rounds to TF32"):
-        strict.find(rounding[0])
 
 
 def test_a_refusal_is_unsupported(stream):
     problem = Convolution(*SMALL, stride=2)
-    winograd = Menu(problem, Arithmetic(), stream).find("WINOGRAD_NONFUSED")
+    classic = Menu(problem, Arithmetic(), stream).classic()
+    (winograd,) = [algorithm for algorithm in classic if algorithm.name == "WINOGRAD_NONFUSED"]
     with pytest.raises(tb.Unsupported, match="CUDNN_STATUS_NOT_SUPPORTED"):
         winograd.bind(*Operands(problem).arrays)
 

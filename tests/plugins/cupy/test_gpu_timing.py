@@ -113,6 +113,21 @@ class ScriptedGpu:
         seen = []
         return SimpleNamespace(look=lambda: seen.append(self.written), changed=lambda: seen[0])
 
+    @contextmanager
+    def kernel_duration(self, launch):
+        def meter():
+            seconds = self.cold if self.flushed else self.warm
+            launch()
+            self.synchronize()
+            return seconds - US
+
+        yield meter
+
+    @contextmanager
+    def kernel_cycles(self, launch):
+        with self.kernel_duration(launch) as meter:
+            yield lambda: meter() * FULL_CLOCK
+
     def capture(self, launch, launches):
         if self.habits.get("uncapturable") or self.habits.get("synchronizes"):
             raise CannotCapture
@@ -226,3 +241,14 @@ def test_a_gpu_that_never_recovers_gives_no_time():
         measured(ScriptedGpu(clock=1e9))
     result, _, _ = measured(ScriptedGpu(clock=1e9), "--throttle-threshold", "0")
     assert result.round.figures["sm_clock_hz"] == 1e9
+
+
+@pytest.mark.parametrize(
+    ("method", "expected"), [("kernel-duration", 99), ("kernel-cycles", 99), ("host-duration", 110)]
+)
+def test_other_timing_methods(method, expected):
+    result, us, warnings = measured(ScriptedGpu(), "--timing", method)
+    assert (result.timing, us["cold_ns"]) == (method, pytest.approx(expected))
+    assert warnings == f"timed by {method}"
+    cycles = pytest.approx(198_000) if method == "kernel-cycles" else None
+    assert result.round.figures.get("cycles") == cycles

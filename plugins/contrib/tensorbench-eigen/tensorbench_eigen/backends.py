@@ -1,6 +1,6 @@
 """The two backends, and the way to give them an operation."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ Entries = Callable[[Any], Sequence[str]]
 
 
 class EigenBackend(tb.Backend):
-    def unavailable(self) -> str | None:
+    def unavailable(self, options: Mapping[str, Any]) -> str | None:
         try:
             headers.include_folder()
             compilers.cxx()

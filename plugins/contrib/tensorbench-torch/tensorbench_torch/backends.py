@@ -1,6 +1,6 @@
 """The two backends, and the way to give them an operation."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -13,11 +13,11 @@ SetUp = TypeVar("SetUp", bound=Callable[..., tb.Kernel])
 
 
 class CudaBackend(tb.Backend):
-    def unavailable(self) -> str | None:
+    def unavailable(self, options: Mapping[str, Any]) -> str | None:
         spec = find_spec("torch")
         if spec and spec.origin and not any(Path(spec.origin).parent.glob("lib/*torch_cuda.*")):
             return "it needs a CUDA build of PyTorch, and the installed one is for the CPU only"
-        return super().unavailable()
+        return super().unavailable(options)
 
 
 cpu = tb.Backend("torch", default=False, requires=["torch"])

@@ -7,7 +7,6 @@ from support import SHARED
 from tensorbench_cudnn.denylist import Ban, Denylist, Platform, add_bans, denylist_path
 from tensorbench_cudnn.problems import Layer, generated_tests, read_hlo
 from tensorbench_cudnn.problems.hlo import hlo_of, parse_hlo
-from tensorbench_cudnn.switches import Switches
 
 OLD = (
     "(f16[8,5,5,6]{3,2,1,0}, u8[0]{0}) custom-call(f16[8,9,9,4]{3,2,1,0}, f16[3,3,4,6]{2,1,0,3}), "
@@ -121,17 +120,3 @@ def test_the_flag_wins_over_xla_flags(word):
     environment = {"XLA_FLAGS": f"--other=1 --xla_gpu_algorithm_{word}_path='a b'"}
     assert (denylist_path(None, environment), denylist_path("c", environment)) == ("a b", "c")
     assert denylist_path(None, {}) is None
-
-
-def test_switches(caplog):
-    environment = {
-        "TF_USE_CUDNN": "maybe",
-        "TF_CUDNN_USE_AUTOTUNE": "FALSE",
-        "TF_FP16_CONV_MODE": "Fast",
-    }
-    assert Switches.read(environment) == Switches(autotune=False, fp16_mode="fast")
-    assert "TF_USE_CUDNN" in caplog.text
-    flagged = Switches.read(environment, autotune="1", disable_1x1=True, fp16_mode=None)
-    assert list(flagged.by_variable().values()) == ["true", "true", "true", "fast"]
-    with pytest.raises(ValueError, match="not 'slow'"):
-        Switches.read({}, fp16_mode="slow")

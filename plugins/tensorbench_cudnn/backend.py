@@ -1,0 +1,126 @@
+"""The `cudnn` backend: convolution layers, Eigen's convolution, and layout transforms."""
+
+from collections.abc import Mapping
+from functools import cache, lru_cache, partial
+from typing import Any
+
+import tensorbench as tb
+from tensorbench_cudnn import autotune, gpu_facts, library
+from tensorbench_cudnn.denylist import Denylist, denylist_path
+from tensorbench_cudnn.field import MIB, Field, arithmetic_of
+from tensorbench_cupy.timing.glance import glance
+
+Array = Any
+
+CONVOLUTIONS = ("convolutionLayer", "convolution")
+HEURISTIC_MARK = " (heuristic)"
+HOW_TO_INSTALL = "make bench-gpu, or pip install '.[cudnn13]' (or cudnn12) in a clone"
+
+
+class CudnnBackend(tb.Backend):
+    def unavailable(self, options: Mapping[str, Any]) -> str | None:
+        if not options["use_cudnn"]:
+            return "TF_USE_CUDNN or --use-cudnn turns it off"
+        return super().unavailable(options)
+
+    def discover(self) -> Mapping[str, str]:
+        try:
+            return {"cuDNN": ".".join(map(str, library.cudnn_version()))}
+        except tb.Unsupported as reason:
+            raise tb.Unsupported(f"{reason}; to install: {HOW_TO_INSTALL}") from None
+
+
+def as_layer(problem: tb.Problem) -> tb.ops.ConvolutionLayer:
+    """Eigen's convolution is a layer of one image, one channel and one filter."""
+    if isinstance(problem, tb.ops.ConvolutionLayer):
+        return problem
+    x, w = ((1, 1, *tensor.shape) for tensor in problem.inputs)
+    return tb.ops.ConvolutionLayer(x, w, dtype=problem.dtype)
+
+
+def _every_algorithm(
+    problem: tb.Problem, axes: Mapping[str, Any], options: Mapping[str, Any]
+) -> list[str]:
+    return list(_field(problem, axes["math"], options).algorithms)
+
+
+backend = CudnnBackend("cudnn", "cuda", requires=["cupy"], install=HOW_TO_INSTALL)
+backend.axis("math", ["strict", "tf32"], default="strict", operations=CONVOLUTIONS)
+backend.axis(
+    "algo",
+    ["auto", "all"],
+    default="auto",
+    operations=CONVOLUTIONS,
+    expand={"all": _every_algorithm},
+)
+
+
+@backend.implements("convolutionLayer")
+@backend.implements("convolution")
+def convolution(problem: tb.Problem, first: Array, second: Array, out: Array) -> tb.Kernel:
+    context = tb.context()
+    for key, value in gpu_facts.as_notes(gpu_facts.platform()).items():
+        context.note(key, value)
+    field = _field(problem, context.axes["math"], context.options)
+
+    arrays = first, second, out
+    if problem.name == "convolution":
+        arrays = first[None, None], second[None, None], out[None, None]
+
+    def bind(name: str) -> tb.Approximate:
+        algorithm = field.algorithms[name]
+        return tb.Approximate(algorithm.bind(*arrays), _methods(algorithm))
+
+    def glance_at(name: str, to_beat: float) -> float:
+        return glance(field.algorithms[name].bind(*arrays), to_beat)
+
+    if context.axes["algo"] != "auto":
+        name = field.full_name(str(context.axes["algo"]))
+    elif context.options["cudnn_use_autotune"]:
+        name = autotune.fastest_right(field, glance_at, lambda name: context.trial(bind(name)))
+        context.note("chosen by", "autotuning")
+    else:
+        name = autotune.without_timing(field)
+        context.note("chosen by", "heuristic")
+    context.note("algorithm", name + (HEURISTIC_MARK if name == field.heuristic else ""))
+    if objection := field.objection(name):
+        raise tb.Unsupported(objection)
+    context.note("workspace", f"{field.algorithms[name].workspace_bytes / MIB:.1f} MiB")
+    return bind(name)
+
+
+@backend.implements("layoutTransform")
+def layout_transform(problem: tb.Problem, a: Array, out: Array) -> tb.Kernel:
+    return library.transform(a, out, tb.context().stream)
+
+
+@tb.hookimpl
+def tensorbench_backends() -> list[tb.Backend]:
+    return [backend]
+
+
+def _methods(algorithm: library.Algorithm) -> list[str]:
+    methods: list[str] = [] if algorithm.method == "direct" else [algorithm.method]
+    if algorithm.accumulates_in_half:
+        return [*methods, "half-accumulation"]
+    return [*methods, "half-reduction"] if algorithm.reduces_in_low_precision else methods
+
+
+def _field(problem: tb.Problem, math: object, options: Mapping[str, Any]) -> Field:
+    layer, platform = as_layer(problem), gpu_facts.platform()
+    limit = options["device_memory_limit_mb"] * MIB
+    if limit < 0:
+        limit += gpu_facts.free_memory()
+    if (own_limit := getattr(layer, "workspace_limit", None)) is not None:
+        limit = min(limit, own_limit)
+    denied = partial(_denylist(denylist_path(options["denylist"])).denies, layer, platform)
+    return Field(layer, arithmetic_of(layer, math), options, partial(_menu, problem), denied, limit)
+
+
+@lru_cache(maxsize=2)
+def _menu(problem: tb.Problem, arithmetic: library.Arithmetic) -> library.Menu:
+    """Kept, because `check` asks for the same problem's again with each of its algorithms."""
+    return library.Menu(as_layer(problem), arithmetic, gpu_facts.stream())
+
+
+_denylist = cache(Denylist)

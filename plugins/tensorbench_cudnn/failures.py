@@ -1,0 +1,44 @@
+"""What `check` does with a wrong convolution: a config that reproduces it, and a ban."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import tensorbench as tb
+from tensorbench_cudnn import gpu_facts
+from tensorbench_cudnn.backend import HEURISTIC_MARK, as_layer, backend
+from tensorbench_cudnn.denylist import add_bans
+from tensorbench_cudnn.field import arithmetic_of, ban_of
+from tensorbench_cudnn.problems import config_text
+
+
+@tb.hookimpl
+def tensorbench_explain(
+    name: str, problem: tb.Problem, facts: Mapping[str, Any], options: Mapping[str, Any]
+) -> str | None:
+    ours = facts["backend"] == backend.name and "algorithm" in facts
+    if not (ours or isinstance(problem, tb.ops.ConvolutionLayer)):
+        return None
+    layer = as_layer(problem)
+    algorithm = facts["algorithm"].removesuffix(HEURISTIC_MARK) if ours else None
+    command = "tensorbench check --proto_path FILE --gtest_filter '*reproduction*'"
+    command += f" --backend {facts['backend']}"
+    if algorithm:
+        command += f" -a 'algo={algorithm}' -a math={facts['math']}"
+    lines = [
+        f"To reproduce, save this as FILE and run: {command}",
+        config_text(layer, "reproduction"),
+    ]
+    if algorithm and options["write_denylist"]:
+        lines.append(_ban(options["write_denylist"], layer, algorithm, facts))
+    return "\n".join(line.rstrip() for line in lines)
+
+
+def _ban(path: str, layer: tb.ops.ConvolutionLayer, name: str, facts: Mapping[str, Any]) -> str:
+    ban = ban_of(name, layer.direction, arithmetic_of(layer, facts["math"]))
+    if ban is None:
+        return f"Not added to {path}: a denylist has no name for {name}"
+    try:
+        add_bans(path, layer, gpu_facts.from_notes(facts), [ban])
+    except (tb.Unsupported, ValueError) as reason:
+        return f"Not added to {path}: {reason}"
+    return f"Added to {path}"

@@ -1,0 +1,113 @@
+"""The algorithms that could run one layer, and which of them are allowed to."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import tensorbench as tb
+from tensorbench_cudnn.denylist import Ban
+from tensorbench_cudnn.library import CLASSIC_NAMES, Algorithm, Arithmetic, Menu
+from tensorbench_cudnn.problems import Layer
+
+GEMM = "gemm1x1"
+IN_HALF = "+half"
+"""Ends the name of an algorithm that the fast mode computes in half precision."""
+
+MIB = 2**20
+
+
+def arithmetic_of(layer: tb.ops.ConvolutionLayer, math: object) -> Arithmetic:
+    """`math` is the value of the axis of that name."""
+    own = layer if isinstance(layer, Layer) else None
+    compute = own.compute_type.name if own and own.compute_type is not None else None
+    asked = own.math if own else None
+    if layer.x.dtype == "float32":
+        return Arithmetic(compute, (asked or "default") if math == "tf32" else "strict")
+    if math == "tf32":
+        raise tb.Unsupported(f"TF32 is a way to multiply float32, not {layer.x.dtype}")
+    return Arithmetic(compute, asked or ("default" if layer.x.dtype == "float64" else "tensor_op"))
+
+
+def ban_of(name: str, direction: str, arithmetic: Arithmetic) -> Ban | None:
+    """How a denylist names an algorithm. It has no name for one that is not cuDNN's."""
+    name = name.removesuffix(IN_HALF)
+    if name in CLASSIC_NAMES[direction]:
+        return Ban(CLASSIC_NAMES[direction].index(name), arithmetic.math == "tensor_op", True)
+    number = name.removeprefix("eng").partition("_")[0]
+    return Ban(int(number)) if number.isdecimal() else None
+
+
+@dataclass
+class Field:
+    layer: tb.ops.ConvolutionLayer
+    arithmetic: Arithmetic
+    options: Mapping[str, Any]
+    menu: Callable[[Arithmetic], Menu]
+    denied: Callable[[Ban], bool]
+    workspace_limit: int
+
+    @cached_property
+    def algorithms(self) -> dict[str, Algorithm]:
+        """By name, in the order of cuDNN's preference. Some may prove unsupported."""
+        menu = self.menu(self.arithmetic)
+        found = {algorithm.name: algorithm for algorithm in _listed(menu)}
+        if not self.options["cudnn_disable_conv_1x1_optimization"]:
+            with suppress(tb.Unsupported):
+                found[GEMM] = menu.gemm1x1()
+        fast = self.options["fp16_conv_mode"] == "fast" and self.arithmetic.compute is None
+        if fast and self.layer.x.dtype == "float16":
+            with suppress(tb.Unsupported):
+                in_half = _listed(self.menu(replace(self.arithmetic, compute="float16")))
+                found |= {algorithm.name + IN_HALF: algorithm for algorithm in in_half}
+        return found
+
+    @cached_property
+    def heuristic(self) -> str | None:
+        """cuDNN's favourite among those that are allowed."""
+        own = (name for name in self.algorithms if name != GEMM and not name.endswith(IN_HALF))
+        return next((name for name in own if not self.objection(name)), None)
+
+    def allowed(self) -> list[str]:
+        """Those without an objection. If there is none, Unsupported says why."""
+        objections = {name: self.objection(name) for name in self.algorithms}
+        if all(objections.values()):
+            first = next(iter(objections))
+            raise tb.Unsupported(f"no algorithm can run it; of {first}: {objections[first]}")
+        return [name for name, objection in objections.items() if not objection]
+
+    def objection(self, name: str) -> str | None:
+        ban = ban_of(name, self.layer.direction, self.arithmetic)
+        if ban and self.denied(ban):
+            return "denied by the denylist"
+        try:
+            needed = self.algorithms[name].workspace_bytes
+        except tb.Unsupported as reason:
+            return str(reason)
+        if needed > self.workspace_limit:
+            return f"its workspace is above the limit of {max(self.workspace_limit, 0) / MIB:g} MiB"
+        return None
+
+    def full_name(self, wanted: str) -> str:
+        """An engine without its knobs means the first that the heuristics offer."""
+        for name in self.algorithms:
+            if wanted.lower() in (name.lower(), name.partition("_k")[0]):
+                return name
+        if wanted == GEMM and not self.options["cudnn_disable_conv_1x1_optimization"]:
+            self.menu(self.arithmetic).gemm1x1()  # Raises what it needs.
+        raise tb.Unsupported(f"{wanted} is not offered for this layer; algo=all shows what is")
+
+
+def _listed(menu: Menu) -> list[Algorithm]:
+    """Either API may refuse a layer that the other takes."""
+    found: list[Algorithm] = []
+    refusal = tb.Unsupported("cuDNN offers no algorithm")
+    for kind in (menu.engines, menu.classic):
+        try:
+            found += kind()
+        except tb.Unsupported as reason:
+            refusal = reason
+    if not found:
+        raise refusal
+    return found

@@ -1,0 +1,42 @@
+"""What the backend needs to know of the current GPU. Only a worker asks."""
+
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+from tensorbench_cudnn import library
+from tensorbench_cudnn.denylist import Platform
+
+
+@cache
+def platform() -> Platform:
+    import cupy
+
+    major, minor = divmod(int(cupy.cuda.Device().compute_capability), 10)
+    return Platform((major, minor), library.cudnn_version(), library.cublas_version())
+
+
+def stream() -> int:
+    import cupy
+
+    return int(cupy.cuda.get_current_stream().ptr)
+
+
+def free_memory() -> int:
+    import cupy
+
+    return int(cupy.cuda.runtime.memGetInfo()[0] + cupy.get_default_memory_pool().free_bytes())
+
+
+def as_notes(where: Platform) -> dict[str, str]:
+    return {
+        "compute capability": ".".join(map(str, where.compute_capability)),
+        "cuDNN": ".".join(map(str, where.cudnn_version)),
+        "cuBLAS": where.blas_version,
+    }
+
+
+def from_notes(notes: Mapping[str, Any]) -> Platform:
+    major, minor = map(int, notes["compute capability"].split("."))
+    first, second, third = map(int, notes["cuDNN"].split("."))
+    return Platform((major, minor), (first, second, third), notes["cuBLAS"])

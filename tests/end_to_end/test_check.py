@@ -1,0 +1,126 @@
+"""`tensorbench check`, and problems that come from options, on the CPU."""
+
+import re
+
+import pytest
+
+from support import BRIEFLY, cases_in, tensorbench
+
+CONV = "x=2x3x9x9,w=4x3x3x3,padding=1"
+
+ALGORITHMS = """
+    import tensorbench_numpy
+    from tensorbench.backend import implementation_of
+
+    mine = tb.Backend("mine")
+    every = {"all": lambda problem, axes, options: ["good", "off", "inexact", "absent"]}
+    layers = ["convolutionLayer"]
+    mine.axis("algo", ["auto", "all"], default="auto", operations=layers, expand=every)
+
+    @mine.implements("convolutionLayer")
+    def layer(problem, first, second, out):
+        algo = tb.context().axes["algo"]
+        tb.context().note("algorithm", algo)
+        if algo == "absent":
+            raise tb.Unsupported("not on this processor")
+        numpy = implementation_of(tensorbench_numpy.backend, problem.name)
+        right = numpy.set_up(problem, first, second, out)
+
+        def run():
+            right()
+            out[0, 1, 2, 2] += {"off": 0.5, "inexact": 1e-4}.get(algo, 0)
+
+        return tb.Approximate(run, ["winograd"]) if algo == "inexact" else run
+
+    class Twice(tb.Problem):
+        name = "twice"
+
+        def __init__(self, n):
+            self.output = tb.Tensor((n,))
+            self.inputs = [self.output]
+
+        def reference(self, xp, a):
+            return 2 * a
+
+    tb.op_benchmark("twice", Twice).arg(1024)
+
+    @mine.implements("twice")
+    def in_pairs(problem, a, out):
+        even = len(a) // 2 * 2
+        return lambda: np.multiply(a[:even], 2, out=out[:even])
+
+    @mine.implements("memcpy")
+    def copy(problem, a, out):
+        return lambda: np.copyto(out, a)
+
+    @tb.hookimpl
+    def tensorbench_backends():
+        return [mine]
+"""
+
+
+def test_a_failure_shows_its_elements_and_a_config_that_reproduces_it(plugin, tmp_path):
+    common = ["check", "-p", plugin(ALGORITHMS), "--backend", "mine"]
+    done = tensorbench(*common, "--conv", CONV, "--gtest_filter", "*FWD*:*DATA*-*BWD*")
+    assert done.returncode == 1
+    assert re.search(r"WRONG conv_FWD_\S+/algo:off/mine/threads:1\n", done.stdout)
+    assert re.search(r"\| \[0, 1, 2, 2\] +\|", done.stdout)
+    assert "4 check(s) of 1 problem(s): 2 passed, 1 wrong, 1 skipped." in done.stdout
+    assert "not on this processor" in done.stdout
+
+    config = tmp_path / "again.textproto"
+    config.write_text(re.search(r"convolution_test \{.*\n  \}", done.stdout, re.DOTALL)[0])
+    again = tensorbench(*common, "--proto_path", config, "--gtest_filter", "*reproduction*")
+    assert "4 check(s) of 1 problem(s): 2 passed, 1 wrong, 1 skipped." in again.stdout
+
+
+def test_conformance_covers_our_operations_and_the_plugins_own(plugin):
+    done = tensorbench("check", "-p", plugin(ALGORITHMS), "--backend", "mine", "memcpy", "twice")
+    wrong = re.findall(r"WRONG twice/(\d+)/", done.stdout)
+    assert wrong == ["1", "5", "17", "63", "129", "521"]
+    assert "28 check(s) of 28 problem(s): 22 passed, 6 wrong." in done.stdout
+
+
+def test_the_seed_picks_the_generated_shapes():
+    def passed(seed):
+        arguments = ["check", "--gtest_filter", "*1d*", "--gtest_random_seed", seed]
+        return tensorbench(*arguments, "/numpy/").stdout
+
+    first = passed(1)
+    assert re.search(r": \d+ passed\.", first)
+    assert first != passed(2)
+
+
+def test_every_algorithm_in_one_table(plugin, tmp_path):
+    done = tensorbench(
+        "-p", plugin(ALGORITHMS), "--backend", "mine,numpy", "--conv", f"{CONV},direction=forward",
+        "-a", "algo=all", *BRIEFLY, "-o", tmp_path / "r.json",
+    )  # fmt: skip
+    statuses = [case["status"] for case in cases_in(tmp_path / "r.json").values()]
+    assert statuses == ["ok", "wrong", "ok", "skipped", "ok"]
+    assert "held to the wider bound of winograd" in done.stdout
+
+
+def test_built_in_layers_run_only_when_selected():
+    def listed(*arguments):
+        return tensorbench("--list-cases", "--backend", "numpy", *arguments).stdout.splitlines()
+
+    assert len(listed("resnet50.*NHWC")) == 69
+    assert not [name for name in listed() if name.startswith(("conv_", "layout"))]
+    assert len(listed("--conv", CONV)) == 3
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["--proto_path", "missing.textproto"], "missing.textproto: No such file"),
+        (["--conv", "x=2x3x9x9,w=4x5x3x3"], "x has 3 channels"),
+        (["--denylist", "missing.pbtxt"], "missing.pbtxt: No such file"),
+        (["--write-denylist", "d.pbtxt"], "an option of: tensorbench check"),
+        (["check", "--csv", "stdout"], "check takes no times"),
+    ],
+)
+def test_bad_input_gets_one_line(arguments, cause):
+    done = tensorbench(*arguments)
+    (line,) = done.stderr.splitlines()
+    assert (done.returncode, cause in line) == (2, True)
