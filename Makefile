@@ -7,7 +7,9 @@ needs = $(if $(PYTHON),installed-offline,$(addprefix $(VENV)/installed-,$(1)))
 peers = $(addprefix $(if $(PYTHON),offline-peer-,$(VENV)/peer-),$(1))
 
 TORCH ?= torch==2.13.0
-GPU_BUDGETS := --min-time 0.15 --max-time 0.21 --batch-target-time 0.05
+# The user's own budgets, if ARGS has any, take the place of these.
+OWN_BUDGETS := $(filter --quick --min-% --max-% --stopping-criterion% --timeout%,$(ARGS))
+GPU_BUDGETS := $(if $(OWN_BUDGETS),,--min-time 0.15 --max-time 0.21 --batch-target-time 0.05)
 
 ifneq ($(filter %-gpu,$(MAKECMDGOALS)),)
 CUDA_MAJOR := $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA [A-Za-z ]*Version: *\([0-9]*\).*/\1/p')

@@ -10,6 +10,7 @@ from tensorbench.device import Device, Timing, Workload
 from tensorbench.errors import Unsupported, WrongResult
 from tensorbench.hookspecs import hookimpl
 from tensorbench.ops.problem import Problem, Tensor, Uniform
+from tensorbench.ops.sums import Sum
 from tensorbench.options import Option
 from tensorbench.plan.benchmark import benchmark, op_benchmark
 from tensorbench.reporter import Reporter
@@ -30,6 +31,7 @@ __all__ = [
     "Reporter",
     "Results",
     "State",
+    "Sum",
     "Tensor",
     "Timing",
     "Uniform",

@@ -131,6 +131,12 @@ def load(named: Sequence[str] = ()) -> Catalog:
     for name in named:
         if cause := attempt(partial(_import_named, name)):
             raise UsageError(f"cannot load the plugin {name!r}: {cause}")
+        catalog.warnings += [
+            f"{name} makes the backend {value.name}, but no @tb.hookimpl function "
+            "tensorbench_backends returns it"
+            for value in vars(loaded[-1]).values()
+            if isinstance(value, Backend) and value.name not in catalog.backends
+        ]
     return catalog
 
 

@@ -73,6 +73,8 @@ def _dispatch(arguments: Sequence[str]) -> int:
             print(listing.render(catalog, targets, None), end="")
             return exit_status.OK
         plan = make_plan(request, catalog, targets, host.free_memory())
+        for warning in plan.warnings:
+            print(f"warning: {warning}", file=sys.stderr)
         if not plan.cases:
             print(_no_match(request, catalog), file=sys.stderr)
             return exit_status.PROBLEM_FOUND
@@ -112,7 +114,7 @@ def _no_match(request: Request, catalog: Catalog) -> str:
     suggestion = nearest(request.patterns, names)
     hint = ""
     if suggestion and any(suggestion.lower() in p.lower() for p in request.patterns):
-        hint = f"; for the cases there are, try: tensorbench {suggestion} --list-cases"
+        hint = f"; '{suggestion} --list-cases' shows its cases, and -a and --threads make others"
     elif suggestion:
         hint = f"; did you mean {suggestion!r}?"
     usual = [name for name, b in catalog.benchmarks.items() if b.default or not b.made]

@@ -3,7 +3,10 @@
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
+
+_STREAM_NAMES = {"-": "stdout", "/dev/stdout": "stdout", "/dev/stderr": "stderr"}
 
 
 @dataclass(frozen=True)
@@ -104,7 +107,13 @@ def seconds_or_off(text: str) -> float:
 def destination(text: str) -> str:
     if not text or text.endswith("/"):
         raise ValueError("expected a file, stdout or stderr")
-    return text
+    return _STREAM_NAMES.get(text, text)
+
+
+def file(text: str) -> Path:
+    if destination(text) in _STREAM_NAMES.values():
+        raise ValueError("expected a file, because it is rewritten as the run goes on")
+    return Path(text)
 
 
 def words(text: str) -> tuple[str, ...]:

@@ -29,6 +29,8 @@ class State:
 
     def set_bytes_processed(self, total: int) -> None:
         """The bytes of all the iterations together, from which MiB/s is computed."""
+        if total < 0:
+            raise ValueError(f"the bytes processed cannot be {total}")
         self._bytes = int(total)
 
 

@@ -11,6 +11,7 @@ GPU = {
     "sm_clock_hz": 1_980_000_000, "memory_clock_hz": 3_201_000_000, "memory_bus_bits": 6016,
 }  # fmt: skip
 MACHINE = {
+    "warnings": [],
     "hostname": "here", "cpu": "CPU", "cores": 2, "memory": 2**30, "platform": "Linux", "blas": [],
     "devices": [GPU], "versions": {"tensorbench": "1"}, "pyperf": {"hostname": "here"},
 }  # fmt: skip

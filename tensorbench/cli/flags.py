@@ -1,9 +1,16 @@
 """The core's options, declared as any plugin's are."""
 
-from pathlib import Path
-
 from tensorbench.hookspecs import hookimpl
-from tensorbench.options import Option, count, counts, indices, positive, seconds_or_off, words
+from tensorbench.options import (
+    Option,
+    count,
+    counts,
+    file,
+    indices,
+    positive,
+    seconds_or_off,
+    words,
+)
 from tensorbench.plan.axis_spec import AxisSpec
 
 SELECTING = "selecting cases"
@@ -82,7 +89,7 @@ def tensorbench_options() -> list[Option]:
         Option("--parallel-devices", "measure all GPUs at once, not in turn", group=MEASURING),
         Option(
             "--output", "write the results file, and keep it current during the run",
-            Path, metavar="FILE", aliases=("-o",), group=OUTPUT,
+            file, metavar="FILE", aliases=("-o",), group=OUTPUT,
         ),
         Option("--quiet", "show neither the table nor progress", aliases=("-q",), group=OUTPUT),
         Option("--color", "color the table's rows by their outcome", group=OUTPUT),

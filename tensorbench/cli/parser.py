@@ -14,6 +14,8 @@ from tensorbench.plan.patterns import nearest
 from tensorbench.plan.request import Change, Request, Scope
 
 COMMANDS = ("run", "check")
+RESERVED = ("compare", "report", "merge")
+"""Never patterns, so that no script changes its meaning once they are commands."""
 
 _STRUCTURE = ("benchmark", "axis")
 """Options that become parts of the request instead of values."""
@@ -30,6 +32,8 @@ def parse(arguments: Sequence[str], catalog: Catalog) -> Request:
 
 def _request(arguments: Sequence[str], catalog: Catalog, resolve: Callable[[str], str]) -> Request:
     command = "run"
+    if arguments and arguments[0] in RESERVED:
+        raise UsageError(f"this version has no command {arguments[0]!r}")
     if arguments and arguments[0] in COMMANDS:
         command, *arguments = arguments
     patterns, uses = read(arguments, list(catalog.options.values()))

@@ -46,7 +46,7 @@ def run(
             print(text, end="", file=sys.stderr if exports.use_stdout else sys.stdout, flush=True)
 
     show(header.render(here) + "\n")
-    for warning in (*here["warnings"], *plan.warnings):
+    for warning in here["warnings"]:
         print(f"warning: {warning}", file=sys.stderr)
     interrupted = watch(scheduler, options, partial(_Saving, autosave=autosave, results=results))
     if interrupted:

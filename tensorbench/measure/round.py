@@ -66,6 +66,7 @@ class OpRound:
         if self.job.round_index == 0:
             # In the first round, so that even an interrupted run holds no half-checked time.
             self.report("being checked again")
+            checker.check_what_is_left(workload.methods)
             checker.check_refilled(workload.once, workload.methods)
 
         warnings = list(measured.warnings)

@@ -25,7 +25,12 @@ CLOCK_STEP = 1e-9
 """The shortest time: pyperf refuses zero, which a coarse clock can give."""
 
 MOST_LOOPS = 2**30
-MOST_CALIBRATIONS = 3
+MOST_CALIBRATIONS = 6
+
+GROWTH = 1.5
+"""Four loops or more must last this much longer than one, or the count is being ignored."""
+
+NO_GROWTH = "its time does not grow with the number of iterations"
 
 Stop = Literal["criterion", "max-time", "timeout"]
 T = TypeVar("T")
@@ -70,19 +75,27 @@ class Sampler:
         over whenever samples prove too short: a stall then cannot fix the loop count too low.
         """
 
+        one_call = math.inf
+
         def timed(loops: int) -> float:
-            return max(float(self._watching(partial(seconds, loops))), CLOCK_STEP)
+            nonlocal one_call
+            elapsed = max(float(self._watching(partial(seconds, loops))), CLOCK_STEP)
+            one_call = min(one_call, elapsed) if loops == 1 else one_call
+            return elapsed
 
         started = self._clock()
-        loops, shortest, calibrations = 1, SAMPLE_TIME / 2, 0
-        while (samples := self._collect(timed, loops, shortest, started)) is None:
+        if samples := self._collect(timed, 1, SAMPLE_TIME / 2, started):
+            return samples
+        for _ in range(MOST_CALIBRATIONS):
             loops, cut_short = self._calibrate(timed)
             # Calibration is paid from the budget, but must not use it up.
             started = max(started, self._clock() - CHUNK_TIME / 2)
-            calibrations += 1
-            if cut_short or calibrations == MOST_CALIBRATIONS:
-                shortest = 0.0
-        return samples
+            samples = self._collect(timed, loops, 0.0 if cut_short else SAMPLE_TIME / 2, started)
+            if samples and (
+                cut_short or loops < 4 or min(samples.values) * loops > GROWTH * one_call
+            ):
+                return samples
+        raise RuntimeError(NO_GROWTH)
 
     def sample_calls(self, seconds: Callable[[], float | None]) -> Samples:
         """Each sample is one call, and `seconds` may drop it by returning None."""
@@ -109,7 +122,7 @@ class Sampler:
         def length(loops: int) -> float:
             nonlocal wall_of_one, cut_short
             if loops > MOST_LOOPS:
-                raise RuntimeError("its time does not grow with the number of iterations")
+                raise RuntimeError(NO_GROWTH)
             elapsed = timed(loops)
             wall_of_one = wall_of_one or self._sample_wall
             cut_short = self._sample_wall - wall_of_one - elapsed > LONGEST_UNTIMED
@@ -155,10 +168,12 @@ class Sampler:
 
     def _chunk_size(self, spent: float, taken: int) -> int:
         budget = self._budget
-        deadline = budget.timeout
-        if taken >= budget.sure_samples or not taken:
-            deadline = min(deadline, budget.max_time)
-        return max(1, math.floor(min(CHUNK_TIME, deadline - spent) / self._sample_wall))
+
+        def fitting(deadline: float) -> int:
+            return math.floor(min(CHUNK_TIME, deadline - spent) / self._sample_wall)
+
+        owed = min(budget.sure_samples - taken, fitting(budget.timeout))
+        return max(1, owed, fitting(min(budget.timeout, budget.max_time)))
 
     def _watching(self, sample: Callable[[], T]) -> T:
         self._heartbeat()

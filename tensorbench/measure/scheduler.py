@@ -52,6 +52,7 @@ class Scheduler:
                 self._dismiss_all()
         finally:
             self._dismiss_all()
+            self._mark_unfinished()
 
     def _job(self, index: int, round_index: int) -> Job:
         return Job(self.cases[index], round_index, self.records[index].ns_per_op, self._only_check)
@@ -105,6 +106,12 @@ class Scheduler:
             warning = f"oversubscribed: {target.threads} threads on {len(self._cpus)} core(s)"
             return replace(outcome, warnings=(*outcome.warnings, warning))
         return outcome
+
+    def _mark_unfinished(self) -> None:
+        for index, (case, record) in enumerate(zip(self.cases, self.records, strict=True)):
+            if 0 < (done := len(record.rounds)) < (rounds := case.options["rounds"]):
+                warning = f"interrupted after {done} of {rounds} rounds"
+                self.records[index] = replace(record, warnings=(*record.warnings, warning))
 
     def _dismiss_all(self) -> None:
         while self._workers:

@@ -15,7 +15,7 @@ from tensorbench.results.record import Measured, Round
 from tensorbench.verify.checker import Checker
 from tensorbench.verify.comparison import Accuracy
 
-BRIEF_BUDGET = {"min_time": 0.005, "max_time": 0.02}
+BRIEF_BUDGET = {"min_time": 0.005, "max_time": 0.02, "min_samples": 9, "timeout": 0.1}
 
 Report = Callable[[str], None]
 """Tells the parent what stage the case is in, and thereby that it is alive."""
@@ -28,7 +28,7 @@ class Sampling:
         self, options: Options, criterion: type[Criterion], report: Report, brief: bool = False
     ) -> None:
         self.brief = brief
-        self.options = Options({**options, **BRIEF_BUDGET}) if brief else options
+        self.options = _briefly(options) if brief else options
         self._criterion = StdRel if brief else criterion
         self._report = report
         self._samples: Samples | None = None
@@ -92,3 +92,7 @@ class CheckedWorkload(Sampling):
 
     def check(self, call: Callable[[], object]) -> Accuracy:
         return self._checker.check_on_reals(call, self.methods)
+
+
+def _briefly(options: Options) -> Options:
+    return Options({**options, **BRIEF_BUDGET}, given=frozenset(BRIEF_BUDGET))

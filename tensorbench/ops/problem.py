@@ -19,6 +19,9 @@ Array: TypeAlias = Any
 ArrayModule: TypeAlias = Any
 """NumPy, or its like on another device."""
 
+LONGEST_DEFAULT_SUM = 4096
+"""A bound for a longer sum would let half-precision inputs through."""
+
 SAFETY = 8
 """How many unit roundoffs every error bound allows."""
 
@@ -137,7 +140,12 @@ class Problem:
         longest = max((n for tensor in self.inputs for n in tensor.shape), default=1)
         finite = xp.where(xp.isfinite(reference), reference, 0.0)
         scale = abs(finite) + xp.sqrt(xp.mean(finite * finite))
-        return SAFETY * roundoff(self.output.dtype) * math.sqrt(longest) * scale
+        return (
+            SAFETY
+            * roundoff(self.output.dtype)
+            * math.sqrt(min(longest, LONGEST_DEFAULT_SUM))
+            * scale
+        )
 
 
 class RowWise(Problem):

@@ -11,7 +11,8 @@ from tensorbench.ops.problem import SAFETY, Array, ArrayModule, Problem, RowWise
 class Sum(Problem):
     """Each output element adds up to `terms` products, of one element from each input.
 
-    The result is `alpha` times that sum, plus `beta` times what the output held.
+    The result is `alpha` times that sum, plus `beta` times what the output held. A subclass
+    sets these three; the other members are the checker's, and private.
     """
 
     terms: int

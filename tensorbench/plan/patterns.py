@@ -8,7 +8,7 @@ from tensorbench.errors import UsageError
 from tensorbench.plan.axes import SIZE
 from tensorbench.plan.case import Case
 
-_LATER_EIGEN_NAMES = {"reduction": "rowReduction"}
+_LATER_EIGEN_NAMES = {"reduction": ["rowReduction"]}
 
 _LOOKS_AHEAD = re.compile(r"\$|\\[bBZz]|\(\?|[*+?}]\+")
 """What lets a pattern match a text, and yet not a longer one that starts with it."""
@@ -25,6 +25,10 @@ class Patterns:
 
     def select(self, case: Case) -> bool:
         return _found(self._compiled, case) and _found(self._filter, case) != self._negated
+
+    def unused(self, cases: Sequence[Case]) -> list[str]:
+        """The patterns that found none of these."""
+        return [p.pattern for p in self._compiled if not any(_found([p], case) for case in cases)]
 
     def select_all_of(self, benchmark: str) -> bool:
         """Whether the name alone shows that every case of the benchmark is selected."""
@@ -59,8 +63,7 @@ def _compile(pattern: str, flags: re.RegexFlag = re.NOFLAG) -> re.Pattern[str]:
 def _spellings(case: Case) -> Iterator[str]:
     size = f"/{case.point[SIZE]}" if SIZE in case.point else ""
     threads = f"_{case.target.threads}T" if case.target.threads else ""
-    yield case.name
-    yield f"BM_{case.benchmark}{threads}{size}"
-    if later := _LATER_EIGEN_NAMES.get(case.benchmark):
-        yield later + case.name.removeprefix(case.benchmark)
-        yield f"BM_{later}{threads}{size}"
+    for benchmark in (case.benchmark, *_LATER_EIGEN_NAMES.get(case.benchmark, ())):
+        yield benchmark + case.name.removeprefix(case.benchmark)
+        yield f"BM_{benchmark}{threads}{size}"
+        yield f"BM_{benchmark}{size}"

@@ -8,7 +8,8 @@ from functools import cache
 from itertools import accumulate, product
 from typing import Any
 
-from tensorbench.backend import Backend, axes_of, expander_of
+from tensorbench import ops
+from tensorbench.backend import Backend, axes_of, expander_of, operations_of
 from tensorbench.catalog import Catalog
 from tensorbench.device import CPU
 from tensorbench.errors import Unsupported, UsageError, one_line
@@ -17,7 +18,7 @@ from tensorbench.plan.axes import Axis, Value
 from tensorbench.plan.axis_spec import AxisSpec
 from tensorbench.plan.benchmark import Declared
 from tensorbench.plan.case import MOST_CASES, Case, Plan
-from tensorbench.plan.patterns import Patterns
+from tensorbench.plan.patterns import Patterns, nearest
 from tensorbench.plan.request import Request, Scope
 from tensorbench.plan.targets import Targets
 from tensorbench.verify.footprint import why_too_large
@@ -50,7 +51,9 @@ def make_plan(request: Request, catalog: Catalog, targets: Targets, free_memory:
     _refuse_unknown_axes(request.axes, cases, "selected case")
     if not cases and (misfit := next((p.misfit for p in planners if p.misfit), None)):
         raise misfit
-    return Plan(tuple(_with_distinct_names(cases)), tuple(warnings))
+    unused = Patterns(request.patterns).unused(cases) if cases else []
+    notices = [*warnings, *(f"no case matches {text!r}" for text in unused), *_strays(catalog)]
+    return Plan(tuple(_with_distinct_names(cases)), tuple(notices))
 
 
 class _Planner:
@@ -206,6 +209,18 @@ def _try_problem(benchmark: Declared, point: Point) -> Problem | Exception:
         return error
 
 
+def _strays(catalog: Catalog) -> Iterator[str]:
+    """An implementation under a misspelt name would be left out in silence."""
+    known = [getattr(ops, name).name for name in ops.__all__]
+    made = cache(lambda: {b.operation for b in catalog.benchmarks.values() if b.is_op})
+    for backend in catalog.backends.values():
+        for name in operations_of(backend):
+            if name not in known and name not in made():
+                suggestion = nearest([name], [*known, *made()])
+                hint = f"; did you mean {suggestion!r}?" if suggestion else ""
+                yield f"{backend.name} implements {name!r}, which no benchmark makes{hint}"
+
+
 def _refuse_above_limit(cases: int, request: Request) -> None:
     if cases > MOST_CASES:
         specs = [*request.axes, *(spec for scope in request.scopes for spec in scope.axes)]
@@ -217,7 +232,9 @@ def _refuse_unknown_axes(specs: Sequence[AxisSpec], cases: Sequence[Case], which
     known = dict.fromkeys(name for case in cases for name in case.axes)
     for spec in specs:
         if cases and spec.name not in known:
-            raise spec.error(f"no {which} has it; they have {', '.join(known) or 'none'}")
+            raise spec.error(
+                f"no {which} has the axis {spec.name}; they have {', '.join(known) or 'none'}"
+            )
 
 
 def _with_distinct_names(cases: Sequence[Case]) -> Iterator[Case]:

@@ -28,6 +28,7 @@ def render(results: Results) -> str:
         ],
     }
     rows = [_row(record, ns) for record in results.cases if (ns := record.ns_per_op)]
+    context["warnings"] = [text for machine in results.machines for text in machine["warnings"]]
     return json.dumps({"context": context, "benchmarks": rows}, indent=2) + "\n"
 
 

@@ -40,6 +40,7 @@ def render(results: Results) -> str:
         "meta": {
             "argv": ["tensorbench", *results.settings["arguments"]],
             "version": {"json": SCHEMA, "tensorbench": version},
+            "warnings": [text for machine in results.machines for text in machine["warnings"]],
         },
         "devices": [_device(index, device) for index, device in enumerate(_devices(results))],
         "benchmarks": [

@@ -46,6 +46,8 @@ def render(results: Results, *, color: bool = False, escape: Callable[[str], str
     if color:
         outcomes = [verdicts.get(record.name, record.status) for record in records]
         body = list(map(_colored, body, outcomes))
+    distortions = [warning for machine in results.machines for warning in machine["warnings"]]
+    below += [f"- warning: {warning}" for warning in dict.fromkeys(distortions)]
     summary = [*standings.summary(contests), _tally(records)]
     sections = [[titles, rule, *body], list(map(escape, below)), list(map(escape, summary))]
     return "\n\n".join("\n".join(lines) for lines in sections if lines) + "\n"

@@ -17,7 +17,7 @@ from tensorbench.ops.random import Random
 from tensorbench.ops.reduction import AxisSum
 from tensorbench.ops.sums import Sum
 from tensorbench.verify.comparison import Accuracy, Comparison, Reference
-from tensorbench.verify.data import LIKE_SIGNS, Generator
+from tensorbench.verify.data import LIKE_SIGNS, Generator, any_of
 from tensorbench.verify.operand import INPUT_GUARD, OUTPUT_GUARD, Operand, poison
 from tensorbench.verify.randomness import check_random
 from tensorbench.verify.tolerance import TF32, Tolerance
@@ -35,7 +35,7 @@ class Pass:
     tolerance: Tolerance
 
     preface: str = ""
-    """Tells which pass a failure is from."""
+    """Tells which pass a failure is from. Only the first has none."""
 
 
 class Checker:
@@ -54,6 +54,7 @@ class Checker:
             for index, tensor in enumerate(problem.inputs)
         ]
         self._output = Operand("out", problem.output, device, OUTPUT_GUARD)
+        self._reals: Pass | None = None
         self._operands = [*self._inputs, self._output]
         self._read = self._operands if problem.reads_output else self._inputs
 
@@ -64,7 +65,15 @@ class Checker:
 
     def check_on_reals(self, call: Call, methods: Iterable[str] = ()) -> Accuracy:
         """New seeded reals, which show lost precision. They stay in place for the timing."""
-        return self._check(call, self._fill_reals(self.problem), methods)
+        self._reals = None  # Frees the last copies before the next are made.
+        self._reals = self._fill_reals(self.problem)
+        return self._check(call, self._reals, methods)
+
+    def check_what_is_left(self, methods: Iterable[str] = ()) -> None:
+        """The output as the timed calls left it, for a kernel may be right only when run once."""
+        reals, self._reals = self._reals, None
+        if reals and not (self.problem.reads_output or isinstance(self.problem, Random)):
+            self._check(lambda: None, replace(reals, preface="after the timed calls, "), methods)
 
     def check_refilled(self, call: Call, methods: Iterable[str] = ()) -> None:
         """Other values in the same arrays. Sums get signs, which show a single lost term."""
@@ -142,15 +151,16 @@ class Checker:
             if isinstance(self.problem, Random):
                 check_random(self._device.xp, self._output, lambda: self._run(call))
                 return Accuracy()
-            self._run(call)
+            # Later passes find the last result, as a timed call does. It is wrong for new inputs.
+            self._run(call, poisoned=not filled.preface)
             self._check_unchanged(filled.reference.inputs)
             comparison = Comparison(self._device, filled.reference, self._output, tolerance)
             # BLAS threads spin after their work, and would take cores from the timing.
             with _thread_pools().limit(limits=1, user_api="blas"):
                 return comparison.run(self._generator)
 
-    def _run(self, call: Call) -> None:
-        if not self.problem.reads_output:
+    def _run(self, call: Call, poisoned: bool = True) -> None:
+        if poisoned and not self.problem.reads_output:
             self.reset_output()
         self._device.synchronize()
         call()
@@ -162,7 +172,7 @@ class Checker:
         for operand, original in zip(self._inputs, originals, strict=False):
             now = comparable(operand.array)
             changed = now != original
-            if changed.any():
+            if any_of(changed):
                 place = tuple(map(int, np.unravel_index(int(changed.argmax()), original.shape)))
                 raise WrongResult(
                     f"changed its input: {operand.element(place)} went from "

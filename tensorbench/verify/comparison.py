@@ -11,7 +11,7 @@ from tensorbench.errors import Mismatch, WrongResult
 from tensorbench.ops.dtypes import comparable, is_float, limits
 from tensorbench.ops.problem import Array, ArrayModule, Problem, RowWise
 from tensorbench.ops.sums import Projectable
-from tensorbench.verify.data import Generator, bands
+from tensorbench.verify.data import Generator, any_of, bands
 from tensorbench.verify.operand import Operand, poison
 from tensorbench.verify.tolerance import Tolerance
 
@@ -92,11 +92,11 @@ class Comparison:
             raise ValueError(f"the reference has the shape {expected.shape}, not {actual.shape}")
         if self.tolerance.exact:
             expected = comparable(expected.astype(stored.dtype, copy=False))
-            if (actual == expected).all():
+            if not any_of(actual != expected):
                 return 0.0, 0.0, 0.0
         bound = xp.asarray(self.tolerance.bound(xp, expected, reference.inputs), np.float64)
         error = xp.where(actual == expected, 0.0, abs(actual.astype(np.float64) - expected))
-        if is_float(stored.dtype) and xp.isinf(actual).any():
+        if is_float(stored.dtype) and any_of(xp.isinf(actual)):
             # Infinity stands for every value beyond the type's largest, on that side.
             short = float(limits(stored.dtype).max) - xp.sign(actual) * expected.astype(np.float64)
             error = xp.where(xp.isinf(actual), xp.maximum(short, 0.0), error)
@@ -104,6 +104,10 @@ class Comparison:
         worst_share = float(share.max())
         if worst_share <= 1:  # NaN fails
             return float(error.max()), float(abs(expected).max()), worst_share
+        if any_of(xp.isnan(expected)):
+            raise ValueError(
+                "the reference holds NaN; give each input a distribution that suits it"
+            )
         wrong = ~(share <= 1)
         columns = actual, expected, xp.broadcast_to(bound, actual.shape)
         places = _largest(xp.where(wrong, error, -1.0), min(int(wrong.sum()), WORST_SHOWN))

@@ -64,3 +64,8 @@ class Generator:
     def _parts(self, array: Array) -> Iterator[Array]:
         rows = self._device.xp.atleast_1d(array)
         return (rows[band] for band in bands(rows.shape, self._device.band_elements))
+
+
+def any_of(mask: Array) -> bool:
+    """`mask.any()`, for which CuPy would spend seconds compiling."""
+    return bool(mask.view(np.uint8).max())

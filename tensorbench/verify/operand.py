@@ -8,6 +8,7 @@ from tensorbench.device import Device
 from tensorbench.errors import WrongResult
 from tensorbench.ops.dtypes import DType, is_float
 from tensorbench.ops.problem import Array, Tensor
+from tensorbench.verify.data import any_of
 
 GUARD_BYTES = 2**16
 
@@ -63,7 +64,7 @@ class Operand:
 
     def _check_untouched(self, band: Array, where: str) -> None:
         touched = band != self._guard
-        if touched.any():
+        if any_of(touched):
             itemsize = self.tensor.dtype.itemsize
             distance = int(touched.argmax()) // itemsize + 1
             written = int(touched.reshape(-1, itemsize).any(axis=1).sum())

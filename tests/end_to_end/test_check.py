@@ -94,7 +94,7 @@ def test_the_seed_picks_the_generated_shapes():
 def test_every_algorithm_in_one_table(plugin, tmp_path):
     done = tensorbench(
         "-p", plugin(ALGORITHMS), "--backend", "mine,numpy", "--conv", f"{CONV},direction=forward",
-        "-a", "algo=all", *BRIEFLY, "-o", tmp_path / "r.json",
+        "-a", "algo=all", "--threads", "1", *BRIEFLY, "-o", tmp_path / "r.json",
     )  # fmt: skip
     statuses = [case["status"] for case in cases_in(tmp_path / "r.json").values()]
     assert statuses == ["ok", "wrong", "ok", "skipped", "ok"]
@@ -105,9 +105,9 @@ def test_built_in_layers_run_only_when_selected():
     def listed(*arguments):
         return tensorbench("--list-cases", "--backend", "numpy", *arguments).stdout.splitlines()
 
-    assert len(listed("resnet50.*NHWC")) == 69
+    assert len(listed("resnet50.*NHWC", "--threads", "1")) == 69
     assert not [name for name in listed() if name.startswith(("conv_", "layout"))]
-    assert len(listed("--conv", CONV)) == 3
+    assert len(listed("--conv", CONV, "--threads", "1")) == 3
 
 
 @pytest.mark.parametrize(

@@ -37,3 +37,20 @@ def test_a_faulty_named_plugin_is_an_error(plugin, source, cause):
     (line,) = done.stderr.splitlines()
     assert done.returncode == 2
     assert cause in line
+
+
+def test_likely_slips_get_a_warning(plugin):
+    path = plugin("""
+        forgotten, mine = tb.Backend("forgotten"), tb.Backend("mine")
+        mine.implements("memcopy")(print)
+
+        @tb.hookimpl
+        def tensorbench_backends():
+            return [mine]
+    """)
+    done = tensorbench("-p", path, "--list-cases", "BM_slicing/80", "shufling")
+    forgotten, pattern, misspelt = done.stderr.splitlines()
+    assert "the backend forgotten, but no @tb.hookimpl" in forgotten
+    assert "no case matches 'shufling'" in pattern
+    assert "'memcopy', which no benchmark makes; did you mean 'memcpy'?" in misspelt
+    assert "slicing/80/numpy/threads:1" in done.stdout

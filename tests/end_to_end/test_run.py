@@ -110,6 +110,8 @@ FAULTS = """
             8: unsupported,
             9: None,
             10: lambda: np.copyto(out, a),
+            11: tb.Loop(lambda n: np.copyto(out, a if n == 1 else [a + 1 for _ in range(n)][0])),
+            12: lambda: np.isnan(out).any() and np.copyto(out, a),
         }[len(a)]
 
     @tb.hookimpl
@@ -120,7 +122,7 @@ FAULTS = """
 
 def test_a_fault_costs_only_its_own_case(plugin, output):
     done = tensorbench(
-        "-p", plugin(FAULTS), "memcpy", "--backend", "mine", "-a", "N=1,2,3,4,5,6,7,8,9,10",
+        "-p", plugin(FAULTS), "memcpy", "--backend", "mine", "-a", "N=[1:12]",
         *BRIEFLY, "--kill-after", "3", "-o", output,
     )  # fmt: skip
     expected = [
@@ -134,6 +136,8 @@ def test_a_fault_costs_only_its_own_case(plugin, output):
         ("skipped", "not today"),
         ("failed", "must return a callable or a Loop, not NoneType"),
         ("ok", ""),
+        ("wrong", "after the timed calls"),
+        ("wrong", "after the inputs were refilled"),
     ]
     for case, (status, reason) in zip(cases_in(output).values(), expected, strict=True):
         assert case["status"] == status, case["reason"]
@@ -155,6 +159,8 @@ def test_a_fault_costs_only_its_own_case(plugin, output):
         (["-a", "N=0"], "at least 1"),
         (["-o", "/dev/null/r.json"], "cannot write /dev/null/r.json"),
         (["-p", "missing.py"], "cannot load the plugin 'missing.py'"),
+        (["-o", "-"], "expected a file"),
+        (["compare", "a.json", "b.json"], "no command 'compare'"),
         (["--frobnicate"], "--frobnicate"),
     ],
 )

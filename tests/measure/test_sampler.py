@@ -98,6 +98,13 @@ def test_a_kernel_that_ignores_its_iteration_count_gets_no_time():
         sampler.sample_loops(lambda loops: 1e-5)
 
 
+def test_nor_does_it_on_a_machine_whose_stalls_end_calibration():
+    stalled = cycle([5e-4, 5e-4, 5e-4, *[2e-3] * 9])
+    sampler = Sampler(shared_runner(), Budget.of(options("--quick"), StdRel), lambda: None)
+    with pytest.raises(RuntimeError, match="does not grow"):
+        sampler.sample_loops(lambda loops: next(stalled) if loops > 4 else 5e-4)
+
+
 def test_rounds_share_the_budgets_exactly():
     shares = [options("--min-samples", "10").share(index) for index in range(3)]
     assert [share["min_samples"] for share in shares] == [4, 3, 3]

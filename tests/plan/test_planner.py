@@ -170,7 +170,7 @@ def test_a_problem_that_nothing_implements_is_not_dropped_in_silence():
         (["-a", "N=1.5"], "'1.5' is not a whole number"),
         (["-a", "N=[1,"], r"bad axis 'N=\[1,'"),
         (["-a", "dtype=int8"], "not one of float32, float64, float16"),
-        (["memcpy", "-a", "M=1"], "'M=1': no selected case has it; they have N, dtype"),
+        (["memcpy", "-a", "M=1"], "'M=1': no selected case has the axis M; they have N, dtype"),
         (["shapes", "-a", "shape=2x3"], "a shape is MxKxN"),
         (["--backend", "nmpy"], "unknown backend 'nmpy'; the backends are numpy"),
         (["-b", "0", "-b", "contraction_shapes", "-a", "N=1"], "no case of contraction_"),

@@ -59,6 +59,12 @@ def test_time_left_learns_from_the_first_round():
     assert estimates == [80, 42, 24, 12]
 
 
+def test_the_machines_warnings_stay_with_the_table():
+    shown = results(record("add/10", "numba", [1]))
+    busy = replace(shown, machines=[{**shown.machines[0], "warnings": ["it is busy"]}])
+    assert "\n- warning: it is busy\n" in table.render(busy)
+
+
 def test_algorithms_get_columns_and_the_fastest_comes_first():
     def algorithm(name, *rounds):
         made = record(

@@ -253,3 +253,40 @@ def test_operands_are_aligned_and_contiguous():
         product(a, b, out)
 
     assert run_check(ops.Contraction(3, 5, 7), kernel).error < 1e-6
+
+
+class Dot(tb.Sum):
+    name = "dot"
+    terms = 4_000_000
+    inputs = (tb.Tensor((terms,)),) * 2
+    output = tb.Tensor(())
+
+    def reference(self, xp, a, b):
+        return a @ b
+
+
+def test_a_users_sum_gets_the_exact_pass():
+    run_check(Dot(), lambda a, b, out: np.dot(a, b, out=out))
+    with pytest.raises(WrongResult, match="off by"):
+        run_check(Dot(), lambda a, b, out: np.dot(a[:-1], b[:-1], out=out))
+
+
+class Logarithm(tb.Problem):
+    name = "logarithm"
+
+    def __init__(self, values):
+        self.output = tb.Tensor((4_000_000,), distribution=values)
+        self.inputs = [self.output]
+
+    def reference(self, xp, a):
+        return xp.log(a)
+
+
+def test_the_default_bound_does_not_outgrow_half_precision():
+    with pytest.raises(WrongResult, match="off by"):
+        run_check(Logarithm(tb.Uniform(1, 2)), lambda a, out: np.log(half(a), out=out))
+
+
+def test_a_reference_of_nan_is_the_problems_fault():
+    with pytest.raises(ValueError, match="the reference holds NaN"):
+        run_check(Logarithm(tb.Uniform(-1, 1)), lambda a, out: np.copyto(out, a))

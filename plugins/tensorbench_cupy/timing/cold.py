@@ -62,6 +62,8 @@ class ColdTimer:
             gpu.stamp_before()
             gpu.record_start()
             self._launch()
+            if not gated:  # Then nothing has shown that the work is on the timed stream.
+                gpu.synchronize_device()
             gpu.record_stop()
             gpu.stamp_after()
         gpu.synchronize()

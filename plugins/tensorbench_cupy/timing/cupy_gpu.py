@@ -138,7 +138,7 @@ class _Watch:
     def changed(self) -> bool:
         # As bytes, because the poison is NaN, which equals nothing.
         first, seen = (copy.ravel().view(np.uint8) for copy in (self._first, self._seen))
-        return not cupy.array_equal(first, seen)
+        return bool((first ^ seen).max())
 
 
 class _Replay:

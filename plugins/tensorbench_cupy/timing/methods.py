@@ -20,7 +20,7 @@ def cold_sampler(
     def host_duration() -> float:
         started = gpu.now()
         launch()
-        gpu.synchronize()
+        gpu.synchronize_device()
         return gpu.now() - started
 
     def at_default_clock(cycles: Callable[[], float]) -> float:

@@ -22,7 +22,7 @@ def run(monkeypatch, capsys):
     """The exit status, the output, and the calls that change something."""
     monkeypatch.setattr(pynvml, "calls", [])
     monkeypatch.setattr(pynvml, "errors", {})
-    monkeypatch.setattr(main, "probe", lambda *arguments: GPUS)
+    monkeypatch.setattr(main.Probe, "devices", lambda *arguments: GPUS)
 
     def command(line):
         status = main.main(line.split())

@@ -115,7 +115,7 @@ def test_another_dtype_is_unsupported():
 
 
 def test_every_operation_is_implemented():
-    assert set(operations_of(backend)) == {operation.name for operation in EIGEN_OPERATIONS}
+    assert set(operations_of(backend)) >= {operation.name for operation in EIGEN_OPERATIONS}
 
 
 def test_importing_the_backend_does_not_import_cupy():
