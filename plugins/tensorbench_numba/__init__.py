@@ -29,7 +29,10 @@ PLANNERS = {
     "fullReduction": "sums.everything",
     "contraction": "contraction.contraction",
     "convolution": "convolution.convolution",
+    "multiplyAdd": "multiply_add.multiply_add",
 }
+# The attributes of its problem that a planner takes after the operands.
+PARAMETERS = {"multiplyAdd": ("steps",)}
 
 
 def _implement(operation: str, planner: str) -> None:
@@ -40,7 +43,9 @@ def _implement(operation: str, planner: str) -> None:
         from tensorbench_numba.runtime.launch import launch
 
         module, function = planner.split(".")
-        return launch(getattr(import_module(f"{__name__}.kernels.{module}"), function)(*operands))
+        plan = getattr(import_module(f"{__name__}.kernels.{module}"), function)
+        parameters = [getattr(problem, name) for name in PARAMETERS.get(operation, ())]
+        return launch(plan(*operands, *parameters))
 
 
 for _operation, _planner in PLANNERS.items():

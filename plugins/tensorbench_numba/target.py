@@ -30,6 +30,8 @@ class InstructionSet:
     vector_bytes: int
     contraction_tiles: tuple[Shape, ...]
     convolution_tiles: tuple[Shape, ...]
+    # More vectors than the multiply-add units have pipeline stages between them.
+    multiply_add_tile: Shape = Shape(1, 12)
     # AVX2 has masked stores too, but AMD's take tens of cycles.
     fast_masked_stores: bool = False
 
@@ -63,6 +65,7 @@ NEON = InstructionSet(
     vector_bytes=16,
     contraction_tiles=(Shape(5, 4), Shape(4, 4), Shape(8, 1)),
     convolution_tiles=(Shape(4, 4), Shape(1, 8)),
+    multiply_add_tile=Shape(1, 24),
 )
 GENERIC = InstructionSet(
     name="generic",

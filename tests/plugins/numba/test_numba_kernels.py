@@ -3,10 +3,12 @@
 from contextlib import ExitStack
 from unittest.mock import patch
 
+import numpy as np
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+import tensorbench as tb
 from support import check
 from tensorbench import ops
 from tensorbench_numba import backend
@@ -99,3 +101,23 @@ def test_contraction(dtype, m, k, n, threads, tiny_caches):
 def test_convolution(dtype, margin, kx, ky, threads, tiny_caches):
     n = max(kx, ky) + margin - 1
     check_forced(ops.Convolution(n, kx, ky, dtype), threads, tiny_caches)
+
+
+class MultiplyAdd(tb.Problem):
+    name = "multiplyAdd"
+    steps = 1024
+
+    def __init__(self, rows, dtype):
+        self.output = tb.Tensor((rows, 192), dtype)
+        self.inputs = [self.output, tb.Tensor((1,), dtype, tb.Uniform(0.999, 0.9999))]
+
+    def reference(self, xp, a, r):
+        return a * r**self.steps + (1 - r**self.steps) / (1 - r)
+
+    def error_bound(self, xp, reference, a, r):
+        return self.steps * np.finfo(self.dtype).eps * abs(reference)
+
+
+@pytest.mark.parametrize(("rows", "threads"), [(1, 1), (1, 5), (7, 2), (64, 3)])
+def test_multiply_add(dtype, rows, threads):
+    check_forced(MultiplyAdd(rows, dtype), threads, tiny_caches=False)
