@@ -12,6 +12,8 @@ from tensorbench_numba.target import CACHE_LINE, ISA, L1_BYTES, L2_BYTES, Shape
 # A packed block is at most this deep, and leaves half of L2 to the other two matrices.
 BLOCK_DEPTH = 512
 BLOCK_BYTES = L2_BYTES // 2
+# With fewer strips than this, packing matters enough to make room for the next block as well.
+FEW_STRIPS = 32
 # Packing pays once this many strips reuse a block.
 STRIPS_WORTH_PACKING = 3
 # Unpacked, each row of a block is a stream for the hardware prefetcher to follow.
@@ -85,7 +87,8 @@ def _call(shape: Shape, left: Array, right: Array, out: Array) -> Call:
         return Call(gemm_in_place, shape, left, right, out, UNPACKED_DEPTH)
     tile_columns = ISA.columns(shape, out.itemsize)
     depth = _even_block(len(right), BLOCK_DEPTH, multiple=CACHE_LINE // out.itemsize)
-    width = _even_block(out.shape[1], BLOCK_BYTES // (depth * out.itemsize), tile_columns)
+    block_bytes = BLOCK_BYTES // 2 if len(out) < FEW_STRIPS * shape.rows else BLOCK_BYTES
+    width = _even_block(out.shape[1], block_bytes // (depth * out.itemsize), tile_columns)
     panels = aligned_zeros((depth * width // tile_columns, tile_columns), out.dtype)
     return Call(gemm_packed, shape, left, right, out, panels, depth, width)
 

@@ -15,16 +15,14 @@ from tensorbench_numba.target import Shape
 
 # Packing prefetches this many rows ahead.
 PACKING_LOOKAHEAD = 8
+# The micro-kernel takes this many steps between prefetches.
+RUN = 8
 
 
 @jit
-def _multiply(
-    total: Tile, read: Loader, strip: Matrix, panel: Matrix, ahead: Matrix | None
-) -> Tile:
-    """The micro-kernel: a sum of outer products in registers. Prefetches a row of `ahead`."""
-    for step in range(strip.columns):
-        if ahead is not None:
-            prefetch(ahead.at(0, step))
+def _multiply(total: Tile, read: Loader, strip: Matrix, panel: Matrix, steps: int) -> Tile:
+    """The micro-kernel: a sum of outer products in registers."""
+    for step in range(steps):
         row = read(total, panel.at(step, 0).repeated(total.rows))
         total = fma(load_column(total, strip.at(0, step)), row, total)
     return total
@@ -48,9 +46,9 @@ def gemm_in_place(shape: Shape, left: Matrix, right: Matrix, out: Matrix, depth:
             for column in range(0, out.columns, tile.columns):
                 panel = right.at(start, column)
                 if panel.columns >= tile.columns:
-                    total = _multiply(tile, load, strip, panel, None)
+                    total = _multiply(tile, load, strip, panel, strip.columns)
                 else:
-                    total = _multiply(tile, load_edge, strip, panel, None)
+                    total = _multiply(tile, load_edge, strip, panel, strip.columns)
                 _write(out.at(row, column), total, start > 0)
 
 
@@ -77,17 +75,36 @@ def _prefetch(corner: Matrix, rows: int, tile: Tile) -> None:
 
 
 @jit
+def _multiply_prefetching(
+    total: Tile, strip: Matrix, panel: Matrix, next_left: Matrix, next_right: Matrix
+) -> Tile:
+    """Meanwhile fetch a row of `next_left`, and a row of `next_right` for each run of steps."""
+    runs = strip.columns // RUN
+    for run in range(runs):
+        prefetch(next_left.at(0, run * RUN))
+        _prefetch(next_right.at(run, 0), 1, total)
+        total = _multiply(total, load, strip.at(0, run * RUN), panel.at(run * RUN, 0), RUN)
+    done = runs * RUN
+    return _multiply(total, load, strip.at(0, done), panel.at(done, 0), strip.columns - done)
+
+
+@jit
 def _multiply_block(
-    tile: Tile, left: Matrix, panels: Matrix, out: Matrix, accumulate: bool
+    tile: Tile, left: Matrix, panels: Matrix, out: Matrix, accumulate: bool, next_block: Matrix
 ) -> None:
+    """The last `RUN` strips each fetch a band of the next block, so packing finds it cached."""
     for row in range(0, out.rows, tile.rows):
         strip = left.at(row, 0).first(tile.rows, left.columns)
+        band = RUN - (out.rows - row + tile.rows - 1) // tile.rows
+        already_cached = panels.repeated(1)
+        next_band = next_block.at(band * (left.columns // RUN), 0) if band >= 0 else already_cached
         for index, column in enumerate(range(0, out.columns, tile.columns)):
             corner, panel = out.at(row, column), panels.at(index * left.columns, 0)
             _prefetch(corner, tile.rows, tile)
             # The panels take turns to fetch the rows of the next strip.
-            ahead = strip.at(tile.rows + index % tile.rows, 0)
-            _write(corner, _multiply(tile, load, strip, panel, ahead), accumulate)
+            next_row = strip.at(tile.rows + index % tile.rows, 0)
+            total = _multiply_prefetching(tile, strip, panel, next_row, next_band.at(0, column))
+            _write(corner, total, accumulate)
 
 
 @jit
@@ -101,4 +118,6 @@ def gemm_packed(
         for start in range(0, right.rows, depth):
             _pack(one_row(tile), right.at(start, column).first(depth, width), panels)
             strips = left.at(0, start).first(left.rows, depth)
-            _multiply_block(tile, strips, panels, target, start > 0)
+            is_last = start + depth >= right.rows
+            next_block = right.at(0, column + width) if is_last else right.at(start + depth, column)
+            _multiply_block(tile, strips, panels, target, start > 0, next_block)
