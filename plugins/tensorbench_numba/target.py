@@ -34,6 +34,8 @@ class InstructionSet:
     multiply_add_tile: Shape = Shape(1, 12)
     # AVX2 has masked stores too, but AMD's take tens of cycles.
     fast_masked_stores: bool = False
+    # Intel's dividers are half as wide as an AVX-512 vector.
+    slow_square_root: bool = False
 
     def lanes(self, itemsize: int) -> int:
         return self.vector_bytes // itemsize
@@ -51,6 +53,7 @@ AVX512 = InstructionSet(
     contraction_tiles=(Shape(6, 4), Shape(8, 3), Shape(4, 5), Shape(8, 1)),
     convolution_tiles=(Shape(4, 4), Shape(1, 8), Shape(1, 4)),
     fast_masked_stores=True,
+    slow_square_root=True,
 )
 AVX2 = InstructionSet(
     name="avx2",
@@ -112,6 +115,8 @@ def _cache_bytes(level: int, default: int) -> int:
 TRIPLE: str = llvm.get_process_triple()
 FEATURES = _target_features()
 ISA = choose_instruction_set(FEATURES, os.environ.get(OVERRIDE_VARIABLE))
+# False if the override names a set whose own instructions the processor may lack.
+ISA_IS_NATIVE = choose_instruction_set(FEATURES) == ISA
 L1_BYTES = _cache_bytes(1, default=32 * KIB)
 L2_BYTES = _cache_bytes(2, default=1 * MIB)
 L3_BYTES = _cache_bytes(3, default=16 * MIB)

@@ -4,9 +4,9 @@ from tensorbench_numba.kernels.mapping import finish, map_row
 from tensorbench_numba.runtime.call import Call, Kernel
 from tensorbench_numba.runtime.memory import Array
 from tensorbench_numba.runtime.plan import Part, Plan, estimate_ns, exceeds_cache
-from tensorbench_numba.simd.arithmetic import fma, sqrt
+from tensorbench_numba.simd.arithmetic import fma
 from tensorbench_numba.simd.extend import jit
-from tensorbench_numba.simd.functions import exp, log, rsqrt
+from tensorbench_numba.simd.functions import exp, log, rsqrt, sqrt
 from tensorbench_numba.simd.matrix import Matrix
 from tensorbench_numba.simd.tile import Tile
 

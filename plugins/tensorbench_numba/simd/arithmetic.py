@@ -10,6 +10,7 @@ from numba.core import types
 
 from tensorbench_numba.simd.extend import Code, Value, like_first, overload, primitive
 from tensorbench_numba.simd.tile import TileType, assemble, registers
+from tensorbench_numba.target import AVX2, AVX512, ISA, ISA_IS_NATIVE
 
 # The instruction for floats, for signed integers and for unsigned integers or booleans.
 _INSTRUCTIONS = {
@@ -52,9 +53,11 @@ def _define_operator(name: str) -> None:
 
 def _define_comparison(key: Any) -> None:
     def emit(code: Code, left: Value, right: Value) -> Any:
-        return _lanewise(code, partial(code.builder.fcmp_ordered, _COMPARISONS[key]), left, right)
+        is_float = isinstance(left.type.dtype, types.Float)
+        compare = code.builder.fcmp_ordered if is_float else code.builder.icmp_signed
+        return _lanewise(code, partial(compare, _COMPARISONS[key]), left, right)
 
-    overload(key, _mask_among, emit, [TileType, types.Number])
+    overload(key, _mask_among, emit, [TileType, types.Any])
 
 
 for _name in _INSTRUCTIONS:
@@ -75,8 +78,27 @@ def fma(code: Code, left: Value, right: Value, addend: Value) -> Any:
 
 
 @primitive(like_first)
-def sqrt(code: Code, tile: Value) -> Any:
+def divider_sqrt(code: Code, tile: Value) -> Any:
+    """The processor's own square root."""
     return _lanewise(code, _intrinsic(code, "sqrt"), tile)
+
+
+@primitive(like_first)
+def rsqrt_estimate(code: Code, tile: Value, fallback: Value) -> Any:
+    """The processor's 1/sqrt to 11 bits or more. Where it has none, `fallback`."""
+    register = tile.type.register
+
+    def avx2(vector: Any) -> Any:
+        return code.call("llvm.x86.avx.rsqrt.ps.256", register, vector)
+
+    def avx512(vector: Any) -> Any:
+        all_lanes = ir.IntType(tile.type.lanes)(-1)
+        return code.call("llvm.x86.avx512.rsqrt14.ps.512", register, vector, vector, all_lanes)
+
+    instruction = {AVX2: avx2, AVX512: avx512}.get(ISA)
+    if instruction and ISA_IS_NATIVE and tile.type.dtype == types.float32:
+        return _lanewise(code, instruction, tile)
+    return fallback.llvm
 
 
 @primitive(like_first)

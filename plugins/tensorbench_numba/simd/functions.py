@@ -1,4 +1,4 @@
-"""exp, log and 1/sqrt on tiles, to about one unit in the last place, for every input."""
+"""exp, log, sqrt and 1/sqrt on tiles, to about one unit in the last place, for every input."""
 
 import math
 from decimal import Decimal
@@ -8,16 +8,18 @@ import numpy as np
 
 from tensorbench_numba.simd.arithmetic import (
     by_precision,
+    divider_sqrt,
     every,
     fma,
     from_bits,
     polynomial,
-    sqrt,
+    rsqrt_estimate,
     to_bits,
     where,
 )
 from tensorbench_numba.simd.extend import jit
 from tensorbench_numba.simd.tile import Tile, full
+from tensorbench_numba.target import ISA
 
 
 class Format(NamedTuple):
@@ -36,10 +38,11 @@ class Format(NamedTuple):
     # (exp(r) - 1 - r) / r² in powers of r, and (2 atanh(s) - 2s) / s³ in powers of s².
     exp_series: tuple[float, ...]
     log_series: tuple[float, ...]
-    newton_steps: int
+    # How often an estimate of 1/sqrt is refined.
+    rsqrt_steps: int
 
 
-def _format(dtype: type[np.floating], exp_terms: int, log_terms: int, newton_steps: int) -> Format:
+def _format(dtype: type[np.floating], exp_terms: int, log_terms: int, rsqrt_steps: int) -> Format:
     info, ln2 = np.finfo(dtype), Decimal(2).ln()
     high_scale = 2 ** (info.nmant - info.nexp)
     ln2_high = math.floor(ln2 * high_scale) / high_scale
@@ -53,17 +56,20 @@ def _format(dtype: type[np.floating], exp_terms: int, log_terms: int, newton_ste
         ln2_low=float(ln2 - Decimal(ln2_high)),
         exp_series=tuple(1 / math.factorial(power + 2) for power in range(exp_terms)),
         log_series=tuple(2 / (2 * power + 3) for power in range(log_terms)),
-        newton_steps=newton_steps,
+        rsqrt_steps=rsqrt_steps,
     )
 
 
-SINGLE = _format(np.float32, exp_terms=6, log_terms=4, newton_steps=3)
-DOUBLE = _format(np.float64, exp_terms=12, log_terms=10, newton_steps=4)
+SINGLE = _format(np.float32, exp_terms=6, log_terms=4, rsqrt_steps=1)
+DOUBLE = _format(np.float64, exp_terms=12, log_terms=10, rsqrt_steps=2)
 LOG2_E = 1 / math.log(2)
 SQRT_HALF = math.sqrt(0.5)
 # The bits of this float, less half the bits of x, are a first guess at 1/sqrt(x), within 3.5%.
 SINGLE_RSQRT_SEED = 1.4324 * 2.0**63
 DOUBLE_RSQRT_SEED = 1.4324 * 2.0**511
+SLOW_SQUARE_ROOT = ISA.slow_square_root
+# Below this, the residual of a float32 square root would be subnormal.
+LEAST_FOR_RESIDUAL = 2.0**-78
 
 
 @jit
@@ -87,7 +93,9 @@ def exp(x: Tile) -> Tile:
 
 @jit
 def _all_finite_from(x: Tile, least: float) -> bool:
-    return bool(every((x >= least) & (x < math.inf)))
+    """Positive floats order like their bits, and comparing those spares the multipliers."""
+    bits = to_bits(x)
+    return bool(every((bits >= to_bits(full(x, least))) & (bits < to_bits(full(x, math.inf)))))
 
 
 @jit
@@ -117,14 +125,39 @@ def log(x: Tile) -> Tile:
 
 
 @jit
-def rsqrt(x: Tile) -> Tile:
-    """1/sqrt(x) by Newton's method, which leaves the slow divider free for other work."""
-    form = by_precision(x, SINGLE, DOUBLE)
-    if not _all_finite_from(x, 2 * form.smallest_normal):
-        return 1.0 / sqrt(x)
+def _refine_rsqrt(x: Tile, y: Tile) -> Tile:
+    """Triple the correct bits of y ≈ 1/sqrt(x), by the series of y / sqrt(1 - error)."""
+    error = fma(x * y * -1.0, y, 1.0)
+    return fma(y * error, fma(error, 3 / 8, 1 / 2), y)
+
+
+@jit
+def _rough_rsqrt(x: Tile) -> Tile:
+    """To 11 bits or more, for a positive normal x."""
     seed = full(x, by_precision(x, SINGLE_RSQRT_SEED, DOUBLE_RSQRT_SEED))
-    y = from_bits(x, to_bits(seed) - (to_bits(x) >> 1))
-    minus_half_x = x * -0.5
-    for _ in range(form.newton_steps):
-        y = fma(y, fma(minus_half_x * y, y, 0.5), y)
+    guess = from_bits(x, to_bits(seed) - (to_bits(x) >> 1))
+    return rsqrt_estimate(x, _refine_rsqrt(x, guess))
+
+
+@jit
+def rsqrt(x: Tile) -> Tile:
+    """1/sqrt(x) from an estimate, which leaves the slow divider free for other work."""
+    form = by_precision(x, SINGLE, DOUBLE)
+    if not _all_finite_from(x, form.smallest_normal):
+        return 1.0 / divider_sqrt(x)
+    y = _rough_rsqrt(x)
+    for _ in range(form.rsqrt_steps):
+        y = _refine_rsqrt(x, y)
     return y
+
+
+@jit
+def sqrt(x: Tile) -> Tile:
+    """Where the divider is slow, a float32 estimate is corrected twice by its exact residual."""
+    if not (by_precision(x, SLOW_SQUARE_ROOT, False) and _all_finite_from(x, LEAST_FOR_RESIDUAL)):
+        return divider_sqrt(x)
+    y = _rough_rsqrt(x)
+    root = x * y
+    for _ in range(2):
+        root = fma(fma(root * -1.0, root, x), y * 0.5, root)
+    return root

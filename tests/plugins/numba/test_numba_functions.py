@@ -1,10 +1,14 @@
-"""exp, log and 1/sqrt over their whole range, reached through the kernels that use them."""
+"""exp, log, sqrt and 1/sqrt over their whole range, reached through the kernels that use them."""
 
 import numpy as np
 import pytest
 
 from tensorbench_numba.kernels import elementwise
+from tensorbench_numba.kernels.mapping import map_row
+from tensorbench_numba.runtime.call import Call
 from tensorbench_numba.runtime.plan import Part
+from tensorbench_numba.simd import functions
+from tensorbench_numba.simd.extend import jit
 
 pytestmark = pytest.mark.parametrize("dtype", ["float32", "float64"])
 
@@ -31,9 +35,26 @@ def rsqrt(x):
     return evaluate(elementwise.algebraic, x, x.dtype.type(0))
 
 
-REFERENCES = {exp: np.exp, log: np.log, rsqrt: lambda x: 1 / np.sqrt(x)}
+@jit
+def root_of_first(x, _):
+    return functions.sqrt(x)
+
+
+@jit
+def sqrt_kernel(x, out):
+    map_row(root_of_first, x, x, out, False)
+
+
+def sqrt(x):
+    """The formula's factor of x² would hide most of the range, so this has its own kernel."""
+    out = np.empty_like(x)
+    Call(sqrt_kernel, x, out).repeat(1)
+    return out
+
+
+REFERENCES = {exp: np.exp, log: np.log, sqrt: np.sqrt, rsqrt: lambda x: 1 / np.sqrt(x)}
 # A square root and a division, each correctly rounded, would also err by 1.5.
-ULPS = {exp: 1.1, log: 1.0, rsqrt: 1.5}
+ULPS = {exp: 1.1, log: 1.0, sqrt: 0.501, rsqrt: 1.5}
 
 
 def assert_accurate(function, x):
