@@ -15,8 +15,8 @@ from tensorbench_numba.simd.arithmetic import fma
 from tensorbench_numba.simd.control import keep_rolled
 from tensorbench_numba.simd.extend import jit
 from tensorbench_numba.simd.matrix import Matrix
-from tensorbench_numba.simd.memory import Loader, load, load_edge, store, store_edge
-from tensorbench_numba.simd.shuffles import row_sums, tile_sum
+from tensorbench_numba.simd.memory import Loader, load, load_column, load_edge, store, store_edge
+from tensorbench_numba.simd.shuffles import column_sums, row_sums, tile_sum
 from tensorbench_numba.simd.tile import Tile, zeros
 from tensorbench_numba.target import ISA, L1_BYTES, VECTOR, Shape
 
@@ -24,6 +24,9 @@ from tensorbench_numba.target import ISA, L1_BYTES, VECTOR, Shape
 TALL = Shape(8, 1)
 WIDE = Shape(1, 8)
 PAIR = Shape(1, 2)
+STACKED_PAIRS = Shape(4, 2)
+# Shorter chains of additions overlap with the work around them.
+ROWS_WORTH_STACKING = 24
 # Memory delivers several runs of an array at once faster than one.
 STREAMS = Shape(4, 2)
 # As many rows as the hardware prefetcher follows at once.
@@ -42,10 +45,13 @@ def along_rows(a: Array, out: Array, weights: Array | None = None) -> Plan:
 
 
 def down_columns(a: Array, out: Array, weights: Array | None = None) -> Plan:
+    weight_column = None if weights is None else weights[:, np.newaxis]
+
     def call(part: Part) -> Call:
         span = part.of_columns(out)
         band_rows = len(a) if a[:, span].nbytes <= L1_BYTES else BAND_ROWS
-        return Call(_sum_down_columns, a[:, span], weights, out[span], band_rows)
+        narrow = STACKED_PAIRS if band_rows >= ROWS_WORTH_STACKING else PAIR
+        return Call(_sum_down_columns, narrow, a[:, span], weight_column, out[span], band_rows)
 
     return Plan(call, estimate_ns(a))
 
@@ -100,15 +106,35 @@ def _sum_along_rows(shape: Shape, a: Matrix, weights: Matrix | None, out: Matrix
 
 @jit
 def _add_rows(total: Tile, read: Loader, band: Matrix, weights: Matrix | None, top: int) -> Tile:
-    for row in range(band.rows):
-        terms = read(total, band.at(row, 0))
-        total = total + terms if weights is None else fma(terms, weights[0, top + row], total)
+    """The band is a whole number of tiles high, and `weights` is a column."""
+    for row in range(0, band.rows, total.rows):
+        terms = read(total, band.at(row, 0).with_rows(total.rows))
+        if weights is None:
+            total += terms
+        else:
+            factors = load_column(total, weights.at(top + row, 0).with_rows(total.rows))
+            total = fma(terms, factors, total)
         keep_rolled()
     return total
 
 
 @jit
-def _sum_down_columns(a: Matrix, weights: Matrix | None, out: Matrix, band_rows: int) -> None:
+def _add_narrow_rows(
+    shape: Shape, total: Tile, band: Matrix, weights: Matrix | None, top: int
+) -> Tile:
+    """`shape.rows` rows at a time, since one has too few sums to hide their latency."""
+    stack = zeros(shape, band)
+    whole = band.rows - band.rows % stack.rows if stack.rows > 1 else 0
+    total = _add_rows(total, load_edge, band.at(whole, 0), weights, top + whole)
+    if whole:
+        total += column_sums(_add_rows(stack, load_edge, band.with_rows(whole), weights, top))
+    return total
+
+
+@jit
+def _sum_down_columns(
+    narrow: Shape, a: Matrix, weights: Matrix | None, out: Matrix, band_rows: int
+) -> None:
     wide, pair = zeros(WIDE, a), zeros(PAIR, a)
     top = 0
     while top < a.rows:
@@ -120,7 +146,9 @@ def _sum_down_columns(a: Matrix, weights: Matrix | None, out: Matrix, band_rows:
             done += wide.columns
         while done < a.columns:
             rest = load_edge(pair, out.at(0, done)) if top else pair
-            store_edge(out.at(0, done), _add_rows(rest, load_edge, band.at(0, done), weights, top))
+            store_edge(
+                out.at(0, done), _add_narrow_rows(narrow, rest, band.at(0, done), weights, top)
+            )
             done += pair.columns
         top += band_rows
 

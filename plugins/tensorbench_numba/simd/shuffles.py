@@ -62,12 +62,17 @@ def transposed(code: Code, tile: Value) -> Any:
     return assemble(code, rows)
 
 
-def _sum(code: Code, tile: TileType, vectors: list[Any]) -> Any:
+def _add_pairwise(code: Code, vectors: list[Any]) -> Any:
     """Pairwise, which keeps the chain of dependent additions short."""
     while len(vectors) > 1:
         vectors = [*vectors[2:], code.builder.fadd(*vectors[:2])]
+    return vectors[0]
+
+
+def _sum(code: Code, tile: TileType, vectors: list[Any]) -> Any:
+    total = _add_pairwise(code, vectors)
     name, element = f"llvm.vector.reduce.fadd.{tile.suffix}", tile.register.element
-    return code.call(name, element, element(-0.0), vectors[0], fastmath=("reassoc",))
+    return code.call(name, element, element(-0.0), total, fastmath=("reassoc",))
 
 
 @primitive(lambda tile: tile.dtype)
@@ -81,6 +86,13 @@ def row_sums(code: Code, tile: Value) -> Any:
     vectors, width = registers(code, tile), tile.type.shape.vectors
     sums = [_sum(code, tile.type, vectors[i : i + width]) for i in range(0, len(vectors), width)]
     return code.context.make_tuple(code.builder, code.result_type, sums)
+
+
+@primitive(lambda tile: TileType.of(tile.dtype, Shape(1, tile.shape.vectors)))
+def column_sums(code: Code, tile: Value) -> Any:
+    """The sum of each column, as a tile of one row."""
+    vectors, width = registers(code, tile), tile.type.shape.vectors
+    return assemble(code, (_add_pairwise(code, vectors[i::width]) for i in range(width)))
 
 
 @primitive(lambda _, upper, _lower: upper)
