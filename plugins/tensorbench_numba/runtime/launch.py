@@ -7,6 +7,9 @@ from tensorbench_numba.target import ISA
 
 # Threads must save this many barriers' worth of time, since they also trade cache lines.
 CUT_OFF_BARRIERS = 2.0
+# The barrier is timed at its best. Between real work, or once the host moves a virtual CPU,
+# it costs at least this much.
+LEAST_BARRIER_NS = 100
 
 
 def launch(plan: Plan) -> tb.Loop:
@@ -24,4 +27,4 @@ def launch(plan: Plan) -> tb.Loop:
 
 def _threads_pay(plan: Plan, pool: Pool) -> bool:
     saved_ns = plan.serial_ns * (1 - 1 / pool.threads)
-    return saved_ns >= CUT_OFF_BARRIERS * pool.barrier_ns
+    return saved_ns >= CUT_OFF_BARRIERS * max(pool.barrier_ns, LEAST_BARRIER_NS)

@@ -10,6 +10,8 @@ from tensorbench_numba.target import CACHE_LINE, ISA, L3_BYTES
 # Rough rates of one core on cached data. They only have to place the serial cut-off.
 BYTES_PER_NS = 100
 VECTOR_INSTRUCTIONS_PER_NS = 6
+# Conflicts and other data evict an array before it fills the cache.
+USABLE_L3_SHARE = 0.75
 
 
 @dataclass(frozen=True)
@@ -47,4 +49,4 @@ def estimate_ns(*arrays: Array, instructions: float = 0) -> float:
 
 def exceeds_cache(*arrays: Array) -> bool:
     """Whether the output would leave the caches anyway, so that streaming stores pay."""
-    return sum(array.nbytes for array in arrays) > L3_BYTES
+    return sum(array.nbytes for array in arrays) > USABLE_L3_SHARE * L3_BYTES
