@@ -4,6 +4,8 @@ With weights, the first two are also the products of a matrix and a vector.
 """
 
 import functools
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -31,6 +33,8 @@ ROWS_WORTH_STACKING = 24
 STREAMS = Shape(4, 2)
 # As many rows as the hardware prefetcher follows at once.
 BAND_ROWS = 6
+# One thread adds up all the partial sums, which must be little work beside its own rows.
+ROWS_PER_PARTIAL_SUM = 16
 # A long sum moves to float64 after this many columns, so its error does not grow with its length.
 CHUNK = 1 << 14
 
@@ -45,35 +49,58 @@ def along_rows(a: Array, out: Array, weights: Array | None = None) -> Plan:
 
 
 def down_columns(a: Array, out: Array, weights: Array | None = None) -> Plan:
-    weight_column = None if weights is None else weights[:, np.newaxis]
+    """Threads share out the rows if there are enough, since each then reads one run of memory."""
+    factors = None if weights is None else weights[:, np.newaxis]
+    partial_sums = _partial_sums(len(out), out.dtype)
 
-    def call(part: Part) -> Call:
+    def by_columns(part: Part) -> Call:
         span = part.of_columns(out)
         band_rows = len(a) if a[:, span].nbytes <= L1_BYTES else BAND_ROWS
         narrow = STACKED_PAIRS if band_rows >= ROWS_WORTH_STACKING else PAIR
-        return Call(_sum_down_columns, narrow, a[:, span], weight_column, out[span], band_rows)
+        return Call(_sum_down_columns, narrow, a[:, span], factors, out[span], band_rows)
+
+    def by_rows(part: Part) -> Call:
+        span = part.of(len(a))
+        share = a[span], None if factors is None else factors[span]
+        return Call(_sum_share_of_rows, *share, *partial_sums(part.count), part.index, out)
+
+    def call(part: Part) -> Call:
+        share = a[: len(a) // part.count]
+        is_tall = len(share) >= ROWS_PER_PARTIAL_SUM * part.count and share.nbytes > L1_BYTES
+        return by_rows(part) if part.count > 1 and is_tall else by_columns(part)
 
     return Plan(call, estimate_ns(a))
 
 
 def everything(a: Array, out: Array) -> Plan:
     a = a.ravel()
-    arrivals = aligned_zeros((1,), np.dtype(np.int64))
-
-    @functools.cache
-    def partial_sums(count: int) -> Array:
-        return aligned_zeros((count, ALIGNMENT // 8), np.dtype(np.float64))
+    partial_sums = _partial_sums(1, np.dtype(np.float64))
 
     def call(part: Part) -> Call:
         share = a[part.of_columns(a)]
         tile_size = STREAMS.rows * ISA.columns(STREAMS, a.itemsize)
         whole, rest = np.split(share, [len(share) - len(share) % tile_size])
         runs = whole.reshape(STREAMS.rows, -1)
-        return Call(
-            _sum_everything, runs, rest, partial_sums(part.count), part.index, arrivals, out
-        )
+        return Call(_sum_everything, runs, rest, *partial_sums(part.count), part.index, out)
 
     return Plan(call, estimate_ns(a))
+
+
+def _partial_sums(columns: int, dtype: np.dtype[Any]) -> Callable[[int], tuple[Array, Array]]:
+    """What so many threads share: a row each, on cache lines of its own, and an arrival count."""
+    stride = columns + -columns % (ALIGNMENT // dtype.itemsize)
+
+    @functools.cache
+    def shared_by(threads: int) -> tuple[Array, Array]:
+        rows = aligned_zeros((threads, stride), dtype)[:, :columns]
+        return rows, aligned_zeros((1,), np.dtype(np.int64))
+
+    return shared_by
+
+
+@jit
+def _is_last_to_arrive(arrivals: Matrix, threads: int) -> bool:
+    return bool(atomic_add(arrivals.data, 0, 1) % threads == 0)
 
 
 @jit
@@ -154,6 +181,19 @@ def _sum_down_columns(
 
 
 @jit
+def _sum_share_of_rows(
+    a: Matrix, weights: Matrix | None, partial: Matrix, arrivals: Matrix, rank: int, out: Matrix
+) -> None:
+    """The last thread to finish adds up all the threads' sums, always in the same order."""
+    _sum_down_columns(PAIR, a, weights, partial.at(rank, 0), BAND_ROWS)
+    if _is_last_to_arrive(arrivals, partial.rows):
+        pair = zeros(PAIR, out)
+        for column in range(0, out.columns, pair.columns):
+            total = _add_rows(pair, load_edge, partial.at(0, column), None, 0)
+            store_edge(out.at(0, column), total)
+
+
+@jit
 def _sum_all(runs: Matrix, rest: Matrix) -> float:
     """`runs` is a whole number of tiles; `rest` is one short row."""
     tile, vector = zeros(STREAMS, runs), zeros(VECTOR, runs)
@@ -172,13 +212,13 @@ def _sum_all(runs: Matrix, rest: Matrix) -> float:
 
 @jit
 def _sum_everything(
-    runs: Matrix, rest: Matrix, partial: Matrix, rank: int, arrivals: Matrix, out: Matrix
+    runs: Matrix, rest: Matrix, partial: Matrix, arrivals: Matrix, rank: int, out: Matrix
 ) -> None:
     """The last thread to finish adds up all the threads' sums, always in the same order."""
     total = _sum_all(runs, rest)
     if partial.rows > 1:
         partial[rank, 0] = total
-        if atomic_add(arrivals.data, 0, 1) % partial.rows != 0:
+        if not _is_last_to_arrive(arrivals, partial.rows):
             return
         total = 0.0
         for thread in range(partial.rows):
