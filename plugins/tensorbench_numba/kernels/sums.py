@@ -4,6 +4,8 @@ With weights, the first two are also the products of a matrix and a vector.
 """
 
 import functools
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -15,8 +17,8 @@ from tensorbench_numba.simd.arithmetic import fma
 from tensorbench_numba.simd.control import keep_rolled
 from tensorbench_numba.simd.extend import jit
 from tensorbench_numba.simd.matrix import Matrix
-from tensorbench_numba.simd.memory import Loader, load, load_edge, store, store_edge
-from tensorbench_numba.simd.shuffles import row_sums, tile_sum
+from tensorbench_numba.simd.memory import Loader, load, load_column, load_edge, store, store_edge
+from tensorbench_numba.simd.shuffles import column_sums, row_sums, tile_sum
 from tensorbench_numba.simd.tile import Tile, zeros
 from tensorbench_numba.target import ISA, L1_BYTES, VECTOR, Shape
 
@@ -24,10 +26,15 @@ from tensorbench_numba.target import ISA, L1_BYTES, VECTOR, Shape
 TALL = Shape(8, 1)
 WIDE = Shape(1, 8)
 PAIR = Shape(1, 2)
+STACKED_PAIRS = Shape(4, 2)
+# Shorter chains of additions overlap with the work around them.
+ROWS_WORTH_STACKING = 24
 # Memory delivers several runs of an array at once faster than one.
 STREAMS = Shape(4, 2)
 # As many rows as the hardware prefetcher follows at once.
 BAND_ROWS = 6
+# One thread adds up all the partial sums, which must be little work beside its own rows.
+ROWS_PER_PARTIAL_SUM = 16
 # A long sum moves to float64 after this many columns, so its error does not grow with its length.
 CHUNK = 1 << 14
 
@@ -42,32 +49,58 @@ def along_rows(a: Array, out: Array, weights: Array | None = None) -> Plan:
 
 
 def down_columns(a: Array, out: Array, weights: Array | None = None) -> Plan:
-    def call(part: Part) -> Call:
+    """Threads share out the rows if there are enough, since each then reads one run of memory."""
+    factors = None if weights is None else weights[:, np.newaxis]
+    partial_sums = _partial_sums(len(out), out.dtype)
+
+    def by_columns(part: Part) -> Call:
         span = part.of_columns(out)
         band_rows = len(a) if a[:, span].nbytes <= L1_BYTES else BAND_ROWS
-        return Call(_sum_down_columns, a[:, span], weights, out[span], band_rows)
+        narrow = STACKED_PAIRS if band_rows >= ROWS_WORTH_STACKING else PAIR
+        return Call(_sum_down_columns, narrow, a[:, span], factors, out[span], band_rows)
+
+    def by_rows(part: Part) -> Call:
+        span = part.of(len(a))
+        share = a[span], None if factors is None else factors[span]
+        return Call(_sum_share_of_rows, *share, *partial_sums(part.count), part.index, out)
+
+    def call(part: Part) -> Call:
+        share = a[: len(a) // part.count]
+        is_tall = len(share) >= ROWS_PER_PARTIAL_SUM * part.count and share.nbytes > L1_BYTES
+        return by_rows(part) if part.count > 1 and is_tall else by_columns(part)
 
     return Plan(call, estimate_ns(a))
 
 
 def everything(a: Array, out: Array) -> Plan:
     a = a.ravel()
-    arrivals = aligned_zeros((1,), np.dtype(np.int64))
-
-    @functools.cache
-    def partial_sums(count: int) -> Array:
-        return aligned_zeros((count, ALIGNMENT // 8), np.dtype(np.float64))
+    partial_sums = _partial_sums(1, np.dtype(np.float64))
 
     def call(part: Part) -> Call:
         share = a[part.of_columns(a)]
         tile_size = STREAMS.rows * ISA.columns(STREAMS, a.itemsize)
         whole, rest = np.split(share, [len(share) - len(share) % tile_size])
         runs = whole.reshape(STREAMS.rows, -1)
-        return Call(
-            _sum_everything, runs, rest, partial_sums(part.count), part.index, arrivals, out
-        )
+        return Call(_sum_everything, runs, rest, *partial_sums(part.count), part.index, out)
 
     return Plan(call, estimate_ns(a))
+
+
+def _partial_sums(columns: int, dtype: np.dtype[Any]) -> Callable[[int], tuple[Array, Array]]:
+    """What so many threads share: a row each, on cache lines of its own, and an arrival count."""
+    stride = columns + -columns % (ALIGNMENT // dtype.itemsize)
+
+    @functools.cache
+    def shared_by(threads: int) -> tuple[Array, Array]:
+        rows = aligned_zeros((threads, stride), dtype)[:, :columns]
+        return rows, aligned_zeros((1,), np.dtype(np.int64))
+
+    return shared_by
+
+
+@jit
+def _is_last_to_arrive(arrivals: Matrix, threads: int) -> bool:
+    return bool(atomic_add(arrivals.data, 0, 1) % threads == 0)
 
 
 @jit
@@ -100,15 +133,35 @@ def _sum_along_rows(shape: Shape, a: Matrix, weights: Matrix | None, out: Matrix
 
 @jit
 def _add_rows(total: Tile, read: Loader, band: Matrix, weights: Matrix | None, top: int) -> Tile:
-    for row in range(band.rows):
-        terms = read(total, band.at(row, 0))
-        total = total + terms if weights is None else fma(terms, weights[0, top + row], total)
+    """The band is a whole number of tiles high, and `weights` is a column."""
+    for row in range(0, band.rows, total.rows):
+        terms = read(total, band.at(row, 0).with_rows(total.rows))
+        if weights is None:
+            total += terms
+        else:
+            factors = load_column(total, weights.at(top + row, 0).with_rows(total.rows))
+            total = fma(terms, factors, total)
         keep_rolled()
     return total
 
 
 @jit
-def _sum_down_columns(a: Matrix, weights: Matrix | None, out: Matrix, band_rows: int) -> None:
+def _add_narrow_rows(
+    shape: Shape, total: Tile, band: Matrix, weights: Matrix | None, top: int
+) -> Tile:
+    """`shape.rows` rows at a time, since one has too few sums to hide their latency."""
+    stack = zeros(shape, band)
+    whole = band.rows - band.rows % stack.rows if stack.rows > 1 else 0
+    total = _add_rows(total, load_edge, band.at(whole, 0), weights, top + whole)
+    if whole:
+        total += column_sums(_add_rows(stack, load_edge, band.with_rows(whole), weights, top))
+    return total
+
+
+@jit
+def _sum_down_columns(
+    narrow: Shape, a: Matrix, weights: Matrix | None, out: Matrix, band_rows: int
+) -> None:
     wide, pair = zeros(WIDE, a), zeros(PAIR, a)
     top = 0
     while top < a.rows:
@@ -120,9 +173,24 @@ def _sum_down_columns(a: Matrix, weights: Matrix | None, out: Matrix, band_rows:
             done += wide.columns
         while done < a.columns:
             rest = load_edge(pair, out.at(0, done)) if top else pair
-            store_edge(out.at(0, done), _add_rows(rest, load_edge, band.at(0, done), weights, top))
+            store_edge(
+                out.at(0, done), _add_narrow_rows(narrow, rest, band.at(0, done), weights, top)
+            )
             done += pair.columns
         top += band_rows
+
+
+@jit
+def _sum_share_of_rows(
+    a: Matrix, weights: Matrix | None, partial: Matrix, arrivals: Matrix, rank: int, out: Matrix
+) -> None:
+    """The last thread to finish adds up all the threads' sums, always in the same order."""
+    _sum_down_columns(PAIR, a, weights, partial.at(rank, 0), BAND_ROWS)
+    if _is_last_to_arrive(arrivals, partial.rows):
+        pair = zeros(PAIR, out)
+        for column in range(0, out.columns, pair.columns):
+            total = _add_rows(pair, load_edge, partial.at(0, column), None, 0)
+            store_edge(out.at(0, column), total)
 
 
 @jit
@@ -144,13 +212,13 @@ def _sum_all(runs: Matrix, rest: Matrix) -> float:
 
 @jit
 def _sum_everything(
-    runs: Matrix, rest: Matrix, partial: Matrix, rank: int, arrivals: Matrix, out: Matrix
+    runs: Matrix, rest: Matrix, partial: Matrix, arrivals: Matrix, rank: int, out: Matrix
 ) -> None:
     """The last thread to finish adds up all the threads' sums, always in the same order."""
     total = _sum_all(runs, rest)
     if partial.rows > 1:
         partial[rank, 0] = total
-        if atomic_add(arrivals.data, 0, 1) % partial.rows != 0:
+        if not _is_last_to_arrive(arrivals, partial.rows):
             return
         total = 0.0
         for thread in range(partial.rows):
