@@ -6,6 +6,8 @@ RUN := $(or $(PYTHON),$(VENV)/bin/python)
 needs = $(if $(PYTHON),installed-offline,$(addprefix $(VENV)/installed-,$(1)))
 peers = $(addprefix $(if $(PYTHON),offline-peer-,$(VENV)/peer-),$(1))
 
+# Without ARGS, the peers run the 94 problems that the published figures are of.
+PEERS := --roofline $(if $(ARGS),,'--benchmark_filter=-typeCasting|Chip|shapes|^conv_|layout')
 TORCH ?= torch==2.13.0
 # The user's own budgets, if ARGS has any, take the place of these.
 OWN_BUDGETS := $(filter --quick --min-% --max-% --stopping-criterion% --timeout%,$(ARGS))
@@ -36,11 +38,12 @@ ifndef ARGS
 endif
 
 bench-peers: build-eigen $(call peers,torch)
-	@$(RUN) -m tensorbench --backend numba,numpy,eigen,torch $(ARGS)
+	@$(RUN) -m tensorbench --backend numba,eigen,numpy,torch --by-family numba $(PEERS) $(ARGS)
 
 bench-peers-gpu: $(call needs,cuda$(CUDA)) $(call peers,eigen torch)
 	@$(RUN) -m tensorbench_eigen eigen-cuda >/dev/null
-	@$(RUN) -m tensorbench --backend cupy,cupy-stock,eigen-cuda,torch-cuda $(GPU_BUDGETS) $(ARGS)
+	@$(RUN) -m tensorbench --backend cupy,cupy-stock,eigen-cuda,torch-cuda --by-family cupy \
+	    $(PEERS) $(GPU_BUDGETS) $(ARGS)
 
 build-eigen: $(call peers,eigen)
 	@echo "Compiling Eigen's kernels, unless they are cached" >&2

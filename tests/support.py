@@ -22,7 +22,7 @@ from tensorbench.verify.checker import Checker
 SHARED = Path(__file__).parents[2] / "shared"
 COMMAND = [sys.executable, "-m", "tensorbench"]
 BRIEFLY = ["--quick", "--max-time", "0.01"]
-BEYOND_EIGEN = ("ConvolutionLayer", "LayoutTransform", "TransposedContraction")
+BEYOND_EIGEN = ("ConvolutionLayer", "LayoutTransform", "MultiplyAdd", "TransposedContraction")
 EIGEN_OPERATIONS = [getattr(ops, name) for name in ops.__all__ if name not in BEYOND_EIGEN]
 
 

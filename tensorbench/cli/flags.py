@@ -86,10 +86,18 @@ def tensorbench_options() -> list[Option]:
             "--kill-after", "kill and fail a case that makes no progress for this long",
             positive, 120.0, "S", group=MEASURING,
         ),
+        Option(
+            "--roofline", "also measure the machine's ceilings, and show each row's share of them",
+            group=MEASURING,
+        ),
         Option("--parallel-devices", "measure all GPUs at once, not in turn", group=MEASURING),
         Option(
             "--output", "write the results file, and keep it current during the run",
             file, metavar="FILE", aliases=("-o",), group=OUTPUT,
+        ),
+        Option(
+            "--by-family", "compare this backend with each other one, by kind of operation",
+            str, metavar="BACKEND", group=OUTPUT,
         ),
         Option("--quiet", "show neither the table nor progress", aliases=("-q",), group=OUTPUT),
         Option("--color", "color the table's rows by their outcome", group=OUTPUT),

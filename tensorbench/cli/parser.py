@@ -39,6 +39,8 @@ def _request(arguments: Sequence[str], catalog: Catalog, resolve: Callable[[str]
     patterns, uses = read(arguments, list(catalog.options.values()))
     common, sections = _split_at_benchmarks(uses)
     options = _options(common, catalog)
+    if options["by_family"] not in (None, *catalog.backends):
+        raise UsageError(f"--by-family: unknown backend {options['by_family']!r}")
     scopes = []
     for heading, *own in sections:
         in_force = _options([*common, *own], catalog)

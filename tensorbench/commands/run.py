@@ -1,7 +1,7 @@
 """`tensorbench run`: measure a plan, keep the results file current, and report it."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
 from functools import partial
@@ -22,6 +22,7 @@ from tensorbench.report import header, table
 from tensorbench.report.progress import ProgressDisplay
 from tensorbench.results.file import Autosave
 from tensorbench.results.record import Record, Results
+from tensorbench.results.roofline import Ceilings
 
 
 def run(
@@ -35,11 +36,20 @@ def run(
     packages = [package for backend in backends for package in requirements_of(backend)]
     here = machine.describe(packages, loads, targets.devices(backends))
     here["versions"] |= targets.versions(backends)
-    scheduler = Scheduler(plan.cases, options["plugin"], host.best_cpus_first(loads))
-    results = Results([here], _settings(request, arguments), scheduler.records)
+    cpus, settings = host.best_cpus_first(loads), _settings(request, arguments)
+    scheduler = Scheduler([*plan.cases, *plan.ceilings], options["plugin"], cpus)
+
+    def so_far() -> Results:
+        records, probes = scheduler.records[: len(plan.cases)], scheduler.records[len(plan.cases) :]
+        if not probes:
+            return Results([here], settings, records)
+        ceilings = Ceilings(probes)
+        placed = list(map(ceilings.placed, plan.cases, records))
+        return Results([{**here, "ceilings": ceilings.described()}], settings, placed)
+
     autosave = Autosave(options["output"]) if options["output"] else None
     if autosave:
-        autosave.save(results)
+        autosave.save(so_far())
 
     def show(text: str) -> None:
         if not options["quiet"]:
@@ -48,7 +58,8 @@ def run(
     show(header.render(here) + "\n")
     for warning in here["warnings"]:
         print(f"warning: {warning}", file=sys.stderr)
-    interrupted = watch(scheduler, options, partial(_Saving, autosave=autosave, results=results))
+    interrupted = watch(scheduler, options, partial(_Saving, autosave=autosave, so_far=so_far))
+    results = so_far()
     if interrupted:
         print("interrupted: the results hold what was measured", file=sys.stderr)
     # These run last to first, and each whether or not another fails.
@@ -64,10 +75,12 @@ def run(
 class _Saving(Listener):
     """Also keeps the results file current."""
 
-    def __init__(self, display: ProgressDisplay, autosave: Autosave | None, results: Results):
+    def __init__(
+        self, display: ProgressDisplay, autosave: Autosave | None, so_far: Callable[[], Results]
+    ):
         super().__init__(display)
         self._autosave = autosave
-        self._results = results
+        self._so_far = so_far
         self._unsaved = False
 
     def case_ended(self, job: Job, record: Record, printed: str) -> None:
@@ -84,7 +97,7 @@ class _Saving(Listener):
             self._unsaved = False
             # A disk that is full for a while must not end the run. The last save reports it.
             with suppress(UsageError):
-                self._autosave.save(self._results)
+                self._autosave.save(self._so_far())
 
 
 def _settings(request: Request, arguments: Sequence[str]) -> dict[str, object]:

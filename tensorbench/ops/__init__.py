@@ -16,6 +16,7 @@ from tensorbench.ops.movement import (
     Striding,
     TypeCasting,
 )
+from tensorbench.ops.multiply_add import MultiplyAdd
 from tensorbench.ops.random import Random
 from tensorbench.ops.reduction import ColReduction, FullReduction, Reduction
 
@@ -31,6 +32,7 @@ __all__ = [
     "FullReduction",
     "LayoutTransform",
     "Memcpy",
+    "MultiplyAdd",
     "Padding",
     "Random",
     "Reduction",

@@ -19,6 +19,7 @@ POSITIVE = Uniform(1 / 64, 4)
 class _TwoTerms(RowWise):
     """f(a) + g(b), whose error is relative to the terms because they may cancel."""
 
+    family = "elementwise"
     _distribution = SIGNED
     _flops_per_element: int
 

@@ -9,6 +9,8 @@ from tensorbench.ops.problem import Array, ArrayModule, Problem, Tensor, Uniform
 class Movement(Problem):
     """Nothing is computed, so the reference works on the inputs in their own type."""
 
+    family = "data movement"
+
 
 class _Selection(Movement):
     """Reads only as many elements of its square inputs as it writes."""

@@ -122,6 +122,11 @@ class Problem:
         return sum(tensor.nbytes for tensor in (*self.inputs, self.output))
 
     @cached_property
+    def family(self) -> str:
+        """The row of `--by-family` that it counts in."""
+        return self.name
+
+    @cached_property
     def dtype(self) -> np.dtype[Any]:
         """The output's element type."""
         return self.output.dtype

@@ -7,6 +7,7 @@ from tensorbench.ops.sums import Sum
 
 
 class AxisSum(Sum):
+    family = "reduction"
     axis: int | None
 
     def __init__(self, n: int, dtype: DTypeLike = "float32") -> None:

@@ -51,6 +51,9 @@ class Case:
     bytes: int = 0
     flops: int = 0
 
+    dtype: str = ""
+    family: str | None = None
+
     skip: str | None = None
     """Why it cannot run, where that is known before any worker starts."""
 
@@ -71,3 +74,6 @@ class Plan:
     """Those that share a problem are next to each other."""
 
     warnings: tuple[str, ...] = ()
+
+    ceilings: tuple[Case, ...] = ()
+    """What `--roofline` measures besides."""

@@ -18,6 +18,7 @@ from tensorbench.plan.axes import Axis, Value
 from tensorbench.plan.axis_spec import AxisSpec
 from tensorbench.plan.benchmark import Declared
 from tensorbench.plan.case import MOST_CASES, Case, Plan
+from tensorbench.plan.ceilings import ceiling_cases
 from tensorbench.plan.patterns import Patterns, nearest
 from tensorbench.plan.request import Request, Scope
 from tensorbench.plan.targets import Targets
@@ -53,7 +54,9 @@ def make_plan(request: Request, catalog: Catalog, targets: Targets, free_memory:
         raise misfit
     unused = Patterns(request.patterns).unused(cases) if cases else []
     notices = [*warnings, *(f"no case matches {text!r}" for text in unused), *_strays(catalog)]
-    return Plan(tuple(_with_distinct_names(cases)), tuple(notices))
+    options = request.options
+    ceilings = ceiling_cases(cases, catalog, targets, options) if options["roofline"] else []
+    return Plan(tuple(_with_distinct_names(cases)), tuple(notices), tuple(ceilings))
 
 
 class _Planner:
@@ -183,8 +186,9 @@ class _Planner:
         if skip:
             self.warnings[f"{case.problem} is skipped: {skip}"] = None
         return replace(
-            case, bytes=int(problem.bytes), flops=int(problem.flops), skip=skip or case.skip
-        )
+            case, bytes=int(problem.bytes), flops=int(problem.flops), skip=skip or case.skip,
+            dtype=problem.output.dtype.name, family=problem.family,
+        )  # fmt: skip
 
     def _values_of(self, axis: Axis) -> Sequence[Value]:
         return self._specs[axis.name].values_for(axis) if axis.name in self._specs else axis.values

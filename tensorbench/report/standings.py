@@ -15,7 +15,7 @@ def contests(records: Iterable[Record]) -> list[Contest]:
     groups: defaultdict[object, Contest] = defaultdict(list)
     for record in records:
         if time := record.ns_per_op:
-            groups[record.problem, record.machine, _place(record)].append((record, time))
+            groups[record.problem, record.machine, place(record)].append((record, time))
     return [rivals for rivals in groups.values() if len(rivals) > 1]
 
 
@@ -34,9 +34,9 @@ def summary(all_contests: Sequence[Contest]) -> list[str]:
     ratios: defaultdict[tuple[str, str, str], list[float]] = defaultdict(list)
     for rivals in all_contests:
         # A backend's variants, such as dozens of algorithms, would give a line for every pair.
-        entrants = sorted((str(r.backend), time) for r, time in rivals if _is_plain(r))
+        entrants = sorted((str(r.backend), time) for r, time in rivals if is_plain(r))
         for (first, first_time), (second, second_time) in combinations(entrants, 2):
-            ratios[_place(rivals[0][0]), first, second].append(second_time / first_time)
+            ratios[place(rivals[0][0]), first, second].append(second_time / first_time)
     return [_verdict(*key, values) for key, values in ratios.items()]
 
 
@@ -55,10 +55,10 @@ def _verdict(place: str, first: str, second: str, speed_ups: Sequence[float]) ->
     return f"{line} (geometric mean of {len(speed_ups)} problems; faster in {wins})."
 
 
-def _place(record: Record) -> str:
+def place(record: Record) -> str:
     return f"threads:{record.threads}" if record.device is None else f"device:{record.device}"
 
 
-def _is_plain(record: Record) -> bool:
+def is_plain(record: Record) -> bool:
     """Whether the backend's own axes are all at their defaults."""
-    return record.name == f"{record.problem}/{record.backend}/{_place(record)}"
+    return record.name == f"{record.problem}/{record.backend}/{place(record)}"

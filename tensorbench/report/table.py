@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import groupby
 
-from tensorbench.report import markdown, standings
+from tensorbench.report import families, markdown, standings
 from tensorbench.results.record import Record, Results
 
 COLUMNS = ("name", "iterations", "ns/op", "MiB/s", "GFLOP/s", "noise")
@@ -49,7 +49,9 @@ def render(results: Results, *, color: bool = False, escape: Callable[[str], str
     distortions = [warning for machine in results.machines for warning in machine["warnings"]]
     below += [f"- warning: {warning}" for warning in dict.fromkeys(distortions)]
     summary = [*standings.summary(contests), _tally(records)]
-    sections = [[titles, rule, *body], list(map(escape, below)), list(map(escape, summary))]
+    compared = results.settings.get("by_family")
+    by_family = families.lines(records, compared, escape) if compared else []
+    sections = [[titles, rule, *body], [*map(escape, below)], by_family, [*map(escape, summary)]]
     return "\n\n".join("\n".join(lines) for lines in sections if lines) + "\n"
 
 
@@ -74,6 +76,7 @@ def _fastest_algorithms_first(records: Sequence[Record]) -> list[Record]:
 def _optional_columns(records: Sequence[Record]) -> Iterator[tuple[str, list[str]]]:
     for figure, title in FIGURE_COLUMNS.items():
         yield title, [significant(record.figures.get(figure), 4) for record in records]
+    yield "roofline", [f"{r.roofline:.0%} {r.bound_by}" if r.roofline else "" for r in records]
     for key in NOTE_COLUMNS:
         yield key, [" ".join(record.notes.get(key, "").split()) for record in records]
     if any(NOTE_COLUMNS[0] in record.notes for record in records):

@@ -97,6 +97,9 @@ class Record:
     machine: int = 0
     device_kind: str = CPU
     settings: Mapping[str, Any] = field(default_factory=dict)
+    family: str | None = None
+    roofline: float | None = None
+    bound_by: str | None = None
     timing: str | None = None
     error: float | None = None
     bound_used: float | None = None
@@ -113,7 +116,7 @@ class Record:
             case.name, case.benchmark, case.problem, case.axes,
             target.backend, target.threads, target.device, case.bytes, case.flops,
             status="skipped" if case.skip else "pending", reason=case.skip,
-            device_kind=target.kind, settings=case.settings,
+            device_kind=target.kind, settings=case.settings, family=case.family,
         )  # fmt: skip
 
     def after(self, outcome: Outcome) -> Self:

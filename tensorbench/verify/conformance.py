@@ -61,6 +61,8 @@ def awkward_problems() -> dict[str, Problem]:
 def _makers() -> Iterator[tuple[str, Callable[..., Problem]]]:
     for square, n in product(SQUARE, SIZES):
         yield str(n), partial(square, n)
+    for rows in SIZES[:4]:
+        yield str(rows), partial(ops.MultiplyAdd, rows)
     for sizes in CONTRACTIONS:
         yield _joined(sizes), partial(ops.Contraction, *sizes)
     for (m, k, n), stored in product(CONTRACTIONS[-3:], ("TN", "NT", "TT")):

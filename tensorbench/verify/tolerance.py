@@ -102,6 +102,8 @@ class Tolerance:
     def _of_partial_sums(self, xp: ArrayModule, problem: Sum, reference: Array) -> Any:
         unit = _unit(self._half)
         roundings = problem.terms / (1 if HALF_ACCUMULATION in self.methods else TERMS_PER_PART)
+        if isinstance(problem, ConvolutionLayer) and problem.direction == "backward_filter":
+            roundings = max(roundings, problem.x.shape[0])  # Some round after every image.
         scattered = min(unit * SAFETY * (1 + math.sqrt(roundings) / 2), WORST_HALF_ACCUMULATION)
         # A sum of one sign stops growing once its terms are below half a unit in its last place.
         stalled = min(unit * roundings, 1) * problem.drift

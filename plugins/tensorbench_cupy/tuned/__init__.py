@@ -119,3 +119,8 @@ def contraction(problem: tb.Problem, a: Array, b: Array, out: Array) -> Launch:
 @backend.implements("convolution")
 def convolution(problem: tb.Problem, a: Array, w: Array, out: Array) -> Launch:
     return tiling.convolve(out, a, w)
+
+
+@backend.implements("multiplyAdd")
+def multiply_add(problem: tb.ops.MultiplyAdd, a: Array, r: Array, out: Array) -> Launch:
+    return flat.multiply_add(out, a, r, problem.steps)

@@ -27,6 +27,10 @@ def cast(out: Array, a: Array) -> Launch:
     return _bind("cast.cu", "cast", min(pack_length(a.dtype), pack_length(out.dtype)), out, a)
 
 
+def multiply_add(out: Array, a: Array, r: Array, steps: int) -> Launch:
+    return _bind("multiply_add.cu", "multiply_add", pack_length(out.dtype), out, a, r, STEPS=steps)
+
+
 def uniform(out: Array) -> Launch:
     import cupy
 
@@ -37,7 +41,9 @@ def uniform(out: Array) -> Launch:
     return program.bind("uniform", (blocks,), THREADS, out, out.size, calls)
 
 
-def _bind(file: str, kernel: str, width: int, out: Array, *arguments: Array | int) -> Launch:
-    program = Program(file, out.dtype, THREADS=THREADS, WIDTH=width)
+def _bind(
+    file: str, kernel: str, width: int, out: Array, *arguments: Array | int, **constants: int
+) -> Launch:
+    program = Program(file, out.dtype, THREADS=THREADS, WIDTH=width, **constants)
     blocks = ceil_div(out.size, THREADS * width)
     return program.bind(kernel, (blocks,), THREADS, out, out.size, *arguments)

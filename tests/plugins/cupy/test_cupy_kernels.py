@@ -64,6 +64,11 @@ def test_contraction(m, k, n, dtype):
     check(backend, tb.ops.Contraction(m, k, n, dtype), axes=STRICT)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_odd_sizes_of_multiply_add(dtype):
+    check(backend, tb.ops.MultiplyAdd(7, dtype))
+
+
 def test_tf32_leaves_later_products_strict():
     problem = tb.ops.Contraction(512, 256, 128)
     check(backend, problem, axes=TF32)

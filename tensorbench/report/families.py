@@ -1,0 +1,51 @@
+"""`--by-family`: how much faster one backend is than each of the others, by kind of operation."""
+
+import statistics
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+
+from tensorbench.report import markdown, standings
+from tensorbench.results.record import Record
+
+ALL, BEST = "all", "the best of them"
+
+
+def lines(records: Sequence[Record], backend: str, escape: Callable[[str], str]) -> list[str]:
+    """A table for each place. A cell is the geometric mean of the other's time over `backend`'s."""
+    tables: defaultdict[str, list[tuple[Record, dict[str, float]]]] = defaultdict(list)
+    for rivals in standings.contests(filter(standings.is_plain, records)):
+        times = {str(record.backend): time for record, time in rivals}
+        if own := times.pop(backend, None):
+            ratios = {escape(other): time / own for other, time in times.items()}
+            tables[standings.place(rivals[0][0])].append((rivals[0][0], ratios))
+    return [
+        line
+        for place, rows in tables.items()
+        for line in _table(escape(backend), place, rows, escape)
+    ][:-1]
+
+
+def _table(
+    backend: str,
+    place: str,
+    problems: Sequence[tuple[Record, dict[str, float]]],
+    escape: Callable[[str], str],
+) -> Iterator[str]:
+    others = list(dict.fromkeys(other for _, ratios in problems for other in ratios))
+    rows = []
+    for family in (*dict.fromkeys(record.family for record, _ in problems), ALL):
+        members = [ratios for record, ratios in problems if family in (record.family, ALL)]
+        columns = [[ratios[other] for ratios in members if other in ratios] for other in others]
+        columns.append([min(ratios.values()) for ratios in members])
+        rows.append([escape(str(family)), str(len(members)), *map(_mean, columns)])
+    worst, ratios = min(problems, key=lambda problem: min(problem[1].values()))
+    winner = min(ratios, key=ratios.__getitem__)
+    yield from markdown.table([f"{backend} at {place}, against", "problems", *others, BEST], rows)
+    yield ""
+    lowest = standings.ratio_text(ratios[winner])
+    yield f"The lowest is {lowest}: {escape(worst.problem)}, against {winner}."
+    yield ""
+
+
+def _mean(ratios: Sequence[float]) -> str:
+    return standings.ratio_text(statistics.geometric_mean(ratios)) if ratios else ""
