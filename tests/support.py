@@ -11,7 +11,7 @@ from pathlib import Path
 
 import tensorbench_cupy
 from tensorbench import ops
-from tensorbench.backend import as_loop, implementation_of
+from tensorbench.backend import as_loop, implementation_of, methods_of
 from tensorbench.catalog import BUILT_IN, Catalog
 from tensorbench.cli import parser
 from tensorbench.measure.cpu import Cpu
@@ -43,9 +43,11 @@ def check(backend, problem, threads=1, axes=None, seed=0):
     checker = Checker(problem, device, seed, tf32=axes.get("math") == "tf32")
     with providing(Context(threads, device.stream, axes, options(), notes.__setitem__, None)):
         kernel = implementation_of(backend, problem.name).set_up(problem, *checker.arrays)
-    accuracy = checker.check_on_reals(partial(as_loop(kernel), 1))
+    accuracy = checker.check_on_reals(partial(as_loop(kernel), 1), methods_of(kernel))
     # Twice, so that a native loop is seen to repeat.
-    checker.check_refilled(partial(as_loop(kernel), 1 if problem.reads_output else 2))
+    checker.check_refilled(
+        partial(as_loop(kernel), 1 if problem.reads_output else 2), methods_of(kernel)
+    )
     return accuracy, notes
 
 

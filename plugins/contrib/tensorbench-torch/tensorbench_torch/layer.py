@@ -15,7 +15,19 @@ Compute = Callable[[], Tensor]
 
 def convolution_layer(
     layer: tb.ops.ConvolutionLayer, first: Tensor, second: Tensor, out: Tensor
-) -> Run:
+) -> tb.Kernel:
+    forms = _forms(layer, first, second, out)
+    if out.is_cuda and out.element_size() == 2 and layer.direction != "forward":
+        # Many of cuDNN's algorithms add up a gradient's parts in 16 bits, as ours admit too.
+        return fastest(
+            {name: tb.Approximate(run, ["half-reduction"]) for name, run in forms.items()}
+        )
+    return fastest(forms)
+
+
+def _forms(
+    layer: tb.ops.ConvolutionLayer, first: Tensor, second: Tensor, out: Tensor
+) -> dict[str, Run]:
     if not first.dtype == second.dtype == out.dtype:
         raise tb.Unsupported("PyTorch convolves only operands of one type")
     if out.is_cuda:
@@ -27,11 +39,11 @@ def convolution_layer(
     }[layer.direction]
     compute = _into_new_tensor(layer, x, w, y)
     if (layer.alpha, layer.beta) != (1, 0):
-        return fastest({"convolution, then scaled into out": _blended(layer, compute, out)})
+        return {"convolution, then scaled into out": _blended(layer, compute, out)}
 
-    copied = {"convolution, then a copy into out": lambda: out.copy_(compute())}
+    copied: dict[str, Run] = {"convolution, then a copy into out": lambda: out.copy_(compute())}
     if not out.is_cuda or layer.flipped or not _packed_alike(x, w, y, compute(), out):
-        return fastest(copied)
+        return copied
     direct = {}
     if layer.direction == "forward" and x.ndim > 3:
         geometry = (layer.padding, layer.stride, layer.dilation, layer.groups)
@@ -39,7 +51,7 @@ def convolution_layer(
     # For groups, PyTorch may prefer a kernel of its own to cuDNN's.
     if (not direct or layer.groups > 1) and (placed := placed_in(out, compute)):
         direct["convolution, allocated in out"] = placed
-    return fastest(direct | copied)
+    return direct | copied
 
 
 def cudnn_forward(
