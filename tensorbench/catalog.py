@@ -98,10 +98,8 @@ class Catalog:
         finally:
             take_declarations()
 
-    def explain(
-        self, name: str, problem: Problem, facts: Mapping[str, Any], options: Options
-    ) -> list[str]:
-        arguments = {"name": name, "problem": problem, "facts": facts, "options": options}
+    def explain(self, problem: Problem, facts: Mapping[str, Any], options: Options) -> list[str]:
+        arguments = {"problem": problem, "facts": facts, "options": options}
         return [text for hook in self.hooks for text in hook.tensorbench_explain(**arguments)]
 
 

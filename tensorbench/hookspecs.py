@@ -62,7 +62,7 @@ def tensorbench_benchmarks(
 
 @hookspec
 def tensorbench_explain(
-    name: str, problem: Problem, facts: Mapping[str, Any], options: Mapping[str, Any]
+    problem: Problem, facts: Mapping[str, Any], options: Mapping[str, Any]
 ) -> str | None:
     """Text for `check` to print under a wrong case, such as how to reproduce it.
 

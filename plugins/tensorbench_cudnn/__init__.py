@@ -1,13 +1,89 @@
-"""The `cudnn` backend, and the files and switches that users bring to it."""
+"""The `cudnn` backend, and the files and switches that users bring to it.
 
-from tensorbench_cudnn.backend import tensorbench_backends
-from tensorbench_cudnn.failures import tensorbench_explain
-from tensorbench_cudnn.options import tensorbench_options
-from tensorbench_cudnn.sources import tensorbench_benchmarks
+Only declarations are here. The rest is imported when it is needed, which keeps `--list` quick.
+"""
 
-__all__ = [
-    "tensorbench_backends",
-    "tensorbench_benchmarks",
-    "tensorbench_explain",
-    "tensorbench_options",
-]
+from collections.abc import Mapping
+from typing import Any
+
+import tensorbench as tb
+from tensorbench_cudnn.options import SOURCE_OPTIONS, declared_options
+
+Array = Any
+Settings = Mapping[str, Any]
+
+CONVOLUTIONS = ("convolutionLayer", "convolution")
+HOW_TO_INSTALL = "make bench-gpu, or pip install '.[cudnn13]' (or cudnn12) in a clone"
+
+
+class CudnnBackend(tb.Backend):
+    def unavailable(self, options: Settings) -> str | None:
+        if not options["use_cudnn"]:
+            return "TF_USE_CUDNN or --use-cudnn turns it off"
+        return super().unavailable(options)
+
+    def discover(self) -> Mapping[str, str]:
+        from tensorbench_cudnn.library import cudnn_version
+
+        try:
+            return {"cuDNN": ".".join(map(str, cudnn_version()))}
+        except tb.Unsupported as reason:
+            raise tb.Unsupported(f"{reason}; to install: {HOW_TO_INSTALL}") from None
+
+
+def _every_algorithm(problem: tb.Problem, axes: Settings, options: Settings) -> list[str]:
+    from tensorbench_cudnn.convolution import field_of
+
+    return list(field_of(problem, axes["math"], options).algorithms)
+
+
+backend = CudnnBackend("cudnn", "cuda", requires=["cupy"], install=HOW_TO_INSTALL)
+backend.axis("math", ["strict", "tf32"], default="strict", operations=CONVOLUTIONS)
+backend.axis(
+    "algo",
+    ["auto", "all"],
+    default="auto",
+    operations=CONVOLUTIONS,
+    expand={"all": _every_algorithm},
+)
+
+
+@backend.implements("convolutionLayer")
+@backend.implements("convolution")
+def convolve(problem: tb.Problem, first: Array, second: Array, out: Array) -> tb.Kernel:
+    from tensorbench_cudnn.convolution import set_up
+
+    return set_up(problem, first, second, out)
+
+
+@backend.implements("layoutTransform")
+def layout_transform(problem: tb.Problem, a: Array, out: Array) -> tb.Kernel:
+    from tensorbench_cudnn.library import transform
+
+    return transform(a, out, tb.context().stream)
+
+
+@tb.hookimpl
+def tensorbench_backends() -> list[tb.Backend]:
+    return [backend]
+
+
+@tb.hookimpl
+def tensorbench_options() -> list[tb.Option]:
+    return declared_options()
+
+
+@tb.hookimpl
+def tensorbench_benchmarks(command: str, options: Settings, selecting: bool) -> list[Any]:
+    if options["list"] and not (selecting or any(options[name] for name in SOURCE_OPTIONS)):
+        return []
+    from tensorbench_cudnn.sources import benchmarks
+
+    return benchmarks(command == "check", options, selecting)
+
+
+@tb.hookimpl
+def tensorbench_explain(problem: tb.Problem, facts: Settings, options: Settings) -> str | None:
+    from tensorbench_cudnn.failures import explain
+
+    return explain(problem, facts, options, ours=facts["backend"] == backend.name)

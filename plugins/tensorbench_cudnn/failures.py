@@ -5,21 +5,24 @@ from typing import Any
 
 import tensorbench as tb
 from tensorbench_cudnn import gpu_facts
-from tensorbench_cudnn.backend import HEURISTIC_MARK, as_layer, backend
+from tensorbench_cudnn.convolution import HEURISTIC_MARK, as_layer
 from tensorbench_cudnn.denylist import add_bans
 from tensorbench_cudnn.field import arithmetic_of, ban_of
 from tensorbench_cudnn.problems import config_text
 
 
-@tb.hookimpl
-def tensorbench_explain(
-    name: str, problem: tb.Problem, facts: Mapping[str, Any], options: Mapping[str, Any]
+def explain(
+    problem: tb.Problem, facts: Mapping[str, Any], options: Mapping[str, Any], ours: bool
 ) -> str | None:
-    ours = facts["backend"] == backend.name and "algorithm" in facts
-    if not (ours or isinstance(problem, tb.ops.ConvolutionLayer)):
+    """`ours` says whether the case ran on cuDNN."""
+    if not (
+        isinstance(problem, tb.ops.ConvolutionLayer) or (ours and problem.name == "convolution")
+    ):
         return None
     layer = as_layer(problem)
-    algorithm = facts["algorithm"].removesuffix(HEURISTIC_MARK) if ours else None
+    algorithm = (
+        facts["algorithm"].removesuffix(HEURISTIC_MARK) if ours and "algorithm" in facts else None
+    )
     command = "tensorbench check --proto_path FILE --gtest_filter '*reproduction*'"
     command += f" --backend {facts['backend']}"
     if algorithm:

@@ -3,6 +3,8 @@
 import tensorbench as tb
 from tensorbench_cudnn.switches import switch_options
 
+SOURCE_OPTIONS = ("proto_path", "shapes", "hlo", "conv")
+
 SOURCES = "convolution layers (given any source, only its problems run)"
 CUDNN = "cuDNN"
 CHECK = "check"
@@ -14,8 +16,7 @@ def _whole(text: str) -> int:
     return int(text)
 
 
-@tb.hookimpl
-def tensorbench_options() -> list[tb.Option]:
+def declared_options() -> list[tb.Option]:
     return [
         tb.Option(
             "--conv", "a layer in PyTorch's terms: x=32x64x56x56,w=64x64x3x3,padding=1",

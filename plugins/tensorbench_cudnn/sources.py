@@ -9,24 +9,19 @@ import tensorbench as tb
 from tensorbench_cudnn import problems
 from tensorbench_cudnn.denylist import Denylist, create, denylist_path
 from tensorbench_cudnn.library import CLASSIC_NAMES
+from tensorbench_cudnn.options import SOURCE_OPTIONS
 from tensorbench_cudnn.problems import Entry, Layer
 
 DISABLED = tb.Unsupported("disabled; --gtest_also_run_disabled_tests runs it")
 
 
-@tb.hookimpl
-def tensorbench_benchmarks(command: str, options: Mapping[str, Any], selecting: bool) -> list[Any]:
-    checking = command == "check"
+def benchmarks(checking: bool, options: Mapping[str, Any], selecting: bool) -> list[Any]:
     _vet_denylists(checking, options)
     read_configs = problems.read_tests if checking else problems.read_benchmarks
+    readers = read_configs, problems.read_table, problems.read_hlo, problems.read_spec
     entries = [
         entry
-        for option, read in (
-            ("proto_path", read_configs),
-            ("shapes", problems.read_table),
-            ("hlo", problems.read_hlo),
-            ("conv", problems.read_spec),
-        )
+        for option, read in zip(SOURCE_OPTIONS, readers, strict=True)
         for source in options[option]
         for entry in read(source)
     ]

@@ -9,7 +9,6 @@ from typing import Any
 import tensorbench as tb
 from tensorbench_cupy import clocks
 from tensorbench_cupy.install import HOW_TO_INSTALL
-from tensorbench_cupy.timing.measurement import measure
 
 
 class Cuda(tb.Device):
@@ -49,6 +48,7 @@ class Cuda(tb.Device):
 
     def measure(self, workload: tb.Workload) -> tb.Timing:
         from tensorbench_cupy.timing.cupy_gpu import timed_gpu
+        from tensorbench_cupy.timing.measurement import measure
 
         return measure(timed_gpu(), workload)
 

@@ -39,7 +39,7 @@ def check(plan: Plan, options: Options, catalog: Catalog) -> int:
         if record.status == "wrong":
             problem = catalog.benchmarks[case.benchmark].problem(case.point)
             facts = {**case.axes, **record.notes, "backend": record.backend}
-            explanations[case.name] = catalog.explain(case.benchmark, problem, facts, options)
+            explanations[case.name] = catalog.explain(problem, facts, options)
     print(check_report.render(scheduler.records, explanations), end="")
     if interrupted:
         print("interrupted: the report holds what was checked", file=sys.stderr)

@@ -15,7 +15,7 @@ BAND_BYTES = 2**19
 """For each thread. A band of the output and its input stay in the cache from tap to tap."""
 
 
-def convolution(problem: tb.Problem, a: Tensor, w: Tensor, out: Tensor) -> Run:
+def convolution(problem: tb.Problem, a: Tensor, w: Tensor, out: Tensor) -> tb.Kernel:
     image, weight, result = a[None, None], w[None, None], out[None, None]
     if not out.is_cuda:
         return fastest(

@@ -1,4 +1,4 @@
-"""The `cudnn` backend: convolution layers, Eigen's convolution, and layout transforms."""
+"""Sets a convolution up on the algorithm that the case asks for."""
 
 from collections.abc import Mapping
 from functools import cache, lru_cache, partial
@@ -12,22 +12,7 @@ from tensorbench_cupy.timing.glance import glance
 
 Array = Any
 
-CONVOLUTIONS = ("convolutionLayer", "convolution")
 HEURISTIC_MARK = " (heuristic)"
-HOW_TO_INSTALL = "make bench-gpu, or pip install '.[cudnn13]' (or cudnn12) in a clone"
-
-
-class CudnnBackend(tb.Backend):
-    def unavailable(self, options: Mapping[str, Any]) -> str | None:
-        if not options["use_cudnn"]:
-            return "TF_USE_CUDNN or --use-cudnn turns it off"
-        return super().unavailable(options)
-
-    def discover(self) -> Mapping[str, str]:
-        try:
-            return {"cuDNN": ".".join(map(str, library.cudnn_version()))}
-        except tb.Unsupported as reason:
-            raise tb.Unsupported(f"{reason}; to install: {HOW_TO_INSTALL}") from None
 
 
 def as_layer(problem: tb.Problem) -> tb.ops.ConvolutionLayer:
@@ -38,30 +23,11 @@ def as_layer(problem: tb.Problem) -> tb.ops.ConvolutionLayer:
     return tb.ops.ConvolutionLayer(x, w, dtype=problem.dtype)
 
 
-def _every_algorithm(
-    problem: tb.Problem, axes: Mapping[str, Any], options: Mapping[str, Any]
-) -> list[str]:
-    return list(_field(problem, axes["math"], options).algorithms)
-
-
-backend = CudnnBackend("cudnn", "cuda", requires=["cupy"], install=HOW_TO_INSTALL)
-backend.axis("math", ["strict", "tf32"], default="strict", operations=CONVOLUTIONS)
-backend.axis(
-    "algo",
-    ["auto", "all"],
-    default="auto",
-    operations=CONVOLUTIONS,
-    expand={"all": _every_algorithm},
-)
-
-
-@backend.implements("convolutionLayer")
-@backend.implements("convolution")
-def convolution(problem: tb.Problem, first: Array, second: Array, out: Array) -> tb.Kernel:
+def set_up(problem: tb.Problem, first: Array, second: Array, out: Array) -> tb.Kernel:
     context = tb.context()
     for key, value in gpu_facts.as_notes(gpu_facts.platform()).items():
         context.note(key, value)
-    field = _field(problem, context.axes["math"], context.options)
+    field = field_of(problem, context.axes["math"], context.options)
 
     arrays = first, second, out
     if problem.name == "convolution":
@@ -89,16 +55,6 @@ def convolution(problem: tb.Problem, first: Array, second: Array, out: Array) ->
     return bind(name)
 
 
-@backend.implements("layoutTransform")
-def layout_transform(problem: tb.Problem, a: Array, out: Array) -> tb.Kernel:
-    return library.transform(a, out, tb.context().stream)
-
-
-@tb.hookimpl
-def tensorbench_backends() -> list[tb.Backend]:
-    return [backend]
-
-
 def _methods(algorithm: library.Algorithm) -> list[str]:
     methods: list[str] = [] if algorithm.method == "direct" else [algorithm.method]
     if algorithm.accumulates_in_half:
@@ -106,7 +62,7 @@ def _methods(algorithm: library.Algorithm) -> list[str]:
     return [*methods, "half-reduction"] if algorithm.reduces_in_low_precision else methods
 
 
-def _field(problem: tb.Problem, math: object, options: Mapping[str, Any]) -> Field:
+def field_of(problem: tb.Problem, math: object, options: Mapping[str, Any]) -> Field:
     layer, platform = as_layer(problem), gpu_facts.platform()
     limit = options["device_memory_limit_mb"] * MIB
     if limit < 0:
