@@ -15,16 +15,22 @@ from tensorbench_numba.target import Shape
 
 # Packing prefetches this many rows ahead.
 PACKING_LOOKAHEAD = 8
-# The micro-kernel takes this many steps between prefetches.
+# Between prefetches, the micro-kernel takes a run of this many steps, which LLVM unrolls.
 RUN = 8
 
 
 @jit
-def _multiply(total: Tile, read: Loader, strip: Matrix, panel: Matrix, steps: int) -> Tile:
+def _add_outer_product(total: Tile, read: Loader, strip: Matrix, panel: Matrix, step: int) -> Tile:
+    row = read(total, panel.at(step, 0).repeated(total.rows))
+    return fma(load_column(total, strip.at(0, step)), row, total)
+
+
+@jit
+def _multiply(total: Tile, read: Loader, strip: Matrix, panel: Matrix) -> Tile:
     """The micro-kernel: a sum of outer products in registers."""
-    for step in range(steps):
-        row = read(total, panel.at(step, 0).repeated(total.rows))
-        total = fma(load_column(total, strip.at(0, step)), row, total)
+    for step in range(strip.columns):
+        total = _add_outer_product(total, read, strip, panel, step)
+        keep_rolled()
     return total
 
 
@@ -46,9 +52,9 @@ def gemm_in_place(shape: Shape, left: Matrix, right: Matrix, out: Matrix, depth:
             for column in range(0, out.columns, tile.columns):
                 panel = right.at(start, column)
                 if panel.columns >= tile.columns:
-                    total = _multiply(tile, load, strip, panel, strip.columns)
+                    total = _multiply(tile, load, strip, panel)
                 else:
-                    total = _multiply(tile, load_edge, strip, panel, strip.columns)
+                    total = _multiply(tile, load_edge, strip, panel)
                 _write(out.at(row, column), total, start > 0)
 
 
@@ -83,9 +89,10 @@ def _multiply_prefetching(
     for run in range(runs):
         prefetch(next_left.at(0, run * RUN))
         _prefetch(next_right.at(run, 0), 1, total)
-        total = _multiply(total, load, strip.at(0, run * RUN), panel.at(run * RUN, 0), RUN)
+        for step in range(RUN):
+            total = _add_outer_product(total, load, strip, panel, run * RUN + step)
     done = runs * RUN
-    return _multiply(total, load, strip.at(0, done), panel.at(done, 0), strip.columns - done)
+    return _multiply(total, load, strip.at(0, done), panel.at(done, 0))
 
 
 @jit
