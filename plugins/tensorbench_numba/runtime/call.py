@@ -13,7 +13,7 @@ from numba.core import types
 from tensorbench_numba.runtime.cache import compile_native
 from tensorbench_numba.runtime.memory import Array
 from tensorbench_numba.runtime.system import call_address
-from tensorbench_numba.simd.control import clobber_memory
+from tensorbench_numba.simd.control import align_stack, clobber_memory
 from tensorbench_numba.simd.matrix import MatrixType
 from tensorbench_numba.simd.tile import ShapeType
 from tensorbench_numba.target import Shape
@@ -61,6 +61,7 @@ def _encode(argument: Argument) -> tuple[Any, list[int]]:
 @functools.cache
 def _compile_loop(kernel: Kernel, argument_types: tuple[Any, ...]) -> Any:
     def loop(block: Any, iterations: int, barrier: int, barrier_state: int) -> None:
+        align_stack()
         arguments = block[0]
         for _ in range(iterations):
             kernel(*arguments)

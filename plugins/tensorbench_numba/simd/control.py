@@ -3,9 +3,10 @@
 from typing import Any
 
 from llvmlite import ir
-from numba.core import types
+from numba.core import cgutils, types
 
 from tensorbench_numba.simd.extend import INT64, Code, Value, nothing, primitive
+from tensorbench_numba.target import PAGE
 
 
 def empty_assembly(code: Code, constraints: str = "") -> None:
@@ -17,6 +18,18 @@ def empty_assembly(code: Code, constraints: str = "") -> None:
 def clobber_memory(code: Code) -> None:
     """Make LLVM assume that all memory is read and rewritten here. Costs no instruction."""
     empty_assembly(code, "~{memory}")
+
+
+@primitive(nothing)
+def align_stack(code: Code) -> None:
+    """Start this function's frame on a page, so that no spilled register straddles two.
+
+    LLVM spills vectors unaligned, and one that straddles can slow a streaming loop fivefold.
+    """
+    anchor = cgutils.alloca_once(code.builder, INT64)
+    anchor.align = PAGE
+    keep_alive = ir.FunctionType(ir.VoidType(), [anchor.type])
+    code.builder.asm(keep_alive, "", "r", [anchor], side_effect=True)
 
 
 @primitive(nothing)
