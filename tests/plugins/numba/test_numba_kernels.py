@@ -3,12 +3,10 @@
 from contextlib import ExitStack
 from unittest.mock import patch
 
-import numpy as np
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-import tensorbench as tb
 from support import check
 from tensorbench import ops
 from tensorbench_numba import backend
@@ -104,21 +102,6 @@ def test_convolution(dtype, margin, kx, ky, threads, tiny_caches):
     check_forced(ops.Convolution(n, kx, ky, dtype), threads, tiny_caches)
 
 
-class MultiplyAdd(tb.Problem):
-    name = "multiplyAdd"
-    steps = 1024
-
-    def __init__(self, rows, dtype):
-        self.output = tb.Tensor((rows, 192), dtype)
-        self.inputs = [self.output, tb.Tensor((1,), dtype, tb.Uniform(0.999, 0.9999))]
-
-    def reference(self, xp, a, r):
-        return a * r**self.steps + (1 - r**self.steps) / (1 - r)
-
-    def error_bound(self, xp, reference, a, r):
-        return self.steps * np.finfo(self.dtype).eps * abs(reference)
-
-
 @pytest.mark.parametrize(("rows", "threads"), [(1, 1), (1, 5), (7, 2), (64, 3)])
 def test_multiply_add(dtype, rows, threads):
-    check_forced(MultiplyAdd(rows, dtype), threads, tiny_caches=False)
+    check_forced(ops.MultiplyAdd(rows, dtype), threads, tiny_caches=False)
