@@ -33,3 +33,7 @@ def one_line(error: BaseException) -> str:
     """An unexpected exception, with its type, in a form that fits a footnote."""
     message = " ".join(str(error).split())
     return f"{type(error).__name__}: {message:.400}" if message else type(error).__name__
+
+
+class Fault(str):
+    """Why something failed, in a place where a plain text would be why it was declined."""

@@ -121,5 +121,7 @@ def _no_match(request: Request, catalog: Catalog) -> str:
     more = (
         f", and {len(names) - len(usual)} that --list '.' shows" if len(usual) < len(names) else ""
     )
-    listed = textwrap.fill(f"The benchmarks are: {', '.join(usual) or 'none'}{more}", width=100)
+    listed = textwrap.fill(f"The benchmarks are: {', '.join(usual)}{more}", width=100)
+    if not usual:
+        listed = "Without a selection, --list-cases shows what there is."
     return f"tensorbench: no case matches {wanted}{hint}\n{listed}"

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cache, lru_cache, partial
+from math import inf
 from typing import Any
 
 import tensorbench as tb
@@ -40,10 +41,19 @@ def set_up(problem: tb.Problem, first: Array, second: Array, out: Array) -> tb.K
     def glance_at(name: str, to_beat: float) -> float:
         return glance(field.algorithms[name].bind(*arrays), to_beat)
 
+    rejected: list[str] = []
+
+    def trial(name: str) -> float:
+        seconds = context.trial(bind(name))
+        if seconds == inf:
+            rejected.append(name)
+            context.note("failed the check", ", ".join(rejected))
+        return seconds
+
     if context.axes["algo"] != "auto":
         name = field.full_name(str(context.axes["algo"]))
     elif context.options["cudnn_use_autotune"]:
-        name = autotune.fastest_right(field, glance_at, lambda name: context.trial(bind(name)))
+        name = autotune.fastest_right(field, glance_at, trial)
         context.note("chosen by", "autotuning")
     else:
         name = autotune.without_timing(field)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping
@@ -15,6 +16,8 @@ from tensorbench_cudnn.problems.hlo import hlo_of, parse_hlo
 from tensorbench_cudnn.problems.schema import Message, parse
 
 XLA_FLAGS = ("--xla_gpu_algorithm_denylist_path", "--xla_gpu_algorithm_blacklist_path")
+
+_TOKENS = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|#.*|\w+|[\s\S]""")
 
 FIRST_WITH_ENGINES = 8
 """From this cuDNN on, an id in XLA's file is an engine. Classic ones then go in a sibling file."""
@@ -104,16 +107,27 @@ def add_bans(
 
 def _entries(path: Path) -> list[Message]:
     with blaming(path):
-        text = read_text(path)
-        # `backend_config` differs with every version of XLA. If skipping the unknown leaves
-        # nothing, a strict reading tells an empty file from one of another kind.
-        entries = (
-            parse("Denylist", text, skip_unknown=True).entries or parse("Denylist", text).entries
-        )
+        entries = parse("Denylist", _without_backend_configs(read_text(path))).entries
         for number, entry in enumerate(entries, 1):
-            if not (entry.hlo and entry.algos):
-                raise ValueError(f"entry {number} has no {'algos' if entry.hlo else 'hlo'}")
+            present = {field.name for field, _ in entry.ListFields()}
+            for name in ("hlo", "algos", "cc", "cudnn_version"):
+                if name not in present:
+                    raise ValueError(f"entry {number} has no {name}")
         return list(entries)
+
+
+def _without_backend_configs(text: str) -> str:
+    """Their fields differ with every version of XLA. Any other unknown field is a slip."""
+    kept, depth = [], None
+    for token in _TOKENS.findall(text):
+        if depth is None and token == "backend_config":
+            depth = 0
+        kept.append(token if depth is None else "\n" * token.count("\n"))
+        if depth is not None:
+            depth += (token in "{<") - (token in "}>")
+            if depth == 0 and token[0] in "}>\"'":
+                depth = None
+    return "".join(kept)
 
 
 def _entry_text(hlo: str, platform: Platform, bans: Iterable[Ban]) -> str:

@@ -1,5 +1,6 @@
 """What `check` does with a wrong convolution: a config that reproduces it, and a ban."""
 
+import shlex
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,7 +8,7 @@ import tensorbench as tb
 from tensorbench_cudnn import gpu_facts
 from tensorbench_cudnn.convolution import HEURISTIC_MARK, as_layer
 from tensorbench_cudnn.denylist import add_bans
-from tensorbench_cudnn.field import arithmetic_of, ban_of
+from tensorbench_cudnn.field import IN_HALF, arithmetic_of, ban_of
 from tensorbench_cudnn.problems import config_text
 
 
@@ -25,6 +26,9 @@ def explain(
     )
     command = "tensorbench check --proto_path FILE --gtest_filter '*reproduction*'"
     command += f" --backend {facts['backend']}"
+    command += "".join(f" -p {shlex.quote(plugin)}" for plugin in options["plugin"])
+    if algorithm and algorithm.endswith(IN_HALF):
+        command += " --fp16-conv-mode fast"
     if algorithm:
         command += f" -a 'algo={algorithm}' -a math={facts['math']}"
     lines = [

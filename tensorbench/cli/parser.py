@@ -41,6 +41,8 @@ def _request(arguments: Sequence[str], catalog: Catalog, resolve: Callable[[str]
     options = _options(common, catalog)
     if options["by_family"] not in (None, *catalog.backends):
         raise UsageError(f"--by-family: unknown backend {options['by_family']!r}")
+    if options["gtest_filter"] is not None and command != "check":
+        raise UsageError("--gtest_filter is an option of: tensorbench check")
     scopes = []
     for heading, *own in sections:
         in_force = _options([*common, *own], catalog)

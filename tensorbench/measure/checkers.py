@@ -15,7 +15,8 @@ def new_checker(problem: Problem, device: Device, job: Job) -> Checker:
     if reason := why_too_large(problem, device.free_memory()):
         raise Unsupported(reason)
     # Every backend of a problem gets the same data, and every round gets other data.
-    seed = zlib.crc32(f"{job.case.problem} {job.round_index}".encode())
+    # The seed is not from the case's name, so that a failure reproduces under another.
+    seed = zlib.crc32(f"{[tensor.shape for tensor in problem.inputs]} {job.round_index}".encode())
     return Checker(problem, device, seed, tf32=_allows_tf32(job))
 
 

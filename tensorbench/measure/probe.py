@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from tensorbench.errors import Fault
 from tensorbench.measure.messages import DiscoverBackend, DiscoverDevices, Expand, Question
 from tensorbench.measure.process import WorkerLost, WorkerProcess, wait_for_news
 from tensorbench.plan.axes import Value
@@ -42,5 +43,5 @@ class Probe:
                 wait_for_news([self._worker])
         except WorkerLost as lost:
             self.close()
-            return str(lost)
+            return Fault(lost)
         return answer

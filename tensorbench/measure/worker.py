@@ -16,7 +16,7 @@ from tensorbench import catalog as catalogs
 from tensorbench.backend import expander_of, implementation_of
 from tensorbench.catalog import Catalog
 from tensorbench.device import Device
-from tensorbench.errors import Unsupported, WrongResult, one_line
+from tensorbench.errors import Fault, Unsupported, WrongResult, one_line
 from tensorbench.measure.checkers import Checkers, new_checker
 from tensorbench.measure.messages import (
     DiscoverBackend,
@@ -71,7 +71,7 @@ class Worker:
         except Unsupported as reason:
             return str(reason)
         except Exception as error:
-            return one_line(error)
+            return Fault(one_line(error))
 
     def _do(self, job: Job) -> Done:
         notes: dict[str, str] = {}

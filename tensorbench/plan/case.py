@@ -55,7 +55,7 @@ class Case:
     family: str | None = None
 
     skip: str | None = None
-    """Why it cannot run, where that is known before any worker starts."""
+    """Why it cannot run, where that is known before any worker starts. A `Fault` fails it."""
 
     settings: Mapping[str, Any] = field(default_factory=dict)
     """The options that its `-b` or its problem made differ from the run's."""

@@ -35,9 +35,7 @@ def arithmetic(case: Case) -> str:
     return "tf32" if case.axes.get("math") == "tf32" else case.dtype
 
 
-def ceiling_cases(
-    cases: Sequence[Case], catalog: Catalog, targets: Targets, options: Options
-) -> list[Case]:
+def ceiling_cases(cases: Sequence[Case], catalog: Catalog, targets: Targets) -> list[Case]:
     """Each place is measured by the first backend there that implements `multiplyAdd`."""
     capable = [
         backend
@@ -45,17 +43,18 @@ def ceiling_cases(
         if implementation_of(backend, ops.MultiplyAdd.name) and not targets.why_unavailable(backend)
     ]
     by_kind = {backend.device: backend for backend in capable}
-    brief = Options({**options, **BUDGET}, budgets=options.budgets)
     probes = {
         probe.name: probe
         for case in cases
         if case.target.backend and not case.skip and case.target.kind in by_kind
-        for probe in _probes(case, by_kind[case.target.kind], brief)
+        for probe in _probes(case, by_kind[case.target.kind])
     }
     return list(probes.values())
 
 
-def _probes(case: Case, backend: Backend, options: Options) -> Iterator[Case]:
+def _probes(case: Case, backend: Backend) -> Iterator[Case]:
+    # Timed as the case is, so that the overhead of a method is on both sides.
+    options = Options({**case.options, **BUDGET}, budgets=case.options.budgets)
     target = replace(case.target, backend=backend.name)
     size, kind = working_set(case.bytes), arithmetic(case)
     wanted: list[tuple[str, int | str, Problem]] = [

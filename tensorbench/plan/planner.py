@@ -54,8 +54,7 @@ def make_plan(request: Request, catalog: Catalog, targets: Targets, free_memory:
         raise misfit
     unused = Patterns(request.patterns).unused(cases) if cases else []
     notices = [*warnings, *(f"no case matches {text!r}" for text in unused), *_strays(catalog)]
-    options = request.options
-    ceilings = ceiling_cases(cases, catalog, targets, options) if options["roofline"] else []
+    ceilings = ceiling_cases(cases, catalog, targets) if request.options["roofline"] else []
     return Plan(tuple(_with_distinct_names(cases)), tuple(notices), tuple(ceilings))
 
 
@@ -131,7 +130,8 @@ class _Planner:
         # Rivals next to each other: by place first, and then by backend.
         candidates.sort(key=lambda case: (case.target.device or 0, case.target.threads or math.inf))
         cases = list(filter(self._patterns.select, candidates))
-        unimplemented = not candidates and not self._options["backend"]
+        # Where no size has a problem, not even the operation is known, so any backend may mean it.
+        unimplemented = not candidates and not (operation and self._options["backend"])
         if not cases and not (unimplemented and self._patterns.select(stem)):
             return []
         if isinstance(problem, Unsupported):
@@ -186,7 +186,7 @@ class _Planner:
         if skip:
             self.warnings[f"{case.problem} is skipped: {skip}"] = None
         return replace(
-            case, bytes=int(problem.bytes), flops=int(problem.flops), skip=skip or case.skip,
+            case, bytes=int(problem.bytes), flops=int(problem.flops), skip=case.skip or skip,
             dtype=problem.output.dtype.name, family=problem.family,
         )  # fmt: skip
 

@@ -43,6 +43,8 @@ def _tally(records: Sequence[Record]) -> str:
     statuses = Counter("passed" if r.status == "ok" else r.status for r in records)
     counts = ", ".join(f"{number} {status}" for status, number in statuses.items())
     line = f"{len(records)} check(s) of {len({r.problem for r in records})} problem(s): {counts}."
+    if statuses.keys() == {"skipped"}:
+        return f"{line} Nothing was checked."
     closest = max(records, key=lambda record: record.bound_used or 0)
     if not closest.bound_used:
         return line

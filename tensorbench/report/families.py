@@ -13,11 +13,13 @@ ALL, BEST = "all", "the best of them"
 def lines(records: Sequence[Record], backend: str, escape: Callable[[str], str]) -> list[str]:
     """A table for each place. A cell is the geometric mean of the other's time over `backend`'s."""
     tables: defaultdict[str, list[tuple[Record, dict[str, float]]]] = defaultdict(list)
-    for rivals in standings.contests(filter(standings.is_plain, records)):
-        times = {str(record.backend): time for record, time in rivals}
-        if own := times.pop(backend, None):
+    for rivals in standings.contests(records):
+        times = standings.by_backend(rivals)
+        if (own := times.pop(backend, None)) and times:
             ratios = {escape(other): time / own for other, time in times.items()}
             tables[standings.place(rivals[0][0])].append((rivals[0][0], ratios))
+    if not tables:
+        return [f"No problem was timed on both {escape(backend)} and another backend."]
     return [
         line
         for place, rows in tables.items()

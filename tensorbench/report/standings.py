@@ -1,7 +1,7 @@
 """Who won: backends compared on the same problem, at the same thread count or on one device."""
 
 import statistics
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import combinations
 
@@ -15,7 +15,9 @@ def contests(records: Iterable[Record]) -> list[Contest]:
     groups: defaultdict[object, Contest] = defaultdict(list)
     for record in records:
         if time := record.ns_per_op:
-            groups[record.problem, record.machine, place(record)].append((record, time))
+            rounds_to_tf32 = record.axes.get("math") == "tf32"
+            key = record.problem, record.machine, place(record), rounds_to_tf32
+            groups[key].append((record, time))
     return [rivals for rivals in groups.values() if len(rivals) > 1]
 
 
@@ -33,11 +35,16 @@ def summary(all_contests: Sequence[Contest]) -> list[str]:
     """A line for each pair of backends and each place: the geometric mean of their ratios."""
     ratios: defaultdict[tuple[str, str, str], list[float]] = defaultdict(list)
     for rivals in all_contests:
-        # A backend's variants, such as dozens of algorithms, would give a line for every pair.
-        entrants = sorted((str(r.backend), time) for r, time in rivals if is_plain(r))
+        entrants = sorted(by_backend(rivals).items())
         for (first, first_time), (second, second_time) in combinations(entrants, 2):
             ratios[place(rivals[0][0]), first, second].append(second_time / first_time)
     return [_verdict(*key, values) for key, values in ratios.items()]
+
+
+def by_backend(rivals: Contest) -> dict[str, float]:
+    """One time for each backend: that of its only row, or else of the one at its defaults."""
+    rows = Counter(record.backend for record, _ in rivals)
+    return {str(r.backend): time for r, time in rivals if rows[r.backend] == 1 or _is_plain(r)}
 
 
 def ratio_text(ratio: float) -> str:
@@ -59,6 +66,6 @@ def place(record: Record) -> str:
     return f"threads:{record.threads}" if record.device is None else f"device:{record.device}"
 
 
-def is_plain(record: Record) -> bool:
+def _is_plain(record: Record) -> bool:
     """Whether the backend's own axes are all at their defaults."""
     return record.name == f"{record.problem}/{record.backend}/{place(record)}"

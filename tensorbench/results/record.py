@@ -9,7 +9,7 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from tensorbench.device import CPU
-from tensorbench.errors import Mismatch
+from tensorbench.errors import Fault, Mismatch
 from tensorbench.plan.axes import Value
 from tensorbench.plan.case import Case
 from tensorbench.units import MIB, NANO
@@ -112,10 +112,11 @@ class Record:
     @classmethod
     def of(cls, case: Case) -> Self:
         target = case.target
+        untried: Status = "failed" if isinstance(case.skip, Fault) else "skipped"
         return cls(
             case.name, case.benchmark, case.problem, case.axes,
             target.backend, target.threads, target.device, case.bytes, case.flops,
-            status="skipped" if case.skip else "pending", reason=case.skip,
+            status=untried if case.skip else "pending", reason=case.skip,
             device_kind=target.kind, settings=case.settings, family=case.family,
         )  # fmt: skip
 

@@ -86,6 +86,7 @@ class Checker:
         Whatever the candidate did, the guard bands and the first pass's reals are in place after.
         """
         passes, accuracies = self._kept_passes, []
+        self.rearm()  # An autotuner may have run other candidates unchecked.
         try:
             for kept in passes:
                 self._restore(kept)

@@ -74,6 +74,21 @@ def test_a_failure_shows_its_elements_and_a_config_that_reproduces_it(plugin, tm
     assert "4 check(s) of 1 problem(s): 2 passed, 1 wrong, 1 skipped." in again.stdout
 
 
+def test_a_list_of_algorithms_that_breaks_is_a_failure(plugin):
+    broken = plugin(ALGORITHMS.replace('["good", "off", "inexact", "absent"]', "1 / 0"))
+    done = tensorbench("check", "-p", broken, "--backend", "mine", "--conv", CONV)
+    assert (done.returncode, done.stdout.count("ZeroDivisionError")) == (1, 3)
+
+
+def test_an_entry_that_cannot_run_is_a_skip_on_a_named_backend_too():
+    line = (
+        "(s8[1,4,4,4], u8[0]) custom-call(s8[1,4,4,4], s8[1,1,4,4]), window={size=1x1}, "
+        'dim_labels=b01f_01io->b01f, custom_call_target="__cudnn$convForward"'
+    )
+    done = tensorbench("check", "--backend", "numpy", "--hlo", line)
+    assert "1 skipped. Nothing was checked." in done.stdout
+
+
 def test_conformance_covers_our_operations_and_the_plugins_own(plugin):
     done = tensorbench("check", "-p", plugin(ALGORITHMS), "--backend", "mine", "memcpy", "twice")
     wrong = re.findall(r"WRONG twice/(\d+)/", done.stdout)

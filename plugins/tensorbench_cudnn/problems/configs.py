@@ -2,6 +2,7 @@
 
 import copy
 import math
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -17,7 +18,10 @@ SIGNED = tb.Uniform(-1, 1)
 
 def read_benchmarks(path: str | Path) -> list[Entry]:
     with blaming(path):
-        configs = parse("Benchmarks", read_text(path)).convolution_benchmark
+        text = read_text(path)
+        if re.search(r"^\s*convolution_test\b", text, re.MULTILINE):
+            raise ValueError("it holds tests, which are for: tensorbench check --proto_path")
+        configs = parse("Benchmarks", text).convolution_benchmark
         if not configs:
             raise ValueError("it holds no convolution_benchmark")
         return distinct(

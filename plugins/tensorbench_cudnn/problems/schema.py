@@ -61,12 +61,12 @@ MESSAGES = {
 }
 
 
-def parse(kind: str, text: str, *, skip_unknown: bool = False) -> Message:
+def parse(kind: str, text: str) -> Message:
     from google.protobuf import message_factory, text_format
 
     message = message_factory.GetMessageClass(_pool().FindMessageTypeByName(kind))()
     try:
-        return text_format.Parse(text, message, allow_unknown_field=skip_unknown)
+        return text_format.Parse(text, message)
     except text_format.ParseError as error:
         # The library starts with the place, and may quote the whole line before the cause.
         cause = re.sub(r"^\d+:\d+ : ('.*': )?", "", str(error), flags=re.DOTALL)

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -26,7 +27,7 @@ ALIASES = {
     "name": "label",
     **{f"padding{axis}": f"pad{axis}" for axis in ("", "_w", "_h")},
 }
-MEANINGFUL = re.compile("pad|stride|dilat|group|transp")
+MEANINGFUL = re.compile("pad|stride|dilat|group|trans")
 """Other columns are ignored, but one like these would change the problem."""
 
 TRUTHS = {
@@ -47,6 +48,8 @@ def read_table(path: str | Path) -> list[Entry]:
                     entries += read(_row(header, cells))
         if not entries:
             raise ValueError("it has no rows under its header")
+        if ignored := [name for name in header if name and name not in COLUMNS]:
+            print(f"warning: {path}: ignoring the column(s) {', '.join(ignored)}", file=sys.stderr)
         return distinct(entries)
 
 

@@ -120,3 +120,18 @@ def test_the_flag_wins_over_xla_flags(word):
     environment = {"XLA_FLAGS": f"--other=1 --xla_gpu_algorithm_{word}_path='a b'"}
     assert (denylist_path(None, environment), denylist_path("c", environment)) == ("a b", "c")
     assert denylist_path(None, {}) is None
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        ("cc { major: 7 } cudnn_verison { major: 7 } algos { id: 1 }", "line 4: .*cudnn_verison"),
+        ("cc { major: 7 } cudnn_version { major: 7 } algos { algo_id: 1 }", "algo_id"),
+        ("cudnn_version { major: 7 } algos { id: 1 }", "entry 1 has no cc"),
+    ],
+)
+def test_a_slip_in_a_denylist_is_an_error(tmp_path, fields, cause):
+    config = 'backend_config {\n new_field: { name: "}" }\n}'
+    (tmp_path / "list").write_text(f'entries {{ hlo: "backend_config" {config}\n{fields} }}')
+    with pytest.raises(ValueError, match=cause):
+        Denylist(tmp_path / "list")

@@ -82,7 +82,7 @@ def test_every_file_compiles(cupy, dtype):
         for operation in SIMPLE:
             set_up(operation(n, dtype))
         set_up(tb.ops.Convolution(n, 7, 4, dtype))
-        set_up(tb.ops.MultiplyAdd(n, dtype))
+        set_up(tb.ops.MultiplyAdd(n, np.promote_types(dtype, "float32")))
 
     kernels = files("tensorbench_cupy.tuned") / "kernels"
     for file in kernels.iterdir():
