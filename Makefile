@@ -72,9 +72,11 @@ $(VENV)/created:
 	exit 1
 	@touch $@
 
+# pip compiles no bytecode for an editable install, and Python may be told not to either.
 $(VENV)/installed-%: setup.cfg | $(VENV)/created
 	@echo "Installing tensorbench in $(VENV)" >&2
 	@$(RUN) -m pip install --quiet --editable '.$(if $(filter base,$*),,[$*])'
+	@$(RUN) -m compileall -q tensorbench plugins benches
 	@touch $@
 
 installed-offline:
