@@ -1,5 +1,6 @@
 import json
 import statistics
+from pathlib import Path
 
 import pyperf
 import pytest
@@ -38,6 +39,16 @@ def test_the_file_is_a_pyperf_suite_with_one_value_a_round():
     ours = json.loads(text)["tensorbench"]
     assert ours["format"] == 1
     assert [(c["status"], c["rounds_done"]) for c in ours["cases"]] == [("ok", 3), ("pending", 0)]
+
+
+def test_every_field_of_format_1_is_still_written():
+    released = Path(__file__).with_name("format-1.json")
+    assert pyperf.BenchmarkSuite.load(str(released)).get_benchmark_names()
+    then = json.loads(released.read_text())["tensorbench"]["cases"][0]
+    written = file.dumps(results(record("memcpy/640", "numba", *ROUNDS)))
+    (now,) = json.loads(written)["tensorbench"]["cases"]
+    assert now.keys() >= then.keys()
+    assert now["rounds"][0].keys() >= then["rounds"][0].keys()
 
 
 def test_saving_takes_under_five_percent_of_the_time(tmp_path):
