@@ -20,11 +20,13 @@ class EigenBackend(tb.Backend):
                 compilers.nvcc()
         except tb.Unsupported as missing:
             return str(missing)
-        return None
+        return super().unavailable(options)
 
 
 cpu = EigenBackend("eigen", default=False)
-cuda = EigenBackend("eigen-cuda", "cuda", default=False)
+cuda = EigenBackend(
+    "eigen-cuda", "cuda", default=False, requires=["cupy"], install="make bench-peers-gpu"
+)
 
 
 def implement(operation: str, source: Path, entries: Entries | None = None) -> None:
