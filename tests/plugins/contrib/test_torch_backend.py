@@ -54,6 +54,18 @@ def test_layers_in_every_direction_and_layout(run, plugin, backend):
     assert [case["status"] for case in cases.values()] == ["ok"] * (9 * 3 * 2 + 2)
 
 
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_transposed_operands(run, plugin, backend):
+    products = plugin("""
+        def product(n):
+            return tb.ops.TransposedContraction(n, 7, 5, a_t=True, b_t=True)
+
+        tb.op_benchmark("trial_product", product).arg(9)
+    """)
+    cases = run(backend, "-p", products, "^trial_.*(threads:1|device:0)")
+    assert [case["status"] for case in cases.values()] == ["ok"]
+
+
 @pytest.mark.gpu
 def test_a_packed_layer_needs_no_copy_on_the_gpu(run, plugin):
     cases = run("torch-cuda", "-p", plugin(LAYERS), "^trial_layer/shape:(plain|large)")

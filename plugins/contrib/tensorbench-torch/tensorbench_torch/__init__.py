@@ -29,6 +29,7 @@ SET_UPS = {
     "colReduction": "arithmetic.reduction",
     "fullReduction": "arithmetic.reduction",
     "contraction": "arithmetic.contraction",
+    "transposedContraction": "arithmetic.contraction",
     "convolution": "convolution.convolution",
     "convolutionLayer": "layer.convolution_layer",
 }

@@ -11,6 +11,8 @@ from tensorbench_torch import runtime
 
 SetUp = TypeVar("SetUp", bound=Callable[..., tb.Kernel])
 
+MAY_USE_TF32 = ("contraction", "transposedContraction", "convolutionLayer")
+
 
 class CudaBackend(tb.Backend):
     def unavailable(self) -> str | None:
@@ -22,9 +24,7 @@ class CudaBackend(tb.Backend):
 
 cpu = tb.Backend("torch", default=False, requires=["torch"])
 cuda = CudaBackend("torch-cuda", "cuda", default=False, requires=["torch"])
-cuda.axis(
-    "math", ["strict", "tf32"], default="strict", operations=["contraction", "convolutionLayer"]
-)
+cuda.axis("math", ["strict", "tf32"], default="strict", operations=MAY_USE_TF32)
 
 
 def implements(operation: str) -> Callable[[SetUp], SetUp]:
