@@ -19,10 +19,16 @@ slow_to_build = pytest.mark.skipif(
 )
 
 
-@pytest.mark.parametrize("dtype", ["float32", pytest.param("float64", marks=slow_to_build)])
 @pytest.mark.parametrize("backend", BACKENDS)
-def test_every_operation_is_right(run_suite, backend, dtype):
-    assert run_suite(backend, dtype, SIZES) == {}
+def test_every_operation_is_right(run_suite, backend):
+    assert run_suite(backend, "float32", SIZES) == {}
+
+
+@slow_to_build
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_double_precision_skips_only_products_on_the_gpu(run_suite, backend):
+    skipped = {name.partition("_")[0] for name in run_suite(backend, "float64", SIZES)}
+    assert skipped == ({"contraction", "convolution"} if backend == "eigen-cuda" else set())
 
 
 @slow_to_build
@@ -76,7 +82,7 @@ def test_it_says_how_to_install_the_headers(monkeypatch):
 def test_pool_threads_get_a_cpu_each(caller_has_cpu):
     from tensorbench_eigen import build, library, pools, suite
 
-    built = library.load(suite.MOVEMENT, build.Variant("pool", "float32"))
+    built = library.load(suite.source_of("movement"), build.Variant("pool", "float32"))
     earlier = set(os.listdir("/proc/self/task"))
     pool = pools.Pool(built, 2, caller_has_cpu)
     started = set(os.listdir("/proc/self/task")) - earlier

@@ -1,13 +1,16 @@
 """The `eigen` and `eigen-cuda` backends: Eigen's Tensor module, compiled on first use."""
 
+from functools import partial
+
 import tensorbench as tb
+from tensorbench_eigen import suite
 from tensorbench_eigen.backends import cpu, cuda, implement
-from tensorbench_eigen.suite import OPERATIONS
 
 __all__ = ["cpu", "cuda", "implement"]
 
-for _operation, (_source, _entries) in OPERATIONS.items():
-    implement(_operation, _source, _entries)
+for _family, _operations in suite.FAMILIES.items():
+    for _operation in _operations:
+        implement(_operation, suite.source_of(_family), partial(suite.entries, _family))
 
 
 @tb.hookimpl

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import tensorbench as tb
 from tensorbench_eigen.build import SCALARS, Variant, build
-from tensorbench_eigen.suite import sources
+from tensorbench_eigen.suite import FAMILIES, source_of, why_unsupported
 
 DEVICES = {"eigen": ("pool", "default"), "eigen-cuda": ("gpu",)}
 
@@ -21,10 +21,11 @@ def main() -> None:
     try:
         with ThreadPoolExecutor(arguments.jobs) as pool:
             builds = [
-                pool.submit(build, source, Variant(device, dtype))
+                pool.submit(build, source_of(family), Variant(device, dtype))
                 for dtype in arguments.dtype
-                for source in sources(dtype)
+                for family in FAMILIES
                 for device in DEVICES[arguments.backend]
+                if not why_unsupported(family, dtype, gpu=device == "gpu")
             ]
             for finished in builds:
                 print(finished.result())

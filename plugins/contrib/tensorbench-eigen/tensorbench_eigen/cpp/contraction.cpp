@@ -1,4 +1,3 @@
-// Apart from the other sums, because it is by far the slowest to compile.
 #include "harness.h"
 
 void contraction(const Device& device, Matrix a, Matrix b, Matrix out) {

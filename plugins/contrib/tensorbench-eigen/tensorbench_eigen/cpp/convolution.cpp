@@ -1,12 +1,5 @@
 #include "harness.h"
 
-template <int Axis>
-void sum_along(const Device& device, Matrix a, Vector out) {
-  out.device(device) = a.sum(FixedList<Axis>());
-}
-
-void sum_all(const Device& device, Matrix a, Map<0> out) { out.device(device) = a.sum(); }
-
 // Eigen reads these axes once, at run time. Its GPU code takes no IndexList with 32-bit indices.
 void convolution(const Device& device, Matrix a, Matrix w, Matrix out) {
   out.device(device) = a.convolve(w, Eigen::array<Index, 2>{0, 1});
@@ -19,9 +12,6 @@ void convolution_along(const Device& device, Matrix a, Matrix w, Matrix out) {
 }
 
 const Table operations = {
-    {"reduction", loop<sum_along<0>>},
-    {"colReduction", loop<sum_along<1>>},
-    {"fullReduction", loop<sum_all>},
     {"convolution", loop<convolution>},
     {"convolution along x", loop<convolution_along<0>>},
     {"convolution along y", loop<convolution_along<1>>},
