@@ -33,8 +33,9 @@ class Targets:
             return reason
         if backend.device not in self._catalog.devices:
             return f"no plugin supplies its device, {backend.device}"
-        found = self._probe(backend.device) if backend.device != CPU else []
-        versions = found if isinstance(found, str) else self._versions(backend)
+        if backend.device != CPU and isinstance(why_none := self._probe(backend.device), str):
+            return why_none
+        versions = self._versions(backend)
         return versions if isinstance(versions, str) else None
 
     def versions(self, backends: Iterable[Backend]) -> dict[str, str]:

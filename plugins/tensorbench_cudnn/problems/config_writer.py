@@ -9,13 +9,10 @@ from tensorbench_cudnn.problems.schema import DATA_TYPES, ENUMS
 TYPE_NAMES = {dtype: name for name, dtype in DATA_TYPES.items()}
 
 
-def config_text(
-    layer: tb.ops.ConvolutionLayer, label: str, algorithm: Algorithm | None = None
-) -> str:
-    """A `convolution_test` of `algorithm`; by default of the layer's own, or else of them all."""
+def config_text(layer: tb.ops.ConvolutionLayer, label: str) -> str:
+    """A `convolution_test` of the layer's own algorithm, or else of them all."""
     own = layer if isinstance(layer, Layer) else None
-    if algorithm is None:
-        algorithm = own.algorithm if own and own.algorithm is not None else "all"
+    algorithm = own.algorithm if own and own.algorithm is not None else "all"
     lines = [
         f"label: {json.dumps(label, ensure_ascii=False)}",
         _block("input", _tensor(layer.x)),
