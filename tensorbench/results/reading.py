@@ -1,0 +1,129 @@
+"""Opens a results file of any released format, or says in one line why it cannot."""
+
+import json
+import math
+from pathlib import Path
+from typing import Any, NotRequired, TypedDict
+
+import msgspec
+
+from tensorbench.errors import UsageError
+from tensorbench.results.file import FORMAT
+from tensorbench.results.record import Record, Results
+
+
+class _Device(TypedDict):
+    kind: str
+    index: int
+    name: str
+    memory: NotRequired[int]
+
+
+class _Blas(TypedDict):
+    library: str
+    version: str | None
+    kernel: str | None
+
+
+class _Ceiling(TypedDict):
+    device_kind: str
+    threads: int | None
+    device: int | None
+    bytes_per_second: dict[int, float]
+    flops_per_second: dict[str, float]
+
+
+class _Machine(TypedDict):
+    hostname: str
+    cpu: str
+    cores: int
+    memory: int
+    platform: str
+    devices: list[_Device]
+    versions: dict[str, str]
+    blas: list[_Blas]
+    warnings: list[str]
+    pyperf: NotRequired[dict[str, Any]]
+    ceilings: NotRequired[list[_Ceiling]]
+
+
+class _Settings(TypedDict):
+    arguments: list[str]
+    started: str
+
+
+class _Content(TypedDict):
+    """What reports rely on. A machine and the settings have more, which is kept."""
+
+    machines: list[_Machine]
+    settings: _Settings
+    cases: list[Record]
+
+
+def read(path: Path) -> Results:
+    try:
+        return _results(_our_part(_document(path)))
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+    except msgspec.ValidationError as error:
+        raise UsageError(f"cannot read {path}: it is damaged: {error}") from None
+    except ValueError as error:
+        raise UsageError(f"cannot read {path}: {error}") from None
+
+
+def _document(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except json.JSONDecodeError as error:
+        text = error.doc.strip()
+        if not text:
+            raise ValueError("it is empty") from None
+        if not text.startswith("{"):
+            raise ValueError("it is not a tensorbench results file: it is not JSON") from None
+        if error.pos >= len(text) or not text.endswith("}"):
+            raise ValueError("it is truncated: its JSON ends too soon") from None
+        raise ValueError(f"its JSON is truncated or damaged: {error}") from None
+    except (UnicodeError, RecursionError):
+        raise ValueError("it is not a tensorbench results file: it is not JSON") from None
+
+
+def _our_part(document: Any) -> dict[str, Any]:
+    ours = document.get("tensorbench") if isinstance(document, dict) else None
+    if not isinstance(ours, dict):
+        raise ValueError("it is not a tensorbench results file, which a run writes with -o")
+    number = ours.get("format")
+    if type(number) is not int or number < 1:
+        raise ValueError(f"it is damaged: its format is {number!r}")
+    if number > FORMAT:
+        raise ValueError(
+            f"it has the newer format {number}, and this tensorbench reads up to {FORMAT}; upgrade"
+        )
+    return ours
+
+
+def _results(ours: dict[str, Any]) -> Results:
+    content = msgspec.convert(ours, _Content, str_keys=True)
+    if not content["machines"]:
+        raise ValueError("it is damaged: it names no machine")
+    seen = set()
+    for record in content["cases"]:
+        if fault := _contradiction(record, len(content["machines"])):
+            raise ValueError(f"it is damaged: the case {record.name!r} {fault}")
+        if (record.name, record.machine) in seen:
+            raise ValueError(f"it is damaged: the case {record.name!r} is there twice")
+        seen.add((record.name, record.machine))
+    return Results(ours["machines"], ours["settings"], content["cases"])
+
+
+def _contradiction(record: Record, machines: int) -> str | None:
+    if not 0 <= record.machine < machines:
+        return f"names machine {record.machine}, which is not there"
+    if bool(record.rounds) != (record.status == "ok"):
+        return f"is {record.status} with {len(record.rounds)} round(s)"
+    if record.bytes < 0 or record.flops < 0:
+        return "has a negative count"
+    for one in record.rounds:
+        positive = one.samples, one.loops, one.median_ns, one.mean_ns, one.min_ns, one.max_ns
+        if not all(0 < value < math.inf for value in positive):
+            return "has a time or a count that is not a positive number"
+    return None
