@@ -52,6 +52,10 @@ class Catalog:
     hooks: list[pluggy.HookRelay] = field(default_factory=list)
     """Of each plugin, for the hooks that are called later."""
 
+    @property
+    def export_options(self) -> list[str]:
+        return [_option_of(reporter).name for reporter in self.reporters.values()]
+
     def add(self, plugin: object) -> None:
         """Add all that a plugin offers; or, if any of it is faulty, nothing."""
         # A manager of its own tells which plugin a faulty hook belongs to.

@@ -1,5 +1,6 @@
 """The `tensorbench` command: arguments, then a plan, then whatever was asked of it."""
 
+import importlib
 import os
 import sys
 import textwrap
@@ -9,7 +10,7 @@ from contextlib import closing
 from tensorbench import catalog as catalogs
 from tensorbench import exit_status
 from tensorbench.catalog import Catalog
-from tensorbench.cli import parser, syntax
+from tensorbench.cli import commands, parser, syntax
 from tensorbench.commands.configure import configure
 from tensorbench.errors import UsageError
 from tensorbench.measure import host
@@ -44,6 +45,21 @@ def _dispatch(arguments: Sequence[str]) -> int:
     catalog = catalogs.load(syntax.named_plugins(arguments))
     for warning in catalog.warnings:
         print(f"warning: {warning}", file=sys.stderr)
+    if arguments and arguments[0] in commands.COMMANDS:
+        return _work_on_results(arguments[0], arguments[1:], catalog)
+    return _plan_and_carry_out(arguments, catalog)
+
+
+def _work_on_results(name: str, arguments: Sequence[str], catalog: Catalog) -> int:
+    command, invocation = commands.COMMANDS[name], commands.parse(name, arguments, catalog)
+    if invocation.options["help"]:
+        print(syntax.help_text(command.options(catalog), command.page), end="")
+        return exit_status.OK
+    module = importlib.import_module(f"tensorbench.commands.{name}")
+    return int(getattr(module, name)(invocation, catalog))
+
+
+def _plan_and_carry_out(arguments: Sequence[str], catalog: Catalog) -> int:
     request = parser.preview(arguments, catalog)
     options = request.options
     if options["help"]:
@@ -65,9 +81,15 @@ def _dispatch(arguments: Sequence[str]) -> int:
         asked_for = any(benchmark.default for benchmark in made.values())
         catalog.benchmarks = made if asked_for else {**catalog.benchmarks, **made}
     request = parser.parse(arguments, catalog)
+    only_asks = options["list"] or options["list_cases"]
+    if options["slurm"] and not only_asks:
+        from tensorbench.commands.sweep import sweep
+
+        # Each node plans for itself: it may have devices that this one lacks.
+        return sweep(request, catalog, arguments)
     with closing(Probe(options["plugin"], options["kill_after"])) as probe:
         targets = Targets(catalog, options, len(host.usable_cpus()), probe)
-        if request.changes and not (options["list"] or options["list_cases"]):
+        if request.changes and not only_asks:
             return configure(request.changes, catalog, targets)
         if options["list"] and not (request.selects or request.axes):
             print(listing.render(catalog, targets, None), end="")
@@ -75,7 +97,7 @@ def _dispatch(arguments: Sequence[str]) -> int:
         plan = make_plan(request, catalog, targets, host.free_memory())
         for warning in plan.warnings:
             print(f"warning: {warning}", file=sys.stderr)
-        if not plan.cases:
+        if not (plan.cases or plan.fingerprint):
             print(_no_match(request, catalog), file=sys.stderr)
             return exit_status.PROBLEM_FOUND
         if options["list"]:
@@ -89,7 +111,7 @@ def _carry_out(
 ) -> int:
     """The commands are imported late, to keep --list and --help quick."""
     if request.options["list_cases"]:
-        print(*(case.name for case in plan.cases), sep="\n")
+        sys.stdout.writelines(f"{case.name}\n" for case in plan.cases)
         return exit_status.OK
     if request.command == "check":
         from tensorbench.commands.check import check

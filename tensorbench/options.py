@@ -42,6 +42,10 @@ class Option:
     def name(self) -> str:
         return self.flag.lstrip("-").replace("-", "_")
 
+    @property
+    def flags(self) -> tuple[str, ...]:
+        return self.flag, *self.aliases
+
 
 @dataclass(frozen=True, eq=False)
 class Options(Mapping[str, Any]):
@@ -100,6 +104,11 @@ def fraction(text: str) -> float:
     return float(text)
 
 
+def percent(text: str) -> float:
+    """`5` or `5%`, as 0.05."""
+    return non_negative(text.strip().removesuffix("%")) / 100
+
+
 def seconds_or_off(text: str) -> float:
     return -1.0 if _number(text) == -1 else non_negative(text)
 
@@ -112,7 +121,13 @@ def destination(text: str) -> str:
 
 def file(text: str) -> Path:
     if destination(text) in _STREAM_NAMES.values():
-        raise ValueError("expected a file, because it is rewritten as the run goes on")
+        raise ValueError("expected a file, and not a stream")
+    return Path(text)
+
+
+def folder(text: str) -> Path:
+    if not text:
+        raise ValueError("expected a folder")
     return Path(text)
 
 
@@ -122,6 +137,13 @@ def words(text: str) -> tuple[str, ...]:
     if not all(items):
         raise ValueError("expected values separated by commas")
     return tuple(dict.fromkeys(items))
+
+
+def key_and_value(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not (equals and key.strip("- ")):
+        raise ValueError("expected KEY=VALUE")
+    return key.strip("- "), value
 
 
 def counts(text: str) -> tuple[int, ...]:

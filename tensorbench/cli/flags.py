@@ -7,14 +7,17 @@ from tensorbench.options import (
     counts,
     file,
     indices,
+    key_and_value,
     positive,
     seconds_or_off,
     words,
 )
 from tensorbench.plan.axis_spec import AxisSpec
+from tensorbench.plan.shards import Shard
 
 SELECTING = "selecting cases"
 MEASURING = "measuring"
+SWEEPS = "long runs and many machines"
 OUTPUT = "output"
 ASKING = "asking, without measuring"
 
@@ -91,6 +94,19 @@ def tensorbench_options() -> list[Option]:
             group=MEASURING,
         ),
         Option("--parallel-devices", "measure all GPUs at once, not in turn", group=MEASURING),
+        Option("--resume", "continue the results file that -o names, if it exists", group=SWEEPS),
+        Option(
+            "--shard", "run only the K-th of N parts, from 1; tensorbench merge joins their files",
+            Shard.parse, metavar="K/N", group=SWEEPS,
+        ),
+        Option(
+            "--slurm", "run N shards as an exclusive Slurm job array, and merge them into -o",
+            count, metavar="N", group=SWEEPS,
+        ),
+        Option(
+            "--slurm-option", "an option of sbatch, such as partition=gpu or gpus=1; repeatable",
+            key_and_value, metavar="KEY=VALUE", group=SWEEPS, repeats=True,
+        ),
         Option(
             "--output", "write the results file, and keep it current during the run",
             file, metavar="FILE", aliases=("-o",), group=OUTPUT,

@@ -1,6 +1,6 @@
 """Turns the command line into a request: which option applies to what."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -8,14 +8,12 @@ from tensorbench.catalog import Catalog
 from tensorbench.cli.syntax import Use, read
 from tensorbench.criterion import Criterion
 from tensorbench.errors import UsageError
-from tensorbench.options import Options
+from tensorbench.options import Option, Options
 from tensorbench.plan.axis_spec import AxisSpec
 from tensorbench.plan.patterns import nearest
 from tensorbench.plan.request import Change, Request, Scope
 
 COMMANDS = ("run", "check")
-RESERVED = ("compare", "report", "merge")
-"""Never patterns, so that no script changes its meaning once they are commands."""
 
 _STRUCTURE = ("benchmark", "axis")
 """Options that become parts of the request instead of values."""
@@ -32,8 +30,6 @@ def parse(arguments: Sequence[str], catalog: Catalog) -> Request:
 
 def _request(arguments: Sequence[str], catalog: Catalog, resolve: Callable[[str], str]) -> Request:
     command = "run"
-    if arguments and arguments[0] in RESERVED:
-        raise UsageError(f"this version has no command {arguments[0]!r}")
     if arguments and arguments[0] in COMMANDS:
         command, *arguments = arguments
     patterns, uses = read(arguments, list(catalog.options.values()))
@@ -50,7 +46,20 @@ def _request(arguments: Sequence[str], catalog: Catalog, resolve: Callable[[str]
         scopes.append(Scope(resolve(heading.value), _axes(own), in_force))
     _refuse_foreign_parameters(common, [options, *(scope.options for scope in scopes)], catalog)
     changes = tuple(_changes(uses, catalog))
+    _refuse_unfit_sweep(options, changes)
     return Request(tuple(patterns), _axes(common), options, tuple(scopes), changes, command)
+
+
+def _refuse_unfit_sweep(options: Options, changes: Sequence[Change]) -> None:
+    for name in ("resume", "slurm"):
+        if options[name] and not options["output"]:
+            raise UsageError(f"--{name} needs the results file: add -o FILE")
+    if options["slurm_option"] and not options["slurm"]:
+        raise UsageError("--slurm-option needs --slurm N")
+    if options["slurm"] and options["shard"]:
+        raise UsageError("--slurm makes the shards itself, so it takes no --shard")
+    if options["slurm"] and changes:
+        raise UsageError("--slurm cannot change the settings of a node's devices")
 
 
 def _split_at_benchmarks(uses: Sequence[Use]) -> tuple[list[Use], list[list[Use]]]:
@@ -69,19 +78,24 @@ def _axes(uses: Sequence[Use]) -> tuple[AxisSpec, ...]:
     return tuple(use.value for use in uses if use.option.name == "axis")
 
 
-def _options(uses: Sequence[Use], catalog: Catalog) -> Options:
+def options_in_force(uses: Sequence[Use], known: Iterable[Option]) -> Options:
     given: dict[str, Any] = {}
-    for option, value, _ in uses:
+    for option, value, *_ in uses:
         if option.name not in _STRUCTURE:
             given[option.name] = (*given.get(option.name, ()), value) if option.repeats else value
-    declared = [option for option in catalog.options.values() if option.name not in _STRUCTURE]
+    declared = [option for option in known if option.name not in _STRUCTURE]
     defaults = {o.name: () if o.repeats else o.default if o.parse else False for o in declared}
     if given.get("quick"):
         defaults |= {option.name: option.quick for option in declared if option.quick is not None}
     budgets = frozenset(option.name for option in declared if option.split)
-    options = Options(defaults | given, frozenset(given), budgets)
+    return Options(defaults | given, frozenset(given), budgets)
+
+
+def _options(uses: Sequence[Use], catalog: Catalog) -> Options:
+    options = options_in_force(uses, catalog.options.values())
     if samples := _criterion(options, catalog).fixed_samples(options):
-        fewest = given.get("min_samples", min(options["min_samples"], samples))
+        fewest = options["min_samples"]
+        fewest = fewest if "min_samples" in options.given else min(fewest, samples)
         return options.replacing(rounds=min(options["rounds"], samples), min_samples=fewest)
     return options
 

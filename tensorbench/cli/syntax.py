@@ -8,7 +8,19 @@ from tensorbench.cli.flags import ASKING, OUTPUT, SELECTING
 from tensorbench.errors import UsageError
 from tensorbench.options import Option
 
-DESCRIPTION = """\
+
+class Page(NamedTuple):
+    """What `--help` says above the options."""
+
+    usage: str
+    description: str
+
+
+_RUN_USAGE = """\
+tensorbench [run | check] [PATTERN...] [OPTION...] [-b BENCHMARK [OPTION...]]...
+       tensorbench {compare | report | merge} ..., each of which has its own --help"""
+
+_RUN_DESCRIPTION = """\
 examples:
   tensorbench 'contraction.*'                   every contraction, on every backend
   tensorbench --quick -o results.json           the whole suite, briefly
@@ -17,10 +29,14 @@ examples:
   tensorbench -p mine.py softmax                a plugin that is not installed
   tensorbench --conv x=32x64x56x56,w=64x64x3x3 -a algo=all    every cuDNN algorithm
   tensorbench check --backend numba             correctness only, at awkward sizes
+  tensorbench compare old.json new.json         did my change help?
+  tensorbench report results.json -o report.html
 
 Checks tensor kernels against a float64 reference, then times them.
 An option marked * applies to all benchmarks before the first -b, and after a -b only to that one.
 """
+
+RUN = Page(_RUN_USAGE, _RUN_DESCRIPTION)
 
 
 class Use(NamedTuple):
@@ -28,8 +44,13 @@ class Use(NamedTuple):
 
     option: Option
     value: Any
-    typed: str
-    """The flag and its text, for messages."""
+    flag: str
+    text: str | None = None
+    """What followed the flag, unless it is a switch."""
+
+    @property
+    def typed(self) -> str:
+        return self.flag if self.text is None else f"{self.flag} {self.text!r}"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -44,8 +65,8 @@ def named_plugins(arguments: Sequence[str]) -> tuple[str, ...]:
     return tuple(parser.parse_known_args(arguments)[0].plugin)
 
 
-def help_text(declared: Iterable[Option]) -> str:
-    return _build(declared, []).format_help()
+def help_text(declared: Iterable[Option], page: Page = RUN) -> str:
+    return _build(declared, [], page).format_help()
 
 
 def read(arguments: Sequence[str], declared: Sequence[Option]) -> tuple[list[str], list[Use]]:
@@ -55,9 +76,16 @@ def read(arguments: Sequence[str], declared: Sequence[Option]) -> tuple[list[str
     return getattr(rest, "patterns", []), uses
 
 
+def spell(patterns: Sequence[str], uses: Iterable[Use]) -> list[str]:
+    """The arguments of a run from which `read` would get these."""
+    flags = [use.option.flag + ("" if use.text is None else f"={use.text}") for use in uses]
+    # A backslash keeps a pattern's dash from starting a flag.
+    return ["run", *("\\" + p if p.startswith("-") else p for p in patterns), *flags]
+
+
 def _attach_values(arguments: Sequence[str], declared: Sequence[Option]) -> list[str]:
     """argparse takes a value such as `-1e-3` or `-memcpy` for a flag, unless it follows a `=`."""
-    takes_value = {flag: bool(o.parse) for o in declared for flag in (o.flag, *o.aliases)}
+    takes_value = {flag: bool(o.parse) for o in declared for flag in o.flags}
     words: list[str] = []
     for word in arguments:
         dashed_value = word[:1] == "-" and word[:2] != "--" and word not in takes_value
@@ -68,21 +96,23 @@ def _attach_values(arguments: Sequence[str], declared: Sequence[Option]) -> list
     return words
 
 
-def _build(declared: Iterable[Option], uses: list[Use]) -> argparse.ArgumentParser:
+def _build(declared: Iterable[Option], uses: list[Use], page: Page = RUN) -> _Parser:
     parser = _Parser(
         prog="tensorbench",
-        usage="tensorbench [run | check] [PATTERN...] [OPTION...] [-b BENCHMARK [OPTION...]]...",
-        description=DESCRIPTION,
+        usage=page.usage,
+        description=page.description,
         formatter_class=argparse.RawDescriptionHelpFormatter,
         argument_default=argparse.SUPPRESS,
         add_help=False,
         allow_abbrev=False,
     )
-    groups = {SELECTING: parser.add_argument_group(SELECTING)}
-    groups[SELECTING].add_argument(
-        "patterns", nargs="*", metavar="PATTERN",
-        help="run the cases in whose name this regular expression is found, in any letter case",
-    )  # fmt: skip
+    groups = {}
+    if page is RUN:
+        groups[SELECTING] = parser.add_argument_group(SELECTING)
+        groups[SELECTING].add_argument(
+            "patterns", nargs="*", metavar="PATTERN",
+            help="run the cases in whose name this regular expression is found, in any letter case",
+        )  # fmt: skip
     for option in sorted(declared, key=lambda option: option.group in (OUTPUT, ASKING)):
         if option.group not in groups:
             groups[option.group] = parser.add_argument_group(option.group)
@@ -107,7 +137,7 @@ def _recorder(option: Option, uses: list[Use]) -> type[argparse.Action]:
             if option.parse is None:
                 uses.append(Use(option, True, flag))
             else:
-                uses.append(Use(option, _value(option.parse, flag, text), f"{flag} {text!r}"))
+                uses.append(Use(option, _value(option.parse, flag, text), flag, text))
 
     return Record
 

@@ -20,7 +20,7 @@ from tensorbench.verify.conformance import SIZES, awkward_problems
 
 def choose_tests(catalog: Catalog, options: Options) -> None:
     """Replace the catalog's benchmarks by the tests to run."""
-    outputs = ("output", *(name.replace("-", "_") for name in catalog.reporters))
+    outputs = ("output", *catalog.export_options)
     if refused := next((name for name in outputs if options[name]), None):
         raise UsageError(f"check takes no times, so it has nothing for --{refused}")
     tests = catalog.make_benchmarks("check", options, selecting=True)

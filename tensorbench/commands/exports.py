@@ -1,7 +1,7 @@
 """Sends results where `--csv`, `--json` and the other reporters' options say."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from tensorbench.errors import UsageError, one_line
@@ -14,31 +14,38 @@ STREAMS = ("stdout", "stderr")
 
 
 class Exports:
-    def __init__(self, reporters: Mapping[str, Reporter], options: Options) -> None:
+    def __init__(
+        self, reporters: Mapping[str, Reporter], options: Options, inputs: Sequence[Path] = ()
+    ) -> None:
         """Refuses destinations that could not be written, before there is anything to lose."""
-        self._wanted = [
+        self._quiet = options.get("quiet")
+        self.wanted = [
             (where, reporter)
             for name, reporter in reporters.items()
             for where in options[name.replace("-", "_")]
         ]
         taken: set[str | Path] = {options["output"].resolve()} if options["output"] else set()
-        for where, _ in self._wanted:
+        for where, _ in self.wanted:
             place = where if where in STREAMS else Path(where).resolve()
             if place in taken:
                 raise UsageError(f"two outputs would go to {where!r}")
             taken.add(place)
-        for where, _ in self._wanted:
+        if overwritten := next((path for path in inputs if path.resolve() in taken), None):
+            raise UsageError(f"an output would replace {overwritten}, which is being read")
+        for where, _ in self.wanted:
             if where not in STREAMS:
                 check_writable(Path(where))
 
-    @property
-    def use_stdout(self) -> bool:
-        return any(where == "stdout" for where, _ in self._wanted)
+    def show(self, text: str) -> None:
+        """The usual output, which gives way to an export on standard output."""
+        displaced = any(where == "stdout" for where, _ in self.wanted)
+        if not self._quiet:
+            print(text, end="", file=sys.stderr if displaced else sys.stdout, flush=True)
 
     def write(self, results: Results) -> None:
         """One that fails costs no other. Files go first, because a stream's reader may be gone."""
         faults = []
-        for where, reporter in sorted(self._wanted, key=lambda wanted: wanted[0] in STREAMS):
+        for where, reporter in sorted(self.wanted, key=lambda wanted: wanted[0] in STREAMS):
             try:
                 _deliver(reporter.render(results), where)
             except BrokenPipeError:

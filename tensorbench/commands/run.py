@@ -1,10 +1,10 @@
 """`tensorbench run`: measure a plan, keep the results file current, and report it."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
-from datetime import UTC, datetime
 from functools import partial
+from pathlib import Path
 
 from tensorbench import exit_status
 from tensorbench.backend import requirements_of
@@ -20,6 +20,7 @@ from tensorbench.plan.request import Request
 from tensorbench.plan.targets import Targets
 from tensorbench.report import header, table
 from tensorbench.report.progress import ProgressDisplay
+from tensorbench.results import resuming, settings
 from tensorbench.results.file import Autosave
 from tensorbench.results.record import Record, Results
 from tensorbench.results.roofline import Ceilings
@@ -36,51 +37,67 @@ def run(
     packages = [package for backend in backends for package in requirements_of(backend)]
     here = machine.describe(packages, loads, targets.devices(backends))
     here["versions"] |= targets.versions(backends)
-    cpus, settings = host.best_cpus_first(loads), _settings(request, arguments)
-    scheduler = Scheduler([*plan.cases, *plan.ceilings], options["plugin"], cpus)
+    made_with = {**settings.of(request, arguments), "plan": plan.fingerprint}
+    start = Results([here], made_with, [Record.of(case) for case in plan.cases])
+    if options["resume"] and options["output"].exists():
+        start = _resumed(options["output"], start, catalog)
+    cases, cpus = [*plan.cases, *plan.ceilings], host.best_cpus_first(loads)
+    scheduler = Scheduler(cases, options["plugin"], cpus, earlier=start.cases)
 
-    def so_far() -> Results:
-        records, probes = scheduler.records[: len(plan.cases)], scheduler.records[len(plan.cases) :]
-        if not probes:
-            return Results([here], settings, records)
-        ceilings = Ceilings(probes)
-        placed = list(map(ceilings.placed, plan.cases, records))
-        return Results([{**here, "ceilings": ceilings.described()}], settings, placed)
-
-    autosave = Autosave(options["output"]) if options["output"] else None
+    so_far = partial(_so_far, plan, start, scheduler)
+    autosave = Autosave(options["output"], so_far) if options["output"] else None
     if autosave:
-        autosave.save(so_far())
+        autosave.save()
 
-    def show(text: str) -> None:
-        if not options["quiet"]:
-            print(text, end="", file=sys.stderr if exports.use_stdout else sys.stdout, flush=True)
-
-    show(header.render(here) + "\n")
+    exports.show(header.of_all([here]))
     for warning in here["warnings"]:
         print(f"warning: {warning}", file=sys.stderr)
-    interrupted = watch(scheduler, options, partial(_Saving, autosave=autosave, so_far=so_far))
+    interrupted = watch(scheduler, options, partial(_Saving, autosave=autosave))
     results = so_far()
     if interrupted:
-        print("interrupted: the results hold what was measured", file=sys.stderr)
+        hint = ", and --resume goes on from there" if autosave else ""
+        print(f"interrupted: the results hold what was measured{hint}", file=sys.stderr)
     # These run last to first, and each whether or not another fails.
     with ExitStack() as outputs:
-        outputs.callback(lambda: show(table.render(results, color=options["color"])))
+        outputs.callback(lambda: exports.show(table.render(results, color=options["color"])))
         outputs.callback(exports.write, results)
         if autosave:
-            outputs.callback(autosave.save, results)
+            outputs.callback(autosave.save)
 
     return exit_status.INTERRUPTED if interrupted else exit_status.of(results.cases)
+
+
+def _resumed(path: Path, fresh: Results, catalog: Catalog) -> Results:
+    from tensorbench.results.reading import read
+
+    stored = read(path)
+    if obstacle := resuming.obstacle(stored, fresh, catalog.options.values()):
+        raise UsageError(f"cannot resume {path}: {obstacle}")
+    if not fresh.settings["quiet"]:
+        done = sum(len(record.rounds) for record in stored.cases)
+        print(f"resuming {path}, which holds {done} round(s) of cases", file=sys.stderr)
+    return resuming.resumed(stored, fresh)
+
+
+def _so_far(plan: Plan, start: Results, scheduler: Scheduler) -> Results:
+    (here,) = start.machines
+    records = [
+        record.marked_if_short_of(case.options["rounds"])
+        for case, record in zip(plan.cases, scheduler.records, strict=False)
+    ]
+    if plan.ceilings:
+        ceilings = Ceilings(scheduler.records[len(plan.cases) :], here.get("ceilings", ()))
+        records = list(map(ceilings.placed, plan.cases, records))
+        here = {**here, "ceilings": ceilings.described()}
+    return Results([here], start.settings, records)
 
 
 class _Saving(Listener):
     """Also keeps the results file current."""
 
-    def __init__(
-        self, display: ProgressDisplay, autosave: Autosave | None, so_far: Callable[[], Results]
-    ):
+    def __init__(self, display: ProgressDisplay, autosave: Autosave | None):
         super().__init__(display)
         self._autosave = autosave
-        self._so_far = so_far
         self._unsaved = False
 
     def case_ended(self, job: Job, record: Record, printed: str) -> None:
@@ -97,15 +114,4 @@ class _Saving(Listener):
             self._unsaved = False
             # A disk that is full for a while must not end the run. The last save reports it.
             with suppress(UsageError):
-                self._autosave.save(self._so_far())
-
-
-def _settings(request: Request, arguments: Sequence[str]) -> dict[str, object]:
-    return {
-        **request.options,
-        "arguments": list(arguments),
-        "patterns": request.patterns,
-        "axes": [spec.text for spec in request.axes],
-        "given": sorted(request.options.given),
-        "started": datetime.now(UTC).isoformat(timespec="seconds"),
-    }
+                self._autosave.save()

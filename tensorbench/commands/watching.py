@@ -37,16 +37,17 @@ def watch(
     scheduler: Scheduler, options: Options, listener: Callable[[ProgressDisplay], Listener]
 ) -> bool:
     """Whether the run was interrupted."""
+    left = scheduler.rounds_left()
     try:
-        _stop_on_signals()
-        with ProgressDisplay(scheduler.cases, scheduler.rounds, options["quiet"]) as display:
+        stop_on_signals()
+        with ProgressDisplay(left, scheduler.rounds, options["quiet"]) as display:
             scheduler.run(listener(display), options["parallel_devices"])
     except KeyboardInterrupt:
         return True
     return False
 
 
-def _stop_on_signals() -> None:
+def stop_on_signals() -> None:
     """Treat a polite kill as Ctrl-C, and let nothing cut the last save short."""
     heeded = [number for number in STOP_SIGNALS if signal.getsignal(number) != signal.SIG_IGN]
 

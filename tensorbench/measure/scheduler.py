@@ -27,15 +27,16 @@ class Scheduler:
         plugins: Sequence[str],
         cpus: Sequence[int],
         only_check: bool = False,
+        earlier: Sequence[Record] = (),
     ) -> None:
-        """`cpus` are the usable ones, best first."""
+        """`cpus` are the usable ones, best first. The first cases go on from `earlier` records."""
         self.cases = cases
-        self.rounds = 1 if only_check else max(case.options["rounds"] for case in cases)
+        self.rounds = 1 if only_check else max((c.options["rounds"] for c in cases), default=0)
         self._only_check = only_check
         self._plugins = plugins
         self._cpus = cpus
         self._workers: dict[Target, WorkerProcess] = {}
-        self.records = [Record.of(case) for case in cases]
+        self.records = [*earlier, *map(Record.of, cases[len(earlier) :])]
         """Always current, so that they can be saved whenever the run ends."""
 
     def run(self, listener: Listener, parallel_devices: bool = False) -> None:
@@ -43,19 +44,24 @@ class Scheduler:
         try:
             for round_index in range(self.rounds):
                 for step in steps:
-                    live = [i for i in step if self.records[i].status in ("pending", "ok")]
-                    jobs = {i: self._job(i, round_index) for i in live}
-                    due = {i: job for i, job in jobs.items() if job.rounds_left > 0}
+                    jobs = {i: self._next_job(i) for i in step}
+                    due = {i: j for i, j in jobs.items() if j and j.round_index == round_index}
                     self._run_together(due, listener)
                 for worker in self._workers.values():
                     worker.finish()
                 self._dismiss_all()
         finally:
             self._dismiss_all()
-            self._mark_unfinished()
 
-    def _job(self, index: int, round_index: int) -> Job:
-        return Job(self.cases[index], round_index, self.records[index].ns_per_op, self._only_check)
+    def rounds_left(self) -> dict[str, int]:
+        """By name, for each case that has any."""
+        jobs = map(self._next_job, range(len(self.cases)))
+        return {job.case.name: job.rounds_left for job in jobs if job}
+
+    def _next_job(self, index: int) -> Job | None:
+        record = self.records[index]
+        job = Job(self.cases[index], len(record.rounds), record.ns_per_op, self._only_check)
+        return job if record.status in ("pending", "ok") and job.rounds_left > 0 else None
 
     def _steps(self, parallel_devices: bool) -> list[list[int]]:
         """The cases that run at once: each alone, or those that differ only in their device."""
@@ -106,12 +112,6 @@ class Scheduler:
             warning = f"oversubscribed: {target.threads} threads on {len(self._cpus)} core(s)"
             return replace(outcome, warnings=(*outcome.warnings, warning))
         return outcome
-
-    def _mark_unfinished(self) -> None:
-        for index, (case, record) in enumerate(zip(self.cases, self.records, strict=True)):
-            if 0 < (done := len(record.rounds)) < (rounds := case.options["rounds"]):
-                warning = f"interrupted after {done} of {rounds} rounds"
-                self.records[index] = replace(record, warnings=(*record.warnings, warning))
 
     def _dismiss_all(self) -> None:
         while self._workers:

@@ -63,6 +63,9 @@ class Case:
     made: Problem | None = None
     """Its problem, where a worker could not make that from the benchmark's name."""
 
+    position: int | None = None
+    """In a shard: its index in the whole plan."""
+
     @property
     def axes(self) -> dict[str, Value]:
         return {**self.point, **self.variant}
@@ -77,3 +80,6 @@ class Plan:
 
     ceilings: tuple[Case, ...] = ()
     """What `--roofline` measures besides."""
+
+    fingerprint: str | None = None
+    """In a shard, which may be empty: what tells the whole plan from any other."""

@@ -21,6 +21,7 @@ from tensorbench.plan.case import MOST_CASES, Case, Plan
 from tensorbench.plan.ceilings import ceiling_cases
 from tensorbench.plan.patterns import Patterns, nearest
 from tensorbench.plan.request import Request, Scope
+from tensorbench.plan.shards import fingerprint
 from tensorbench.plan.targets import Targets
 from tensorbench.verify.footprint import why_too_large
 
@@ -54,8 +55,13 @@ def make_plan(request: Request, catalog: Catalog, targets: Targets, free_memory:
         raise misfit
     unused = Patterns(request.patterns).unused(cases) if cases else []
     notices = [*warnings, *(f"no case matches {text!r}" for text in unused), *_strays(catalog)]
+    cases, whole = list(_with_distinct_names(cases)), None
+    if cases and (shard := request.options["shard"]):
+        cases, whole = shard.of(cases), fingerprint(cases)
+        if not cases:
+            notices.append(f"shard {shard} is empty: there are fewer problems than shards")
     ceilings = ceiling_cases(cases, catalog, targets) if request.options["roofline"] else []
-    return Plan(tuple(_with_distinct_names(cases)), tuple(notices), tuple(ceilings))
+    return Plan(tuple(cases), tuple(notices), tuple(ceilings), whole)
 
 
 class _Planner:

@@ -7,6 +7,7 @@ from tensorbench.hookspecs import hookimpl
 from tensorbench.report.hardware import device_of
 from tensorbench.report.nvbench_summaries import summaries
 from tensorbench.reporter import Reporter
+from tensorbench.results.machines import labels
 from tensorbench.results.record import Record, Results
 
 BEFORE_AXES = ("Benchmark", "Device", "Device Name")
@@ -23,6 +24,7 @@ SUMMARY_HEADERS = {
 AFTER_AXES = (
     "Skipped", *SUMMARY_HEADERS.values(),
     "Case", "Backend", "Threads", "Status", "Iterations", "ns/op", "MiB/s", "GFLOP/s", "Remarks",
+    "Roofline", "Bound By", "Machine",
 )  # fmt: skip
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
@@ -33,8 +35,10 @@ def render(results: Results) -> str:
     text = io.StringIO()
     writer = csv.DictWriter(text, [*BEFORE_AXES, *axes, *AFTER_AXES])
     writer.writeheader()
+    machines = labels(results.machines)
     for record in results.cases:
-        writer.writerow({header: _inert(cell) for header, cell in _row(record, results).items()})
+        row = {**_row(record, results), "Machine": machines[record.machine]}
+        writer.writerow({header: _inert(cell) for header, cell in row.items()})
     return text.getvalue()
 
 
@@ -56,6 +60,8 @@ def _row(record: Record, results: Results) -> dict[str, object]:
         "MiB/s": record.mib_per_second,
         "GFLOP/s": record.gflops_per_second,
         "Remarks": record.remarks,
+        "Roofline": record.roofline,
+        "Bound By": record.bound_by,
     }
 
 

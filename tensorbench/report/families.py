@@ -5,19 +5,20 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
 from tensorbench.report import markdown, standings
-from tensorbench.results.record import Record
+from tensorbench.results.record import Record, Results
 
 ALL, BEST = "all", "the best of them"
 
 
-def lines(records: Sequence[Record], backend: str, escape: Callable[[str], str]) -> list[str]:
+def lines(results: Results, backend: str, escape: Callable[[str], str]) -> list[str]:
     """A table for each place. A cell is the geometric mean of the other's time over `backend`'s."""
     tables: defaultdict[str, list[tuple[Record, dict[str, float]]]] = defaultdict(list)
-    for rivals in standings.contests(records):
+    venue = standings.venues(results)
+    for rivals in standings.contests(results.cases):
         times = standings.by_backend(rivals)
         if (own := times.pop(backend, None)) and times:
             ratios = {escape(other): time / own for other, time in times.items()}
-            tables[standings.place(rivals[0][0])].append((rivals[0][0], ratios))
+            tables[escape(venue(rivals[0][0]))].append((rivals[0][0], ratios))
     if not tables:
         return [f"No problem was timed on both {escape(backend)} and another backend."]
     return [

@@ -7,12 +7,14 @@ from tensorbench.cli.flags import OUTPUT
 from tensorbench.hookspecs import hookimpl
 from tensorbench.options import Option
 from tensorbench.reporter import Reporter
+from tensorbench.results import machines
 from tensorbench.results.record import Record, Results
 from tensorbench.units import NANO
 
 
 def render(results: Results) -> str:
-    machine = results.machines[0]
+    machine, hosts = results.machines[0], machines.labels(results.machines)
+    named = list(zip(machines.distinct_names(results), results.cases, strict=True))
     context = {
         "date": results.settings["started"],
         "host_name": machine["hostname"],
@@ -22,20 +24,24 @@ def render(results: Results) -> str:
         "json_schema_version": 1,
         # Here, because Google Benchmark's tools crash on a row without times.
         "unmeasured": [
-            {"name": record.name, "status": record.status, "reason": record.reason}
-            for record in results.cases
+            {"name": name, "status": record.status, "reason": record.reason}
+            for name, record in named
             if record.status != "ok"
         ],
     }
-    rows = [_row(record, ns) for record in results.cases if (ns := record.ns_per_op)]
-    context["warnings"] = [text for machine in results.machines for text in machine["warnings"]]
+    rows = [
+        {**_row(name, record, ns), "host_name": hosts[record.machine]}
+        for name, record in named
+        if (ns := record.ns_per_op)
+    ]
+    context["warnings"] = machines.warnings(results.machines)
     return json.dumps({"context": context, "benchmarks": rows}, indent=2) + "\n"
 
 
-def _row(record: Record, ns: float) -> dict[str, Any]:
+def _row(name: str, record: Record, ns: float) -> dict[str, Any]:
     return {
-        "name": record.name,
-        "run_name": record.name,
+        "name": name,
+        "run_name": name,
         "run_type": "iteration",
         "repetitions": 1,
         "repetition_index": 0,

@@ -7,8 +7,8 @@ from tensorbench.results.record import Results
 
 
 def render(results: Results) -> str:
-    machines = [markdown.literal(header.render(machine)) for machine in results.machines]
-    return "\n".join([*machines, table.render(results, escape=markdown.literal)])
+    machines = markdown.literal(header.of_all(results.machines))
+    return machines + table.render(results, escape=markdown.literal)
 
 
 @hookimpl

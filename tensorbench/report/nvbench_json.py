@@ -10,6 +10,7 @@ from tensorbench.plan.axes import Value
 from tensorbench.report.hardware import Description, device_of, peak_bandwidth
 from tensorbench.report.nvbench_summaries import Summary, summaries
 from tensorbench.reporter import Reporter
+from tensorbench.results import machines
 from tensorbench.results.record import Record, Results
 
 SCHEMA = {"major": 1, "minor": 0, "patch": 0, "string": "1.0.0"}
@@ -28,6 +29,8 @@ DEVICE_FIELDS = {
     "ecc_state": "ecc",
 }
 
+MACHINE_AXIS = "machine (tensorbench)"
+
 Json = dict[str, Any]
 
 
@@ -40,7 +43,7 @@ def render(results: Results) -> str:
         "meta": {
             "argv": ["tensorbench", *results.settings["arguments"]],
             "version": {"json": SCHEMA, "tensorbench": version},
-            "warnings": [text for machine in results.machines for text in machine["warnings"]],
+            "warnings": machines.warnings(results.machines),
         },
         "devices": [_device(index, device) for index, device in enumerate(_devices(results))],
         "benchmarks": [
@@ -53,6 +56,12 @@ def render(results: Results) -> str:
 
 def _devices(results: Results) -> list[Description]:
     return [device for machine in results.machines for device in machine["devices"]]
+
+
+def _number(device: Description, machine: int, results: Results) -> int:
+    """Its index among the devices of all machines, two of which may be described alike."""
+    before = sum(len(earlier["devices"]) for earlier in results.machines[:machine])
+    return before + list(results.machines[machine]["devices"]).index(device)
 
 
 def _device(index: int, device: Description) -> Json:
@@ -68,6 +77,9 @@ def _benchmark(records: Sequence[Record], results: Results) -> Json:
     # The legacy script takes its heading from the last state's device, so the CPU's go first.
     records = sorted(records, key=lambda record: -1 if record.device is None else record.device)
     points = list(map(_point, records))
+    if len(labels := machines.labels(results.machines)) > 1:
+        on = ({MACHINE_AXIS: labels[record.machine]} for record in records)
+        points = [{**point, **machine} for point, machine in zip(points, on, strict=True)]
     names = dict.fromkeys(name for point in points for name in point)
     axes = [_axis(name, [point.get(name, "") for point in points]) for name in names]
     states = [_state(r, point, axes, results) for r, point in zip(records, points, strict=True)]
@@ -100,7 +112,7 @@ def _axis(name: str, values: Sequence[Value]) -> Json:
 
 def _state(record: Record, point: Mapping[str, Value], axes: list[Json], results: Results) -> Json:
     device = device_of(record, results)
-    number = _devices(results).index(device) if device else None
+    number = _number(device, record.machine, results) if device else None
     named = {"Device": number} if device else {}
     state = {
         "name": " ".join(f"{name}={value}" for name, value in (*named.items(), *point.items())),

@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from datetime import timedelta
 from types import TracebackType
 from typing import Self
@@ -11,20 +11,18 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 from rich.table import Column
 
-from tensorbench.plan.case import Case
-
 
 class TimeLeft:
     """Expects each case to take as long as it did last; one not yet run, the average."""
 
     def __init__(
-        self, names: Sequence[str], rounds: int, clock: Callable[[], float] = time.monotonic
+        self, rounds_left: Mapping[str, int], clock: Callable[[], float] = time.monotonic
     ) -> None:
         self._clock = clock
-        self._rounds_left = dict.fromkeys(names, rounds)
+        self._rounds_left = dict(rounds_left)
         self._durations: dict[str, float] = {}
         self._started = clock()
-        self._rounds_of_unseen = rounds * len(names)
+        self._rounds_of_unseen = sum(rounds_left.values())
         self._seconds_of_seen = 0.0
         self._sum_of_durations = 0.0
 
@@ -50,12 +48,11 @@ class TimeLeft:
 
 
 class ProgressDisplay:
-    def __init__(self, cases: Sequence[Case], rounds: int, quiet: bool) -> None:
-        names = [case.name for case in cases if not case.skip]
+    def __init__(self, rounds_left: Mapping[str, int], rounds: int, quiet: bool) -> None:
         self._rounds = rounds
         self._quiet = quiet
         self._round_shown = -1
-        self._time_left = TimeLeft(names, rounds)
+        self._time_left = TimeLeft(rounds_left)
         self._console = Console(stderr=True, markup=False, highlight=False, emoji=False)
         # No refresh thread: it would take a core from the case that is being timed.
         self._bar = Progress(
@@ -69,7 +66,7 @@ class ProgressDisplay:
             redirect_stdout=False,
             disable=quiet or not self._console.is_interactive,
         )
-        self._task = self._bar.add_task("", total=len(names) * rounds, left="")
+        self._task = self._bar.add_task("", total=sum(rounds_left.values()), left="")
 
     def __enter__(self) -> Self:
         self._bar.start()

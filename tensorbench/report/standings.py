@@ -2,49 +2,51 @@
 
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import combinations
 
-from tensorbench.results.record import Record
+from tensorbench.results import machines
+from tensorbench.results.record import Record, Results
 
 Contest = list[tuple[Record, float]]
 """Rivals, each with its time."""
+
+Venue = Callable[[Record], str]
 
 
 def contests(records: Iterable[Record]) -> list[Contest]:
     groups: defaultdict[object, Contest] = defaultdict(list)
     for record in records:
         if time := record.ns_per_op:
-            rounds_to_tf32 = record.axes.get("math") == "tf32"
-            key = record.problem, record.machine, place(record), rounds_to_tf32
-            groups[key].append((record, time))
+            groups[record.task, record.place].append((record, time))
     return [rivals for rivals in groups.values() if len(rivals) > 1]
 
 
-def against_best(all_contests: Sequence[Contest]) -> dict[str, str]:
-    """For each case that has a rival: `best`, or how many times slower than the best it is."""
+def against_best(all_contests: Sequence[Contest]) -> dict[tuple[str, int], str]:
+    """By name and machine, if it has a rival: `best`, or how many times slower than the best."""
     verdicts = {}
     for rivals in all_contests:
         best = min(time for _, time in rivals)
         for record, time in rivals:
-            verdicts[record.name] = "best" if time == best else ratio_text(time / best)
+            verdict = "best" if time == best else ratio_text(time / best)
+            verdicts[record.name, record.machine] = verdict
     return verdicts
 
 
-def summary(all_contests: Sequence[Contest]) -> list[str]:
+def summary(all_contests: Sequence[Contest], venue: Venue) -> list[str]:
     """A line for each pair of backends and each place: the geometric mean of their ratios."""
     ratios: defaultdict[tuple[str, str, str], list[float]] = defaultdict(list)
     for rivals in all_contests:
         entrants = sorted(by_backend(rivals).items())
         for (first, first_time), (second, second_time) in combinations(entrants, 2):
-            ratios[place(rivals[0][0]), first, second].append(second_time / first_time)
+            ratios[venue(rivals[0][0]), first, second].append(second_time / first_time)
     return [_verdict(*key, values) for key, values in ratios.items()]
 
 
 def by_backend(rivals: Contest) -> dict[str, float]:
     """One time for each backend: that of its only row, or else of the one at its defaults."""
     rows = Counter(record.backend for record, _ in rivals)
-    return {str(r.backend): time for r, time in rivals if rows[r.backend] == 1 or _is_plain(r)}
+    return {str(r.backend): time for r, time in rivals if rows[r.backend] == 1 or r.plain}
 
 
 def ratio_text(ratio: float) -> str:
@@ -62,10 +64,9 @@ def _verdict(place: str, first: str, second: str, speed_ups: Sequence[float]) ->
     return f"{line} (geometric mean of {len(speed_ups)} problems; faster in {wins})."
 
 
-def place(record: Record) -> str:
-    return f"threads:{record.threads}" if record.device is None else f"device:{record.device}"
-
-
-def _is_plain(record: Record) -> bool:
-    """Whether the backend's own axes are all at their defaults."""
-    return record.name == f"{record.problem}/{record.backend}/{place(record)}"
+def venues(results: Results) -> Venue:
+    """Names the rows whose ratios are averaged together: a place, on one machine or sweep."""
+    if len(results.machines) == 1 or machines.share_one_sweep(results):
+        return lambda record: record.place
+    labels = machines.labels(results.machines)
+    return lambda record: f"{record.place} on {labels[record.machine]}"

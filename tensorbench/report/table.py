@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import groupby
 
 from tensorbench.report import families, markdown, standings
+from tensorbench.results import machines
 from tensorbench.results.record import Record, Results
 
 COLUMNS = ("name", "iterations", "ns/op", "MiB/s", "GFLOP/s", "noise")
@@ -29,7 +30,7 @@ def render(results: Results, *, color: bool = False, escape: Callable[[str], str
     marks = [footnotes.mark(_remarks(r, common.get(r.backend, {}))) for r in records]
 
     header, rows = list(COLUMNS), [_cells(record) for record in records]
-    for title, cells in _optional_columns(records):
+    for title, cells in _optional_columns(records, results.machines):
         if any(cells):
             header.append(title)
             for row, cell in zip(rows, cells, strict=True):
@@ -38,19 +39,18 @@ def render(results: Results, *, color: bool = False, escape: Callable[[str], str
         header.append("vs best" if verdicts else "note")
         mark_width = max(map(len, marks))
         for row, record, mark in zip(rows, records, marks, strict=True):
-            verdict = verdicts.get(record.name, "")
+            verdict = verdicts.get((record.name, record.machine), "")
             row.append(f"{verdict} {mark:>{mark_width}}" if mark_width else verdict)
     below = footnotes.lines()
     below += [f"- {backend}: {_notes_text(notes)}" for backend, notes in common.items() if notes]
     titles, rule, *body = markdown.table(header, [list(map(escape, row)) for row in rows])
     if color:
-        outcomes = [verdicts.get(record.name, record.status) for record in records]
+        outcomes = [verdicts.get((r.name, r.machine), r.status) for r in records]
         body = list(map(_colored, body, outcomes))
-    distortions = [warning for machine in results.machines for warning in machine["warnings"]]
-    below += [f"- warning: {warning}" for warning in dict.fromkeys(distortions)]
-    summary = [*standings.summary(contests), _tally(records)]
+    below += [f"- warning: {warning}" for warning in machines.warnings(results.machines)]
+    summary = [*standings.summary(contests, standings.venues(results)), tally(records)]
     compared = results.settings.get("by_family")
-    by_family = families.lines(records, compared, escape) if compared else []
+    by_family = families.lines(results, compared, escape) if compared else []
     sections = [[titles, rule, *body], [*map(escape, below)], by_family, [*map(escape, summary)]]
     return "\n\n".join("\n".join(lines) for lines in sections if lines) + "\n"
 
@@ -65,7 +65,7 @@ def significant(value: float | None, digits: int) -> str:
 
 def _fastest_algorithms_first(records: Sequence[Record]) -> list[Record]:
     ordered: list[Record] = []
-    for _, variants in groupby(records, lambda r: (r.problem, r.backend, r.threads, r.device)):
+    for _, variants in groupby(records, lambda r: (r.problem, r.machine, r.backend, r.place)):
         rows = list(variants)
         if any(NOTE_COLUMNS[0] in record.notes for record in rows):
             rows.sort(key=lambda record: record.ns_per_op or math.inf)
@@ -73,7 +73,11 @@ def _fastest_algorithms_first(records: Sequence[Record]) -> list[Record]:
     return ordered
 
 
-def _optional_columns(records: Sequence[Record]) -> Iterator[tuple[str, list[str]]]:
+def _optional_columns(
+    records: Sequence[Record], described: Sequence[machines.Machine]
+) -> Iterator[tuple[str, list[str]]]:
+    if len(labels := machines.labels(described)) > 1:
+        yield "machine", [labels[record.machine] for record in records]
     for figure, title in FIGURE_COLUMNS.items():
         yield title, [significant(record.figures.get(figure), 4) for record in records]
     yield "roofline", [f"{r.roofline:.0%} {r.bound_by}" if r.roofline else "" for r in records]
@@ -128,7 +132,8 @@ def _notes_text(notes: Mapping[str, str]) -> str:
     return "; ".join(" ".join(f"{key}: {value}".split()) for key, value in notes.items())
 
 
-def _tally(records: Sequence[Record]) -> str:
+def tally(records: Sequence[Record]) -> str:
     statuses = Counter(record.status for record in records)
     counts = ", ".join(f"{number} {status}" for status, number in statuses.items())
-    return f"{len(records)} case{'' if len(records) == 1 else 's'}: {counts}."
+    total = f"{len(records)} case{'' if len(records) == 1 else 's'}"
+    return f"{total}: {counts}." if counts else f"{total}."

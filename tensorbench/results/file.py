@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from tensorbench.errors import UsageError
+from tensorbench.results.machines import distinct_names
 from tensorbench.results.record import Record, Results
 from tensorbench.units import NANO
 
@@ -20,9 +21,10 @@ MOST_TIME_SAVING = 0.04
 
 
 def dumps(results: Results) -> str:
+    named = zip(distinct_names(results), results.cases, strict=True)
     document = {
         "version": PYPERF_FORMAT,
-        "benchmarks": [_pyperf_benchmark(r, results) for r in results.cases if r.status == "ok"],
+        "benchmarks": [_pyperf_benchmark(name, r, results) for name, r in named if r.rounds],
         "tensorbench": {
             "format": FORMAT,
             "machines": results.machines,
@@ -34,10 +36,11 @@ def dumps(results: Results) -> str:
     return json.dumps(document, default=str) + "\n"
 
 
-def write_atomically(path: Path, text: str) -> None:
+def write_atomically(path: Path, content: str | bytes) -> None:
     """Replace a file, so that whenever the run ends it is either the old one or the new."""
+    encoded = content.encode(errors="backslashreplace") if isinstance(content, str) else content
     with _draft_of(path) as draft:
-        draft.write_text(text, encoding="utf-8", errors="backslashreplace", newline="")
+        draft.write_bytes(encoded)
         draft.replace(path.resolve())
 
 
@@ -69,8 +72,11 @@ def _draft_of(path: Path) -> Iterator[Path]:
 class Autosave:
     """Rewrites the file as a run goes on, as often as its own cost allows."""
 
-    def __init__(self, path: Path, clock: Callable[[], float] = time.monotonic) -> None:
+    def __init__(
+        self, path: Path, so_far: Callable[[], Results], clock: Callable[[], float] = time.monotonic
+    ) -> None:
         self._path = path
+        self._so_far = so_far
         self._clock = clock
         self._next_due = clock()
 
@@ -78,9 +84,9 @@ class Autosave:
     def due(self) -> bool:
         return self._clock() >= self._next_due
 
-    def save(self, results: Results) -> None:
+    def save(self) -> None:
         started = self._clock()
-        write_atomically(self._path, dumps(results))
+        write_atomically(self._path, dumps(self._so_far()))
         self._next_due = started + (self._clock() - started) / MOST_TIME_SAVING
 
 
@@ -97,11 +103,11 @@ def _case(record: Record) -> dict[str, Any]:
     }
 
 
-def _pyperf_benchmark(record: Record, results: Results) -> dict[str, Any]:
+def _pyperf_benchmark(name: str, record: Record, results: Results) -> dict[str, Any]:
     """One value per round, its median: processes, not samples, are independent observations."""
     machine = results.machines[record.machine]
     return {
-        "metadata": {**machine.get("pyperf", {}), "name": record.name, "unit": "second"},
+        "metadata": {**machine.get("pyperf", {}), "name": name, "unit": "second"},
         "runs": [
             {"metadata": {"loops": one.loops}, "values": [one.median_ns * NANO]}
             for one in record.rounds

@@ -1,12 +1,16 @@
 """Tells the machines of results apart."""
 
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import Any
 
 from tensorbench.results.record import Results
+from tensorbench.results.roofline import Ceilings
 
 Machine = Mapping[str, Any]
+
+INCOMPLETE = "incomplete: "
+"""Starts a warning about a merged sweep. The first machine holds it, until more is merged."""
 
 MEMORY_STEP = 2**30
 """One machine's memory differs a little from boot to boot."""
@@ -28,10 +32,33 @@ def labels(machines: Sequence[Machine]) -> list[str]:
 
 def distinct_names(results: Results) -> list[str]:
     """The cases' names, each with its machine if several have that case."""
-    counts, machines = Counter(record.name for record in results.cases), labels(results.machines)
+    return names_with_machine(results, repeated_names(results))
+
+
+def repeated_names(results: Results) -> set[str]:
+    counts = Counter(record.name for record in results.cases)
+    return {name for name, times in counts.items() if times > 1}
+
+
+def names_with_machine(results: Results, which: Container[str]) -> list[str]:
+    machines = labels(results.machines)
     return [
-        record.name if counts[record.name] == 1 else f"{record.name} @{machines[record.machine]}"
+        f"{record.name} @{machines[record.machine]}" if record.name in which else record.name
         for record in results.cases
+    ]
+
+
+def warnings(machines: Sequence[Machine]) -> list[str]:
+    """Of all of them. A warning that is not of every machine says whose it is."""
+    owners: defaultdict[str, list[str]] = defaultdict(list)
+    for machine, label in zip(machines, labels(machines), strict=True):
+        for text in dict.fromkeys(machine["warnings"]):
+            owners[text].append(label)
+    return [
+        text
+        if len(names) == len(machines) or text.startswith(INCOMPLETE)
+        else f"{', '.join(names)}: {text}"
+        for text, names in owners.items()
     ]
 
 
@@ -39,8 +66,7 @@ def share_one_sweep(results: Results) -> bool:
     """Whether the machines are alike and each has other cases, as the nodes of a cluster do."""
     models = {(machine["cpu"], machine["cores"]) for machine in results.machines}
     gpus = {device["name"] for machine in results.machines for device in machine["devices"]}
-    names = {record.name for record in results.cases}
-    return len(models) == 1 and len(gpus) <= 1 and len(names) == len(results.cases)
+    return len(models) == 1 and len(gpus) <= 1 and not repeated_names(results)
 
 
 def differences(old: Machine, new: Machine) -> list[str]:
@@ -51,6 +77,24 @@ def differences(old: Machine, new: Machine) -> list[str]:
         for name, value in before.items()
         if after.get(name, value) != value
     ]
+
+
+def joined(first: Machine, second: Machine) -> Machine:
+    """All that two runs have said of one machine."""
+
+    def both(key: str) -> list[Any]:
+        return [*first.get(key, ()), *second.get(key, ())]
+
+    ceilings = Ceilings((), both("ceilings")).described()
+    return {
+        **second,
+        **first,
+        "versions": {**second["versions"], **first["versions"]},
+        "devices": list({(one["kind"], one["index"]): one for one in both("devices")}.values()),
+        "blas": first["blas"] or second["blas"],
+        "warnings": list(dict.fromkeys(both("warnings"))),
+        **({"ceilings": ceilings} if ceilings else {}),
+    }
 
 
 def _facts(machine: Machine) -> Iterator[tuple[str, object]]:

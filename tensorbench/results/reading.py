@@ -3,7 +3,7 @@
 import json
 import math
 from pathlib import Path
-from typing import Any, NotRequired, TypedDict
+from typing import Annotated, Any, NotRequired, TypedDict
 
 import msgspec
 
@@ -15,7 +15,7 @@ from tensorbench.results.record import Record, Results
 class _Device(TypedDict):
     kind: str
     index: int
-    name: str
+    name: Any
     memory: NotRequired[int]
 
 
@@ -40,16 +40,30 @@ class _Machine(TypedDict):
     memory: int
     platform: str
     devices: list[_Device]
-    versions: dict[str, str]
+    versions: dict[str, Any]
     blas: list[_Blas]
     warnings: list[str]
     pyperf: NotRequired[dict[str, Any]]
     ceilings: NotRequired[list[_Ceiling]]
 
 
-class _Settings(TypedDict):
+class _Source(TypedDict, total=False):
+    shard: Annotated[str, msgspec.Meta(pattern=r"^[1-9]\d*/[1-9]\d*$")] | None
+    plan: str | None
+
+
+class _Interleaved(TypedDict):
+    id: str
+    looks: Annotated[int, msgspec.Meta(ge=1)]
+
+
+class _Settings(_Source):
     arguments: list[str]
     started: str
+    given: NotRequired[list[str]]
+    resumed: NotRequired[list[str]]
+    merged: NotRequired[list[_Source]]
+    interleaved: NotRequired[_Interleaved | None]
 
 
 class _Content(TypedDict):

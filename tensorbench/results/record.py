@@ -16,6 +16,8 @@ from tensorbench.units import MIB, NANO
 
 Status = Literal["ok", "skipped", "wrong", "failed", "pending"]
 
+UNFINISHED = "interrupted after "
+
 
 @dataclass(frozen=True)
 class Round:
@@ -106,6 +108,7 @@ class Record:
     notes: Mapping[str, str] = field(default_factory=dict)
     warnings: Sequence[str] = ()
     rounds: Sequence[Round] = ()
+    position: int | None = None
     worst: Sequence[Mismatch] = ()
     """The elements of a wrong result that are furthest off."""
 
@@ -118,6 +121,7 @@ class Record:
             target.backend, target.threads, target.device, case.bytes, case.flops,
             status=untried if case.skip else "pending", reason=case.skip,
             device_kind=target.kind, settings=case.settings, family=case.family,
+            position=case.position,
         )  # fmt: skip
 
     def after(self, outcome: Outcome) -> Self:
@@ -141,6 +145,29 @@ class Record:
             warnings=tuple(dict.fromkeys((*self.warnings, *outcome.warnings))),
         )
 
+    def followed_by(self, later: Self) -> Self:
+        """With the rounds of another run of this case on this machine, by the rules of `after`."""
+        if not (self.rounds and later.rounds):
+            return later
+        joined = self
+        for one in later.rounds:
+            facts = later.notes, later.warnings, later.error, later.bound_used
+            joined = joined.after(Measured(one, later.timing or "", *facts))
+        return joined
+
+    def marked_if_short_of(self, rounds: int) -> Self:
+        if not 0 < len(self.rounds) < rounds:
+            return self
+        warning = f"{UNFINISHED}{len(self.rounds)} of {rounds} rounds"
+        return replace(self, warnings=(*self.warnings, warning))
+
+    def unmarked(self) -> Self:
+        return replace(self, warnings=[w for w in self.warnings if not w.startswith(UNFINISHED)])
+
+    @property
+    def unfinished(self) -> bool:
+        return self.status == "pending" or any(w.startswith(UNFINISHED) for w in self.warnings)
+
     @property
     def faulty(self) -> bool:
         return self.status in ("wrong", "failed")
@@ -148,6 +175,20 @@ class Record:
     @property
     def checked(self) -> bool:
         return self.status == "ok" and self.backend is not None
+
+    @property
+    def place(self) -> str:
+        return f"threads:{self.threads}" if self.device is None else f"device:{self.device}"
+
+    @property
+    def task(self) -> tuple[str, int, bool]:
+        """What rivals share: the problem, the machine, and whether they may round to TF32."""
+        return self.problem, self.machine, self.axes.get("math") == "tf32"
+
+    @property
+    def plain(self) -> bool:
+        """Whether the backend's own axes are all at their defaults."""
+        return self.name == f"{self.problem}/{self.backend}/{self.place}"
 
     @property
     def numbered_benchmark(self) -> str:

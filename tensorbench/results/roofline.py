@@ -1,7 +1,7 @@
 """Places each row under the ceilings that were measured beside it."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -17,14 +17,21 @@ Place = tuple[str, int | None, int | None]
 
 
 class Ceilings:
-    def __init__(self, probes: Iterable[Record]) -> None:
-        """A ceiling is the best sample of its probes, in bytes or FLOPs per second."""
+    def __init__(self, probes: Iterable[Record], known: Iterable[Mapping[str, Any]] = ()) -> None:
+        """A ceiling is the best sample of its probes, or of those `described` before."""
         self._rates: defaultdict[Place, dict[Any, float]] = defaultdict(dict)
+        for entry in known:
+            place = entry["device_kind"], entry["threads"], entry["device"]
+            sizes = {int(size): rate for size, rate in entry["bytes_per_second"].items()}
+            for key, rate in (*sizes.items(), *entry["flops_per_second"].items()):
+                self._raise(place, key, rate)
         for probe in probes:
             work = probe.bytes if probe.benchmark == BANDWIDTH else probe.flops
-            rates, key = self._rates[_place(probe)], probe.axes["of"]
             for one in probe.rounds:
-                rates[key] = max(rates.get(key, 0), work / (one.min_ns * NANO))
+                self._raise(_place(probe), probe.axes["of"], work / (one.min_ns * NANO))
+
+    def _raise(self, place: Place, key: object, rate: float) -> None:
+        self._rates[place][key] = max(self._rates[place].get(key, 0), rate)
 
     def described(self) -> list[dict[str, Any]]:
         return [
@@ -54,6 +61,11 @@ class Ceilings:
         share = floors[bound_by] / (record.ns_per_op * NANO)
         warnings = (*record.warnings, BEATS_CEILING) if share > SUSPICIOUS else record.warnings
         return replace(record, roofline=share, bound_by=bound_by, warnings=warnings)
+
+
+def unplaced(record: Record) -> Record:
+    warnings = [text for text in record.warnings if text != BEATS_CEILING]
+    return replace(record, roofline=None, bound_by=None, warnings=warnings)
 
 
 def _place(record: Record) -> Place:

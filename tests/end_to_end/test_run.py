@@ -160,7 +160,12 @@ def test_a_fault_costs_only_its_own_case(plugin, output):
         (["-o", "/dev/null/r.json"], "cannot write /dev/null/r.json"),
         (["-p", "missing.py"], "cannot load the plugin 'missing.py'"),
         (["-o", "-"], "expected a file"),
-        (["compare", "a.json", "b.json"], "no command 'compare'"),
+        (["--resume"], "--resume needs the results file"),
+        (["--shard", "0/2"], "K from 1 to N"),
+        (["--shard", "3/2"], "K from 1 to N"),
+        (["--slurm", "2"], "--slurm needs the results file"),
+        (["--slurm", "2", "--shard", "1/2", "-o", "r.json"], "takes no --shard"),
+        (["--slurm-option", "gpus=1"], "needs --slurm N"),
         (["--frobnicate"], "--frobnicate"),
     ],
 )

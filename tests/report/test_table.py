@@ -49,7 +49,7 @@ def test_the_widest_rows_of_the_suite_fit_120_characters():
 
 def test_time_left_learns_from_the_first_round():
     now = [0.0]
-    left = TimeLeft(["slow", "fast", "wrong"], rounds=3, clock=lambda: now[0])
+    left = TimeLeft({"slow": 3, "fast": 3, "wrong": 3}, clock=lambda: now[0])
     assert left.seconds() is None
     estimates = []
     for name, seconds in (("slow", 10), ("fast", 2), ("wrong", 3), ("slow", 8)):

@@ -60,7 +60,7 @@ def test_ratios_by_family():
         for problem, (family, *each) in times.items()
         for backend, ns in zip(("ours", "x", "y"), each, strict=True)
     ]
-    lines = families.lines(results(*records).cases, "ours", str)
+    lines = families.lines(results(*records), "ours", str)
     assert [line.replace(" ", "") for line in lines[2:5]] == [
         "|sums|2|2.00x|4.00x|1.41x|",
         "|copies|1|0.50x|1.00x|0.50x|",

@@ -1,0 +1,103 @@
+"""Measures two environments in turns, and goes on with the cases that are still unsure."""
+
+import uuid
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from itertools import count, takewhile
+from typing import Protocol
+
+from tensorbench.measure.environment import unnumbered
+from tensorbench.results import comparison, machines
+from tensorbench.results.comparison import Verdict
+from tensorbench.results.record import Record, Results
+
+CASES_PER_TURN = 8
+"""More would put the two sides of a case far apart in time; fewer would mostly start processes."""
+
+
+class Source(Protocol):
+    def case_names(self) -> list[str]: ...
+
+    def measure(self, names: Sequence[str]) -> Results: ...
+
+
+class _Side:
+    def __init__(self, source: Source) -> None:
+        self.names = dict.fromkeys(source.case_names())
+        self.records: dict[str, Record] = {}
+        self.described: Results | None = None
+        self._source = source
+
+    def measure(self, names: Sequence[str]) -> Results | None:
+        own = [name for name in names if name in self.names]
+        return self._source.measure(own) if own else None
+
+    def add(self, measured: Results, names: Sequence[str]) -> None:
+        for record in measured.cases:
+            if record.name in names:
+                earlier = self.records.get(record.name)
+                self.records[record.name] = earlier.followed_by(record) if earlier else record
+        first = self.described or measured
+        machine = machines.joined(first.machines[0], measured.machines[0])
+        self.described = Results([machine], first.settings, ())
+
+
+class Interleaving:
+    def __init__(self, old: Source, new: Source, first_rounds: int, most_rounds: int) -> None:
+        self._sides = _Side(old), _Side(new)
+        self.names = list(self._sides[1].names | self._sides[0].names)
+        doubled = takewhile(lambda n: n < most_rounds, (first_rounds * 2**k for k in count()))
+        self._looks = [*doubled, most_rounds]
+        """The numbers of rounds at which the cases are judged."""
+        self._id = uuid.uuid4().hex
+
+    def run(self, threshold: float, announce: Callable[[int, int], None]) -> None:
+        """`announce` is told each round's number, and how many cases it has."""
+        names = self.names
+        for number in range(1, self._looks[-1] + 1):
+            if not names:
+                break
+            announce(number, len(names))
+            for index, turn in enumerate(_turns(names)):
+                self._take_turn(turn, old_first=(number + index) % 2 == 1)
+            names = [name for name in names if self._timed_on_both(name)]
+            if names and number in self._looks and (both := self.results({})):
+                unsure = comparison.of_runs(*both, threshold).having(Verdict.UNSURE)
+                names = [finding.pair.name for finding in unsure]
+
+    def results(self, settings: dict[str, object]) -> tuple[Results, Results] | None:
+        """The old and the new so far, if anything was measured."""
+        anyone = next((side.described for side in self._sides if side.described), None)
+        if anyone is None:
+            return None
+        ours = {**settings, "interleaved": {"id": self._id, "looks": len(self._looks)}}
+
+        def of(side: _Side) -> Results:
+            described = side.described or anyone
+            records = [side.records[name] for name in side.names if name in side.records]
+            return replace(described, settings={**described.settings, **ours}, cases=records)
+
+        return of(self._sides[0]), of(self._sides[1])
+
+    def _take_turn(self, names: Sequence[str], old_first: bool) -> None:
+        """Both sides or neither, so that their rounds stay in step however the run ends."""
+        sides = self._sides if old_first else self._sides[::-1]
+        for side, measured in [(side, side.measure(names)) for side in sides]:
+            if measured:
+                side.add(measured, names)
+
+    def _timed_on_both(self, name: str) -> bool:
+        return all(name in side.records and side.records[name].rounds for side in self._sides)
+
+
+def _turns(names: Iterable[str]) -> list[list[str]]:
+    """A case's repeats stay with it, because they can only be selected together."""
+    repeats: defaultdict[str, list[str]] = defaultdict(list)
+    for name in names:
+        repeats[unnumbered(name)].append(name)
+    groups = list(repeats.values())
+    return [
+        [name for group in groups[start : start + CASES_PER_TURN] for name in group]
+        for start in range(0, len(groups), CASES_PER_TURN)
+    ]

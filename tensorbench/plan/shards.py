@@ -1,0 +1,58 @@
+"""Splits a plan among machines that each make it on their own, and never talk."""
+
+import hashlib
+import heapq
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+from tensorbench.plan.case import Case
+
+# The work that takes a core about as long as a fast case's whole budget.
+FLOPS_PER_BUDGET = 20 * 10**9
+BYTES_PER_BUDGET = 10**8
+
+
+@dataclass(frozen=True)
+class Shard:
+    number: int
+    """From 1."""
+
+    count: int
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        number, _, count = (part.strip() for part in text.partition("/"))
+        if not (number.isdecimal() and count.isdecimal() and 1 <= int(number) <= int(count)):
+            raise ValueError("expected K/N, with K from 1 to N")
+        return cls(int(number), int(count))
+
+    def __str__(self) -> str:
+        return f"{self.number}/{self.count}"
+
+    def of(self, cases: Sequence[Case]) -> list[Case]:
+        """Whole problems are dealt out, the costliest first, each to the shard that has least."""
+        costs = _costs(cases)
+        loads = [(0.0, number) for number in range(1, min(self.count, len(costs)) + 1)]
+        owners = {}
+        for problem in sorted(costs, key=lambda problem: (-costs[problem], problem)):
+            load, owners[problem] = loads[0]
+            heapq.heapreplace(loads, (load + costs[problem], owners[problem]))
+        return [
+            replace(case, position=position)
+            for position, case in enumerate(cases)
+            if owners[case.problem] == self.number
+        ]
+
+
+def fingerprint(cases: Sequence[Case]) -> str:
+    """Equal for two plans if their shards fit together."""
+    return hashlib.sha256(ascii(sorted(_costs(cases).items())).encode()).hexdigest()[:16]
+
+
+def _costs(cases: Sequence[Case]) -> dict[str, float]:
+    """Of the problem alone: how many cases it has depends on a machine's cores and devices."""
+    return {
+        case.problem: 1 + case.flops / FLOPS_PER_BUDGET + case.bytes / BYTES_PER_BUDGET
+        for case in cases
+    }

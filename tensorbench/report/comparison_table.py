@@ -1,0 +1,143 @@
+"""What `compare` prints: each case's verdict, the means by family, and what fails the gate."""
+
+import statistics
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+from tensorbench.report import markdown
+from tensorbench.report.families import ALL
+from tensorbench.report.standings import ratio_text
+from tensorbench.report.table import GREEN, PLAIN, RED, significant
+from tensorbench.results.comparison import Comparison, Finding, Verdict
+from tensorbench.results.inference import FORESEEN_ROUNDS, RISK
+from tensorbench.results.record import Record
+
+TIMED = (Verdict.FASTER, Verdict.SLOWER, Verdict.SAME, Verdict.UNSURE)
+COLORS = {Verdict.FASTER: GREEN, Verdict.SLOWER: RED}
+LONGEST_RATIO = 1e6
+MOST_FAILURES_NAMED = 10
+
+_BETWEEN_RUNS = {Verdict.MISSING: "only in OLD", Verdict.ADDED: "only in NEW"}
+_BETWEEN_BACKENDS = {
+    Verdict.WRONG: "wrong",
+    Verdict.FAILED: "failed",
+    Verdict.SKIPPED: "skipped, unlike the baseline",
+    Verdict.ADDED: "without a baseline",
+    Verdict.TIMED: "timed, unlike the baseline",
+    Verdict.STILL_FAULTY: "faulty, like the baseline",
+}
+
+Row = tuple[Finding, Record, Record]
+
+
+def render(comparison: Comparison, *, strict: bool, color: bool = False) -> str:
+    rows = [(f, *f.pair.timed) for f in comparison.findings if f.pair.timed]
+    sections = [
+        _cases(rows, comparison.baseline, color) if rows else [],
+        list(_legend(comparison, rows)) if rows else [],
+        _families(rows, by_backend=bool(comparison.baseline)) if rows else [],
+        list(_without_ratio(comparison)),
+        conclusion(comparison, strict),
+    ]
+    return "\n\n".join("\n".join(lines) for lines in sections if lines) + "\n"
+
+
+def conclusion(comparison: Comparison, strict: bool) -> list[str]:
+    counts = Counter(finding.verdict for finding in comparison.findings)
+    parts = [f"{counts[v]} {_wording(v, comparison)}" for v in Verdict if counts[v]]
+    total = f"{counts.total()} case{'' if counts.total() == 1 else 's'}"
+    tally = f"{total}: {', '.join(parts)}." if parts else f"{total}."
+    failures = comparison.failures(strict)
+    if not failures:
+        return [tally, "Passed: no confident slowdown, and nothing newly wrong."]
+    named = [
+        f"- {finding.pair.name}: {_wording(finding.verdict, comparison)}"
+        + (f", {ratio_text(finding.ratio)} the time" if finding.ratio else "")
+        for finding in failures[:MOST_FAILURES_NAMED]
+    ]
+    more = [f"- and {len(failures) - len(named)} more"] if len(failures) > len(named) else []
+    return [tally, "Failed:", *named, *more]
+
+
+def _cases(rows: Sequence[Row], baseline: str | None, color: bool) -> list[str]:
+    elsewhere = [
+        old.name.removeprefix(f"{old.problem}/") if old.place != new.place or not old.plain else ""
+        for _, old, new in rows
+    ]
+    columns = {
+        "name": [finding.pair.name for finding, _, _ in rows],
+        f"{baseline or 'old'} ns/op": [significant(old.ns_per_op, 4) for _, old, _ in rows],
+        "ns/op" if baseline else "new ns/op": [significant(new.ns_per_op, 4) for *_, new in rows],
+        "ratio": [_ratio(finding.ratio or 1) for finding, _, _ in rows],
+        "interval": [" to ".join(map(_ratio, f.interval or ())) for f, _, _ in rows],
+        "verdict": [str(finding.verdict) for finding, _, _ in rows],
+        "settled by": [_remedy(finding) for finding, _, _ in rows],
+        "against": elsewhere if baseline else [],
+    }
+    shown = {title: cells for title, cells in columns.items() if any(cells)}
+    titles, rule, *body = markdown.table(list(shown), list(zip(*shown.values(), strict=True)))
+    if color:
+        body = [
+            f"{COLORS[f.verdict]}{line}{PLAIN}" if f.verdict in COLORS else line
+            for line, (f, _, _) in zip(body, rows, strict=True)
+        ]
+    return [titles, rule, *body]
+
+
+def _remedy(finding: Finding) -> str:
+    if finding.verdict is not Verdict.UNSURE:
+        return ""
+    if finding.interval is None:
+        return "3+ rounds"
+    if finding.within_drift:
+        return "--run"
+    return f"{finding.rounds_to_settle or f'over {FORESEEN_ROUNDS[-1]}'} rounds"
+
+
+def _legend(comparison: Comparison, rows: Sequence[Row]) -> Iterator[str]:
+    over = f"a time over that of {comparison.baseline}" if comparison.baseline else "new over old"
+    yield f"- A ratio is {over}. A change under {comparison.threshold * 100:g}% counts as the same."
+    if any(finding.interval for finding, _, _ in rows):
+        drift = comparison.drift
+        allowing = f", and allow up to {drift:.0%} for drift between the runs" if drift else ""
+        yield f"- The intervals hold all at once with {1 - RISK:.0%} confidence{allowing}."
+    if not all(finding.interval for finding, _, _ in rows):
+        yield "- One round says nothing of how processes differ, so it gives no interval."
+    if any(finding.within_drift for finding, _, _ in rows):
+        yield "- No number of rounds tells a change from drift; compare --run cancels the drift."
+
+
+def _families(rows: Sequence[Row], by_backend: bool) -> list[str]:
+    groups: defaultdict[str, defaultdict[str, list[Finding]]] = defaultdict(
+        lambda: defaultdict(list)
+    )
+    for finding, _, new in rows:
+        rival = f"{new.backend}/{new.place}: " if by_backend else ""
+        groups[rival][new.family or new.benchmark].append(finding)
+    lines = []
+    for rival, families in groups.items():
+        everything = [finding for members in families.values() for finding in members]
+        total = [(ALL, everything)] if len(families) > 1 else []
+        for family, members in (*families.items(), *total):
+            mean = statistics.geometric_mean(finding.ratio or 1 for finding in members)
+            counts = Counter(finding.verdict for finding in members)
+            lines.append([rival + family, _ratio(mean), *(str(counts[v]) for v in TIMED)])
+    return markdown.table(["family", "geometric mean", *TIMED], lines)
+
+
+def _without_ratio(comparison: Comparison) -> Iterator[str]:
+    for verdict in Verdict:
+        if verdict not in (*TIMED, Verdict.UNTIMED):
+            for finding in comparison.having(verdict):
+                reason = finding.pair.new and finding.pair.new.reason
+                why = f": {' '.join(reason.split())}" if reason else ""
+                yield f"- {_wording(verdict, comparison)}: {finding.pair.name}{why}"
+
+
+def _wording(verdict: Verdict, comparison: Comparison) -> str:
+    return (_BETWEEN_BACKENDS if comparison.baseline else _BETWEEN_RUNS).get(verdict, verdict)
+
+
+def _ratio(value: float) -> str:
+    """Two significant digits at the least, so that 0.004 is not shown as 0.00."""
+    return ratio_text(value) if 0.1 <= value < LONGEST_RATIO else f"{value:.2g}x"

@@ -1,0 +1,52 @@
+"""What, besides the code, may lie behind a difference between two runs."""
+
+import statistics
+from collections.abc import Iterable, Iterator, Sequence
+
+from tensorbench.options import Option
+from tensorbench.results import inference, machines, settings
+from tensorbench.results.comparison import Comparison
+from tensorbench.results.record import Results
+
+MOST_NAMED = 8
+HARMLESS = ("rounds", "roofline")
+
+
+def of(found: Comparison, old: Results, new: Results, declared: Iterable[Option]) -> Iterator[str]:
+    timed = [both for finding in found.findings if (both := finding.pair.timed)]
+    if not timed:
+        yield "no case has a time on both sides"
+    hosts = [
+        text
+        for before, after in dict.fromkeys((a.machine, b.machine) for a, b in timed)
+        for text in machines.differences(old.machines[before], new.machines[after])
+    ]
+    if hosts:
+        yield f"the machines or versions differ: {_some(hosts)}"
+    options = [o for o in settings.that_shape_times(declared) if o.name not in HARMLESS]
+    if changed := settings.differences_of_cases(old, new, timed, options):
+        yield f"the settings differ: {_some(changed)}"
+    if other_work := [b.name for a, b in timed if (a.bytes, a.flops) != (b.bytes, b.flops)]:
+        yield f"the bytes or FLOPs differ, so the work may too: {_some(other_work)}"
+    before, after = (machines.warnings(side.machines) for side in (old, new))
+    for text in dict.fromkeys((*before, *after)):
+        side = "OLD" if text not in after else "NEW" if text not in before else "both runs"
+        yield f"in {side}, {text}"
+    yield from _common_movement(found)
+
+
+def _common_movement(found: Comparison) -> Iterator[str]:
+    ratios = [finding.ratio for finding in found.findings if finding.ratio and finding.interval]
+    if found.drift and len(ratios) >= inference.CASES_TO_SEE_DRIFT:
+        typical = statistics.median(ratios)
+        if max(typical, 1 / typical) > 1 + found.threshold:
+            yield (
+                f"the typical case takes {typical:.2f}x the time, which may be the machine's "
+                "drift or a change to them all; compare --run tells those apart"
+            )
+
+
+def _some(texts: Sequence[str]) -> str:
+    distinct = list(dict.fromkeys(texts))
+    more = f", and {len(distinct) - MOST_NAMED} more" if len(distinct) > MOST_NAMED else ""
+    return ", ".join(distinct[:MOST_NAMED]) + more

@@ -1,0 +1,115 @@
+"""Intervals for changes in time, from plain numbers. A change is the logarithm of a ratio.
+
+An observation is one round's median: samples within a process share its luck.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+Floats = NDArray[np.float64]
+
+RISK = 0.05
+"""That any interval of a comparison misses its true change."""
+
+LEAST_VARIANCE = 0.002**2
+"""A coarse clock can give rounds that agree exactly."""
+
+MOST_BORROWED_FREEDOM = 10.0
+TRIMMED_SHARE = 0.2
+
+LEAST_DRIFT, MOST_DRIFT = math.log(1.02), math.log(1.10)
+CASES_TO_SEE_DRIFT = 5
+
+FORESEEN_ROUNDS = np.array([*range(2, 10), *range(10, 30, 2), *range(30, 101, 10)])
+
+
+class Observed(NamedTuple):
+    change: float
+    variance: float
+    """Of `change`, times `rounds`."""
+
+    freedom: int
+    rounds: float
+
+
+class Judged(NamedTuple):
+    low: float
+    high: float
+    rounds_to_settle: int | None
+    """With which the interval would clear the threshold, if the change and the noise stayed."""
+
+
+def separate(old: Sequence[float], new: Sequence[float]) -> Observed:
+    """From two runs of at least two rounds each. The change is that of ns/op, a median."""
+    before, after = np.log(old), np.log(new)
+    freedom = len(old) + len(new) - 2
+    pooled = (len(old) * before.var() + len(new) * after.var()) / freedom
+    # A median varies up to pi / 2 times as much as a mean, and there are two of them.
+    change = math.log(np.median(new) / np.median(old))
+    return Observed(change, math.pi * pooled, freedom, 2 / (1 / len(old) + 1 / len(new)))
+
+
+def paired(old: Sequence[float], new: Sequence[float]) -> Observed:
+    """From rounds measured side by side: a trimmed mean, with Tukey and McLaughlin's variance."""
+    changes = np.sort([math.log(b / a) for a, b in zip(old, new, strict=False)])
+    rounds = len(changes)
+    trimmed = int(TRIMMED_SHARE * rounds)
+    kept = changes[trimmed : rounds - trimmed]
+    variance = changes.clip(kept[0], kept[-1]).var(ddof=1) * (rounds / len(kept)) ** 2
+    return Observed(float(kept.mean()), float(variance), len(kept) - 1, rounds)
+
+
+def drift(changes: Sequence[float]) -> float:
+    """How much of any change may be the machine's: as much as the typical case moved."""
+    if len(changes) < CASES_TO_SEE_DRIFT:
+        return LEAST_DRIFT
+    return float(np.clip(np.median(np.abs(changes)), LEAST_DRIFT, MOST_DRIFT))
+
+
+def judge(
+    cases: Sequence[Observed], allowance: float, threshold: float, intervals: int
+) -> list[Judged]:
+    """Of cases that are alike in noise. The risk is shared among `intervals` in all."""
+    change, variance, freedom, rounds = np.array(cases, dtype=float).T
+    variance, borrowed = _pooled(np.maximum(variance, LEAST_VARIANCE), freedom)
+    tail = RISK / 2 / intervals
+
+    def reach(own_freedom: Floats, of_rounds: Floats | float) -> Floats:
+        levels, which = np.unique(own_freedom, return_inverse=True)
+        quantiles = -special.stdtrit(levels + borrowed, tail)
+        return np.asarray(quantiles[which] * np.sqrt(variance / of_rounds) + allowance)
+
+    margin = abs(abs(change) - threshold)
+    needed = np.zeros(len(cases), dtype=int)
+    for more in FORESEEN_ROUNDS[::-1]:
+        settled = reach(freedom * (more - 1) / (rounds - 1), more) < margin
+        needed[settled & (more > rounds)] = more
+    half = reach(freedom, rounds)
+    columns = (change - half).tolist(), (change + half).tolist(), needed.tolist()
+    return [Judged(low, high, n or None) for low, high, n in zip(*columns, strict=True)]
+
+
+def _pooled(variance: Floats, freedom: Floats) -> tuple[Floats, float]:
+    """Each variance drawn toward the others', and the degrees of freedom that it gains by that.
+
+    This is Smyth's empirical Bayes estimate: the more alike the cases' noise, the more they share.
+    """
+    if len(variance) == 1:
+        return variance, 0.0
+    logs = np.log(variance) - _log_bias(freedom)
+    unexplained = logs.var(ddof=1) - special.polygamma(1, freedom / 2).mean()
+    most = min(MOST_BORROWED_FREEDOM, freedom.sum() - freedom.max())
+    candidates = np.geomspace(most, 0.1, 200)
+    borrowed = float(np.interp(unexplained, special.polygamma(1, candidates / 2), candidates))
+    typical = np.exp(logs.mean() + _log_bias(borrowed))
+    return (borrowed * typical + freedom * variance) / (borrowed + freedom), borrowed
+
+
+def _log_bias(freedom: Floats | float) -> Floats:
+    """How far, on average, the logarithm of an estimated variance is from the true one's."""
+    return np.asarray(special.digamma(freedom / 2) - np.log(freedom / 2))

@@ -1,0 +1,120 @@
+"""Puts results together. Each row keeps its machine, and no two rows' times are ever pooled."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from tensorbench.plan.shards import Shard
+from tensorbench.results import machines
+from tensorbench.results.machines import INCOMPLETE, Machine
+from tensorbench.results.record import Record, Results
+from tensorbench.results.settings import Settings
+
+OF_ONE_FILE = ("arguments", "started", "resumed", "shard", "plan")
+NOT_OF_A_CASE = (*OF_ONE_FILE, "merged", "interleaved", "output", "patterns", "axes")
+MOST_SHARDS_NAMED = 20
+
+
+@dataclass
+class _Host:
+    """One machine of the merged results, and its records by name."""
+
+    machine: Machine
+    records: dict[str, Record]
+
+    def take(self, other: "_Host") -> bool:
+        """Absorb the other, if it is this machine and has no second measurement of a case."""
+        shared = [(self.records[n], r) for n, r in other.records.items() if n in self.records]
+        if machines.differences(self.machine, other.machine) or not all(
+            _extends(ours, theirs) or _extends(theirs, ours) for ours, theirs in shared
+        ):
+            return False
+        self.machine = machines.joined(self.machine, other.machine)
+        self.records |= other.records | {a.name: a for a, b in shared if _extends(a, b)}
+        return True
+
+
+def merge(files: Sequence[tuple[Path, Results]]) -> Results:
+    sources = [source for path, results in files for source in _sources(path, results.settings)]
+    first = files[0][1].settings
+    hosts: list[_Host] = []
+    for path, results in files:
+        for host in _hosts(path, results, first):
+            if not any(known.take(host) for known in hosts):
+                hosts.append(host)
+    described = [host.machine for host in hosts]
+    described[0] = {**described[0], "warnings": [*described[0]["warnings"], *_gaps(sources)]}
+    records = [
+        replace(record, machine=index)
+        for index, host in enumerate(hosts)
+        for record in host.records.values()
+    ]
+    started = min(results.settings["started"] for _, results in files)
+    whole = {"started": started, "shard": None, "plan": None, "interleaved": None}
+    return Results(described, {**first, **whole, "merged": sources}, _ordered(records))
+
+
+def gaps(merged: Results) -> list[str]:
+    return [text for text in merged.machines[0]["warnings"] if text.startswith(INCOMPLETE)]
+
+
+def _sources(path: Path, settings: Settings) -> list[dict[str, Any]]:
+    own = {key: settings[key] for key in OF_ONE_FILE if key in settings}
+    return settings.get("merged") or [{"file": str(path), **own}]
+
+
+def _hosts(path: Path, results: Results, common: Settings) -> list[_Host]:
+    """A record takes along the options in which its file differs from the merged one."""
+    own = {
+        name: value
+        for name, value in results.settings.items()
+        if name not in NOT_OF_A_CASE and common.get(name) != value
+    }
+    hosts = []
+    for machine in results.machines:
+        warnings = [text for text in machine["warnings"] if not text.startswith(INCOMPLETE)]
+        hosts.append(_Host({"file": path.name, **machine, "warnings": warnings}, {}))
+    for record in results.cases:
+        settings = {**own, **record.settings}
+        hosts[record.machine].records[record.name] = replace(record, settings=settings)
+    return hosts
+
+
+def _extends(later: Record, earlier: Record) -> bool:
+    """Whether `later` holds all that `earlier` does, as a copy or a resumed run would."""
+    if earlier.status == "pending":
+        return True
+    same_outcome = (later.status, later.reason) == (earlier.status, earlier.reason)
+    return same_outcome and tuple(later.rounds[: len(earlier.rounds)]) == tuple(earlier.rounds)
+
+
+def _gaps(sources: Sequence[Settings]) -> Iterator[str]:
+    sweeps: defaultdict[tuple[str, int], set[int]] = defaultdict(set)
+    for source in sources:
+        if source.get("shard"):
+            shard = Shard.parse(source["shard"])
+            sweeps[source["plan"], shard.count].add(shard.number)
+    unfinished = {key: present for key, present in sweeps.items() if len(present) < key[1]}
+    if len(unfinished) > 1:
+        yield (
+            f"{INCOMPLETE}the shards were cut from different selections, or into different "
+            "numbers, so cases may be missing"
+        )
+        return
+    for (_, count), present in unfinished.items():
+        candidates = range(1, min(count, len(present) + MOST_SHARDS_NAMED) + 1)
+        named = [f"{number}/{count}" for number in candidates if number not in present]
+        more = count - len(present) - len(named)
+        yield f"{INCOMPLETE}no shard {', '.join(named)}{f' and {more} more' if more else ''}"
+
+
+def _ordered(records: Sequence[Record]) -> list[Record]:
+    """Shards as the whole plan has them; and a problem's rows together, from any machine."""
+    if all(record.position is not None for record in records):
+        records = sorted(records, key=lambda record: record.position or 0)
+    by_problem: defaultdict[str, list[Record]] = defaultdict(list)
+    for record in records:
+        by_problem[record.problem].append(record)
+    return [record for rows in by_problem.values() for record in rows]

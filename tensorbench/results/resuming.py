@@ -1,0 +1,50 @@
+"""Takes up the records of an interrupted run, if they belong with those of this one."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from tensorbench.options import Option
+from tensorbench.results import machines, settings
+from tensorbench.results.record import Record, Results
+from tensorbench.results.roofline import unplaced
+
+
+def obstacle(stored: Results, fresh: Results, declared: Iterable[Option]) -> str | None:
+    """Why the run that is about to start, `fresh`, cannot continue `stored`."""
+    return next(_obstacles(stored, fresh, settings.that_shape_times(declared)), None)
+
+
+def resumed(stored: Results, fresh: Results) -> Results:
+    records = {record.name: record for record in stored.cases}
+    history = {
+        "started": stored.settings["started"],
+        "resumed": [*stored.settings.get("resumed", ()), fresh.settings["started"]],
+    }
+    return Results(
+        [machines.joined(stored.machines[0], fresh.machines[0])],
+        {**fresh.settings, **history},
+        [_reopened(records[planned.name], planned) for planned in fresh.cases],
+    )
+
+
+def _reopened(record: Record, planned: Record) -> Record:
+    return replace(unplaced(record).unmarked(), position=planned.position)
+
+
+def _obstacles(stored: Results, fresh: Results, options: Sequence[Option]) -> Iterator[str]:
+    if len(stored.machines) > 1:
+        yield "it holds the results of several machines"
+    if found := machines.differences(stored.machines[0], fresh.machines[0]):
+        yield f"it was made on another machine or with other versions: {', '.join(found)}"
+    before, now = ({record.name: record for record in one.cases} for one in (stored, fresh))
+    pairs = [(before[name], record) for name, record in now.items() if name in before]
+    if found := settings.differences_of_cases(stored, fresh, pairs, options):
+        yield f"it was made with other settings: {', '.join(found)} now"
+    for name in (name for name in before if name not in now):
+        yield f"it was made with other settings: it has the case {name}, and this run does not"
+    for name in (name for name in now if name not in before):
+        yield f"it was made with other settings: it lacks the case {name}"
+    for old, new in pairs:
+        # A free-form benchmark knows its bytes only once it has run.
+        if new.backend and (old.bytes, old.flops) != (new.bytes, new.flops):
+            yield f"the case {new.name} is now another problem"

@@ -1,0 +1,66 @@
+"""What a results file says of how it was made, and whether two were made alike."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from tensorbench.cli.flags import ASKING, OUTPUT, SELECTING, SWEEPS
+from tensorbench.options import Option
+from tensorbench.plan.request import Request
+from tensorbench.results.record import Record, Results
+
+Settings = Mapping[str, Any]
+
+
+def of(request: Request, arguments: Sequence[str]) -> dict[str, Any]:
+    return {
+        **request.options,
+        "arguments": list(arguments),
+        "patterns": request.patterns,
+        "axes": [spec.text for spec in request.axes],
+        "given": sorted(request.options.given),
+        "started": now(),
+    }
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+def that_shape_times(declared: Iterable[Option]) -> list[Option]:
+    """The options that say how a case is measured, and not which, or what is shown of it."""
+    return [
+        option
+        for option in declared
+        if option.group not in (SELECTING, SWEEPS, OUTPUT, ASKING) and option.name != "kill_after"
+    ]
+
+
+def differences_of_cases(
+    old: Results, new: Results, pairs: Iterable[tuple[Record, Record]], options: Sequence[Option]
+) -> list[str]:
+    """Among these options, in what was in force for any of these pairs of an old and a new case."""
+    distinct = {repr((a.settings, b.settings)): (a.settings, b.settings) for a, b in pairs}
+    found = (
+        text
+        for own_old, own_new in distinct.values()
+        for text in differences({**old.settings, **own_old}, {**new.settings, **own_new}, options)
+    )
+    return list(dict.fromkeys(found))
+
+
+def differences(old: Settings, new: Settings, options: Sequence[Option]) -> Iterator[str]:
+    for option in options:
+        if option.name in old and option.name in new:
+            before, after = _text(old, option), _text(new, option)
+            if before != after:
+                yield f"{option.flag} {before} against {after}"
+
+
+def _text(settings: Settings, option: Option) -> str:
+    """As the file holds it. A budget acts otherwise when it is given, even at its default."""
+    value = settings[option.name]
+    text = json.dumps(value, default=str)
+    left_alone = option.scoped and option.name not in settings.get("given", ())
+    return f"{text} by default" if left_alone and value is not None and option.parse else text
