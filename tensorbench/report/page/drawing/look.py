@@ -1,0 +1,61 @@
+"""Colours, marks and type, the same in every figure."""
+
+from collections.abc import Sequence
+from itertools import cycle
+from typing import Any
+
+from tensorbench.report.page.content import Series
+from tensorbench.report.page.rows import Row
+
+INK, MUTED, FAINT = "#1c2430", "#5b6573", "#e6e9ee"
+TEXT_SIZE, TITLE_SIZE = 8, 9.5
+
+COLORS = (
+    "#3f90da", "#ffa90e", "#bd1f01", "#832db6", "#94a4a2",
+    "#a96b59", "#e76300", "#b9ac70", "#717581", "#92dadd",
+)  # fmt: skip
+"""Petroff's ten, which readers with any common colour blindness can tell apart."""
+
+MARKERS = "osD^vPX*<>h"
+STROKES = (("-", "full"), ("--", "none"), (":", "left"), ("-.", "bottom"))
+"""A line's dashes, and how its marks are filled."""
+
+STYLE: dict[str, Any] = {
+    "text.parse_math": False,
+    "svg.fonttype": "none",
+    "font.sans-serif": ["DejaVu Sans", "Arial"],
+    "font.size": TEXT_SIZE,
+    "text.color": INK,
+    "axes.edgecolor": MUTED,
+    "axes.labelcolor": MUTED,
+    "axes.linewidth": 0.6,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.axisbelow": True,
+    "grid.color": FAINT,
+    "xtick.color": MUTED,
+    "ytick.color": MUTED,
+    "lines.linewidth": 1.4,
+    "lines.markersize": 4.5,
+}
+
+
+class Palette:
+    def __init__(self, rows: Sequence[Row]) -> None:
+        backends = sorted({row.record.backend for row in rows if row.record.backend and row.ns})
+        self.colors = dict(zip(backends, cycle(COLORS)))
+        self.repeats = len(backends) > len(COLORS)
+        self._markers = dict(zip(backends, cycle(MARKERS)))
+
+    def color(self, backend: str | None) -> str:
+        return self.colors[backend] if backend else INK
+
+    def style(self, series: Series, machines: Sequence[str]) -> dict[str, Any]:
+        """Shape tells a chart's machines apart; with one machine, it backs up the colour."""
+        linestyle, fillstyle = STROKES[series.stroke % len(STROKES)]
+        if series.machine:
+            marker = MARKERS[machines.index(series.machine)]
+        else:
+            marker = self._markers.get(series.backend or "", MARKERS[0])
+        color = self.color(series.backend)
+        return {"color": color, "marker": marker, "linestyle": linestyle, "fillstyle": fillstyle}

@@ -1,0 +1,89 @@
+"""Lines or scattered marks on two axes."""
+
+import math
+from collections.abc import Sequence
+from itertools import cycle, pairwise
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from tensorbench.report.page.content import Plot, Point
+from tensorbench.report.page.drawing import marks
+from tensorbench.report.page.drawing.look import INK, MUTED, Palette
+from tensorbench.report.page.drawing.sheet import (
+    AXIS_ROOM,
+    MOST_TICKS,
+    Sheet,
+    log_limits,
+    log_ticks,
+    set_ticks,
+)
+
+WIDTH, HEIGHT, LEFT, RIGHT = 320, 150, 52, 16
+MOST_MARKS = 24
+"""On one line. More would hide it."""
+
+GUIDE_COLORS = (INK, MUTED, "#a9b1bc")
+GUIDE_DASHES = ("-", "--", ":", "-.")
+
+
+def draw(plot: Plot, palette: Palette) -> Figure:
+    guides = [
+        (guide, {"color": color, "linestyle": dashes, "linewidth": 0.9})
+        for guide, color, dashes in zip(plot.guides, cycle(GUIDE_COLORS), cycle(GUIDE_DASHES))
+    ]
+    legend = [*marks.legend(plot.series, palette, joined=plot.joined)]
+    legend += [(guide.label, style) for guide, style in guides]
+    sheet = Sheet(plot.title, WIDTH, HEIGHT + AXIS_ROOM, legend)
+    axes = sheet.axes(LEFT, 0, WIDTH - LEFT - RIGHT, HEIGHT)
+    _scale(axes, plot)
+    axes.grid(True)
+    sheet.text((LEFT + WIDTH - RIGHT) / 2, HEIGHT + 23, plot.x_label, ha="center", color=MUTED)
+    sheet.text(12, HEIGHT / 2, plot.y_label, rotation=90, ha="center", va="center", color=MUTED)
+
+    for guide, style in guides:
+        axes.plot(*_coordinates(guide.points), **style)
+    machines = marks.machines_of(plot.series)
+    for series in plot.series:
+        style = palette.style(series, machines)
+        xs, ys = _coordinates(series.points)
+        if plot.joined:
+            axes.vlines(xs, *marks.spreads(series.points), color=style["color"], linewidth=0.9)
+            style["markevery"] = math.ceil(len(xs) / MOST_MARKS)
+        else:
+            style.update(linestyle="none", markersize=3.5, alpha=0.75, markeredgewidth=0)
+        axes.plot(xs, ys, **style)
+    return sheet.figure
+
+
+def _coordinates(points: Sequence[Point]) -> tuple[list[float], list[float]]:
+    return [point.at for point in points], [point.value for point in points]
+
+
+def _scale(axes: Axes, plot: Plot) -> None:
+    points = [point for series in plot.series for point in series.points]
+    points += [point for guide in plot.guides for point in guide.points]
+    xs, ys = _coordinates(points)
+    if plot.joined:
+        lows, highs = marks.spreads(points)
+        ys = lows + highs
+    measured = sorted(set(xs))
+    if plot.logarithmic:
+        axes.set(xscale="log", yscale="log", xlim=log_limits(xs), ylim=log_limits(ys))
+        set_ticks(axes.yaxis, log_ticks(*axes.get_ylim()))
+        left, right = axes.get_xlim()
+        positions = [math.log(x / left, right / left) for x in measured]
+        named = plot.joined and _apart(positions, 0.14)
+        set_ticks(axes.xaxis, measured if named else log_ticks(left, right))
+    else:
+        axes.set(xlim=(0, max(xs) * 1.05), ylim=(0, max(ys) * 1.05))
+        axes.yaxis.set_major_locator(MaxNLocator(MOST_TICKS - 1, steps=[1, 2, 5, 10]))
+        axes.xaxis.set_major_locator(MaxNLocator(MOST_TICKS, integer=True))
+        if _apart([x / max(xs) for x in measured], 0.06):
+            set_ticks(axes.xaxis, measured)
+
+
+def _apart(positions: Sequence[float], gap: float) -> bool:
+    """Whether each, as a share of the axis, has room for a label of its own."""
+    return all(after - before >= gap for before, after in pairwise(positions))

@@ -1,0 +1,31 @@
+"""One module for each question that the page answers. None of them draws."""
+
+from collections.abc import Sequence
+
+from tensorbench.report.page.content import Section
+from tensorbench.report.page.rows import Row
+from tensorbench.report.page.sections import (
+    algorithms,
+    crossover,
+    machines,
+    roofline,
+    scaling,
+    speed_up,
+    throughput,
+    winners,
+)
+from tensorbench.results.record import Results
+
+
+def of(rows: Sequence[Row], results: Results) -> list[Section]:
+    timed = [row for row in rows if row.ns]
+    return [
+        winners.section(timed),
+        machines.section(timed),
+        throughput.section(timed),
+        speed_up.section(timed, results.settings.get("by_family")),
+        crossover.section(timed),
+        scaling.section(timed, results.machines),
+        roofline.section(timed, results.machines),
+        algorithms.section(timed),
+    ]

@@ -1,0 +1,108 @@
+"""The size at which a GPU overtakes the CPU of its own machine."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+
+from tensorbench.report.page.content import Cell, HeatMap, Section, Table
+from tensorbench.report.page.rows import Row, fastest, grouped, joined
+from tensorbench.report.page.series import heat_maps
+from tensorbench.report.standings import ratio_text
+
+MOST_CHARTS, MOST_CROSSINGS = 4, 3
+HOST, COLD = "host", "cold"
+TEXT = (
+    "The fastest GPU case against the fastest CPU case of the same machine, at any thread count. "
+    "The GPU's host time is what the caller waits for one call with a cold cache, launch and "
+    "synchronisation included; where a backend gives none, its cold time is used and named. The "
+    "CPU's caches are warm. Transfers to and from the GPU are not counted. A crossing lies "
+    "somewhere between two measured sizes, and nothing is known beyond them."
+)
+WANTED = "Run a CPU and a GPU backend on one machine, as with --backend numba,cupy."
+
+titled = partial(Section, "crossover", "GPU against CPU")
+
+
+@dataclass(frozen=True)
+class Duel:
+    """The best of each side at one size."""
+
+    cpu: Row
+    gpu: Row
+    clock: str
+
+    @property
+    def speed_up(self) -> float:
+        return self.cpu.ns / _gpu_ns(self.gpu, self.clock)
+
+    @property
+    def gpu_wins(self) -> bool:
+        return self.speed_up > 1
+
+
+def section(rows: Sequence[Row]) -> Section:
+    operations = grouped(rows, lambda row: (row.operation, row.machine)).values()
+    races = [race for own in operations for race in _races(own)]
+    if not races:
+        return titled(WANTED)
+    table = Table.of(list(map(_summary, races)))
+    return titled(TEXT, list(_charts(races)), table).at_most(MOST_CHARTS)
+
+
+def _races(rows: Sequence[Row]) -> Iterator[list[Duel]]:
+    """For each GPU, its duels in order of size."""
+    on_cpu = grouped((row for row in rows if not row.on_gpu), lambda row: row.size or 0)
+    rivals = (row for row in rows if row.on_gpu and (row.size or 0) in on_cpu)
+    for own in grouped(rivals, lambda row: row.place).values():
+        clock = HOST if all(row.record.figures.get("host_ns") for row in own) else COLD
+        yield [
+            Duel(fastest(on_cpu[size]), min(on_gpu, key=partial(_gpu_ns, clock=clock)), clock)
+            for size, on_gpu in sorted(grouped(own, lambda row: row.size or 0).items())
+        ]
+
+
+def _gpu_ns(row: Row, clock: str) -> float:
+    return row.record.figures["host_ns"] if clock == HOST else row.ns
+
+
+def _verdict(race: Sequence[Duel]) -> str:
+    first, last = race[0], race[-1]
+    crossings = [
+        f"{'overtakes' if after.gpu_wins else 'falls behind'} "
+        f"between {before.cpu.size} and {after.cpu.size}"
+        for before, after in pairwise(race)
+        if before.gpu_wins != after.gpu_wins
+    ]
+    if len(crossings) > MOST_CROSSINGS:
+        return f"changes places {len(crossings)} times; last {crossings[-1]}"
+    if crossings:
+        return ", then ".join(crossings)
+    standing = "is ahead" if first.gpu_wins else "is not ahead"
+    if first is last:
+        return f"{standing} at the one size that both ran"
+    extent = "every" if first.gpu_wins else "any"
+    return f"{standing} at {extent} measured size, {first.cpu.size} to {last.cpu.size}"
+
+
+def _summary(race: Sequence[Duel]) -> dict[str, Cell]:
+    last = race[-1]
+    return {
+        "operation": Cell(last.gpu.operation),
+        "machine": Cell(last.gpu.machine),
+        "the GPU": Cell(_verdict(race)),
+        "GPU time": Cell(last.clock),
+        "largest N": Cell(str(last.gpu.size or ""), last.gpu.size),
+        "speed-up there": Cell(ratio_text(last.speed_up), last.speed_up),
+        "of": Cell(last.gpu.contender),
+        "over": Cell(last.cpu.contender),
+    }
+
+
+def _charts(races: Sequence[Sequence[Duel]]) -> Iterator[HeatMap]:
+    duels = (duel for race in races for duel in race)
+    by_gpu = grouped(duels, lambda duel: (duel.gpu.place, duel.gpu.machine, duel.clock))
+    for (gpu, machine, clock), own in by_gpu.items():
+        speed_ups = {(duel.gpu.operation, duel.gpu.size): duel.speed_up for duel in own}
+        title = joined(f"Speed-up of {gpu} over the CPU", machine)
+        yield from heat_maps(title, {f"{clock} time, no transfers": speed_ups})
