@@ -9,7 +9,8 @@ from functools import partial
 
 import jinja2
 
-from tensorbench.report.page import drawing, listings, sections
+from tensorbench.report.page import drawing, sections
+from tensorbench.report.page.overview import Overview
 from tensorbench.report.page.rows import rows_of
 from tensorbench.results.record import Results
 
@@ -28,10 +29,8 @@ def render(results: Results) -> str:
     rows = rows_of(results)
     palette = drawing.Palette(rows)
     page = templates.get_template("page.html").render(
-        overview=listings.overview(results),
+        overview=Overview.of(results),
         sections=sections.of(rows, results),
-        untimed=listings.without_time(rows),
-        cases=listings.cases(rows),
         palette=palette,
         svg=partial(drawing.svg, palette=palette),
     )

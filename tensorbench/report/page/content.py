@@ -4,6 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
+from tensorbench.report.standings import ratio_text
+
+SpeedUps = Mapping[tuple[str, int], float]
+"""By operation and size."""
+
 
 class Point(NamedTuple):
     at: float
@@ -54,14 +59,15 @@ class Dots:
 class HeatMap:
     title: str
     rows: Sequence[str]
-    sizes: Sequence[int | None]
-    blocks: Mapping[str, Mapping[tuple[str, int | None], float]]
-    """Under each heading, the speed-ups by row and size."""
+    sizes: Sequence[int]
+    """0 stands for the one size of an operation that has no others."""
+
+    blocks: Mapping[str, SpeedUps]
+    """By heading."""
 
 
 class Bar(NamedTuple):
     label: str
-    backend: str | None
     microseconds: float
     spread: tuple[float, float]
     workspace_mib: float | None
@@ -70,6 +76,7 @@ class Bar(NamedTuple):
 @dataclass(frozen=True)
 class Bars:
     title: str
+    backend: str | None
     bars: Sequence[Bar]
 
 
@@ -81,6 +88,10 @@ class Cell(NamedTuple):
     number: float | None = None
     """What it is sorted by, if not its text."""
 
+    @classmethod
+    def of_ratio(cls, ratio: float | None) -> Self:
+        return cls(ratio_text(ratio) if ratio else "", ratio)
+
 
 @dataclass(frozen=True)
 class Table:
@@ -90,8 +101,7 @@ class Table:
     @classmethod
     def of(cls, rows: Sequence[Mapping[str, Cell]]) -> Self:
         """From rows with the same headings. A column with nothing in it is left out."""
-        headings = rows[0] if rows else ()
-        header = [heading for heading in headings if any(row[heading].text for row in rows)]
+        header = [heading for heading in rows[0] if any(row[heading].text for row in rows)]
         return cls(header, [[row[heading] for heading in header] for row in rows])
 
     @property

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from tensorbench.report.page.content import Dots, HeatMap, Point, Series
+from tensorbench.report.page.content import Dots, HeatMap, Point, Series, SpeedUps
 from tensorbench.report.page.rates import Rate, rate_of
 from tensorbench.report.page.rows import Row, batches, grouped, joined
 
@@ -10,9 +10,6 @@ MOST_MACHINES, MOST_CONTENDERS = 8, 12
 """In one chart: as many as a reader can tell apart."""
 
 MOST_ROWS, MOST_SIZES, MOST_BLOCKS = 40, 7, 3
-
-SpeedUps = Mapping[tuple[str, int | None], float]
-"""By operation and size."""
 
 
 def legible_parts(rows: Sequence[Row]) -> list[list[Row]]:
@@ -30,7 +27,7 @@ def by_contender(rows: Sequence[Row], point: Callable[[Row], Point]) -> list[Ser
     """A series for each backend at each place of each machine."""
     thread_counts = {row.record.threads for row in rows if row.record.threads}
     dashed = min(thread_counts) if len(thread_counts) > 1 else 0
-    lines = grouped(rows, lambda row: (row.backend, row.place_order, row.variant))
+    lines = grouped(rows, lambda row: (row.backend, row.place_order, row.variant, row.machine))
     series = []
     for _, line in sorted(lines.items()):
         first = line[0]
@@ -59,8 +56,7 @@ def heat_maps(title: str, blocks: Mapping[str, SpeedUps]) -> Iterator[HeatMap]:
         cells = grouped((cell for heading in headings for cell in blocks[heading]), lambda c: c[0])
         for operations in batches(list(cells), MOST_ROWS):
             measured = {size for operation in operations for _, size in cells[operation]}
-            sizes: list[int | None] = [*_spaced(sorted(filter(None, measured)))]
-            sizes += [None] if None in measured else []
+            sizes = [*_spaced(sorted(measured - {0})), *(measured & {0})]
             shown = [(operation, size) for operation in operations for size in sizes]
             kept = {
                 heading: {cell: blocks[heading][cell] for cell in shown if cell in blocks[heading]}

@@ -34,7 +34,7 @@ def draw(chart: Bars, palette: Palette) -> Figure:
     times = [bar.microseconds for bar in bars]
     lows, highs = zip(*(bar.spread for bar in bars), strict=True)
     axes = column(left, "time, µs", [significant(time, 3) for time in times], max(highs))
-    axes.hlines(rows, 0, times, color=palette.color(bars[0].backend), linewidth=thickness)
+    axes.hlines(rows, 0, times, color=palette.color(chart.backend), linewidth=thickness)
     axes.hlines(rows, lows, highs, color=INK, linewidth=1)
 
     workspaces = [bar.workspace_mib or 0 for bar in bars]

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from tensorbench.report.page.content import HeatMap
 from tensorbench.report.page.drawing.look import INK, MUTED
 from tensorbench.report.page.drawing.sheet import MARGIN, ROW, Sheet, fitted, widest
+from tensorbench.report.standings import ratio_text
 
 NARROWEST, NARROWEST_CELL, GAP = 320, 33, 12
 HEADINGS = 2 * ROW
@@ -19,7 +20,7 @@ DEEPEST = 16
 def draw(heat_map: HeatMap) -> Figure:
     labels = list(map(fitted, heat_map.rows))
     alone = "one size" if len(heat_map.sizes) == 1 else "–"  # noqa: RUF001
-    sizes = [alone if size is None else str(size) for size in heat_map.sizes]
+    sizes = [str(size or alone) for size in heat_map.sizes]
     headings = list(map(fitted, heat_map.blocks))
     cell = max(NARROWEST_CELL, widest(sizes) + 4, widest(headings) / len(sizes))
     left, block = widest(labels) + 2 * MARGIN, cell * len(sizes) + GAP
@@ -56,4 +57,4 @@ def _text(speed_up: float) -> str:
     """A slow-down keeps its digits: 0.004 is not 0.00."""
     if speed_up < 0.1:
         return f"{speed_up:.{2 if speed_up >= 0.01 else 1}g}"
-    return f"{speed_up:.{2 if speed_up < 9.995 else 1 if speed_up < 99.95 else 0}f}"
+    return ratio_text(speed_up).removesuffix("x")

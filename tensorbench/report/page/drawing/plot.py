@@ -3,12 +3,13 @@
 import math
 from collections.abc import Sequence
 from itertools import cycle, pairwise
+from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from tensorbench.report.page.content import Plot, Point
+from tensorbench.report.page.content import Guide, Plot, Point
 from tensorbench.report.page.drawing import marks
 from tensorbench.report.page.drawing.look import INK, MUTED, Palette
 from tensorbench.report.page.drawing.sheet import (
@@ -29,7 +30,7 @@ GUIDE_DASHES = ("-", "--", ":", "-.")
 
 
 def draw(plot: Plot, palette: Palette) -> Figure:
-    guides = [
+    guides: list[tuple[Guide, dict[str, Any]]] = [
         (guide, {"color": color, "linestyle": dashes, "linewidth": 0.9})
         for guide, color, dashes in zip(plot.guides, cycle(GUIDE_COLORS), cycle(GUIDE_DASHES))
     ]

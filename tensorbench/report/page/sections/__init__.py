@@ -6,7 +6,9 @@ from tensorbench.report.page.content import Section
 from tensorbench.report.page.rows import Row
 from tensorbench.report.page.sections import (
     algorithms,
+    cases,
     crossover,
+    failures,
     machines,
     roofline,
     scaling,
@@ -21,11 +23,13 @@ def of(rows: Sequence[Row], results: Results) -> list[Section]:
     timed = [row for row in rows if row.ns]
     return [
         winners.section(timed),
-        machines.section(timed),
+        machines.section(timed, results),
         throughput.section(timed),
         speed_up.section(timed, results.settings.get("by_family")),
         crossover.section(timed),
         scaling.section(timed, results.machines),
         roofline.section(timed, results.machines),
         algorithms.section(timed),
+        failures.section(rows),
+        cases.section(rows),
     ]

@@ -12,7 +12,7 @@ HEURISTIC = "(heuristic)"
 NS_PER_MICROSECOND = 1000
 TEXT = (
     f"Fastest first, with the spread. {HEURISTIC} marks the library's own pick. Algorithms that "
-    "could not run, or were wrong, are among the cases without a time."
+    "could not run, or were wrong, are among the failures and skips."
 )
 WANTED = "Run a convolution with --backend cudnn -a algo=all."
 
@@ -22,7 +22,7 @@ titled = partial(Section, "algorithms", "cuDNN algorithms")
 def section(rows: Sequence[Row]) -> Section:
     menus = grouped(
         (row for row in rows if "algorithm" in row.record.notes),
-        lambda row: (row.problem, row.backend, row.place_order),
+        lambda row: (row.problem, row.backend, row.place, row.machine),
     )
     charts = [_chart(menu) for menu in menus.values() if any(map(is_named_algorithm, menu))]
     return titled(TEXT if charts else WANTED, charts).at_most(MOST_CHARTS)
@@ -37,7 +37,8 @@ def _chart(rows: Sequence[Row]) -> Bars:
     bars = sorted(map(_bar, rows), key=lambda bar: bar.microseconds)
     shown = [bar for rank, bar in enumerate(bars) if rank < MOST_BARS or HEURISTIC in bar.label]
     cut = f"fastest {MOST_BARS} of {len(bars)}" if len(shown) < len(bars) else ""
-    return Bars(joined(rows[0].problem, rows[0].place, rows[0].machine, cut), shown)
+    first = rows[0]
+    return Bars(joined(first.problem, first.place, first.node, cut), first.record.backend, shown)
 
 
 def _bar(row: Row) -> Bar:
@@ -47,6 +48,4 @@ def _bar(row: Row) -> Bar:
     # Where the rounds chose differently, the note lists each workspace.
     workspaces = re.findall(r"(\d+(?:\.\d+)?) MiB", notes.get("workspace", ""))
     workspace = max(map(float, workspaces), default=None)
-    return Bar(
-        label, row.record.backend, row.ns / NS_PER_MICROSECOND, (shortest, longest), workspace
-    )
+    return Bar(label, row.ns / NS_PER_MICROSECOND, (shortest, longest), workspace)

@@ -8,16 +8,14 @@ from itertools import pairwise
 from tensorbench.report.page.content import Cell, HeatMap, Section, Table
 from tensorbench.report.page.rows import Row, fastest, grouped, joined
 from tensorbench.report.page.series import heat_maps
-from tensorbench.report.standings import ratio_text
 
 MOST_CHARTS, MOST_CROSSINGS = 4, 3
-HOST, COLD = "host", "cold"
 TEXT = (
     "The fastest GPU case against the fastest CPU case of the same machine, at any thread count. "
-    "The GPU's host time is what the caller waits for one call with a cold cache, launch and "
-    "synchronisation included; where a backend gives none, its cold time is used and named. The "
-    "CPU's caches are warm. Transfers to and from the GPU are not counted. A crossing lies "
-    "somewhere between two measured sizes, and nothing is known beyond them."
+    "The GPU's time is its host time: what the caller waits for one call with a cold cache, launch "
+    "and synchronisation included. The CPU's caches are warm. Transfers are not counted. A "
+    "crossing lies somewhere between two measured sizes, and nothing is known beyond them. Blue, "
+    "above 1, means that the GPU is faster."
 )
 WANTED = "Run a CPU and a GPU backend on one machine, as with --backend numba,cupy."
 
@@ -30,11 +28,10 @@ class Duel:
 
     cpu: Row
     gpu: Row
-    clock: str
 
     @property
     def speed_up(self) -> float:
-        return self.cpu.ns / _gpu_ns(self.gpu, self.clock)
+        return self.cpu.ns / self.gpu.waited_ns
 
     @property
     def gpu_wins(self) -> bool:
@@ -52,18 +49,13 @@ def section(rows: Sequence[Row]) -> Section:
 
 def _races(rows: Sequence[Row]) -> Iterator[list[Duel]]:
     """For each GPU, its duels in order of size."""
-    on_cpu = grouped((row for row in rows if not row.on_gpu), lambda row: row.size or 0)
-    rivals = (row for row in rows if row.on_gpu and (row.size or 0) in on_cpu)
+    on_cpu = grouped((row for row in rows if not row.on_gpu), lambda row: row.size)
+    rivals = (row for row in rows if row.on_gpu and row.size in on_cpu)
     for own in grouped(rivals, lambda row: row.place).values():
-        clock = HOST if all(row.record.figures.get("host_ns") for row in own) else COLD
         yield [
-            Duel(fastest(on_cpu[size]), min(on_gpu, key=partial(_gpu_ns, clock=clock)), clock)
-            for size, on_gpu in sorted(grouped(own, lambda row: row.size or 0).items())
+            Duel(fastest(on_cpu[size]), min(on_gpu, key=lambda row: row.waited_ns))
+            for size, on_gpu in sorted(grouped(own, lambda row: row.size).items())
         ]
-
-
-def _gpu_ns(row: Row, clock: str) -> float:
-    return row.record.figures["host_ns"] if clock == HOST else row.ns
 
 
 def _verdict(race: Sequence[Duel]) -> str:
@@ -91,9 +83,8 @@ def _summary(race: Sequence[Duel]) -> dict[str, Cell]:
         "operation": Cell(last.gpu.operation),
         "machine": Cell(last.gpu.machine),
         "the GPU": Cell(_verdict(race)),
-        "GPU time": Cell(last.clock),
-        "largest N": Cell(str(last.gpu.size or ""), last.gpu.size),
-        "speed-up there": Cell(ratio_text(last.speed_up), last.speed_up),
+        "largest N": Cell(str(last.gpu.size or ""), last.gpu.size or None),
+        "speed-up there": Cell.of_ratio(last.speed_up),
         "of": Cell(last.gpu.contender),
         "over": Cell(last.cpu.contender),
     }
@@ -101,8 +92,8 @@ def _summary(race: Sequence[Duel]) -> dict[str, Cell]:
 
 def _charts(races: Sequence[Sequence[Duel]]) -> Iterator[HeatMap]:
     duels = (duel for race in races for duel in race)
-    by_gpu = grouped(duels, lambda duel: (duel.gpu.place, duel.gpu.machine, duel.clock))
-    for (gpu, machine, clock), own in by_gpu.items():
+    by_gpu = grouped(duels, lambda duel: (duel.gpu.place, duel.gpu.machine))
+    for (gpu, machine), own in by_gpu.items():
         speed_ups = {(duel.gpu.operation, duel.gpu.size): duel.speed_up for duel in own}
         title = joined(f"Speed-up of {gpu} over the CPU", machine)
-        yield from heat_maps(title, {f"{clock} time, no transfers": speed_ups})
+        yield from heat_maps(title, {"host time, no transfers": speed_ups})

@@ -9,7 +9,7 @@ from tensorbench.report.page.rates import ARITHMETIC, BANDWIDTH, GIB, GIGA
 from tensorbench.report.page.rows import Row, grouped, joined
 from tensorbench.units import MIB, binary_size
 
-MOST_CHARTS = 12
+MOST_CHARTS = 18
 TEXT = (
     "Each mark is a case, and the lines are the ceilings that were measured beside it. A case "
     "under a slope is bound by memory, and one under the flat of its own dtype by arithmetic. "
@@ -27,34 +27,32 @@ def section(rows: Sequence[Row], machines: Sequence[Mapping[str, Any]]) -> Secti
         (row for row in rows if row.record.bytes),
         lambda r: (r.record.machine, r.record.device_kind, r.record.threads, r.record.device),
     )
-    charts = [
-        chart
-        for index, machine in enumerate(machines)
-        for ceiling in machine.get("ceilings", ())
-        for place in [(index, ceiling["device_kind"], ceiling["threads"], ceiling["device"])]
-        if place in places
-        for chart in _charts(places[place], ceiling)
-    ]
+    charts: list[Plot] = []
+    for index, machine in enumerate(machines):
+        for ceiling in machine.get("ceilings", ()):
+            place = index, ceiling["device_kind"], ceiling["threads"], ceiling["device"]
+            if place in places:
+                charts += _charts(places[place], ceiling)
     return titled(TEXT if charts else WANTED, charts).at_most(MOST_CHARTS)
 
 
 def _charts(rows: Sequence[Row], ceiling: Mapping[str, Any]) -> Iterator[Plot]:
     # JSON has made the sizes strings.
     bandwidths = {int(size): rate for size, rate in ceiling["bytes_per_second"].items()}
-    where = joined(rows[0].place, rows[0].machine)
+    where = joined(rows[0].place, rows[0].node)
     if computing := [row for row in rows if row.record.flops]:
         series = _series(computing, lambda row: ARITHMETIC.point(_intensity(row), row))
         roofs = _roofs(list(map(_intensity, computing)), bandwidths, ceiling["flops_per_second"])
         yield Plot(f"Arithmetic, {where}", "FLOP/byte", "GFLOP/s", series, roofs, joined=False)
     if moving := [row for row in rows if not row.record.flops]:
         series = _series(moving, lambda row: BANDWIDTH.point(row.record.bytes / MIB, row))
-        roofs = [_bandwidth_roof(bandwidths)] if bandwidths else []
+        roofs = [_bandwidth_roof(moving, bandwidths)] if bandwidths else []
         yield Plot(f"Data movement, {where}", "MiB moved", "GiB/s", series, roofs, joined=False)
 
 
 def _series(rows: Sequence[Row], point: Callable[[Row], Point]) -> list[Series]:
     return [
-        Series(backend, own[0].record.backend, own[0].machine, list(map(point, own)))
+        Series(backend, own[0].record.backend, "", list(map(point, own)))
         for backend, own in sorted(grouped(rows, lambda row: row.backend).items())
     ]
 
@@ -70,8 +68,9 @@ def _roofs(
     if not (bandwidths and peaks):
         return []
     top, steepest = max(peaks.values()), max(bandwidths.values())
-    sizes = dict.fromkeys([max(bandwidths, key=bandwidths.__getitem__), max(bandwidths)])
-    ridges = [peak / bandwidths[size] for peak in peaks.values() for size in sizes]
+    best_size = max(bandwidths, key=bandwidths.__getitem__)
+    drawn = {size: bandwidths[size] for size in (best_size, max(bandwidths))}
+    ridges = [peak / rate for peak in peaks.values() for rate in drawn.values()]
     left, right = min(*intensities, *ridges) / 2, max(*intensities, *ridges) * 2
     flats = [
         Guide(
@@ -85,16 +84,16 @@ def _roofs(
             f"{rate / GIB:,.0f} GiB/s at {binary_size(size)}",
             [Point(left, left * rate / GIGA), Point(top / rate, top / GIGA)],
         )
-        for size in sizes
-        for rate in [bandwidths[size]]
+        for size, rate in drawn.items()
     ]
     return flats + slopes
 
 
-def _bandwidth_roof(bandwidths: Mapping[int, float]) -> Guide:
+def _bandwidth_roof(rows: Sequence[Row], bandwidths: Mapping[int, float]) -> Guide:
     """As for a row's share, the ceiling at a size is the best at that size or any larger one."""
+    smallest = min(*bandwidths, *(row.record.bytes for row in rows))
     points = [
         Point(size / MIB, max(rate for at, rate in bandwidths.items() if at >= size) / GIB)
-        for size in sorted(bandwidths)
+        for size in sorted({smallest, *bandwidths})
     ]
     return Guide("ceiling", points)

@@ -8,7 +8,7 @@ from tensorbench.report.page.content import Guide, Plot, Point, Section, Series
 from tensorbench.report.page.rows import Row, batches, counted, grouped
 from tensorbench.report.page.series import MOST_MACHINES
 
-MOST_CHARTS = 30
+MOST_CHARTS = 42
 TEXT = (
     "At the largest size of each operation: a backend's time on its fewest threads, over its time "
     "on more. Each backend is compared with itself, so a slow one can scale well. A bar spans the "
@@ -28,7 +28,7 @@ def section(rows: Sequence[Row], machines: Sequence[Mapping[str, Any]]) -> Secti
 
 def _charts(rows: Sequence[Row], machines: Sequence[Mapping[str, Any]]) -> Iterator[Plot]:
     sweeps = grouped(sorted(rows, key=_threads), lambda r: (r.size, r.backend, r.machine)).values()
-    by_size = grouped((sweep for sweep in sweeps if len(sweep) > 1), lambda s: s[0].size or 0)
+    by_size = grouped((sweep for sweep in sweeps if len(sweep) > 1), lambda s: s[0].size)
     if not by_size:
         return
     # Speed-ups over different thread counts cannot share an axis.
@@ -61,7 +61,7 @@ def _series(sweep: Sequence[Row]) -> Series:
     points = [Point(_threads(base), 1)]
     for row in rest:
         shortest, longest = row.spread_ns
-        spread = base_shortest / longest, base_longest / (shortest or row.ns)
+        spread = base_shortest / longest, base_longest / shortest
         points.append(Point(_threads(row), base.ns / row.ns, spread))
     return Series(base.backend, base.record.backend, base.machine, points)
 

@@ -21,7 +21,8 @@ titled = partial(Section, "speed-up", "Speed-up")
 
 
 def section(rows: Sequence[Row], chosen: str | None) -> Section:
-    places = grouped(sorted(rows, key=lambda row: row.place_order), lambda row: row.place_order)
+    ordered = sorted(rows, key=lambda row: row.place_order)
+    places = grouped(ordered, lambda row: (row.place, row.machine))
     charts = [chart for own in places.values() for chart in _charts(own, chosen)]
     return titled(TEXT if charts else WANTED, charts).at_most(MOST_CHARTS)
 
@@ -36,8 +37,8 @@ def _charts(rows: Sequence[Row], chosen: str | None) -> Iterator[HeatMap]:
     entries = Counter(backend for times in contests.values() for backend in times)
     if not entries:
         return
-    baseline = chosen if chosen in entries else entries.most_common(1)[0][0]
-    blocks: defaultdict[str, dict[tuple[str, int | None], float]] = defaultdict(dict)
+    baseline = chosen if chosen and chosen in entries else entries.most_common(1)[0][0]
+    blocks: defaultdict[str, dict[tuple[str, int], float]] = defaultdict(dict)
     for cell, times in contests.items():
         if own := times.pop(baseline, None):
             for rival, time in times.items():

@@ -48,7 +48,7 @@ def _title(row: Row) -> str:
 
 def _plot(title: str, rows: Sequence[Row]) -> Plot:
     rate = rate_of(rows)
-    return Plot(title, "N", rate.unit, by_contender(rows, lambda r: rate.point(r.size or 0, r)))
+    return Plot(title, "N", rate.unit, by_contender(rows, lambda r: rate.point(r.size, r)))
 
 
 def _at_extreme_thread_counts(rows: Sequence[Row]) -> list[Row]:

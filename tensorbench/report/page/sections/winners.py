@@ -1,16 +1,19 @@
 """Which backend to use at which size."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import groupby
 
 from tensorbench.report.page.content import Cell, Section, Table
 from tensorbench.report.page.rows import Row, fastest, grouped
 
+CLOSE_ENOUGH = 0.05
 TEXT = (
-    "The backend with the shortest time at each measured size N, among those that ran on the same "
-    "machine with as many threads, or on the same GPU. “a ≈ b” means that a was faster, but that "
-    "its spread overlaps that of b, which came second."
+    "The backend with the shortest time at each measured size N, among those that ran with as many "
+    "threads, or on the same GPU. “a ≈ b” means that a was faster, but that its spread overlaps "
+    "that of b, which came second. “Overall” is what the caller waits least for on that machine, "
+    f"counting a GPU's launch but no transfers; within {CLOSE_ENOUGH:.0%} of that, the CPU and "
+    "fewer threads are preferred."
 )
 WANTED = "Run two backends on one problem, as with --backend numba,numpy."
 
@@ -18,37 +21,43 @@ titled = partial(Section, "fastest", "Fastest backend")
 
 
 def section(rows: Sequence[Row]) -> Section:
-    contests = grouped(rows, lambda row: (row.operation, row.size, row.place_order)).values()
-    contested = [row for rivals in contests if _has_rivals(rivals) for row in rivals]
-    if not contested:
-        return titled(WANTED)
-    places = dict.fromkeys(row.place for row in sorted(contested, key=lambda r: r.place_order[1:]))
+    places = dict.fromkeys(row.place for row in sorted(rows, key=lambda row: row.place_order))
     table = []
-    for (operation, machine), own in grouped(contested, lambda r: (r.operation, r.machine)).items():
+    for (operation, machine), own in grouped(rows, lambda r: (r.operation, r.machine)).items():
         by_place = grouped(own, lambda row: row.place)
-        verdicts = {place: Cell(_winners(by_place.get(place, []))) for place in places}
-        table.append({"operation": Cell(operation), "machine": Cell(machine), **verdicts})
-    return titled(TEXT, table=Table.of(table))
+        verdicts = {"overall": _by_size(own, _overall) if len(places) > 1 else ""}
+        verdicts |= {place: _by_size(by_place.get(place, []), _winner) for place in places}
+        if any(verdicts.values()):
+            texts = {"operation": operation, "machine": machine, **verdicts}
+            table.append({heading: Cell(text) for heading, text in texts.items()})
+    return titled(TEXT, table=Table.of(table)) if table else titled(WANTED)
 
 
-def _has_rivals(rows: Sequence[Row]) -> bool:
-    return len({row.backend for row in rows}) > 1
-
-
-def _winners(rows: Sequence[Row]) -> str:
-    """A line for each stretch of sizes that has one winner."""
-    by_size = grouped(rows, lambda row: row.size or 0)
+def _by_size(rows: Sequence[Row], verdict_on: Callable[[Sequence[Row]], str]) -> str:
+    """A line for each stretch of sizes that has one verdict."""
+    by_size = grouped(rows, lambda row: row.size)
     lines = []
-    for winner, stretch in groupby(sorted(by_size), lambda size: _winner(by_size[size])):
+    for verdict, stretch in groupby(sorted(by_size), lambda size: verdict_on(by_size[size])):
         first, *rest = stretch
         sizes = f"{first} to {rest[-1]}" if rest else str(first)
-        lines.append(f"{sizes}: {winner}" if first else winner)
+        if verdict:
+            lines.append(f"{sizes}: {verdict}" if first else verdict)
     return "\n".join(lines)
 
 
 def _winner(rivals: Sequence[Row]) -> str:
     first = fastest(rivals)
-    second = fastest(row for row in rivals if row.backend != first.backend)
-    name = first.backend + first.variant
+    others = [row for row in rivals if row.backend != first.backend]
+    if not others:
+        return ""
+    second, name = fastest(others), first.backend + first.variant
     is_clear = first.spread_ns[1] < second.spread_ns[0]
     return name if is_clear else f"{name} ≈ {second.backend}{second.variant}"
+
+
+def _overall(rivals: Sequence[Row]) -> str:
+    if len(rivals) == 1:
+        return ""
+    limit = min(row.waited_ns for row in rivals) * (1 + CLOSE_ENOUGH)
+    close = (row for row in rivals if row.waited_ns <= limit)
+    return min(close, key=lambda row: (row.place_order, row.waited_ns)).contender

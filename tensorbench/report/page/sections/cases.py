@@ -1,0 +1,52 @@
+"""Every case, in one table."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from tensorbench.report import standings
+from tensorbench.report.page.content import Cell, Section, Table
+from tensorbench.report.page.rows import Row
+from tensorbench.report.table import FIGURE_COLUMNS, significant
+
+TEXT = (
+    "A heading sorts by its column. ns/op is the median of the rounds' medians, and noise is the "
+    "relative standard deviation of all samples. A MiB is 2²⁰ bytes. “vs best” compares backends "
+    "on one machine, with as many threads or on the same GPU."
+)
+WANTED = "There are none."
+
+titled = partial(Section, "cases", "All cases")
+
+
+def section(rows: Sequence[Row]) -> Section:
+    if not rows:
+        return titled(WANTED)
+    behind = {}
+    for rivals in standings.contests(row.record for row in rows):
+        best = min(time for _, time in rivals)
+        behind.update({(record.name, record.machine): time / best for record, time in rivals})
+    table = [_cells(row, behind.get((row.record.name, row.record.machine))) for row in rows]
+    return titled(TEXT, table=Table.of(table))
+
+
+def _cells(row: Row, behind_best: float | None) -> dict[str, Cell]:
+    record = row.record
+    figures, noise, share = record.figures, record.noise, record.roofline
+    return {
+        "name": Cell(record.name),
+        "machine": Cell(row.node),
+        "status": Cell(record.status),
+        "ns/op": _number(record.ns_per_op, 4),
+        "MiB/s": _number(record.mib_per_second, 3),
+        "GFLOP/s": _number(record.gflops_per_second, 3),
+        "noise": Cell("" if noise is None else f"{noise:.1%}", noise),
+        "rounds": _number(len(record.rounds) or None, 1),
+        **{title: _number(figures.get(name), 4) for name, title in FIGURE_COLUMNS.items()},
+        "roofline": Cell(f"{share:.0%} {record.bound_by}" if share else "", share),
+        "vs best": Cell("best", 1) if behind_best == 1 else Cell.of_ratio(behind_best),
+        "remarks": Cell(record.remarks),
+    }
+
+
+def _number(value: float | None, digits: int) -> Cell:
+    return Cell(significant(value, digits), value)

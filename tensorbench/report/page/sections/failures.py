@@ -1,0 +1,39 @@
+"""The cases that have no time, and why."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from tensorbench.report.page.content import Cell, Section, Table
+from tensorbench.report.page.rows import Row, grouped
+
+WORST_FIRST = ("wrong", "failed", "pending", "skipped")
+MOST_NAMES = 5
+TEXT = (
+    "These cases have no time, so they are in no figure and win nothing. The table of all cases "
+    "names every one."
+)
+WANTED = "No case is wrong, failed, pending or skipped."
+
+titled = partial(Section, "failures", "Failures and skips")
+
+
+def section(rows: Sequence[Row]) -> Section:
+    untimed = [row for row in rows if not row.ns]
+    if not untimed:
+        return titled(WANTED)
+    untimed.sort(key=lambda row: WORST_FIRST.index(row.record.status))
+    alike = grouped(untimed, lambda row: (row.record.status, row.record.remarks, row.node))
+    return titled(TEXT, table=Table.of(list(map(_cells, alike.values()))))
+
+
+def _cells(rows: Sequence[Row]) -> dict[str, Cell]:
+    names = [row.record.name for row in rows[:MOST_NAMES]]
+    if more := len(rows) - len(names):
+        names.append(f"and {more:,} more")
+    return {
+        "status": Cell(rows[0].record.status),
+        "cases": Cell(str(len(rows)), len(rows)),
+        "names": Cell("\n".join(names)),
+        "machine": Cell(rows[0].node),
+        "reason": Cell(rows[0].record.remarks),
+    }
