@@ -7,7 +7,7 @@ from tensorbench.report.page.content import Cell, Section, Table
 from tensorbench.report.page.rows import Row, grouped
 
 WORST_FIRST = ("wrong", "failed", "pending", "skipped")
-MOST_NAMES = 5
+MOST_NAMES = 10
 TEXT = (
     "These cases have no time, so they are in no figure and win nothing. The table of all cases "
     "names every one."
@@ -33,7 +33,7 @@ def _cells(rows: Sequence[Row]) -> dict[str, Cell]:
     return {
         "status": Cell(rows[0].record.status),
         "cases": Cell(str(len(rows)), len(rows)),
+        "reason": Cell(rows[0].record.remarks),
         "names": Cell("\n".join(names)),
         "machine": Cell(rows[0].node),
-        "reason": Cell(rows[0].record.remarks),
     }

@@ -6,16 +6,17 @@ from functools import partial
 from tensorbench.report.page.content import Chart, Plot, Section
 from tensorbench.report.page.rates import rate_of
 from tensorbench.report.page.rows import Row, counted, grouped
-from tensorbench.report.page.sections.algorithms import is_named_algorithm
+from tensorbench.report.page.sections.algorithms import with_fastest_algorithms
 from tensorbench.report.page.series import by_contender, dot_charts, legible_parts
 
 MOST_PLOTS, MOST_DOT_CHARTS = 36, 6
 TEXT = (
     "Higher, or further right, is faster. A mark is the median of the rounds' medians. Its bar is "
     "the spread: from the lowest first quartile of any round to the highest third quartile. "
-    "A GiB is 2³⁰ bytes. A GPU's figure is its own time for one call, without launch or transfers."
+    "A GiB is 2³⁰ bytes. A GPU's figure is its own time for one call, without launch or transfers. "
+    "Of a backend's algorithms, the fastest is drawn."
 )
-WANTED = "No case has a time to draw here."
+WANTED = "No case has a time."
 
 titled = partial(Section, "throughput", "Throughput")
 
@@ -24,7 +25,7 @@ def section(rows: Sequence[Row]) -> Section:
     plots: list[Chart] = []
     unsized: list[Row] = []
     hidden = 0
-    for title, own in grouped((r for r in rows if not is_named_algorithm(r)), _title).items():
+    for title, own in grouped(with_fastest_algorithms(rows), _title).items():
         drawn = _at_extreme_thread_counts(own)
         hidden += len(own) - len(drawn)
         unsized += (row for row in drawn if not row.size)

@@ -10,8 +10,8 @@ from tensorbench.report.page.rows import Row, fastest, grouped
 CLOSE_ENOUGH = 0.05
 TEXT = (
     "The backend with the shortest time at each measured size N, among those that ran with as many "
-    "threads, or on the same GPU. “a ≈ b” means that a was faster, but that its spread overlaps "
-    "that of b, which came second. “Overall” is what the caller waits least for on that machine, "
+    "threads, or on the same GPU. ≈ means that its spread overlaps that of the second, which is "
+    "named after it. “Overall” is what the caller waits least for on that machine, "
     f"counting a GPU's launch but no transfers; within {CLOSE_ENOUGH:.0%} of that, the CPU and "
     "fewer threads are preferred."
 )
