@@ -15,17 +15,22 @@ class Point(NamedTuple):
     """Its x in a `Plot`, and its row in `Dots`."""
 
     value: float
-    spread: tuple[float, float] | None = None
+    low: float
+    high: float
+    """The ends of its spread."""
+
+    @classmethod
+    def exact(cls, at: float, value: float) -> Self:
+        return cls(at, value, value, value)
 
 
 @dataclass(frozen=True)
 class Series:
     label: str
     backend: str | None
-    machine: str
     points: Sequence[Point]
     stroke: int = 0
-    """Tells apart the series of one backend on one machine."""
+    """Tells apart the series of one backend."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +50,11 @@ class Plot:
     guides: Sequence[Guide] = ()
     joined: bool = True
     logarithmic: bool = True
+
+    @property
+    def points(self) -> list[Point]:
+        lines: list[Series | Guide] = [*self.series, *self.guides]
+        return [point for line in lines for point in line.points]
 
 
 @dataclass(frozen=True)

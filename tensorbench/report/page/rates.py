@@ -20,7 +20,7 @@ class Rate:
     def point(self, at: float, row: Row) -> Point:
         work = self.work(row.record) / NANO
         shortest, longest = row.spread_ns
-        return Point(at, work / row.ns, (work / longest, work / shortest))
+        return Point(at, work / row.ns, work / longest, work / shortest)
 
 
 ARITHMETIC = Rate("GFLOP/s", lambda record: record.flops / GIGA)

@@ -31,6 +31,7 @@ STYLE: dict[str, Any] = {
     "axes.linewidth": 0.6,
     "axes.spines.top": False,
     "axes.spines.right": False,
+    "axes.titley": 1,
     "axes.axisbelow": True,
     "grid.color": FAINT,
     "xtick.color": MUTED,
@@ -43,19 +44,16 @@ STYLE: dict[str, Any] = {
 class Palette:
     def __init__(self, rows: Sequence[Row]) -> None:
         backends = sorted({row.record.backend for row in rows if row.record.backend and row.ns})
-        self.colors = dict(zip(backends, cycle(COLORS)))
+        self._colors = dict(zip(backends, cycle(COLORS)))
         self.repeats = len(backends) > len(COLORS)
         self._markers = dict(zip(backends, cycle(MARKERS)))
 
     def color(self, backend: str | None) -> str:
-        return self.colors[backend] if backend else INK
+        return self._colors[backend] if backend else INK
 
-    def style(self, series: Series, machines: Sequence[str]) -> dict[str, Any]:
-        """Shape tells a chart's machines apart; with one machine, it backs up the colour."""
+    def style(self, series: Series) -> dict[str, Any]:
+        """Shape backs up the colour."""
         linestyle, fillstyle = STROKES[series.stroke % len(STROKES)]
-        if series.machine:
-            marker = MARKERS[machines.index(series.machine)]
-        else:
-            marker = self._markers.get(series.backend or "", MARKERS[0])
+        marker = self._markers[series.backend] if series.backend else MARKERS[0]
         color = self.color(series.backend)
         return {"color": color, "marker": marker, "linestyle": linestyle, "fillstyle": fillstyle}

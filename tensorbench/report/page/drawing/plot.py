@@ -9,8 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from tensorbench.report.page.content import Guide, Plot, Point
-from tensorbench.report.page.drawing import marks
+from tensorbench.report.page.content import Guide, Plot, Series
 from tensorbench.report.page.drawing.look import INK, MUTED, Palette
 from tensorbench.report.page.drawing.sheet import (
     AXIS_ROOM,
@@ -27,15 +26,19 @@ MOST_MARKS = 24
 
 GUIDE_COLORS = (INK, MUTED, "#a9b1bc")
 GUIDE_DASHES = ("-", "--", ":", "-.")
+SCATTERED = {"linestyle": "none", "markersize": 4, "alpha": 0.75, "markeredgewidth": 0}
 
 
 def draw(plot: Plot, palette: Palette) -> Figure:
-    guides: list[tuple[Guide, dict[str, Any]]] = [
-        (guide, {"color": color, "linestyle": dashes, "linewidth": 0.9})
+    marks = {} if plot.joined else SCATTERED
+    lines: list[tuple[Series | Guide, dict[str, Any]]] = [
+        (series, palette.style(series) | marks) for series in plot.series
+    ]
+    lines += [
+        (guide, {"color": color, "linestyle": dashes, "linewidth": 0.9, "zorder": 1.8})
         for guide, color, dashes in zip(plot.guides, cycle(GUIDE_COLORS), cycle(GUIDE_DASHES))
     ]
-    legend = [*marks.legend(plot.series, palette, joined=plot.joined)]
-    legend += [(guide.label, style) for guide, style in guides]
+    legend = [(line.label, style) for line, style in lines]
     sheet = Sheet(plot.title, WIDTH, HEIGHT + AXIS_ROOM, legend)
     axes = sheet.axes(LEFT, 0, WIDTH - LEFT - RIGHT, HEIGHT)
     _scale(axes, plot)
@@ -43,32 +46,18 @@ def draw(plot: Plot, palette: Palette) -> Figure:
     sheet.text((LEFT + WIDTH - RIGHT) / 2, HEIGHT + 23, plot.x_label, ha="center", color=MUTED)
     sheet.text(12, HEIGHT / 2, plot.y_label, rotation=90, ha="center", va="center", color=MUTED)
 
-    for guide, style in guides:
-        axes.plot(*_coordinates(guide.points), **style)
-    machines = marks.machines_of(plot.series)
-    for series in plot.series:
-        style = palette.style(series, machines)
-        xs, ys = _coordinates(series.points)
+    for line, style in lines:
+        xs, ys, lows, highs = zip(*line.points, strict=True)
         if plot.joined:
-            axes.vlines(xs, *marks.spreads(series.points), color=style["color"], linewidth=0.9)
-            style["markevery"] = math.ceil(len(xs) / MOST_MARKS)
-        else:
-            style.update(linestyle="none", markersize=3.5, alpha=0.75, markeredgewidth=0)
-        axes.plot(xs, ys, **style)
+            axes.vlines(xs, lows, highs, color=style["color"], linewidth=0.9)
+        step = math.ceil(len(xs) / MOST_MARKS) if plot.joined else 1
+        axes.plot(xs, ys, markevery=step, **style)
     return sheet.figure
 
 
-def _coordinates(points: Sequence[Point]) -> tuple[list[float], list[float]]:
-    return [point.at for point in points], [point.value for point in points]
-
-
 def _scale(axes: Axes, plot: Plot) -> None:
-    points = [point for series in plot.series for point in series.points]
-    points += [point for guide in plot.guides for point in guide.points]
-    xs, ys = _coordinates(points)
-    if plot.joined:
-        lows, highs = marks.spreads(points)
-        ys = lows + highs
+    xs, values, lows, highs = zip(*plot.points, strict=True)
+    ys = lows + highs if plot.joined else values
     measured = sorted(set(xs))
     if plot.logarithmic:
         axes.set(xscale="log", yscale="log", xlim=log_limits(xs), ylim=log_limits(ys))

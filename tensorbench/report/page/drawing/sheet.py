@@ -51,7 +51,11 @@ class Sheet:
 
     def axes(self, left: float, top: float, width: float, height: float) -> Axes:
         corner = self._fraction(left, top + height)
-        return self.figure.add_axes((*corner, width / self._width, height / self._height))
+        axes = self.figure.add_axes((*corner, width / self._width, height / self._height))
+        # Their labels are empty, but finding a place for them would measure every tick.
+        axes.xaxis.set_label_coords(0, 0)
+        axes.yaxis.set_label_coords(0, 0)
+        return axes
 
     def text(self, x: float, y: float, text: str, **style: Any) -> None:
         """Centred on `y`."""

@@ -6,8 +6,8 @@ from functools import partial
 from itertools import pairwise
 
 from tensorbench.report.page.content import Cell, HeatMap, Section, Table
+from tensorbench.report.page.heat_maps import heat_maps
 from tensorbench.report.page.rows import Row, fastest, grouped, joined
-from tensorbench.report.page.series import heat_maps
 
 MOST_CHARTS, MOST_CROSSINGS = 4, 3
 TEXT = (

@@ -1,93 +1,106 @@
-"""Which machine to buy: each one's best, side by side."""
+"""Which machine to buy: each one's best against that of one of them."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from statistics import geometric_mean
+from typing import NamedTuple
 
 from tensorbench.report.hardware import device_of
-from tensorbench.report.page.content import Cell, Section, Table
+from tensorbench.report.page.content import Cell, HeatMap, Section, Table
+from tensorbench.report.page.heat_maps import heat_maps
 from tensorbench.report.page.rows import Row, fastest, grouped
-from tensorbench.report.page.series import dot_charts
 from tensorbench.results.record import Results
 
-MOST_CHARTS = 6
+MOST_CHARTS = 8
 TEXT = (
-    "Each machine's fastest case of each operation, at the largest size that another machine ran "
-    "too. The table sets like against like: a speed-up is the geometric mean, over the operations "
-    "that both ran, of the other machine's time over this one's. In a figure, further right is "
-    "faster. A GPU's time is its own, without launch or transfers. No times are pooled."
+    "Each machine's fastest case of a problem, on any backend, against that of one machine. Above "
+    "1, or blue, is faster than that one. The table has geometric means over the operations, each "
+    "at the largest size that both machines ran; the figures have the sizes. “GPU” compares the "
+    "GPUs' own times, and “CPU or GPU” what the caller waits. Neither counts transfers."
 )
 WANTED = "Run the same problems on another machine, and give both files to tensorbench report."
-
-CLASSES: Mapping[str, Callable[[Row], bool]] = {
-    "CPU, 1 thread": lambda row: row.record.threads == 1,
-    "CPU, any threads": lambda row: not row.on_gpu,
-    "GPU": lambda row: row.on_gpu,
-}
-
-Pair = tuple[Row, Row]
-"""A machine's best at a problem, and the reference machine's."""
 
 titled = partial(Section, "machines", "Machines")
 
 
+class Pair(NamedTuple):
+    """Two machines' best at one problem."""
+
+    own: Row
+    reference: Row
+
+    @property
+    def speed_up(self) -> float:
+        return self.reference.ns / self.own.ns
+
+
 def section(rows: Sequence[Row], results: Results) -> Section:
-    shared = _shared(rows)
-    if not shared:
+    families = list(dict.fromkeys(row.record.family for row in rows if row.record.family))
+    table: list[dict[str, Cell]] = []
+    charts: list[HeatMap] = []
+    for using, entrants in _classes(rows):
+        if machines := _pairs_by_machine(entrants):
+            table += (_summary(using, pairs, families, results) for pairs in machines)
+            charts += _charts(using, machines)
+    if not table:
         return titled(WANTED)
-    processors = grouped(_at_largest_size(shared), lambda r: (r.problem, r.machine, r.on_gpu))
-    best = list(map(fastest, processors.values()))
-    charts = list(dot_charts("The best of each machine", best, lambda row: row.problem))
-    families = list(dict.fromkeys(row.record.family for row in shared if row.record.family))
-    table = [
-        {"using": Cell(name), **_cells(pairs, families, results)}
-        for name, belongs in CLASSES.items()
-        for pairs in _against_reference(_shared(filter(belongs, shared)))
-    ]
-    return titled(TEXT, charts, Table.of(table) if table else None).at_most(MOST_CHARTS)
+    return titled(TEXT, charts, Table.of(table)).at_most(MOST_CHARTS)
 
 
-def _shared(rows: Iterable[Row]) -> list[Row]:
-    """Those of the problems that more than one machine ran."""
-    problems = grouped(rows, lambda row: row.problem).values()
-    return [row for own in problems if len({row.machine for row in own}) > 1 for row in own]
+def _classes(rows: Sequence[Row]) -> Iterator[tuple[str, list[Row]]]:
+    on_cpu, on_gpu = [row for row in rows if not row.on_gpu], [row for row in rows if row.on_gpu]
+    serial = [row for row in on_cpu if row.record.threads == 1]
+    yield "CPU, 1 thread", serial
+    if len(serial) < len(on_cpu):
+        yield "CPU, any threads", on_cpu
+    yield "GPU", on_gpu
+    if on_cpu and on_gpu:
+        yield "CPU or GPU", [replace(row, ns=row.waited_ns) for row in rows]
 
 
-def _at_largest_size(rows: Iterable[Row]) -> Iterator[Row]:
-    for own in grouped(rows, lambda row: row.operation).values():
-        by_size = grouped(own, lambda row: row.size)
-        yield from by_size[max(by_size)]
-
-
-def _against_reference(rows: Sequence[Row]) -> Iterator[list[Pair]]:
-    """Each machine's pairs. The reference is the first of those that ran the most problems."""
+def _pairs_by_machine(rows: Sequence[Row]) -> list[list[Pair]]:
+    """The reference is the first of the machines that share the most problems with others."""
     best = list(map(fastest, grouped(rows, lambda row: (row.machine, row.problem)).values()))
-    best.sort(key=lambda row: row.record.machine)
-    for machine, _ in Counter(row.machine for row in best).most_common(1):
-        reference = {row.problem: row for row in best if row.machine == machine}
-        comparable = (row for row in best if row.problem in reference)
-        for own in grouped(comparable, lambda row: row.machine).values():
-            yield [(row, reference[row.problem]) for row in _at_largest_size(own)]
+    entries = Counter(row.problem for row in best)
+    shared = sorted((r for r in best if entries[r.problem] > 1), key=lambda r: r.record.machine)
+    machines = grouped(shared, lambda row: row.machine).values()
+    reference = {row.problem: row for row in max(machines, key=len, default=[])}
+    pairs = (Pair(row, reference[row.problem]) for row in shared if row.problem in reference)
+    return list(grouped(pairs, lambda pair: pair.own.machine).values())
 
 
-def _cells(pairs: Sequence[Pair], families: Sequence[str], results: Results) -> dict[str, Cell]:
-    first, reference = pairs[0]
-    by_family = grouped(pairs, lambda pair: pair[0].record.family)
+def _charts(using: str, machines: Sequence[Sequence[Pair]]) -> Iterator[HeatMap]:
+    reference = machines[0][0].reference.machine
+    blocks = {
+        pairs[0].own.machine: {(pair.own.operation, pair.own.size): pair.speed_up for pair in pairs}
+        for pairs in machines
+    }
+    del blocks[reference]
+    return heat_maps(f"Speed-up over {reference}, {using}", blocks)
+
+
+def _summary(
+    using: str, pairs: Sequence[Pair], families: Sequence[str], results: Results
+) -> dict[str, Cell]:
+    operations = grouped(pairs, lambda pair: pair.own.operation).values()
+    largest = [max(sizes, key=lambda pair: pair.own.size) for sizes in operations]
+    by_family = grouped(largest, lambda pair: pair.own.record.family)
     return {
-        "machine": Cell(first.machine),
-        "hardware": _listed(_hardware(row, results) for row, _ in pairs),
-        "backends": _listed(row.backend for row, _ in pairs),
-        "against": Cell(reference.machine),
-        "operations": Cell(str(len(pairs)), len(pairs)),
-        "speed-up": _speed_up(pairs),
-        **{family: _speed_up(by_family.get(family, [])) for family in families},
+        "using": Cell(using),
+        "machine": Cell(pairs[0].own.machine),
+        "speed-up": _mean(largest),
+        "over": Cell(pairs[0].reference.machine),
+        "operations": Cell(str(len(largest)), len(largest)),
+        **{f"at {family}": _mean(by_family.get(family, [])) for family in families},
+        "hardware": _listed(_hardware(pair.own, results) for pair in largest),
+        "backends": _listed(pair.own.backend for pair in largest),
     }
 
 
-def _speed_up(pairs: Sequence[Pair]) -> Cell:
-    ratios = [reference.ns / row.ns for row, reference in pairs]
-    return Cell.of_ratio(geometric_mean(ratios) if ratios else None)
+def _mean(pairs: Sequence[Pair]) -> Cell:
+    return Cell.of_ratio(geometric_mean(pair.speed_up for pair in pairs) if pairs else None)
 
 
 def _hardware(row: Row, results: Results) -> str:

@@ -52,7 +52,7 @@ def _charts(rows: Sequence[Row], ceiling: Mapping[str, Any]) -> Iterator[Plot]:
 
 def _series(rows: Sequence[Row], point: Callable[[Row], Point]) -> list[Series]:
     return [
-        Series(backend, own[0].record.backend, "", list(map(point, own)))
+        Series(backend, own[0].record.backend, list(map(point, own)))
         for backend, own in sorted(grouped(rows, lambda row: row.backend).items())
     ]
 
@@ -75,14 +75,14 @@ def _roofs(
     flats = [
         Guide(
             f"{dtype}: {peak / GIGA:,.0f} GFLOP/s",
-            [Point(peak / steepest, peak / GIGA), Point(right, peak / GIGA)],
+            [Point.exact(peak / steepest, peak / GIGA), Point.exact(right, peak / GIGA)],
         )
         for dtype, peak in peaks.items()
     ]
     slopes = [
         Guide(
             f"{rate / GIB:,.0f} GiB/s at {binary_size(size)}",
-            [Point(left, left * rate / GIGA), Point(top / rate, top / GIGA)],
+            [Point.exact(left, left * rate / GIGA), Point.exact(top / rate, top / GIGA)],
         )
         for size, rate in drawn.items()
     ]
@@ -93,7 +93,7 @@ def _bandwidth_roof(rows: Sequence[Row], bandwidths: Mapping[int, float]) -> Gui
     """As for a row's share, the ceiling at a size is the best at that size or any larger one."""
     smallest = min(*bandwidths, *(row.record.bytes for row in rows))
     points = [
-        Point(size / MIB, max(rate for at, rate in bandwidths.items() if at >= size) / GIB)
+        Point.exact(size / MIB, max(rate for at, rate in bandwidths.items() if at >= size) / GIB)
         for size in sorted({smallest, *bandwidths})
     ]
     return Guide("ceiling", points)

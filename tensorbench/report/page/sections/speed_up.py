@@ -6,8 +6,8 @@ from functools import partial
 
 from tensorbench.report import standings
 from tensorbench.report.page.content import HeatMap, Section
+from tensorbench.report.page.heat_maps import heat_maps
 from tensorbench.report.page.rows import Row, grouped, joined
-from tensorbench.report.page.series import heat_maps
 
 MOST_CHARTS = 8
 TEXT = (
