@@ -89,9 +89,8 @@ def _remedy(finding: Finding) -> str:
         return ""
     if finding.interval is None:
         return "3+ rounds"
-    if finding.within_drift:
-        return "--run"
-    return f"{finding.rounds_to_settle or f'over {FORESEEN_ROUNDS[-1]}'} rounds"
+    rounds = finding.rounds_to_settle or f"over {FORESEEN_ROUNDS[-1]}"
+    return f"{rounds} rounds{' of --run' if finding.within_drift else ''}"
 
 
 def _legend(comparison: Comparison, rows: Sequence[Row]) -> Iterator[str]:
@@ -104,7 +103,7 @@ def _legend(comparison: Comparison, rows: Sequence[Row]) -> Iterator[str]:
     if not all(finding.interval for finding, _, _ in rows):
         yield "- One round says nothing of how processes differ, so it gives no interval."
     if any(finding.within_drift for finding, _, _ in rows):
-        yield "- No number of rounds tells a change from drift; compare --run cancels the drift."
+        yield "- Separate runs cannot tell a small change from drift, which compare --run cancels."
 
 
 def _families(rows: Sequence[Row], by_backend: bool) -> list[str]:

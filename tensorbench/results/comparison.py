@@ -45,7 +45,7 @@ class Finding:
     interval: tuple[float, float] | None = None
     rounds_to_settle: int | None = None
     within_drift: bool = False
-    """Whether it is unsure because it lies no further from the threshold than drift reaches."""
+    """Whether those rounds would have to be interleaved."""
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ def _compare(matched: Sequence[Pair], threshold: float, paired: bool, looks: int
             groups[alike][index] = observe(_times(old), _times(new))
     intervals, drifts = looks * sum(map(len, groups.values())), []
     for group in groups.values():
-        drifts.append(0.0 if paired else inference.drift([one.change for one in group.values()]))
+        drifts.append(0.0 if paired else inference.drift(list(group.values())))
         findings.update(_judged(matched, group, drifts[-1], math.log1p(threshold), intervals))
     drift = None if paired else math.expm1(max(drifts, default=inference.LEAST_DRIFT))
     return Comparison([findings[index] for index in range(len(matched))], threshold, drift)
@@ -108,14 +108,13 @@ def _judged(
     intervals: int,
 ) -> Iterator[tuple[int, Finding]]:
     judged = inference.judge(list(group.values()), drift, threshold, intervals)
-    for (index, observed), (low, high, rounds) in zip(group.items(), judged, strict=True):
+    for (index, observed), (low, high, rounds, near) in zip(group.items(), judged, strict=True):
         verdict = _verdict(low, high, threshold)
         finding = Finding(
             matched[index], verdict, _ratio(observed.change), (_ratio(low), _ratio(high))
         )
         if verdict is Verdict.UNSURE:
-            near = abs(abs(observed.change) - threshold) <= drift
-            finding = replace(finding, rounds_to_settle=rounds, within_drift=bool(drift) and near)
+            finding = replace(finding, rounds_to_settle=rounds, within_drift=near)
         yield index, finding
 
 

@@ -24,8 +24,10 @@ TRIMMED_SHARE = 0.2
 
 LEAST_DRIFT, MOST_DRIFT = math.log(1.02), math.log(1.10)
 CASES_TO_SEE_DRIFT = 5
+MEDIAN_SQUARE = 0.455
+"""Of normal noise, over its variance."""
 
-FORESEEN_ROUNDS = np.array([*range(2, 10), *range(10, 30, 2), *range(30, 101, 10)])
+FORESEEN_ROUNDS = np.array([*range(3, 10), *range(10, 30, 2), *range(30, 101, 10)])
 
 
 class Observed(NamedTuple):
@@ -42,6 +44,9 @@ class Judged(NamedTuple):
     high: float
     rounds_to_settle: int | None
     """With which the interval would clear the threshold, if the change and the noise stayed."""
+
+    within_drift: bool
+    """Whether drift could explain its distance from the threshold. Then those rounds need none."""
 
 
 def separate(old: Sequence[float], new: Sequence[float]) -> Observed:
@@ -64,11 +69,13 @@ def paired(old: Sequence[float], new: Sequence[float]) -> Observed:
     return Observed(float(kept.mean()), float(variance), len(kept) - 1, rounds)
 
 
-def drift(changes: Sequence[float]) -> float:
-    """How much of any change may be the machine's: as much as the typical case moved."""
-    if len(changes) < CASES_TO_SEE_DRIFT:
+def drift(cases: Sequence[Observed]) -> float:
+    """How much of any change may be the machine's: what the typical case moved beyond its noise."""
+    if len(cases) < CASES_TO_SEE_DRIFT:
         return LEAST_DRIFT
-    return float(np.clip(np.median(np.abs(changes)), LEAST_DRIFT, MOST_DRIFT))
+    change, variance, _, rounds = np.array(cases, dtype=float).T
+    excess = np.median(change**2) - MEDIAN_SQUARE * np.median(variance / rounds)
+    return math.sqrt(np.clip(excess, LEAST_DRIFT**2, MOST_DRIFT**2))
 
 
 def judge(
@@ -82,16 +89,18 @@ def judge(
     def reach(own_freedom: Floats, of_rounds: Floats | float) -> Floats:
         levels, which = np.unique(own_freedom, return_inverse=True)
         quantiles = -special.stdtrit(levels + borrowed, tail)
-        return np.asarray(quantiles[which] * np.sqrt(variance / of_rounds) + allowance)
+        return np.asarray(quantiles[which] * np.sqrt(variance / of_rounds))
 
-    margin = abs(abs(change) - threshold)
+    distance = abs(abs(change) - threshold)
+    within_drift = distance < allowance
+    margin = np.where(within_drift, distance, distance - allowance)
     needed = np.zeros(len(cases), dtype=int)
     for more in FORESEEN_ROUNDS[::-1]:
         settled = reach(freedom * (more - 1) / (rounds - 1), more) < margin
-        needed[settled & (more > rounds)] = more
-    half = reach(freedom, rounds)
-    columns = (change - half).tolist(), (change + half).tolist(), needed.tolist()
-    return [Judged(low, high, n or None) for low, high, n in zip(*columns, strict=True)]
+        needed[settled & ((more > rounds) | within_drift)] = more
+    half = reach(freedom, rounds) + allowance
+    columns = [column.tolist() for column in (change - half, change + half, needed, within_drift)]
+    return [Judged(low, high, n or None, near) for low, high, n, near in zip(*columns, strict=True)]
 
 
 def _pooled(variance: Floats, freedom: Floats) -> tuple[Floats, float]:
