@@ -86,8 +86,11 @@ class Sampler:
         started = self._clock()
         if samples := self._collect(timed, 1, SAMPLE_TIME / 2, started):
             return samples
+        loops = 0
         for _ in range(MOST_CALIBRATIONS):
-            loops, cut_short = self._calibrate(timed)
+            calibrated, cut_short = self._calibrate(timed)
+            # Calls that start from a cold cache can mislead every calibration in the same way.
+            loops = calibrated if cut_short else max(calibrated, 2 * loops)
             # Calibration is paid from the budget, but must not use it up.
             started = max(started, self._clock() - CHUNK_TIME / 2)
             samples = self._collect(timed, loops, 0.0 if cut_short else SAMPLE_TIME / 2, started)

@@ -105,6 +105,17 @@ def test_nor_does_it_on_a_machine_whose_stalls_end_calibration():
         sampler.sample_loops(lambda loops: next(stalled) if loops > 4 else 5e-4)
 
 
+def test_a_kernel_whose_single_calls_run_cold_gets_its_time():
+    calls = []
+
+    def warming(loops):
+        calls.append(loops)
+        return 6.9e-4 if loops == 1 else loops * (3.6e-4 if 1 in calls[-8:] else 2.5e-4)
+
+    sampler = Sampler(shared_runner(), Budget.of(options("--quick"), StdRel), lambda: None)
+    assert min(sampler.sample_loops(warming).values) == pytest.approx(2.5e-4)
+
+
 def test_rounds_share_the_budgets_exactly():
     shares = [options("--min-samples", "10").share(index) for index in range(3)]
     assert [share["min_samples"] for share in shares] == [4, 3, 3]
