@@ -20,6 +20,10 @@ LEAST_VARIANCE = 0.002**2
 """A coarse clock can give rounds that agree exactly."""
 
 MOST_BORROWED_FREEDOM = 10.0
+DOUBT_OF_STEADINESS = 4.0
+"""The least weight, in degrees of freedom, that the others' noise has on a steady case's. Where
+processes come in two speeds, a few rounds can all be of one by luck."""
+
 TRIMMED_SHARE = 0.2
 
 LEAST_DRIFT, MOST_DRIFT = math.log(1.02), math.log(1.10)
@@ -116,7 +120,12 @@ def _pooled(variance: Floats, freedom: Floats) -> tuple[Floats, float]:
     candidates = np.geomspace(most, 0.1, 200)
     borrowed = float(np.interp(unexplained, special.polygamma(1, candidates / 2), candidates))
     typical = np.exp(logs.mean() + _log_bias(borrowed))
-    return (borrowed * typical + freedom * variance) / (borrowed + freedom), borrowed
+
+    def drawn(target: float, weight: float) -> Floats:
+        return (weight * target + freedom * variance) / (weight + freedom)
+
+    doubted = drawn(float(np.median(variance)), DOUBT_OF_STEADINESS)
+    return np.maximum(drawn(typical, borrowed), doubted), borrowed
 
 
 def _log_bias(freedom: Floats | float) -> Floats:
