@@ -1,0 +1,162 @@
+"""Runs that are cut in time or in space: --resume, --shard with merge, and --slurm."""
+
+import json
+import os
+import signal
+import subprocess
+from collections import Counter
+
+import pytest
+import submitit
+
+from support import BRIEFLY, cases_in, tensorbench
+from tensorbench.commands import sweep, watching
+from tensorbench.main import main
+from tensorbench.measure import cluster
+
+COUNTING = """
+    import os, pathlib, psutil, time
+    here = pathlib.Path(__file__).parent
+    mine = tb.Backend("mine")
+
+    @mine.implements("memcpy")
+    def copy(problem, a, out):
+        log, fuse = here / "log", here / "fuse"
+        if fuse.exists() and log.exists() and len(log.read_text().split()) == int(fuse.read_text()):
+            fuse.unlink()
+            while (here / "r.json").read_text().count('"stopped"') < len(log.read_text().split()):
+                time.sleep(0.05)
+            psutil.Process().parent().kill()
+            time.sleep(60)
+        with log.open("a") as file:
+            print(len(a), file=file)
+        return lambda: np.copyto(out, a)
+
+    @tb.hookimpl
+    def tensorbench_backends():
+        return [mine]
+"""
+SELECTION = ["memcpy|shuffling", "-a", "N=10,20,30", "--backend", "numpy", *BRIEFLY]
+
+
+@pytest.fixture
+def counted(plugin, tmp_path):
+    arguments = ["-p", plugin(COUNTING), "memcpy", "-a", "N=1,2,3", "--backend", "mine", *BRIEFLY]
+
+    def run(*more):
+        return tensorbench(*arguments, "--rounds", "2", "-o", tmp_path / "r.json", *more)
+
+    return run
+
+
+def test_a_killed_run_resumes_and_measures_each_round_once(counted, tmp_path):
+    (tmp_path / "fuse").write_text("4")
+    assert counted("--resume").returncode == -signal.SIGKILL
+    before = cases_in(tmp_path / "r.json")
+    assert [case["rounds_done"] for case in before.values()] == [2, 1, 1]
+    assert "interrupted after 1 of 2 rounds" in before["memcpy/2/mine/threads:1"]["warnings"]
+
+    done = counted("--resume", "--csv", tmp_path / "r.csv")
+    assert done.returncode == 0, done.stderr
+    assert Counter((tmp_path / "log").read_text().split()) == {"1": 2, "2": 2, "3": 2}
+    for name, case in cases_in(tmp_path / "r.json").items():
+        assert (case["rounds_done"], case["rounds"][0]) == (2, before[name]["rounds"][0])
+    assert "interrupted" not in done.stdout
+
+
+def test_resuming_refuses_what_does_not_belong_and_leaves_it_alone(counted, tmp_path):
+    output = tmp_path / "r.json"
+    counted()
+    text = output.read_text()
+    elsewhere = json.loads(text)
+    elsewhere["tensorbench"]["machines"][0]["cpu"] = "Other"
+    for stored, more, cause in [
+        (text, ["--rounds", "3"], "--rounds 2 against 3"),
+        (text, ["--min-time", "0.05"], "--min-time 0.05 by default against 0.05"),
+        (text, ["-a", "N=1,2"], "it has the case memcpy/3/mine/threads:1"),
+        (json.dumps(elsewhere), [], "processor Other against"),
+        (text[:100], [], "truncated"),
+    ]:
+        output.write_text(stored)
+        done = counted("--resume", *more)
+        (line,) = done.stderr.splitlines()
+        assert (done.returncode, output.read_text()) == (2, stored)
+        assert "r.json" in line
+        assert cause in line
+
+
+def test_merged_shards_hold_exactly_the_cases_of_an_unsharded_run(tmp_path):
+    parts = [tmp_path / f"{number}.json" for number in (3, 1, 2)]
+    for path in parts:
+        assert tensorbench(*SELECTION, "--shard", f"{path.stem}/3", "-o", path).returncode == 0
+    done = tensorbench("merge", *parts, "-o", tmp_path / "all.json")
+    assert (done.returncode, done.stderr) == (0, "")
+    whole = tensorbench(*SELECTION, "--list-cases").stdout.split()
+    assert list(cases_in(tmp_path / "all.json")) == whole
+    assert [len(cases_in(path)) for path in parts] == [2, 2, 2]
+    assert "no shard 2/3" in tensorbench("merge", *parts[:2], "-o", tmp_path / "some.json").stderr
+
+
+def test_an_empty_shard_is_no_failure(tmp_path):
+    done = tensorbench(*SELECTION, "--shard", "9/9", "-o", tmp_path / "r.json")
+    assert (done.returncode, cases_in(tmp_path / "r.json")) == (0, {})
+    assert "shard 9/9 is empty" in done.stderr
+
+
+class LocalCluster(cluster.Cluster):
+    def _new_executor(self, folder, sbatch_options):
+        return submitit.LocalExecutor(folder)
+
+    def _unfinished(self, jobs):
+        return [job for job in jobs if not job.done()]
+
+
+def test_a_sweep_names_a_lost_shard_and_resumes_only_that(plugin, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(sweep, "Cluster", LocalCluster)
+    monkeypatch.setattr(watching, "STOP_SIGNALS", ())
+    broken = plugin("""
+        import os, sys
+        if "--shard=2/3" in sys.argv and os.environ["BROKEN"]:
+            raise OSError("this node is broken")
+    """)
+    output = tmp_path / "all.json"
+    arguments = [*SELECTION, "-p", str(broken), "--slurm", "3", "-o", str(output)]
+
+    monkeypatch.setenv("BROKEN", "yes")
+    assert main(arguments) == 1
+    (loss,) = [line for line in capsys.readouterr().err.splitlines() if "lost" in line]
+    assert "shard 2/3 was lost" in loss
+    assert "this node is broken" in loss
+    survivors = cases_in(output)
+    assert len(survivors) == 4
+
+    assert main([*arguments, "--resume", "--rounds", "2"]) == 2
+    assert "cannot resume" in capsys.readouterr().err
+    monkeypatch.setenv("BROKEN", "")
+    assert main([*arguments, "--resume"]) == 0
+    assert "6 cases: 6 ok." in capsys.readouterr().out
+    assert all(cases_in(output)[n]["rounds"] == case["rounds"] for n, case in survivors.items())
+
+
+def test_the_job_array_is_exclusive_and_takes_sbatchs_options(tmp_path, monkeypatch):
+    for name, script in {
+        "sbatch": f'cp "$1" {tmp_path}/script; echo Submitted batch job 7',
+        "srun": "",
+        "squeue": "echo 7_1",
+    }.items():
+        (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / name).chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+    slurm = cluster.Cluster(tmp_path / "logs", {"partition": "gpu", "mem-per-cpu": "2G"})
+    jobs = slurm.submit(subprocess.call, ["true", "true"])
+    flags = (tmp_path / "script").read_text().split()
+    assert {"--exclusive", "--array=0-1%2", "--partition=gpu", "--mem-per-cpu=2G"} <= {*flags}
+    assert not [flag for flag in flags if flag.startswith(("--time", "--mem="))]
+    assert slurm._unfinished(jobs) == jobs[1:]
+
+
+def test_without_slurm_nothing_runs_here_instead(tmp_path):
+    bare = {**os.environ, "PATH": ""}
+    done = tensorbench(*SELECTION, "--slurm", "2", "-o", tmp_path / "r.json", env=bare)
+    assert (done.returncode, list(tmp_path.iterdir())) == (2, [])
+    assert done.stderr == "tensorbench: --slurm needs Slurm's sbatch, srun and squeue on the PATH\n"

@@ -1,0 +1,194 @@
+import math
+import runpy
+from dataclasses import replace
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from scipy import stats
+
+from records import MACHINE, gpu_record, record, results
+from support import catalog_of
+from tensorbench.report import comparison_table
+from tensorbench.results import caveats, comparison, inference
+from tensorbench.results.record import Unmeasured
+
+METHOD = Path(__file__).parents[2] / "docs" / "methods" / "comparison_rates.py"
+simulation = SimpleNamespace(**runpy.run_path(str(METHOD)))
+SEPARATELY, INTERLEAVED = simulation.Trial.separately, simulation.Trial.interleaved
+
+
+def steady(problem, ns, backend="b", spread=0.002, rounds=3, **keywords):
+    wobble = [1 + spread * (index % 3 - 1) for index in range(rounds)]
+    return record(problem, backend, *([ns * factor] for factor in wobble), **keywords)
+
+
+def ended(problem, status):
+    return record(problem, "b").after(Unmeasured(status, "a reason"))
+
+
+def compare(old, new, threshold=0.05):
+    return comparison.of_runs(results(*old), results(*new), threshold)
+
+
+def verdicts(found):
+    return {finding.pair.name.partition("/")[0]: finding.verdict for finding in found.findings}
+
+
+def many(ns, count=8, **keywords):
+    return [steady(f"p{index}", ns, **keywords) for index in range(count)]
+
+
+@pytest.mark.parametrize(
+    ("ns", "verdict"),
+    [(100, "same"), (101, "same"), (105, "unsure"), (115, "slower"), (85, "faster")],
+)
+def test_verdicts(ns, verdict):
+    found = compare([*many(100), steady("x", 100)], [*many(100), steady("x", ns)])
+    assert verdicts(found)["x"] == verdict
+    assert found.findings[-1].ratio == pytest.approx(ns / 100)
+    assert bool(found.failures(strict=False)) == (verdict == "slower")
+
+
+def test_the_threshold_moves_the_verdict():
+    assert verdicts(compare([steady("x", 100)], [steady("x", 115)], 0.2)) == {"x": "same"}
+
+
+def test_one_round_is_unsure_however_many_samples_it_has():
+    found = compare([record("x", "b", [100] * 500)], [record("x", "b", [900] * 500)])
+    assert (found.findings[0].verdict, found.findings[0].interval) == ("unsure", None)
+    assert "3+ rounds" in comparison_table.render(found, strict=False)
+
+
+def test_a_lone_paired_case_gets_students_interval():
+    old, new = [100, 104, 98, 101], [120, 119, 125, 118]
+    (judged,) = inference.judge([inference.paired(old, new)], 0, 0.05, intervals=1)
+    expected = stats.ttest_rel([*map(math.log, new)], [*map(math.log, old)]).confidence_interval()
+    assert (judged.low, judged.high) == pytest.approx(expected)
+
+
+def test_a_stalled_round_does_not_move_an_interleaved_ratio():
+    assert inference.paired([100] * 6, [*[120] * 5, 900]).change == pytest.approx(math.log(1.2))
+
+
+def test_more_cases_widen_each_interval_and_like_noise_narrows_it():
+    one = inference.separate([100, 102, 104], [100, 102, 104])
+
+    def width(cases, intervals):
+        return inference.judge([one] * cases, 0, 0.05, intervals)[0].high
+
+    assert width(1, 1) < width(50, 50) < width(1, 50)
+
+
+def test_rounds_that_agree_by_luck_prove_little():
+    old, new = (many(100, 20, spread=0.2) for _ in range(2))
+    assert verdicts(compare([*old, steady("x", 100)], [*new, steady("x", 150)]))["x"] == "unsure"
+
+
+def test_a_small_change_to_everything_may_be_drift_and_a_large_one_is_not():
+    assert set(verdicts(compare(many(100), many(110))).values()) == {"unsure"}
+    assert "rounds of --run" in comparison_table.render(compare(many(100), many(110)), strict=False)
+    assert set(verdicts(compare(many(100), many(125))).values()) == {"slower"}
+
+
+def test_the_rounds_that_it_asks_for_do_settle_a_case():
+    def finding(rounds):
+        old, new = ([steady("x", ns, spread=0.06, rounds=rounds)] for ns in (100, 120))
+        return compare(old, new).findings[0]
+
+    assert finding(3).verdict == "unsure"
+    assert 3 < finding(3).rounds_to_settle < 12
+    assert finding(finding(3).rounds_to_settle).verdict == "slower"
+
+
+def test_cases_without_two_times():
+    states = {
+        "broke": ("ok", "wrong"), "crashed": ("ok", "failed"), "born-wrong": (None, "wrong"),
+        "gone": ("ok", None), "declined": ("ok", "skipped"), "cut": ("ok", "pending"),
+        "born": (None, "ok"), "mended": ("wrong", "ok"), "known": ("wrong", "wrong"),
+        "never": ("skipped", "skipped"),
+    }  # fmt: skip
+    old, new = (
+        [
+            steady(n, 1) if s[side] == "ok" else ended(n, s[side])
+            for n, s in states.items()
+            if s[side]
+        ]
+        for side in (0, 1)
+    )
+    found = compare(old, new)
+
+    def failing(strict):
+        return {finding.pair.name.partition("/")[0] for finding in found.failures(strict)}
+
+    assert failing(strict=False) == {"broke", "crashed", "born-wrong"}
+    assert failing(strict=True) - failing(strict=False) == {"gone", "declined", "cut"}
+    lines = comparison_table.render(found, strict=False).splitlines()
+    assert "- only in OLD: gone/b/threads:1" in lines
+    assert "- only in NEW: born/b/threads:1" in lines
+    assert "- became wrong: broke/b/threads:1: a reason" in lines
+
+
+def test_geometric_means_by_family():
+    def side(*times):
+        families = ("moves", "moves", "sums")
+        return [replace(steady(f"p{i}", times[i]), family=f) for i, f in enumerate(families)]
+
+    text = comparison_table.render(compare(side(10, 10, 10), side(20, 80, 5)), strict=False)
+    cells = [[cell.strip() for cell in line.split("|")[1:-1]] for line in text.splitlines()]
+    assert ["moves", "4.00x", "0", "2", "0", "0"] in cells
+    assert ["all", "2.00x", "1", "2", "0", "0"] in cells
+
+
+def test_a_baseline_is_met_in_the_same_place_or_else_where_it_ran():
+    made = results(
+        steady("memcpy/80", 100, "base"), steady("memcpy/80", 60, "base", threads=2),
+        steady("memcpy/80", 50), steady("memcpy/80", 120, threads=2),
+        gpu_record(80, 6), steady("alone", 1),
+    )  # fmt: skip
+    found = comparison.of_backends(made, "base", 0.05)
+    assert [f.ratio for f in found.findings] == pytest.approx([0.5, 2, 0.1, None], rel=0.01)
+    assert [f.verdict for f in found.findings][:2] == ["faster", "slower"]
+    text = comparison_table.render(found, strict=False)
+    assert text.count("base/threads:2") == 1
+    assert "without a baseline: alone/b/threads:1" in text
+
+
+def test_caveats_name_what_differs():
+    old, new = results(*many(100)), results(*(replace(r, bytes=1) for r in many(120)))
+    other = {**MACHINE, "cpu": "Other", "versions": {"tensorbench": "2"}, "warnings": ["busy"]}
+    new = replace(new, machines=[other], settings={**new.settings, "timeout": 1, "rounds": 9})
+
+    def said(first, second):
+        found = comparison.of_runs(first, second, 0.05)
+        return list(caveats.of(found, first, second, catalog_of().options.values()))
+
+    hosts, settings, work, warning, movement = said(old, new)
+    assert hosts.endswith("processor CPU against Other, tensorbench 1 against 2")
+    assert "--timeout 15.0 by default against 1" in settings
+    assert "--rounds" not in settings
+    assert "p0/b/threads:1" in work
+    assert warning == "in NEW, busy"
+    assert "takes 1.20x the time" in movement
+    assert said(old, old) == []
+
+
+@pytest.mark.parametrize("name", simulation.MACHINES)
+def test_the_same_code_seldom_fails(name):
+    machine = simulation.MACHINES[name]
+    assert simulation.false_alarms(SEPARATELY, machine, cases=20, trials=200) <= 1 / 20
+    assert simulation.false_alarms(INTERLEAVED, machine, cases=6, trials=20) <= 1 / 20
+
+
+def test_a_planted_slowdown_is_found_or_at_least_never_the_same():
+    quiet, noisy, drifting = simulation.MACHINES.values()
+    assert simulation.verdicts(SEPARATELY, quiet, 60, 20, slowdown=2) == {"slower": 20}
+    assert simulation.verdicts(SEPARATELY, noisy, 60, 20, slowdown=2).keys() <= {"slower", "unsure"}
+    assert simulation.verdicts(INTERLEAVED, drifting, 6, 20, slowdown=1.2)["slower"] >= 19
+
+
+def test_only_unsure_cases_get_more_rounds():
+    trial = simulation.Trial(simulation.MACHINES["quiet"], 12, slowdown=2, seed=0)
+    trial.luck["case1"] = 0.5
+    rounds = [len(finding.pair.new.rounds) for finding in trial.interleaved().findings]
+    assert rounds[:2] == [3, 24]
