@@ -8,46 +8,40 @@ from typing import Self
 
 from tensorbench.report import header
 from tensorbench.report.page.rows import are_shards, counted, grouped
-from tensorbench.results.machines import labels
+from tensorbench.results.machines import Machine, labels, warnings
 from tensorbench.results.record import Results
 
 
 @dataclass(frozen=True)
-class Card:
-    """Machines that are described in the same words."""
-
-    labels: Sequence[str]
-    facts: Sequence[str]
-    warnings: Sequence[str]
+class Run:
+    command: str
+    started: str
 
 
 @dataclass(frozen=True)
 class Overview:
     cases: str
     statuses: Mapping[str, int]
-    command: str
-    started: str
-    cards: Sequence[Card]
+    runs: Sequence[Run]
+    machines: Mapping[tuple[str, ...], Sequence[str]]
+    """For each description, the labels of the machines that it fits."""
+
+    warnings: Sequence[str]
     sharded: bool
 
     @classmethod
     def of(cls, results: Results) -> Self:
+        runs = results.settings.get("merged") or [results.settings]
+        facts = dict(zip(labels(results.machines), map(_facts, results.machines), strict=True))
         return cls(
             counted(len(results.cases), "case"),
             Counter(record.status for record in results.cases),
-            shlex.join(["tensorbench", *results.settings["arguments"]]),
-            results.settings["started"],
-            _cards(results),
+            [Run(shlex.join(["tensorbench", *run["arguments"]]), run["started"]) for run in runs],
+            grouped(facts, facts.__getitem__),
+            warnings(results.machines),
             are_shards(results),
         )
 
 
-def _cards(results: Results) -> list[Card]:
-    descriptions = {
-        label: (header.render(machine), tuple(machine["warnings"]))
-        for label, machine in zip(labels(results.machines), results.machines, strict=True)
-    }
-    return [
-        Card(alike, [line.removeprefix("- ") for line in facts.splitlines()], warnings)
-        for (facts, warnings), alike in grouped(descriptions, descriptions.__getitem__).items()
-    ]
+def _facts(machine: Machine) -> tuple[str, ...]:
+    return tuple(line.removeprefix("- ") for line in header.render(machine).splitlines())

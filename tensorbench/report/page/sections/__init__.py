@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tensorbench.report.page.content import Section
-from tensorbench.report.page.rows import Row
+from tensorbench.report.page.rows import Row, grouped
 from tensorbench.report.page.sections import (
     algorithms,
     cases,
@@ -20,7 +20,9 @@ from tensorbench.results.record import Results
 
 
 def of(rows: Sequence[Row], results: Results) -> list[Section]:
-    timed = [row for row in rows if row.ns]
+    # By operation, so that the figures of several machines stand side by side.
+    operations = grouped(rows, lambda row: row.operation).values()
+    timed = [row for own in operations for row in own if row.ns]
     return [
         winners.section(timed),
         machines.section(timed, results),

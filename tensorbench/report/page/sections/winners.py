@@ -7,13 +7,11 @@ from itertools import groupby
 from tensorbench.report.page.content import Cell, Section, Table
 from tensorbench.report.page.rows import Row, fastest, grouped
 
-CLOSE_ENOUGH = 0.05
 TEXT = (
     "The backend with the shortest time at each measured size N, among those that ran with as many "
-    "threads, or on the same GPU. ≈ means that its spread overlaps that of the second, which is "
-    "named after it. “Overall” is what the caller waits least for on that machine, "
-    f"counting a GPU's launch but no transfers; within {CLOSE_ENOUGH:.0%} of that, the CPU and "
-    "fewer threads are preferred."
+    "threads, or on the same GPU; blank where it had no rival. With ≈, its spread overlaps that of "
+    "the second. “Overall” is what the caller waits least for on that machine, counting a GPU's "
+    "launch but no transfers, on the fewest threads whose spread overlaps that of the best."
 )
 WANTED = "Run two backends on one problem, as with --backend numba,numpy."
 
@@ -51,13 +49,19 @@ def _winner(rivals: Sequence[Row]) -> str:
     if not others:
         return ""
     second, name = fastest(others), first.backend + first.variant
-    is_clear = first.spread_ns[1] < second.spread_ns[0]
-    return name if is_clear else f"{name} ≈ {second.backend}{second.variant}"
+    return f"{name} ≈ {second.backend}{second.variant}" if _is_close(first, second) else name
 
 
 def _overall(rivals: Sequence[Row]) -> str:
     if len(rivals) == 1:
         return ""
-    limit = min(row.waited_ns for row in rivals) * (1 + CLOSE_ENOUGH)
-    close = (row for row in rivals if row.waited_ns <= limit)
-    return min(close, key=lambda row: (row.place_order, row.waited_ns)).contender
+    best = min(rivals, key=lambda row: row.waited_ns)
+    if best.on_gpu:
+        return best.contender
+    same_code = (r for r in rivals if (r.backend, r.variant) == (best.backend, best.variant))
+    as_good = (row for row in same_code if _is_close(best, row))
+    return min(as_good, key=lambda row: row.place_order).contender
+
+
+def _is_close(faster: Row, slower: Row) -> bool:
+    return slower.spread_ns[0] <= faster.spread_ns[1]
