@@ -36,6 +36,8 @@ STYLE: dict[str, Any] = {
     "grid.color": FAINT,
     "xtick.color": MUTED,
     "ytick.color": MUTED,
+    "xtick.bottom": False,
+    "ytick.left": False,
     "lines.linewidth": 1.4,
     "lines.markersize": 4.5,
 }

@@ -46,10 +46,12 @@ def draw(plot: Plot, palette: Palette) -> Figure:
     sheet.text((LEFT + WIDTH - RIGHT) / 2, HEIGHT + 23, plot.x_label, ha="center", color=MUTED)
     sheet.text(12, HEIGHT / 2, plot.y_label, rotation=90, ha="center", va="center", color=MUTED)
 
+    if plot.joined:
+        xs, _, lows, highs = zip(*plot.points, strict=True)
+        colors = [style["color"] for line, style in lines for _ in line.points]
+        axes.vlines(xs, lows, highs, colors=colors, linewidth=0.9)
     for line, style in lines:
-        xs, ys, lows, highs = zip(*line.points, strict=True)
-        if plot.joined:
-            axes.vlines(xs, lows, highs, color=style["color"], linewidth=0.9)
+        xs, ys, _, _ = zip(*line.points, strict=True)
         step = math.ceil(len(xs) / MOST_MARKS) if plot.joined else 1
         axes.plot(xs, ys, markevery=step, **style)
     return sheet.figure

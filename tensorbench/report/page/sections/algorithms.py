@@ -9,7 +9,7 @@ from functools import partial
 from tensorbench.report.page.content import Bar, Bars, Section
 from tensorbench.report.page.rows import Row, fastest, grouped, joined
 
-MOST_CHARTS, MOST_BARS = 18, 20
+MOST_CHARTS, MOST_BARS = 12, 20
 HEURISTIC = "(heuristic)"
 NAMED = re.compile("/algo:[^/]*")
 NS_PER_MICROSECOND = 1000
@@ -33,7 +33,7 @@ def section(rows: Sequence[Row]) -> Section:
 
 def with_fastest_algorithms(rows: Sequence[Row]) -> list[Row]:
     """The same rows, but that a backend's fastest algorithm stands for all of them."""
-    unnamed = (replace(row, variant=NAMED.sub("", row.variant)) for row in rows)
+    unnamed = (replace(r, variant=NAMED.sub("", r.variant)) if _is_named(r) else r for r in rows)
     rivals = grouped(unnamed, lambda row: (row.problem, row.contender, row.machine))
     return list(map(fastest, rivals.values()))
 

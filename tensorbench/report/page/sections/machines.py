@@ -37,6 +37,8 @@ class Pair(NamedTuple):
 
 
 def section(rows: Sequence[Row], results: Results) -> Section:
+    if len({row.machine for row in rows}) < 2:
+        return titled(WANTED)
     families = list(dict.fromkeys(row.record.family for row in rows if row.record.family))
     table: list[dict[str, Cell]] = []
     charts: list[HeatMap] = []
