@@ -6,8 +6,11 @@ from dataclasses import replace
 from html.parser import HTMLParser
 from pathlib import Path
 
-import matplotlib
 import pytest
+
+pytest.importorskip("matplotlib", reason="the page needs the report extra")
+
+import matplotlib
 from matplotlib.image import imread
 
 from records import GPU, MACHINE, results
