@@ -1,10 +1,12 @@
 """Runs commands as an exclusive Slurm job array, through submitit."""
 
+import io
 import shutil
 import signal
 import subprocess
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import redirect_stderr
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +33,8 @@ class Cluster:
         from submitit.core.utils import FailedJobError, FailedSubmissionError
 
         try:
-            return list(self._executor.map_array(_Undisturbed(function), arguments))
+            with redirect_stderr(io.StringIO()):  # It would echo what its exception says.
+                return list(self._executor.map_array(_Undisturbed(function), arguments))
         except (FailedJobError, FailedSubmissionError) as error:
             raise UsageError(f"Slurm refused the jobs: {' '.join(str(error).split())}") from None
 

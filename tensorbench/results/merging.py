@@ -91,11 +91,11 @@ def _extends(later: Record, earlier: Record) -> bool:
 
 
 def _gaps(sources: Sequence[Settings]) -> Iterator[str]:
-    sweeps: defaultdict[tuple[str, int], set[int]] = defaultdict(set)
+    sweeps: defaultdict[tuple[str | None, int], set[int]] = defaultdict(set)
     for source in sources:
         if source.get("shard"):
             shard = Shard.parse(source["shard"])
-            sweeps[source["plan"], shard.count].add(shard.number)
+            sweeps[source.get("plan"), shard.count].add(shard.number)
     unfinished = {key: present for key, present in sweeps.items() if len(present) < key[1]}
     if len(unfinished) > 1:
         yield (

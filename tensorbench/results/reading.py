@@ -8,6 +8,7 @@ from typing import Annotated, Any, NotRequired, TypedDict
 import msgspec
 
 from tensorbench.errors import UsageError
+from tensorbench.plan.shards import Shard
 from tensorbench.results.file import FORMAT
 from tensorbench.results.record import Record, Results
 
@@ -47,9 +48,11 @@ class _Machine(TypedDict):
     ceilings: NotRequired[list[_Ceiling]]
 
 
-class _Source(TypedDict, total=False):
-    shard: Annotated[str, msgspec.Meta(pattern=r"^[1-9]\d*/[1-9]\d*$")] | None
-    plan: str | None
+class _Source(TypedDict):
+    arguments: list[str]
+    started: str
+    shard: NotRequired[str | None]
+    plan: NotRequired[str | None]
 
 
 class _Interleaved(TypedDict):
@@ -58,8 +61,6 @@ class _Interleaved(TypedDict):
 
 
 class _Settings(_Source):
-    arguments: list[str]
-    started: str
     given: NotRequired[list[str]]
     resumed: NotRequired[list[str]]
     merged: NotRequired[list[_Source]]
@@ -116,7 +117,11 @@ def _our_part(document: Any) -> dict[str, Any]:
 
 
 def _results(ours: dict[str, Any]) -> Results:
-    content = msgspec.convert(ours, _Content, str_keys=True)
+    # Not strictly: a plugin's NumPy number is written as a string.
+    content = msgspec.convert(ours, _Content, strict=False)
+    for source in (content["settings"], *content["settings"].get("merged", ())):
+        if shard := source.get("shard"):
+            _refuse_bad_shard(shard)
     if not content["machines"]:
         raise ValueError("it is damaged: it names no machine")
     seen = set()
@@ -129,6 +134,13 @@ def _results(ours: dict[str, Any]) -> Results:
     return Results(ours["machines"], ours["settings"], content["cases"])
 
 
+def _refuse_bad_shard(text: str) -> None:
+    try:
+        Shard.parse(text)
+    except ValueError:
+        raise ValueError(f"it is damaged: its shard is {text!r}") from None
+
+
 def _contradiction(record: Record, machines: int) -> str | None:
     if not 0 <= record.machine < machines:
         return f"names machine {record.machine}, which is not there"
@@ -137,7 +149,7 @@ def _contradiction(record: Record, machines: int) -> str | None:
     if record.bytes < 0 or record.flops < 0:
         return "has a negative count"
     for one in record.rounds:
-        positive = one.samples, one.loops, one.median_ns, one.mean_ns, one.min_ns, one.max_ns
-        if not all(0 < value < math.inf for value in positive):
+        times = one.min_ns, one.q1_ns, one.median_ns, one.mean_ns, one.q3_ns, one.max_ns
+        if not all(0 < value < math.inf for value in (one.samples, one.loops, *times)):
             return "has a time or a count that is not a positive number"
     return None

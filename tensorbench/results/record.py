@@ -88,7 +88,7 @@ class Record:
     name: str
     benchmark: str
     problem: str
-    axes: Mapping[str, Value]
+    axes: Mapping[str, Value | bool]
     backend: str | None
     threads: int | None
     device: int | None

@@ -7,7 +7,6 @@ import subprocess
 from collections import Counter
 
 import pytest
-import submitit
 
 from support import BRIEFLY, cases_in, tensorbench
 from tensorbench.commands import sweep, watching
@@ -105,7 +104,9 @@ def test_an_empty_shard_is_no_failure(tmp_path):
 
 class LocalCluster(cluster.Cluster):
     def _new_executor(self, folder, sbatch_options):
-        return submitit.LocalExecutor(folder)
+        executor = pytest.importorskip("submitit").LocalExecutor(folder)
+        executor.update_parameters(stderr_to_stdout=True)
+        return executor
 
     def _unfinished(self, jobs):
         return [job for job in jobs if not job.done()]

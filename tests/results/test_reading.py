@@ -33,10 +33,10 @@ def test_a_file_of_format_1_opens_whole():
 def test_what_is_written_is_read_back(tmp_path):
     made = results(record("memcpy/640", "numba", [1, 2], [3]), record("a"), gpu_record(80, 5000))
     (tmp_path / "r.json").write_text(text := file.dumps(made))
-    assert file.dumps(read(tmp_path / "r.json")) == text
+    assert json.loads(file.dumps(read(tmp_path / "r.json"))) == json.loads(text)
 
 
-@pytest.mark.parametrize("value", [True, float("inf"), "text", 2**70])
+@pytest.mark.parametrize("value", [True, 1, 1.0, float("inf"), "1", "true", 2**70])
 def test_any_axis_value_is_read_back(tmp_path, value):
     (tmp_path / "r.json").write_text(edited(lambda ours: ours["cases"][0]["axes"].update(a=value)))
     found = read(tmp_path / "r.json").cases[0].axes["a"]
