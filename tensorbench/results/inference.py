@@ -5,6 +5,7 @@ An observation is one round's median: samples within a process share its luck.
 
 import math
 from collections.abc import Sequence
+from statistics import fmean, median
 from typing import NamedTuple
 
 import numpy as np
@@ -55,22 +56,22 @@ class Judged(NamedTuple):
 
 def separate(old: Sequence[float], new: Sequence[float]) -> Observed:
     """From two runs of at least two rounds each. The change is that of ns/op, a median."""
-    before, after = np.log(old), np.log(new)
     freedom = len(old) + len(new) - 2
-    pooled = (len(old) * before.var() + len(new) * after.var()) / freedom
+    pooled = sum(_squares([math.log(time) for time in side]) for side in (old, new)) / freedom
+    change = math.log(median(new) / median(old))
     # A median varies up to pi / 2 times as much as a mean, and there are two of them.
-    change = math.log(np.median(new) / np.median(old))
     return Observed(change, math.pi * pooled, freedom, 2 / (1 / len(old) + 1 / len(new)))
 
 
 def paired(old: Sequence[float], new: Sequence[float]) -> Observed:
     """From rounds measured side by side: a trimmed mean, with Tukey and McLaughlin's variance."""
-    changes = np.sort([math.log(b / a) for a, b in zip(old, new, strict=False)])
+    changes = sorted(math.log(b / a) for a, b in zip(old, new, strict=False))
     rounds = len(changes)
     trimmed = int(TRIMMED_SHARE * rounds)
     kept = changes[trimmed : rounds - trimmed]
-    variance = changes.clip(kept[0], kept[-1]).var(ddof=1) * (rounds / len(kept)) ** 2
-    return Observed(float(kept.mean()), float(variance), len(kept) - 1, rounds)
+    winsorized = [*[kept[0]] * trimmed, *kept, *[kept[-1]] * trimmed]
+    variance = _squares(winsorized) / (rounds - 1) * (rounds / len(kept)) ** 2
+    return Observed(fmean(kept), variance, len(kept) - 1, rounds)
 
 
 def drift(cases: Sequence[Observed]) -> float:
@@ -105,6 +106,11 @@ def judge(
     half = reach(freedom, rounds) + allowance
     columns = [column.tolist() for column in (change - half, change + half, needed, within_drift)]
     return [Judged(low, high, n or None, near) for low, high, n, near in zip(*columns, strict=True)]
+
+
+def _squares(values: Sequence[float]) -> float:
+    mean = fmean(values)
+    return sum((value - mean) ** 2 for value in values)
 
 
 def _pooled(variance: Floats, freedom: Floats) -> tuple[Floats, float]:

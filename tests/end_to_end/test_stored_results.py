@@ -109,6 +109,7 @@ def test_bad_input_gets_one_line_and_changes_nothing(command, line, cause):
 
 
 def test_a_released_file_becomes_every_format(command):
+    pytest.importorskip("matplotlib")
     line = "report released.json -o r.html --plots p --csv c --json j --md m --benchmark_out g"
     assert command(line) == (0, "", "")
     names = list(cases_in(RELEASED))
