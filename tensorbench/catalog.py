@@ -52,6 +52,9 @@ class Catalog:
     hooks: list[pluggy.HookRelay] = field(default_factory=list)
     """Of each plugin, for the hooks that are called later."""
 
+    declared: list[Declared] = field(default_factory=list)
+    """The plugins' benchmarks, which those made from options may have replaced in `benchmarks`."""
+
     @property
     def export_options(self) -> list[str]:
         return [_option_of(reporter).name for reporter in self.reporters.values()]
@@ -73,8 +76,9 @@ class Catalog:
             *(setting for device in devices for setting in device.settings),
             *(option for criterion in criteria for option in _parameters_of(criterion)),
         ]
+        declared = [Declared(benchmark) for benchmark in take_declarations()]
         offers: list[tuple[str, dict[str, Any], list[Any]]] = [
-            ("benchmark", self.benchmarks, [Declared(b) for b in take_declarations()]),
+            ("benchmark", self.benchmarks, declared),
             ("backend", self.backends, _collect(hook.tensorbench_backends, Backend)),
             ("device", self.devices, devices),
             ("criterion", self.criteria, criteria),
@@ -86,6 +90,7 @@ class Catalog:
         for _, known, offered in offers:
             known.update((item.name, item) for item in offered)
         self.hooks.append(hook)
+        self.declared += declared
 
     def make_benchmarks(self, command: str, options: Options, selecting: bool) -> list[Declared]:
         try:

@@ -222,7 +222,8 @@ def _try_problem(benchmark: Declared, point: Point) -> Problem | Exception:
 def _strays(catalog: Catalog) -> Iterator[str]:
     """An implementation under a misspelt name would be left out in silence."""
     known = [getattr(ops, name).name for name in ops.__all__]
-    made = cache(lambda: {b.operation for b in catalog.benchmarks.values() if b.is_op})
+    benchmarks = [*catalog.declared, *catalog.benchmarks.values()]
+    made = cache(lambda: {benchmark.operation for benchmark in benchmarks if benchmark.is_op})
     for backend in catalog.backends.values():
         for name in operations_of(backend):
             if name not in known and name not in made():
