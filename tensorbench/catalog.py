@@ -16,12 +16,11 @@ import pluggy
 
 from tensorbench import hookspecs
 from tensorbench.backend import Backend
-from tensorbench.cli.flags import OUTPUT
 from tensorbench.criterion import Criterion
 from tensorbench.device import Device
 from tensorbench.errors import UsageError, one_line
 from tensorbench.ops.problem import Problem
-from tensorbench.options import Option, Options, destination
+from tensorbench.options import OUTPUT, Option, Options, destination
 from tensorbench.plan.benchmark import Declared, take_declarations
 from tensorbench.reporter import Reporter
 

@@ -135,7 +135,9 @@ def _no_match(request: Request, catalog: Catalog) -> str:
         wanted += f" on {', '.join(backends)}"
     suggestion = nearest(request.patterns, names)
     hint = ""
-    if suggestion and any(suggestion.lower() in p.lower() for p in request.patterns):
+    if command := next((word for word in request.patterns if word in commands.COMMANDS), None):
+        hint = f"; as a command, {command} must be the first word"
+    elif suggestion and any(suggestion.lower() in p.lower() for p in request.patterns):
         hint = f"; '{suggestion} --list-cases' shows its cases, and -a and --threads make others"
     elif suggestion:
         hint = f"; did you mean {suggestion!r}?"

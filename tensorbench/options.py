@@ -6,6 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+# The groups of the core's options.
+SELECTING = "selecting cases"
+MEASURING = "measuring"
+SWEEPS = "long runs and many machines"
+OUTPUT = "output"
+ASKING = "asking, without measuring"
+
 _STREAM_NAMES = {"-": "stdout", "/dev/stdout": "stdout", "/dev/stderr": "stderr"}
 
 

@@ -25,6 +25,9 @@ class Machine:
     luck: float
     """Of a process, in the typical case. Cases differ in it by a factor of 1.6."""
 
+    shared_luck: float = 0.0
+    """Of a process, in all of its cases alike."""
+
     stalls: float = 0.0
     """The share of processes that are 1.3 to 2 times as slow."""
 
@@ -34,7 +37,7 @@ class Machine:
 
 MACHINES = {
     "quiet": Machine(0.01, drift=0.005),
-    "noisy": Machine(0.05, stalls=0.05, drift=0.03),
+    "noisy": Machine(0.05, shared_luck=0.05, stalls=0.05, drift=0.03),
     "drifting": Machine(0.03, drift=0.10),
 }
 
@@ -49,6 +52,7 @@ class Trial:
         self.drift_of_round = self.random.normal(0, machine.drift, 100)
 
     def results(self, names, drifts, new):
+        drifts = drifts + self.random.normal(0, self.machine.shared_luck, len(drifts))
         return Results([HOST], {}, [self.record(name, drifts, new) for name in names])
 
     def record(self, name, drifts, new):
@@ -105,9 +109,10 @@ if __name__ == "__main__":
         (Trial.interleaved, 1.2, trials // 5),
     ):
         for name, machine in MACHINES.items():
+            few, many = (false_alarms(method, machine, cases, count) for cases in (3, 60))
             seen = verdicts(method, machine, 60, count, slowdown)
             print(
-                f"{method.__name__}, {name}, {count} trials of 60 cases: "
-                f"{false_alarms(method, machine, 60, count):.1%} false alarms; {slowdown}x is "
+                f"{method.__name__}, {name}, {count} trials: false alarms {few:.1%} with 3 cases "
+                f"and {many:.1%} with 60; {slowdown}x in one of 60 is "
                 + ", ".join(f"{verdict} in {n / count:.1%}" for verdict, n in seen.items())
             )

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 
 from tensorbench.catalog import Catalog
 from tensorbench.cli import parser, syntax
-from tensorbench.cli.flags import OUTPUT
 from tensorbench.cli.syntax import Page, Use
 from tensorbench.errors import UsageError
-from tensorbench.options import Option, Options, count, file, folder, percent
+from tensorbench.options import OUTPUT, Option, Options, count, file, folder, percent
 
 COMPARING, INTERLEAVING = "comparing", "with --run"
 EVERYWHERE = ("plugin", "help")

@@ -2,6 +2,11 @@
 
 from tensorbench.hookspecs import hookimpl
 from tensorbench.options import (
+    ASKING,
+    MEASURING,
+    OUTPUT,
+    SELECTING,
+    SWEEPS,
     Option,
     count,
     counts,
@@ -14,12 +19,6 @@ from tensorbench.options import (
 )
 from tensorbench.plan.axis_spec import AxisSpec
 from tensorbench.plan.shards import Shard
-
-SELECTING = "selecting cases"
-MEASURING = "measuring"
-SWEEPS = "long runs and many machines"
-OUTPUT = "output"
-ASKING = "asking, without measuring"
 
 
 @hookimpl

@@ -4,9 +4,8 @@ import argparse
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, NoReturn
 
-from tensorbench.cli.flags import ASKING, OUTPUT, SELECTING
 from tensorbench.errors import UsageError
-from tensorbench.options import Option
+from tensorbench.options import ASKING, OUTPUT, SELECTING, Option
 
 
 class Page(NamedTuple):

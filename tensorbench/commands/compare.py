@@ -9,13 +9,12 @@ from tensorbench import exit_status
 from tensorbench.catalog import Catalog
 from tensorbench.cli import syntax
 from tensorbench.cli.commands import Invocation
-from tensorbench.cli.flags import ASKING, OUTPUT, SWEEPS
 from tensorbench.cli.syntax import Use
 from tensorbench.commands.watching import stop_on_signals
 from tensorbench.errors import UsageError
 from tensorbench.measure.environment import Environment
 from tensorbench.measure.interleaving import Interleaving
-from tensorbench.options import Options
+from tensorbench.options import ASKING, OUTPUT, SWEEPS, Options
 from tensorbench.report import comparison_table
 from tensorbench.results import caveats, comparison
 from tensorbench.results.comparison import DEFAULT_THRESHOLD, Comparison
@@ -92,7 +91,8 @@ def _of_environments(invocation: Invocation, catalog: Catalog) -> int:
         for path, results in zip(kept, both or (), strict=False):
             write_atomically(path, dumps(results))
     if not finished:
-        print("interrupted: the comparison is of what was measured", file=sys.stderr)
+        what = "the comparison is of what was measured" if both else "nothing was measured yet"
+        print(f"interrupted: {what}", file=sys.stderr)
     status = _conclude(_of_runs(*both, options, catalog), options) if both else exit_status.OK
     return status if finished else exit_status.INTERRUPTED
 
@@ -107,6 +107,8 @@ def _interleaving(invocation: Invocation, catalog: Catalog) -> Interleaving:
     most = invocation.options["max_rounds"]
     if "max_rounds" not in invocation.options.given:
         most = max(first, most)
+    elif given and first > most:
+        raise UsageError(f"--rounds {first} is more than --max-rounds {most}")
     return Interleaving(
         Environment(old, patterns, uses), Environment(new, patterns, uses), first, most
     )

@@ -1,7 +1,8 @@
 """Sends results where `--csv`, `--json` and the other reporters' options say."""
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 from tensorbench.errors import UsageError, one_line
@@ -56,6 +57,13 @@ class Exports:
                 faults.append(f"the reporter {reporter.name} failed: {one_line(error)}")
         if faults:
             raise UsageError("; ".join(faults))
+
+
+def attempt_all(*outputs: Callable[[], object] | None) -> None:
+    """In order, and each whether or not another fails."""
+    with ExitStack() as stack:
+        for output in filter(None, reversed(outputs)):
+            stack.callback(output)
 
 
 def _deliver(text: str, where: str) -> None:

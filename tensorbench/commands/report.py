@@ -1,14 +1,14 @@
 """`tensorbench report`: stored results as a page, images, exports or the table."""
 
-from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 
 from tensorbench import exit_status
 from tensorbench.catalog import Catalog
 from tensorbench.cli.commands import Invocation
-from tensorbench.commands.exports import Exports
+from tensorbench.commands.exports import Exports, attempt_all
 from tensorbench.commands.merge import merged
 from tensorbench.errors import UsageError
 from tensorbench.report import header, table
@@ -36,17 +36,19 @@ def report(invocation: Invocation, catalog: Catalog) -> int:
     if output:
         check_writable(output)
 
-    # These run last to first, and each whether or not another fails.
-    with ExitStack() as outputs:
-        outputs.callback(exports.write, results)
-        if plots:
-            outputs.callback(_write_images, results, plots)
-        if output:
-            outputs.callback(lambda: write_atomically(output, _page().render(results)))
+    attempt_all(
+        partial(_write_page, results, output) if output else None,
+        partial(_write_images, results, plots) if plots else None,
+        partial(exports.write, results),
+    )
     if not (output or plots or exports.wanted):
         print(header.of_all(results.machines), end="")
         print(table.render(results, color=options["color"]), end="")
     return exit_status.OK
+
+
+def _write_page(results: Results, path: Path) -> None:
+    write_atomically(path, _page().render(results))
 
 
 def _write_images(results: Results, folder: Path) -> None:

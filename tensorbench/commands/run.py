@@ -2,14 +2,14 @@
 
 import sys
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 from tensorbench import exit_status
 from tensorbench.backend import requirements_of
 from tensorbench.catalog import Catalog
-from tensorbench.commands.exports import Exports
+from tensorbench.commands.exports import Exports, attempt_all
 from tensorbench.commands.watching import Listener, watch
 from tensorbench.errors import UsageError
 from tensorbench.measure import host, machine
@@ -57,13 +57,11 @@ def run(
     if interrupted:
         hint = ", and --resume goes on from there" if autosave else ""
         print(f"interrupted: the results hold what was measured{hint}", file=sys.stderr)
-    # These run last to first, and each whether or not another fails.
-    with ExitStack() as outputs:
-        outputs.callback(lambda: exports.show(table.render(results, color=options["color"])))
-        outputs.callback(exports.write, results)
-        if autosave:
-            outputs.callback(autosave.save)
-
+    attempt_all(
+        autosave.save if autosave else None,
+        partial(exports.write, results),
+        lambda: exports.show(table.render(results, color=options["color"])),
+    )
     return exit_status.INTERRUPTED if interrupted else exit_status.of(results.cases)
 
 

@@ -15,7 +15,7 @@ from tensorbench.errors import UsageError
 FIRST_PAUSE, LONGEST_PAUSE, PAUSE_GROWTH = 0.5, 30.0, 1.2
 MEMORY_OPTIONS = ("mem", "mem_per_cpu", "mem_per_gpu")
 
-Job = Any
+SlurmJob = Any
 """submitit's, which is imported only when it is needed."""
 
 
@@ -29,7 +29,7 @@ class Cluster:
                 f"--slurm needs {error.name}: in the clone, pip install '.[slurm]'"
             ) from None
 
-    def submit(self, function: Callable[[Any], int], arguments: Sequence[Any]) -> list[Job]:
+    def submit(self, function: Callable[[Any], int], arguments: Sequence[Any]) -> list[SlurmJob]:
         from submitit.core.utils import FailedJobError, FailedSubmissionError
 
         try:
@@ -38,7 +38,7 @@ class Cluster:
         except (FailedJobError, FailedSubmissionError) as error:
             raise UsageError(f"Slurm refused the jobs: {' '.join(str(error).split())}") from None
 
-    def wait(self, jobs: Sequence[Job], ended: Callable[[Job], None]) -> None:
+    def wait(self, jobs: Sequence[SlurmJob], ended: Callable[[SlurmJob], None]) -> None:
         pause = FIRST_PAUSE
         while jobs:
             time.sleep(pause)
@@ -69,7 +69,7 @@ class Cluster:
         )
         return executor
 
-    def _unfinished(self, jobs: Sequence[Job]) -> list[Job]:
+    def _unfinished(self, jobs: Sequence[SlurmJob]) -> list[SlurmJob]:
         """submitit asks sacct, which never tells of a lost job on a cluster without accounting."""
         queue = subprocess.run(
             ["squeue", "--me", "--all", "--array", "--noheader", "--format=%i"],

@@ -53,7 +53,10 @@ class Environment:
                 command, capture_output=True, text=True, errors="surrogateescape", process_group=0
             )
         except OSError as error:
-            raise UsageError(f"cannot run the Python {self._python}: {error.strerror}") from None
+            raise UsageError(
+                f"cannot run the Python {self._python}: {error.strerror}; "
+                "expected an interpreter, such as .venv/bin/python"
+            ) from None
 
     def _fault(self, done: subprocess.CompletedProcess[str]) -> UsageError:
         lines = done.stderr.splitlines() or [f"it exited with status {done.returncode}"]

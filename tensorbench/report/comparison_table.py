@@ -21,9 +21,9 @@ _BETWEEN_RUNS = {Verdict.MISSING: "only in OLD", Verdict.ADDED: "only in NEW"}
 _BETWEEN_BACKENDS = {
     Verdict.WRONG: "wrong",
     Verdict.FAILED: "failed",
-    Verdict.SKIPPED: "skipped, unlike the baseline",
+    Verdict.NEWLY_SKIPPED: "skipped, unlike the baseline",
     Verdict.ADDED: "without a baseline",
-    Verdict.TIMED: "timed, unlike the baseline",
+    Verdict.NEWLY_TIMED: "timed, unlike the baseline",
     Verdict.STILL_FAULTY: "faulty, like the baseline",
 }
 
@@ -48,6 +48,8 @@ def conclusion(comparison: Comparison, strict: bool) -> list[str]:
     total = f"{counts.total()} case{'' if counts.total() == 1 else 's'}"
     tally = f"{total}: {', '.join(parts)}." if parts else f"{total}."
     failures = comparison.failures(strict)
+    if not (failures or comparison.having(*TIMED)):
+        return [tally, "Nothing was compared: no case has a time on both sides."]
     if not failures:
         return [tally, "Passed: no confident slowdown, and nothing newly wrong."]
     named = [
@@ -126,7 +128,7 @@ def _families(rows: Sequence[Row], by_backend: bool) -> list[str]:
 
 def _without_ratio(comparison: Comparison) -> Iterator[str]:
     for verdict in Verdict:
-        if verdict not in (*TIMED, Verdict.UNTIMED):
+        if verdict not in (*TIMED, Verdict.SKIPPED):
             for finding in comparison.having(verdict):
                 reason = finding.pair.new and finding.pair.new.reason
                 why = f": {' '.join(reason.split())}" if reason else ""

@@ -3,9 +3,8 @@
 import json
 from typing import Any
 
-from tensorbench.cli.flags import OUTPUT
 from tensorbench.hookspecs import hookimpl
-from tensorbench.options import Option
+from tensorbench.options import OUTPUT, Option
 from tensorbench.reporter import Reporter
 from tensorbench.results import machines
 from tensorbench.results.record import Record, Results

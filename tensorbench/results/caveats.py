@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Iterable, Iterator, Sequence
 
 from tensorbench.options import Option
-from tensorbench.results import inference, machines, settings
+from tensorbench.results import machines, settings
 from tensorbench.results.comparison import Comparison
 from tensorbench.results.record import Results
 
@@ -14,8 +14,9 @@ HARMLESS = ("rounds", "roofline")
 
 def of(found: Comparison, old: Results, new: Results, declared: Iterable[Option]) -> Iterator[str]:
     timed = [both for finding in found.findings if (both := finding.pair.timed)]
-    if not timed:
-        yield "no case has a time on both sides"
+    for side, records in (("OLD", old.cases), ("NEW", new.cases)):
+        if short := sum(record.unfinished for record in records):
+            yield f"{side} was interrupted, with {short} case(s) unfinished; --resume finishes it"
     hosts = [
         text
         for before, after in dict.fromkeys((a.machine, b.machine) for a, b in timed)
@@ -37,7 +38,7 @@ def of(found: Comparison, old: Results, new: Results, declared: Iterable[Option]
 
 def _common_movement(found: Comparison) -> Iterator[str]:
     ratios = [finding.ratio for finding in found.findings if finding.ratio and finding.interval]
-    if found.drift and len(ratios) >= inference.CASES_TO_SEE_DRIFT:
+    if found.drift and ratios:
         typical = statistics.median(ratios)
         if max(typical, 1 / typical) > 1 + found.threshold:
             yield (

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from tensorbench.results import inference, pairs
+from tensorbench.results import inference, merging, pairs
 from tensorbench.results.pairs import Pair
 from tensorbench.results.record import Record, Results
 
@@ -23,16 +23,16 @@ class Verdict(StrEnum):
     WRONG = "became wrong"
     FAILED = "became failed"
     MISSING = "missing"
-    SKIPPED = "newly skipped"
+    NEWLY_SKIPPED = "newly skipped"
     PENDING = "pending"
     ADDED = "added"
-    TIMED = "newly timed"
+    NEWLY_TIMED = "newly timed"
     STILL_FAULTY = "still faulty"
-    UNTIMED = "skipped"
+    SKIPPED = "skipped"
 
 
 REGRESSIONS = (Verdict.SLOWER, Verdict.WRONG, Verdict.FAILED)
-DOUBTS = (Verdict.UNSURE, Verdict.MISSING, Verdict.SKIPPED, Verdict.PENDING)
+DOUBTS = (Verdict.UNSURE, Verdict.MISSING, Verdict.NEWLY_SKIPPED, Verdict.PENDING)
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,8 @@ def of_runs(old: Results, new: Results, threshold: float) -> Comparison:
 
 
 def of_backends(results: Results, baseline: str, threshold: float) -> Comparison:
-    found = _compare(pairs.against(baseline, results), threshold, paired=True)
+    side_by_side = merging.is_one_run(results)
+    found = _compare(pairs.against(baseline, results), threshold, paired=side_by_side)
     return replace(found, baseline=baseline)
 
 
@@ -138,8 +139,8 @@ def _untimed(pair: Pair) -> Verdict:
     if old is None:
         return Verdict.ADDED
     if new == "skipped":
-        return Verdict.UNTIMED if old == new else Verdict.SKIPPED
-    return Verdict.TIMED
+        return Verdict.SKIPPED if old == new else Verdict.NEWLY_SKIPPED
+    return Verdict.NEWLY_TIMED
 
 
 def _times(record: Record) -> list[float]:

@@ -4,8 +4,8 @@ An observation is one round's median: samples within a process share its luck.
 """
 
 import math
-from collections.abc import Sequence
-from statistics import fmean, median
+from collections.abc import Callable, Sequence
+from statistics import fmean, median, median_low
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +21,9 @@ LEAST_VARIANCE = 0.002**2
 """A coarse clock can give rounds that agree exactly."""
 
 MOST_BORROWED_FREEDOM = 10.0
+BORROWED_PER_OWN = 2
+"""Cases share processes, so with few rounds they can all be steady by the same luck."""
+
 DOUBT_OF_STEADINESS = 4.0
 """The least weight, in degrees of freedom, that the others' noise has on a steady case's. Where
 processes come in two speeds, a few rounds can all be of one by luck."""
@@ -28,7 +31,6 @@ processes come in two speeds, a few rounds can all be of one by luck."""
 TRIMMED_SHARE = 0.2
 
 LEAST_DRIFT, MOST_DRIFT = math.log(1.02), math.log(1.10)
-CASES_TO_SEE_DRIFT = 5
 MEDIAN_SQUARE = 0.455
 """Of normal noise, over its variance."""
 
@@ -76,10 +78,8 @@ def paired(old: Sequence[float], new: Sequence[float]) -> Observed:
 
 def drift(cases: Sequence[Observed]) -> float:
     """How much of any change may be the machine's: what the typical case moved beyond its noise."""
-    if len(cases) < CASES_TO_SEE_DRIFT:
-        return LEAST_DRIFT
     change, variance, _, rounds = np.array(cases, dtype=float).T
-    excess = np.median(change**2) - MEDIAN_SQUARE * np.median(variance / rounds)
+    excess = median_low(change**2) - MEDIAN_SQUARE * np.median(variance / rounds)
     return math.sqrt(np.clip(excess, LEAST_DRIFT**2, MOST_DRIFT**2))
 
 
@@ -99,13 +99,16 @@ def judge(
     distance = abs(abs(change) - threshold)
     within_drift = distance < allowance
     margin = np.where(within_drift, distance, distance - allowance)
-    needed = np.zeros(len(cases), dtype=int)
-    for more in FORESEEN_ROUNDS[::-1]:
-        settled = reach(freedom * (more - 1) / (rounds - 1), more) < margin
-        needed[settled & ((more > rounds) | within_drift)] = more
+    needed = _fewest_rounds(lambda n: reach(freedom * (n - 1) / (rounds - 1), n) < margin)
     half = reach(freedom, rounds) + allowance
     columns = [column.tolist() for column in (change - half, change + half, needed, within_drift)]
     return [Judged(low, high, n or None, near) for low, high, n, near in zip(*columns, strict=True)]
+
+
+def _fewest_rounds(suffice: Callable[[int], NDArray[np.bool_]]) -> NDArray[np.int_]:
+    """For each case; 0 where none of the foreseen do."""
+    enough = np.array([suffice(rounds) for rounds in FORESEEN_ROUNDS])
+    return np.where(enough.any(axis=0), FORESEEN_ROUNDS[enough.argmax(axis=0)], 0)
 
 
 def _squares(values: Sequence[float]) -> float:
@@ -122,7 +125,8 @@ def _pooled(variance: Floats, freedom: Floats) -> tuple[Floats, float]:
         return variance, 0.0
     logs = np.log(variance) - _log_bias(freedom)
     unexplained = logs.var(ddof=1) - special.polygamma(1, freedom / 2).mean()
-    most = min(MOST_BORROWED_FREEDOM, freedom.sum() - freedom.max())
+    of_others = freedom.sum() - freedom.max()
+    most = min(MOST_BORROWED_FREEDOM, BORROWED_PER_OWN * freedom.mean(), of_others)
     candidates = np.geomspace(most, 0.1, 200)
     borrowed = float(np.interp(unexplained, special.polygamma(1, candidates / 2), candidates))
     typical = np.exp(logs.mean() + _log_bias(borrowed))

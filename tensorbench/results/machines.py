@@ -1,7 +1,8 @@
 """Tells the machines of results apart."""
 
+import re
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from tensorbench.results.record import Results
@@ -11,6 +12,9 @@ Machine = Mapping[str, Any]
 
 INCOMPLETE = "incomplete: "
 """Starts a warning about a merged sweep. The first machine holds it, until more is merged."""
+
+READING = re.compile(r"\d+\.\d+")
+"""Two warnings that differ only in this, such as a load, are one."""
 
 MEMORY_STEP = 2**30
 """One machine's memory differs a little from boot to boot."""
@@ -32,20 +36,16 @@ def labels(machines: Sequence[Machine]) -> list[str]:
 
 def distinct_names(results: Results) -> list[str]:
     """The cases' names, each with its machine if several have that case."""
-    return names_with_machine(results, repeated_names(results))
+    machines, repeated = labels(results.machines), repeated_names(results)
+    return [
+        f"{record.name} @{machines[record.machine]}" if record.name in repeated else record.name
+        for record in results.cases
+    ]
 
 
 def repeated_names(results: Results) -> set[str]:
     counts = Counter(record.name for record in results.cases)
     return {name for name, times in counts.items() if times > 1}
-
-
-def names_with_machine(results: Results, which: Container[str]) -> list[str]:
-    machines = labels(results.machines)
-    return [
-        f"{record.name} @{machines[record.machine]}" if record.name in which else record.name
-        for record in results.cases
-    ]
 
 
 def warnings(machines: Sequence[Machine]) -> list[str]:
@@ -92,7 +92,7 @@ def joined(first: Machine, second: Machine) -> Machine:
         "versions": {**second["versions"], **first["versions"]},
         "devices": list({(one["kind"], one["index"]): one for one in both("devices")}.values()),
         "blas": first["blas"] or second["blas"],
-        "warnings": list(dict.fromkeys(both("warnings"))),
+        "warnings": list({READING.sub("", text): text for text in both("warnings")}.values()),
         **({"ceilings": ceilings} if ceilings else {}),
     }
 

@@ -60,6 +60,14 @@ def gaps(merged: Results) -> list[str]:
     return [text for text in merged.machines[0]["warnings"] if text.startswith(INCOMPLETE)]
 
 
+def is_one_run(results: Results) -> bool:
+    """Whether all rows of a problem were measured side by side, as they are in distinct shards."""
+    sources = results.settings.get("merged", ())
+    shards = {source.get("shard") for source in sources} - {None}
+    plans = {source.get("plan") for source in sources}
+    return len(sources) <= 1 or (len(shards) == len(sources) and len(plans) == 1)
+
+
 def _sources(path: Path, settings: Settings) -> list[dict[str, Any]]:
     own = {key: settings[key] for key in OF_ONE_FILE if key in settings}
     return settings.get("merged") or [{"file": str(path), **own}]

@@ -2,10 +2,14 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import starmap, zip_longest
 
 from tensorbench.results import machines
 from tensorbench.results.record import Record, Results
+
+Named = tuple[str, Record]
 
 
 @dataclass(frozen=True)
@@ -21,13 +25,32 @@ class Pair:
 
 
 def by_name(old: Results, new: Results) -> list[Pair]:
-    """A case that either side has from several machines is matched by its machine too."""
+    """A case that either side has several times is matched by its host too."""
     repeated = machines.repeated_names(old) | machines.repeated_names(new)
-    before, after = (
-        dict(zip(machines.names_with_machine(side, repeated), side.cases, strict=True))
-        for side in (old, new)
-    )
-    return [Pair(name, before.get(name), after.get(name)) for name in {**after, **before}]
+    before, after = _rows(old, repeated), _rows(new, repeated)
+    return [
+        pair
+        for key in {**after, **before}
+        for pair in _matched(before.get(key, []), after.get(key, []))
+    ]
+
+
+def _rows(results: Results, repeated: set[str]) -> dict[tuple[str, str], list[Named]]:
+    labels, rows = machines.labels(results.machines), defaultdict(list)
+    for record in results.cases:
+        if record.name in repeated:
+            host = results.machines[record.machine]["hostname"]
+            rows[record.name, host].append((f"{record.name} @{labels[record.machine]}", record))
+        else:
+            rows[record.name, ""].append((record.name, record))
+    return rows
+
+
+def _matched(olds: list[Named], news: list[Named]) -> Iterator[Pair]:
+    """Several runs on one host each meet the other side's only run, or else its runs in order."""
+    names = [name for name, _ in max(news, olds, key=len)]
+    sides = ([r for _, r in side] * (len(names) if len(side) == 1 else 1) for side in (olds, news))
+    return starmap(Pair, zip_longest(names, *sides))
 
 
 def against(baseline: str, results: Results) -> list[Pair]:

@@ -5,12 +5,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from tensorbench.cli.flags import ASKING, OUTPUT, SELECTING, SWEEPS
-from tensorbench.options import Option
+from tensorbench.options import ASKING, OUTPUT, SELECTING, SWEEPS, Option
 from tensorbench.plan.request import Request
 from tensorbench.results.record import Record, Results
 
 Settings = Mapping[str, Any]
+
+INCIDENTAL = ("kill_after",)
+"""Options of measuring that change no time."""
 
 
 def of(request: Request, arguments: Sequence[str]) -> dict[str, Any]:
@@ -33,7 +35,7 @@ def that_shape_times(declared: Iterable[Option]) -> list[Option]:
     return [
         option
         for option in declared
-        if option.group not in (SELECTING, SWEEPS, OUTPUT, ASKING) and option.name != "kill_after"
+        if option.group not in (SELECTING, SWEEPS, OUTPUT, ASKING) and option.name not in INCIDENTAL
     ]
 
 

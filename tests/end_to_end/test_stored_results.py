@@ -91,6 +91,7 @@ def test_outcomes(command, line, status, text):
         ("compare --run ./absent ./absent", "cannot run the Python ./absent"),
         ("compare --run a b -o r.json", "--keep DIR writes the results"),
         ("compare --run a b --lgc base", "takes no --lgc"),
+        ("compare --run a b --rounds 5 --max-rounds 2", "more than --max-rounds 2"),
         ("report", "report RESULTS..."),
         ("report old.json -o new.json", "should end in .html"),
         ("report old.json --json old.json", "would replace old.json"),

@@ -8,10 +8,12 @@ from collections import Counter
 
 import pytest
 
+from records import record, results
 from support import BRIEFLY, cases_in, tensorbench
 from tensorbench.commands import sweep, watching
 from tensorbench.main import main
 from tensorbench.measure import cluster
+from tensorbench.results.file import dumps
 
 COUNTING = """
     import os, pathlib, psutil, time
@@ -133,10 +135,20 @@ def test_a_sweep_names_a_lost_shard_and_resumes_only_that(plugin, tmp_path, monk
 
     assert main([*arguments, "--resume", "--rounds", "2"]) == 2
     assert "cannot resume" in capsys.readouterr().err
+    assert main([*arguments, "--benchmark_filter=typo"]) == 1, "and so loses nothing"
     monkeypatch.setenv("BROKEN", "")
-    assert main([*arguments, "--resume"]) == 0
+    assert main(["--kill-after", "99", *arguments, "--resume"]) == 0
     assert "6 cases: 6 ok." in capsys.readouterr().out
     assert all(cases_in(output)[n]["rounds"] == case["rounds"] for n, case in survivors.items())
+
+
+def test_a_sweep_does_not_resume_a_file_that_it_did_not_make(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(sweep, "Cluster", LocalCluster)
+    output = tmp_path / "r.json"
+    output.write_text(text := dumps(results(record())))
+    assert main([*SELECTION, "--slurm", "1", "-o", str(output), "--resume"]) == 2
+    assert "was not merged from" in capsys.readouterr().err
+    assert output.read_text() == text
 
 
 def test_the_job_array_is_exclusive_and_takes_sbatchs_options(tmp_path, monkeypatch):

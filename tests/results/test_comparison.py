@@ -1,4 +1,6 @@
+import cProfile
 import math
+import pstats
 import runpy
 from dataclasses import replace
 from pathlib import Path
@@ -11,6 +13,9 @@ from records import MACHINE, gpu_record, record, results
 from support import catalog_of
 from tensorbench.report import comparison_table
 from tensorbench.results import caveats, comparison, inference
+from tensorbench.results.file import dumps
+from tensorbench.results.merging import merge
+from tensorbench.results.reading import read
 from tensorbench.results.record import Unmeasured
 
 METHOD = Path(__file__).parents[2] / "docs" / "methods" / "comparison_rates.py"
@@ -51,7 +56,8 @@ def test_verdicts(ns, verdict):
 
 
 def test_the_threshold_moves_the_verdict():
-    assert verdicts(compare([steady("x", 100)], [steady("x", 115)], 0.2)) == {"x": "same"}
+    found = compare([*many(100), steady("x", 100)], [*many(100), steady("x", 115)], 0.2)
+    assert verdicts(found)["x"] == "same"
 
 
 def test_one_round_is_unsure_however_many_samples_it_has():
@@ -85,15 +91,52 @@ def test_rounds_that_agree_by_luck_prove_little():
     assert verdicts(compare([*old, steady("x", 100)], [*new, steady("x", 150)]))["x"] == "unsure"
 
 
-def test_a_small_change_to_everything_may_be_drift_and_a_large_one_is_not():
-    assert set(verdicts(compare(many(100), many(110))).values()) == {"unsure"}
-    assert "rounds of --run" in comparison_table.render(compare(many(100), many(110)), strict=False)
-    assert set(verdicts(compare(many(100), many(125))).values()) == {"slower"}
+@pytest.mark.parametrize("count", [1, 3, 8])
+def test_a_small_change_to_everything_may_be_drift_and_a_large_one_is_not(count):
+    small, large = (compare(many(100, count), many(ns, count)) for ns in (110, 125))
+    assert set(verdicts(small).values()) == {"unsure"}
+    assert "rounds of --run" in comparison_table.render(small, strict=False)
+    assert set(verdicts(large).values()) == {"slower"}
+
+
+def test_backends_merged_from_separate_runs_may_have_drifted():
+    sides = many(100, backend="base"), many(109)
+
+    def of(made):
+        return set(verdicts(comparison.of_backends(made, "base", 0.05)).values())
+
+    assert of(results(*sides[0], *sides[1])) == {"slower"}
+    assert of(merge([(Path("r.json"), results(*side)) for side in sides])) == {"unsure"}
+
+
+def test_each_of_a_hosts_runs_meets_the_other_sides():
+    both = merge([(Path(f"{ns}.json"), results(steady("x", ns))) for ns in (100, 200)])
+    found = comparison.of_runs(both, results(steady("x", 400)), 0.05)
+    assert {f.pair.name: round(f.ratio) for f in found.findings} == {
+        "x/b/threads:1 @here (100.json)": 4,
+        "x/b/threads:1 @here (200.json)": 2,
+    }
+
+
+def test_comparing_nothing_is_not_called_a_pass():
+    text = comparison_table.render(compare([steady("x", 1)], [steady("y", 1)]), strict=False)
+    assert text.endswith("Nothing was compared: no case has a time on both sides.\n")
+
+
+def test_twice_the_cases_take_twice_the_calls(tmp_path):
+    def calls(count):
+        made, path = results(*many(100, count)), tmp_path / "r.json"
+        with cProfile.Profile() as profile:
+            path.write_text(dumps(merge([(path, made), (path, made)])))
+            comparison_table.render(comparison.of_runs(read(path), made, 0.05), strict=True)
+        return pstats.Stats(profile).total_calls
+
+    assert calls(400) < 2.05 * calls(200)
 
 
 def test_the_rounds_that_it_asks_for_do_settle_a_case():
     def finding(rounds):
-        old, new = ([steady("x", ns, spread=0.06, rounds=rounds)] for ns in (100, 120))
+        old, new = ([steady("x", ns, spread=0.06, rounds=rounds)] for ns in (100, 130))
         return compare(old, new).findings[0]
 
     assert finding(3).verdict == "unsure"
@@ -171,13 +214,16 @@ def test_caveats_name_what_differs():
     assert warning == "in NEW, busy"
     assert "takes 1.20x the time" in movement
     assert said(old, old) == []
+    (cut,) = said(old, results(*(r.marked_if_short_of(5) for r in old.cases)))
+    assert cut.startswith("NEW was interrupted, with 8 case(s) unfinished")
 
 
 @pytest.mark.parametrize("name", simulation.MACHINES)
 def test_the_same_code_seldom_fails(name):
     machine = simulation.MACHINES[name]
     assert simulation.false_alarms(SEPARATELY, machine, cases=20, trials=200) <= 1 / 20
-    assert simulation.false_alarms(INTERLEAVED, machine, cases=6, trials=20) <= 1 / 20
+    assert simulation.false_alarms(SEPARATELY, machine, cases=3, trials=200) <= 1 / 20
+    assert simulation.false_alarms(INTERLEAVED, machine, cases=4, trials=100) <= 1 / 20
 
 
 def test_a_planted_slowdown_is_found_or_at_least_never_the_same():
