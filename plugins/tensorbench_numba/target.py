@@ -31,6 +31,8 @@ class InstructionSet:
     vector_bytes: int
     contraction_tiles: tuple[Shape, ...]
     convolution_tiles: tuple[Shape, ...]
+    # A filter of one column loads no more rows at once than an L1 set has ways.
+    column_filter_tile: Shape = Shape(2, 4)
     # More vectors than the multiply-add units have pipeline stages between them.
     multiply_add_tile: Shape = Shape(1, 12)
     # AVX2 has masked stores too, but AMD's take tens of cycles.
@@ -61,7 +63,7 @@ AVX2 = InstructionSet(
     features=frozenset({"avx2", "fma"}),
     vector_bytes=32,
     contraction_tiles=(Shape(6, 2), Shape(4, 3), Shape(8, 1)),
-    convolution_tiles=(Shape(4, 3), Shape(1, 8)),
+    convolution_tiles=(Shape(4, 3), Shape(6, 2), Shape(1, 8)),
 )
 NEON = InstructionSet(
     name="neon",

@@ -4,6 +4,7 @@ import math
 
 from tensorbench_numba.kernels import sums
 from tensorbench_numba.kernels.gemm import gemm_in_place, gemm_packed
+from tensorbench_numba.kernels.tiling import cheapest_tile, count_tiles
 from tensorbench_numba.runtime.call import Call
 from tensorbench_numba.runtime.memory import Array, aligned_zeros
 from tensorbench_numba.runtime.plan import Part, Plan, estimate_ns
@@ -34,7 +35,7 @@ def contraction(right: Array, left: Array, out: Array) -> Plan:
         return sums.along_rows(left, out.ravel(), weights=right.ravel())
     if rows == 1:
         return sums.down_columns(right, out.ravel(), weights=left.ravel())
-    shape = _best_tile(out)
+    shape = cheapest_tile(ISA.contraction_tiles, out, _tile_cost, TILE_MARGIN)
 
     def call(part: Part) -> Call:
         row_span, column_span = _share(part, shape, out)
@@ -43,27 +44,14 @@ def contraction(right: Array, left: Array, out: Array) -> Plan:
     return Plan(call, estimate_ns(left, right, out, instructions=out.size * len(right)))
 
 
-def _count_tiles(shape: Shape, out: Array) -> tuple[int, int]:
-    """How many tiles cover the output, down and across."""
-    rows, columns = out.shape
-    return math.ceil(rows / shape.rows), math.ceil(columns / ISA.columns(shape, out.itemsize))
-
-
-def _best_tile(out: Array) -> Shape:
-    """The tile that wastes least on the edges of the output."""
-
-    def cost(shape: Shape) -> int:
-        down, across = _count_tiles(shape, out)
-        return down * across * max(shape.rows * shape.vectors, SUMS_IN_FLIGHT)
-
-    least = min(map(cost, ISA.contraction_tiles))
-    return next(shape for shape in ISA.contraction_tiles if cost(shape) <= least * TILE_MARGIN)
+def _tile_cost(shape: Shape) -> int:
+    return max(shape.rows * shape.vectors, SUMS_IN_FLIGHT)
 
 
 def _share(part: Part, shape: Shape, out: Array) -> tuple[slice, slice]:
     """A cell of the grid over the output whose busiest thread has the least to do."""
     rows, columns = out.shape
-    down, across = _count_tiles(shape, out)
+    down, across = count_tiles(shape, out)
     tile_columns = ISA.columns(shape, out.itemsize)
 
     def cost(grid_rows: int) -> int:

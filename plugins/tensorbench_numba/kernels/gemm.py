@@ -5,10 +5,11 @@ tile high, stays in L1 while it meets every panel. `left` is read in place: the 
 broadcasts its elements one by one, and they already lie in order along each row.
 """
 
+from tensorbench_numba.kernels.tiling import prefetch_rows
 from tensorbench_numba.simd.arithmetic import fma
 from tensorbench_numba.simd.control import keep_rolled
 from tensorbench_numba.simd.extend import jit
-from tensorbench_numba.simd.matrix import Matrix, line_columns, prefetch
+from tensorbench_numba.simd.matrix import Matrix, prefetch
 from tensorbench_numba.simd.memory import Loader, load, load_column, load_edge, store, store_edge
 from tensorbench_numba.simd.tile import Tile, one_row, zeros
 from tensorbench_numba.target import Shape
@@ -65,19 +66,11 @@ def _pack(like: Tile, block: Matrix, panels: Matrix) -> None:
         target = panels.at(row, 0)
         for column in range(0, block.columns, like.columns):
             source = block.at(row, column)
-            _prefetch(source.at(PACKING_LOOKAHEAD, 0), 1, like)
+            prefetch_rows(source.at(PACKING_LOOKAHEAD, 0), 1, like)
             fits = source.columns >= like.columns
             store(target, load(like, source) if fits else load_edge(like, source))
             target = target.at(block.rows, 0)
             keep_rolled()
-
-
-@jit
-def _prefetch(corner: Matrix, rows: int, tile: Tile) -> None:
-    """Start fetching these rows, as wide as a tile. The tile to the left has brought the start."""
-    for row in range(rows):
-        for column in range(tile.columns - 1, -1, -line_columns(corner)):
-            prefetch(corner.at(row, column))
 
 
 @jit
@@ -88,7 +81,7 @@ def _multiply_prefetching(
     runs = strip.columns // RUN
     for run in range(runs):
         prefetch(next_left.at(0, run * RUN))
-        _prefetch(next_right.at(run, 0), 1, total)
+        prefetch_rows(next_right.at(run, 0), 1, total)
         for step in range(RUN):
             total = _add_outer_product(total, load, strip, panel, run * RUN + step)
     done = runs * RUN
@@ -107,7 +100,7 @@ def _multiply_block(
         next_band = next_block.at(band * (left.columns // RUN), 0) if band >= 0 else already_cached
         for index, column in enumerate(range(0, out.columns, tile.columns)):
             corner, panel = out.at(row, column), panels.at(index * left.columns, 0)
-            _prefetch(corner, tile.rows, tile)
+            prefetch_rows(corner, tile.rows, tile)
             # The panels take turns to fetch the rows of the next strip.
             next_row = strip.at(tile.rows + index % tile.rows, 0)
             total = _multiply_prefetching(tile, strip, panel, next_row, next_band.at(0, column))

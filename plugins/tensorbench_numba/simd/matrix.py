@@ -104,6 +104,12 @@ def with_rows(code: Code, matrix: Value, rows: Value) -> Any:
 
 
 @method(MatrixType, like_first)
+def with_columns(code: Code, matrix: Value, columns: Value) -> Any:
+    """The same for `matrix[:, :columns]`."""
+    return _replace(code, matrix, columns=columns.llvm)
+
+
+@method(MatrixType, like_first)
 def repeated(code: Code, matrix: Value, rows: Value) -> Any:
     """The first row, `rows` times over. A tile loads such a row only once."""
     return _replace(code, matrix, rows=rows.llvm, stride=INT64(0))

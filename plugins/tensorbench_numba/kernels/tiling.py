@@ -1,0 +1,32 @@
+"""What the kernels that cover their output with register tiles have in common."""
+
+import math
+from collections.abc import Callable, Sequence
+
+from tensorbench_numba.runtime.memory import Array
+from tensorbench_numba.simd.extend import jit
+from tensorbench_numba.simd.matrix import Matrix, line_columns, prefetch
+from tensorbench_numba.simd.tile import Tile
+from tensorbench_numba.target import ISA, Shape
+
+
+def count_tiles(shape: Shape, out: Array) -> tuple[int, int]:
+    """How many tiles cover the output, down and across."""
+    rows, columns = out.shape
+    return math.ceil(rows / shape.rows), math.ceil(columns / ISA.columns(shape, out.itemsize))
+
+
+def cheapest_tile(
+    shapes: Sequence[Shape], out: Array, tile_cost: Callable[[Shape], int], margin: float
+) -> Shape:
+    """The first shape that covers the output within `margin` times the least cost."""
+    costs = {shape: math.prod(count_tiles(shape, out)) * tile_cost(shape) for shape in shapes}
+    return next(shape for shape, cost in costs.items() if cost <= min(costs.values()) * margin)
+
+
+@jit
+def prefetch_rows(corner: Matrix, rows: int, tile: Tile) -> None:
+    """Start fetching these rows, as wide as a tile. The tile to the left has brought the start."""
+    for row in range(rows):
+        for column in range(tile.columns - 1, -1, -line_columns(corner)):
+            prefetch(corner.at(row, column))
