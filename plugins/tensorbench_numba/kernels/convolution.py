@@ -29,33 +29,40 @@ from tensorbench_numba.target import CACHE_LINE, ISA, L2_BYTES, VECTOR, Shape
 
 # A later tile of the instruction set must save this much work to be preferred.
 TILE_MARGIN = 1.05
-# With more taps than this, the arithmetic hides the time that memory takes.
-MOST_TAPS_TO_STREAM = 16
-# While streaming, the input is prefetched this many tiles ahead.
-LOOKAHEAD = 8
+# With no more taps than this, a filter waits for memory or for its loops, not for arithmetic.
+FEW_TAPS = 16
+# The hardware follows this many rows of input at once, and combines streaming stores to this many.
+FOLLOWED_ROWS = 8
+STREAMED_ROWS = 2
+# How many tiles ahead to prefetch: in a strip, and along a row that is streamed.
+STRIP_LOOKAHEAD = 4
+STREAM_LOOKAHEAD = 8
+# The input rows under the filter stay in L2. The hardware prefetcher needs long rows; without it,
+# a strip can leave room for that of a second thread on the core.
+STRIP_BYTES = L2_BYTES // 2
+PREFETCHED_STRIP_BYTES = L2_BYTES // 4
 
 
 def convolution(a: Array, weights: Array, out: Array) -> Plan:
-    waits_for_memory = exceeds_cache(a, out) and weights.size <= MOST_TAPS_TO_STREAM
-
     def call(part: Part) -> Call:
         rows = part.of(len(out), ISA.convolution_tiles[0].rows)
-        return _call(a[rows.start :], weights, out[rows], waits_for_memory)
+        return _call(a[rows.start :], weights, out[rows], exceeds_cache(a, out))
 
     return Plan(call, estimate_ns(a, out, instructions=out.size * weights.size))
 
 
-def _call(a: Array, weights: Array, out: Array, waits_for_memory: bool) -> Call:
-    if weights.shape[1] == 1 and _fits(ISA.column_filter_tile, weights, out):
+def _call(a: Array, weights: Array, out: Array, is_uncached: bool) -> Call:
+    has_few_taps = weights.size <= FEW_TAPS
+    if has_few_taps and weights.shape[1] == 1 and _fits(ISA.column_filter_tile, weights, out):
         shape, cached, streaming = ISA.column_filter_tile, _convolve_column, _stream_column
     elif shapes := [shape for shape in ISA.convolution_tiles if _fits(shape, weights, out)]:
         shape = cheapest_tile(shapes, out, _tap_cost, TILE_MARGIN)
         cached, streaming = _convolve, _stream
     else:
         return Call(_convolve_narrow, a, weights, out)
-    if waits_for_memory and _can_stream(shape, out):
+    if has_few_taps and is_uncached and _can_stream(shape, out):
         return Call(streaming, shape, a, weights, out)
-    return Call(cached, shape, a, weights, out, _strip_columns(shape, weights))
+    return Call(cached, shape, a, weights, out, *_strips(shape, weights, out))
 
 
 def _fits(shape: Shape, weights: Array, out: Array) -> bool:
@@ -71,13 +78,16 @@ def _tap_cost(shape: Shape) -> int:
 def _can_stream(shape: Shape, out: Array) -> bool:
     """Streaming stores must be aligned in every row of a tile, and should fill cache lines."""
     rows_align = shape.rows == 1 or out.strides[0] % ISA.vector_bytes == 0
-    return rows_align and shape.vectors * ISA.vector_bytes % CACHE_LINE == 0
+    fills_lines = shape.vectors * ISA.vector_bytes % CACHE_LINE == 0
+    return shape.rows <= STREAMED_ROWS and rows_align and fills_lines
 
 
-def _strip_columns(shape: Shape, weights: Array) -> int:
-    """How wide a strip of whole tiles can be for the input rows under the filter to stay in L2."""
+def _strips(shape: Shape, weights: Array, out: Array) -> tuple[int, int | None]:
+    """The columns in a strip, and how many tiles ahead to prefetch, if at all."""
+    prefetching = len(weights) + shape.rows - 1 > FOLLOWED_ROWS and out.nbytes > L2_BYTES
     tile_bytes = (len(weights) + 2 * shape.rows) * shape.vectors * ISA.vector_bytes
-    return max(1, L2_BYTES // 2 // tile_bytes) * ISA.columns(shape, weights.itemsize)
+    tiles = max(1, (PREFETCHED_STRIP_BYTES if prefetching else STRIP_BYTES) // tile_bytes)
+    return tiles * ISA.columns(shape, out.itemsize), STRIP_LOOKAHEAD if prefetching else None
 
 
 @jit
@@ -116,15 +126,30 @@ def _convolve_tile(tile: Tile, window: Matrix, weights: Matrix) -> Tile:
 
 
 @jit
-def _convolve(shape: Shape, a: Matrix, weights: Matrix, out: Matrix, strip_columns: int) -> None:
+def _prefetch_tile(tile: Tile, a: Matrix, weights: Matrix, band: Matrix, left: int) -> None:
+    """Its output, and the input that no tile above it reads. Past the band, the next one starts."""
+    top = 0
+    if left >= band.columns:
+        top, left = tile.rows, left - band.columns
+    prefetch_rows(a.at(top + weights.rows - 1, left + weights.columns - 1), tile.rows, tile)
+    prefetch_rows(band.at(top, left), tile.rows, tile)
+
+
+@jit
+def _convolve(
+    shape: Shape, a: Matrix, weights: Matrix, out: Matrix, strip_columns: int, lookahead: int | None
+) -> None:
     """Down one strip of columns after another. Tiles at the edges overlap their neighbours."""
     tile = zeros(shape, out)
-    for strip in range(0, out.columns, strip_columns):
+    for start in range(0, out.columns, strip_columns):
         for next_top in range(0, out.rows, tile.rows):
             top = min(next_top, out.rows - tile.rows)
-            for next_left in range(strip, min(strip + strip_columns, out.columns), tile.columns):
-                left = min(next_left, out.columns - tile.columns)
-                store(out.at(top, left), _convolve_tile(tile, a.at(top, left), weights))
+            window, band = a.at(top, start), out.at(top, start).first(tile.rows, strip_columns)
+            for next_left in range(0, band.columns, tile.columns):
+                left = min(next_left, band.columns - tile.columns)
+                if lookahead is not None:
+                    _prefetch_tile(tile, window, weights, band, left + lookahead * tile.columns)
+                store(band.at(0, left), _convolve_tile(tile, window.at(0, left), weights))
 
 
 @jit
@@ -135,7 +160,8 @@ def _stream_band(tile: Tile, a: Matrix, weights: Matrix, out: Matrix) -> None:
     # Plain stores that miss the cache would hold up the streaming ones behind them.
     prefetch_rows(out.at(0, out.columns - tile.columns), tile.rows, tile)
     while done + tile.columns <= out.columns:
-        prefetch_rows(a.at(weights.rows - 1, done + LOOKAHEAD * tile.columns), tile.rows, tile)
+        ahead = done + STREAM_LOOKAHEAD * tile.columns
+        prefetch_rows(a.at(weights.rows - 1, ahead), tile.rows, tile)
         stream(out.at(0, done), _convolve_tile(tile, a.at(0, done), weights))
         done += tile.columns
     _convolve_narrow(a.at(0, done), weights, out.at(0, done))
@@ -153,10 +179,10 @@ def _stream(shape: Shape, a: Matrix, weights: Matrix, out: Matrix) -> None:
 
 @jit
 def _convolve_column(
-    shape: Shape, a: Matrix, weights: Matrix, out: Matrix, strip_columns: int
+    shape: Shape, a: Matrix, weights: Matrix, out: Matrix, strip_columns: int, lookahead: int | None
 ) -> None:
     """For a filter of one column. As a constant, that removes the loops along its rows."""
-    _convolve(shape, a, weights.with_columns(1), out, strip_columns)
+    _convolve(shape, a, weights.with_columns(1), out, strip_columns, lookahead)
 
 
 @jit

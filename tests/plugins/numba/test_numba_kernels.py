@@ -41,7 +41,9 @@ TINY_CACHES = [
     (contraction, "L1_BYTES", 0),
     (contraction, "BLOCK_DEPTH", 32),
     (contraction, "BLOCK_BYTES", 8192),
-    (convolution, "L2_BYTES", 8192),
+    (convolution, "L2_BYTES", 0),
+    (convolution, "STRIP_BYTES", 4096),
+    (convolution, "PREFETCHED_STRIP_BYTES", 4096),
 ]
 
 sizes = st.integers(1, 20) | st.sampled_from([31, 32, 33, 47, 64, 65, 97, 127, 131, 257])
