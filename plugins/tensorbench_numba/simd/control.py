@@ -1,11 +1,11 @@
-"""Control over what the optimiser does with a loop."""
+"""Control over what the optimiser does with a loop or a branch."""
 
 from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
 
-from tensorbench_numba.simd.extend import INT64, Code, Value, nothing, primitive
+from tensorbench_numba.simd.extend import INT64, Code, Value, like_first, nothing, primitive
 from tensorbench_numba.target import PAGE
 
 
@@ -36,6 +36,13 @@ def align_stack(code: Code) -> None:
 def keep_rolled(code: Code) -> None:
     """Stop LLVM from unrolling the enclosing loop, whose tile is already as large as pays."""
     empty_assembly(code)
+
+
+@primitive(like_first)
+def rarely(code: Code, condition: Value) -> Any:
+    """`if rarely(condition)` gives the registers and the straight path to the other branch."""
+    boolean = condition.llvm.type
+    return code.call("llvm.expect.i1", boolean, condition.llvm, boolean(0))
 
 
 @primitive(lambda _, tile, _arguments: tile)

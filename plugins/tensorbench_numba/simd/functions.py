@@ -17,6 +17,7 @@ from tensorbench_numba.simd.arithmetic import (
     to_bits,
     where,
 )
+from tensorbench_numba.simd.control import rarely
 from tensorbench_numba.simd.extend import jit
 from tensorbench_numba.simd.tile import Tile, full
 from tensorbench_numba.target import ISA
@@ -143,7 +144,7 @@ def _rough_rsqrt(x: Tile) -> Tile:
 def rsqrt(x: Tile) -> Tile:
     """1/sqrt(x) from an estimate, which leaves the slow divider free for other work."""
     form = by_precision(x, SINGLE, DOUBLE)
-    if not _all_finite_from(x, form.smallest_normal):
+    if rarely(not _all_finite_from(x, form.smallest_normal)):
         return 1.0 / divider_sqrt(x)
     y = _rough_rsqrt(x)
     for _ in range(form.rsqrt_steps):
@@ -154,7 +155,8 @@ def rsqrt(x: Tile) -> Tile:
 @jit
 def sqrt(x: Tile) -> Tile:
     """Where the divider is slow, a float32 estimate is corrected twice by its exact residual."""
-    if not (by_precision(x, SLOW_SQUARE_ROOT, False) and _all_finite_from(x, LEAST_FOR_RESIDUAL)):
+    divider_is_slow = by_precision(x, SLOW_SQUARE_ROOT, False)
+    if not divider_is_slow or rarely(not _all_finite_from(x, LEAST_FOR_RESIDUAL)):
         return divider_sqrt(x)
     y = _rough_rsqrt(x)
     root = x * y
