@@ -204,8 +204,10 @@ def _sum_all(runs: Matrix, rest: Matrix) -> float:
             sums += load(tile, runs.at(0, column))
             keep_rolled()
         total += tile_sum(sums)
-    for column in range(0, rest.columns, vector.columns):
-        vector += load_edge(vector, rest.at(0, column))
+    whole = rest.columns - rest.columns % vector.columns
+    vector = load_edge(vector, rest.at(0, whole))
+    for column in range(0, whole, vector.columns):
+        vector += load(vector, rest.at(0, column))
         keep_rolled()
     return total + float(tile_sum(vector))
 
