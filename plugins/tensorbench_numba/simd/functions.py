@@ -126,27 +126,40 @@ def log(x: Tile) -> Tile:
 
 
 @jit
+def _rsqrt_error(x: Tile, y: Tile) -> Tile:
+    return fma(x * y * -1.0, y, 1.0)
+
+
+@jit
 def _refine_rsqrt(x: Tile, y: Tile) -> Tile:
     """Triple the correct bits of y ≈ 1/sqrt(x), by the series of y / sqrt(1 - error)."""
-    error = fma(x * y * -1.0, y, 1.0)
+    error = _rsqrt_error(x, y)
     return fma(y * error, fma(error, 3 / 8, 1 / 2), y)
 
 
 @jit
 def _rough_rsqrt(x: Tile) -> Tile:
-    """To 11 bits or more, for a positive normal x."""
+    """To 11 bits or more. Where x is not positive and normal, its error may be inf or NaN."""
+    form = by_precision(x, SINGLE, DOUBLE)
     seed = full(x, by_precision(x, SINGLE_RSQRT_SEED, DOUBLE_RSQRT_SEED))
     guess = from_bits(x, to_bits(seed) - (to_bits(x) >> 1))
+    guess = where(x >= form.smallest_normal, guess, math.nan)
     return rsqrt_estimate(x, _refine_rsqrt(x, guess))
+
+
+@jit
+def _all_below_two(x: Tile) -> bool:
+    """In magnitude. One bit of the exponent tells, so a whole tile needs only one test."""
+    return bool(every((to_bits(x) & to_bits(full(x, 2.0))) == 0))
 
 
 @jit
 def rsqrt(x: Tile) -> Tile:
     """1/sqrt(x) from an estimate, which leaves the slow divider free for other work."""
     form = by_precision(x, SINGLE, DOUBLE)
-    if rarely(not _all_finite_from(x, form.smallest_normal)):
-        return 1.0 / divider_sqrt(x)
     y = _rough_rsqrt(x)
+    if rarely(not _all_below_two(_rsqrt_error(x, y))):
+        return 1.0 / divider_sqrt(x)
     for _ in range(form.rsqrt_steps):
         y = _refine_rsqrt(x, y)
     return y
