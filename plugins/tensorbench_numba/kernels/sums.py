@@ -25,6 +25,7 @@ from tensorbench_numba.target import ISA, L1_BYTES, VECTOR, Shape
 # Eight running sums hide the latency of an addition.
 TALL = Shape(8, 1)
 WIDE = Shape(1, 8)
+QUAD = Shape(1, 4)
 PAIR = Shape(1, 2)
 STACKED_PAIRS = Shape(4, 2)
 # Shorter chains of additions overlap with the work around them.
@@ -32,7 +33,7 @@ ROWS_WORTH_STACKING = 24
 # Memory delivers several runs of an array at once faster than one.
 STREAMS = Shape(4, 2)
 # As many rows as the hardware prefetcher follows at once.
-BAND_ROWS = 6
+BAND_ROWS = 8
 # One thread adds up all the partial sums, which must be little work beside its own rows.
 ROWS_PER_PARTIAL_SUM = 16
 # A long sum moves to float64 after this many columns, so its error does not grow with its length.
@@ -159,6 +160,21 @@ def _add_narrow_rows(
 
 
 @jit
+def _add_full_band(band: Matrix, weights: Matrix | None, top: int, out: Matrix) -> int:
+    """Unrolled, so that each load walks along one row, which prefetches best. Returns how far."""
+    quad = zeros(QUAD, band)
+    whole = band.columns - band.columns % quad.columns
+    for left in range(0, whole, quad.columns):
+        total = load(quad, out.at(0, left)) if top else quad
+        for row in range(BAND_ROWS):
+            terms = load(quad, band.at(row, left))
+            total = total + terms if weights is None else fma(terms, weights[top + row, 0], total)
+        store(out.at(0, left), total)
+        keep_rolled()
+    return int(whole)
+
+
+@jit
 def _sum_down_columns(
     narrow: Shape, a: Matrix, weights: Matrix | None, out: Matrix, band_rows: int
 ) -> None:
@@ -166,7 +182,7 @@ def _sum_down_columns(
     top = 0
     while top < a.rows:
         band = a.at(top, 0).first(band_rows, a.columns)
-        done = 0
+        done = _add_full_band(band, weights, top, out) if band.rows == BAND_ROWS else 0
         while done + wide.columns <= a.columns:
             total = load(wide, out.at(0, done)) if top else wide
             store(out.at(0, done), _add_rows(total, load, band.at(0, done), weights, top))
