@@ -37,10 +37,10 @@ STREAMED_ROWS = 2
 # How many tiles ahead to prefetch: in a strip, and along a row that is streamed.
 STRIP_LOOKAHEAD = 4
 STREAM_LOOKAHEAD = 8
-# The input rows under the filter stay in L2. The hardware prefetcher needs long rows; without it,
-# a strip can leave room for that of a second thread on the core.
+# The input rows under the filter stay in L2. The hardware prefetcher needs long rows. With our
+# own prefetches a strip can be narrower, and still fits when two threads share a core.
 STRIP_BYTES = L2_BYTES // 2
-PREFETCHED_STRIP_BYTES = L2_BYTES // 4
+PREFETCHED_STRIP_BYTES = L2_BYTES // 8
 
 
 def convolution(a: Array, weights: Array, out: Array) -> Plan:
