@@ -13,9 +13,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from tensorbench_torch.runtime import as_tensor
+
 GRAIN = 512
 LARGEST_SMALL = 2**20
 """PyTorch rounds a request up to the grain, and keeps small requests in segments of their own."""
+UNTOUCHED = 0xA5
 
 SEGMENT_ALLOCATOR = ctypes.CFUNCTYPE(c_void_p, c_size_t, c_int, c_void_p)
 SEGMENT_DELETER = ctypes.CFUNCTYPE(None, c_void_p, c_size_t, c_int, c_void_p)
@@ -24,9 +27,22 @@ SEGMENT_DELETER = ctypes.CFUNCTYPE(None, c_void_p, c_size_t, c_int, c_void_p)
 def placed_in(out: Tensor, compute: Callable[[], Tensor]) -> Callable[[], object] | None:
     """A function that leaves the result of `compute` in `out`, or None if that does not work.
 
-    `compute` must allocate its result before any scratch. It must also have run before, because
-    cuDNN's search empties PyTorch's pools.
+    It works if `compute` allocates its result before any scratch. `compute` must have run before,
+    because cuDNN's search empties PyTorch's pools.
     """
+    return _place(out, compute) if _stays_within(out.nbytes, compute) else None
+
+
+def _stays_within(nbytes: int, compute: Callable[[], Tensor]) -> bool:
+    """Rehearse in spare memory. Early scratch could take the lent block, and write past `out`."""
+    import cupy
+
+    spare = as_tensor(cupy.empty(nbytes + GRAIN + LARGEST_SMALL, "uint8")).fill_(UNTOUCHED)
+    is_placed = _place(spare[:nbytes], compute) is not None
+    return is_placed and bool((spare[nbytes:] == UNTOUCHED).all())
+
+
+def _place(out: Tensor, compute: Callable[[], Tensor]) -> Callable[[], object] | None:
     loan = _Loan(out)
 
     def run() -> bool:
