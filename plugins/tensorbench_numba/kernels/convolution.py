@@ -192,7 +192,10 @@ def _stream_column(shape: Shape, a: Matrix, weights: Matrix, out: Matrix) -> Non
 
 @jit
 def _convolve_narrow(a: Matrix, weights: Matrix, out: Matrix) -> None:
-    """For an output, or a part of one, that is smaller than a tile."""
+    """For an output, or a part of one, that is smaller than a tile.
+
+    Unrolling any of these loops would cost seconds of compilation, for little work.
+    """
     vector = zeros(VECTOR, out)
     for top in range(out.rows):
         for left in range(0, out.columns, vector.columns):
@@ -202,4 +205,6 @@ def _convolve_narrow(a: Matrix, weights: Matrix, out: Matrix) -> None:
                     inputs = load_edge(vector, a.at(top + row, left + column))
                     total = fma(inputs, weights[row, column], total)
                     keep_rolled()
+                keep_rolled()
             store_edge(out.at(top, left), total)
+            keep_rolled()
