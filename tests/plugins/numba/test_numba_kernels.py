@@ -99,6 +99,8 @@ def test_contraction(dtype, m, k, n, threads, tiny_caches):
 @example(margin=131, kx=3, ky=67, threads=2, tiny_caches=True)
 @example(margin=131, kx=67, ky=4, threads=1, tiny_caches=False)
 @example(margin=131, kx=7, ky=1, threads=3, tiny_caches=True)
+@example(margin=130, kx=1, ky=7, threads=2, tiny_caches=True)
+@example(margin=131, kx=1, ky=7, threads=1, tiny_caches=True)
 def test_convolution(dtype, margin, kx, ky, threads, tiny_caches):
     n = max(kx, ky) + margin - 1
     check_forced(ops.Convolution(n, kx, ky, dtype), threads, tiny_caches)
