@@ -41,7 +41,9 @@ TINY_CACHES = [
     (contraction, "L1_BYTES", 0),
     (contraction, "BLOCK_DEPTH", 32),
     (contraction, "BLOCK_BYTES", 8192),
-    (convolution, "L2_BYTES", 8192),
+    (convolution, "L2_BYTES", 0),
+    (convolution, "STRIP_BYTES", 4096),
+    (convolution, "PREFETCHED_STRIP_BYTES", 4096),
 ]
 
 sizes = st.integers(1, 20) | st.sampled_from([31, 32, 33, 47, 64, 65, 97, 127, 131, 257])
@@ -97,6 +99,8 @@ def test_contraction(dtype, m, k, n, threads, tiny_caches):
 @example(margin=131, kx=3, ky=67, threads=2, tiny_caches=True)
 @example(margin=131, kx=67, ky=4, threads=1, tiny_caches=False)
 @example(margin=131, kx=7, ky=1, threads=3, tiny_caches=True)
+@example(margin=130, kx=1, ky=7, threads=2, tiny_caches=True)
+@example(margin=131, kx=1, ky=7, threads=1, tiny_caches=True)
 def test_convolution(dtype, margin, kx, ky, threads, tiny_caches):
     n = max(kx, ky) + margin - 1
     check_forced(ops.Convolution(n, kx, ky, dtype), threads, tiny_caches)
