@@ -3,11 +3,11 @@
 import math
 
 from tensorbench_numba.kernels import sums
-from tensorbench_numba.kernels.gemm import gemm_in_place, gemm_packed
+from tensorbench_numba.kernels.gemm import gemm_in_place, gemm_packed, gemm_staged
 from tensorbench_numba.kernels.tiling import cheapest_tile, count_tiles
 from tensorbench_numba.runtime.call import Call
 from tensorbench_numba.runtime.memory import Array, aligned_zeros
-from tensorbench_numba.runtime.plan import Part, Plan, estimate_ns
+from tensorbench_numba.runtime.plan import Part, Plan, estimate_ns, exceeds_cache
 from tensorbench_numba.target import CACHE_LINE, ISA, L1_BYTES, L2_BYTES, Shape
 
 # A packed block is at most this deep, and leaves half of L2 to the other two matrices.
@@ -17,6 +17,9 @@ BLOCK_BYTES = L2_BYTES // 2
 FEW_STRIPS = 32
 # Packing pays once this many strips reuse a block.
 STRIPS_WORTH_PACKING = 3
+# Staging pays once this many blocks reuse a part of `left`, which is at most this high.
+BLOCKS_WORTH_STAGING = 8
+STAGE_ROWS = 1024
 # Unpacked, each row of a block is a stream for the hardware prefetcher to follow.
 UNPACKED_DEPTH = 8
 # A tile with fewer sums than this waits for the latency of its multiply-adds.
@@ -78,7 +81,12 @@ def _call(shape: Shape, left: Array, right: Array, out: Array) -> Call:
     block_bytes = BLOCK_BYTES // 2 if len(out) < FEW_STRIPS * shape.rows else BLOCK_BYTES
     width = _even_block(out.shape[1], block_bytes // (depth * out.itemsize), tile_columns)
     panels = aligned_zeros((depth * width // tile_columns, tile_columns), out.dtype)
-    return Call(gemm_packed, shape, left, right, out, panels, depth, width)
+    blocked = shape, left, right, out, panels, depth, width
+    if exceeds_cache(left) and out.shape[1] >= BLOCKS_WORTH_STAGING * width:
+        # The spare columns also keep the rows of a strip in different sets of L1.
+        stage = _even_block(len(out), STAGE_ROWS, shape.rows), depth + tile_columns
+        return Call(gemm_staged, *blocked, aligned_zeros(stage, out.dtype))
+    return Call(gemm_packed, *blocked)
 
 
 def _even_block(length: int, limit: int, multiple: int) -> int:

@@ -2,7 +2,8 @@
 
 A block of `right` is packed into panels, one tile wide, and stays in L2. A strip of `left`, one
 tile high, stays in L1 while it meets every panel. `left` is read in place: the micro-kernel
-broadcasts its elements one by one, and they already lie in order along each row.
+broadcasts its elements one by one, and they already lie in order along each row. Only a `left`
+that would come from memory again for each of many blocks is first copied, a part at a time.
 """
 
 from tensorbench_numba.kernels.tiling import prefetch_rows
@@ -60,6 +61,11 @@ def gemm_in_place(shape: Shape, left: Matrix, right: Matrix, out: Matrix, depth:
 
 
 @jit
+def _load_padded(like: Tile, source: Matrix) -> Tile:
+    return load(like, source) if source.columns >= like.columns else load_edge(like, source)
+
+
+@jit
 def _pack(like: Tile, block: Matrix, panels: Matrix) -> None:
     """Lay the block's panels one below the other, the last one padded with zeros."""
     for row in range(block.rows):
@@ -67,8 +73,7 @@ def _pack(like: Tile, block: Matrix, panels: Matrix) -> None:
         for column in range(0, block.columns, like.columns):
             source = block.at(row, column)
             prefetch_rows(source.at(PACKING_LOOKAHEAD, 0), 1, like)
-            fits = source.columns >= like.columns
-            store(target, load(like, source) if fits else load_edge(like, source))
+            store(target, _load_padded(like, source))
             target = target.at(block.rows, 0)
             keep_rolled()
 
@@ -121,3 +126,39 @@ def gemm_packed(
             is_last = start + depth >= right.rows
             next_block = right.at(0, column + width) if is_last else right.at(start + depth, column)
             _multiply_block(tile, strips, panels, target, start > 0, next_block)
+
+
+@jit
+def _copy(like: Tile, block: Matrix, target: Matrix) -> None:
+    """The target's rows must have room for a last whole tile."""
+    for row in range(block.rows):
+        for column in range(0, block.columns, like.columns):
+            source = block.at(row, column)
+            prefetch_rows(source.at(PACKING_LOOKAHEAD, 0), 1, like)
+            store(target.at(row, column), _load_padded(like, source))
+            keep_rolled()
+
+
+@jit
+def gemm_staged(
+    shape: Shape,
+    left: Matrix,
+    right: Matrix,
+    out: Matrix,
+    panels: Matrix,
+    depth: int,
+    width: int,
+    stage: Matrix,
+) -> None:
+    """With the same blocks, but each part of `left` is copied to `stage`, which stays in L3."""
+    tile = zeros(shape, out)
+    for row in range(0, out.rows, stage.rows):
+        for start in range(0, right.rows, depth):
+            part = left.at(row, start).first(stage.rows, depth)
+            _copy(one_row(tile), part, stage)
+            strips = stage.first(part.rows, part.columns)
+            for column in range(0, out.columns, width):
+                _pack(one_row(tile), right.at(start, column).first(depth, width), panels)
+                target = out.at(row, column).first(part.rows, width)
+                next_block = right.at(start, column + width)
+                _multiply_block(tile, strips, panels, target, start > 0, next_block)

@@ -88,6 +88,16 @@ def test_contraction(dtype, m, k, n, threads, tiny_caches):
     check_forced(ops.Contraction(m=m, k=k, n=n, dtype=dtype), threads, tiny_caches)
 
 
+def test_a_contraction_with_many_blocks_is_staged(dtype):
+    with (
+        patch.object(contraction, "STAGE_ROWS", 50),
+        patch.object(contraction, "Call", wraps=contraction.Call) as call,
+    ):
+        for threads in (1, 2):
+            check_forced(ops.Contraction(m=1151, k=77, n=1151, dtype=dtype), threads, True)
+    assert {made.args[0] for made in call.call_args_list} == {contraction.gemm_staged}
+
+
 @settings(seeded, max_examples=80)
 @given(
     margin=sizes,
