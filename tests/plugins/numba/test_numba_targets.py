@@ -32,32 +32,15 @@ def test_an_unknown_override_lists_the_choices():
         target.choose_instruction_set("", "sse9")
 
 
-def start_kernel_tests(name):
+@pytest.mark.parametrize("name", OTHER_SETS)
+def test_kernels_with_the_tiles_of(name):
+    """In a process of its own, since the set is chosen at import."""
     environment = {**os.environ, target.OVERRIDE_VARIABLE: name}
     if name == "generic":
         environment |= {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
     files = [HERE / "test_numba_kernels.py", HERE / "test_numba_functions.py"]
     command = [sys.executable, "-m", "pytest", "-q", "-x", "-p", "no:cacheprovider"]
-    return subprocess.Popen(
-        [*command, "-k", "float32", *files],
-        env=environment,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
+    done = subprocess.run(
+        [*command, "-k", "float32", *files], env=environment, capture_output=True, text=True
     )
-
-
-@pytest.fixture(scope="module")
-def runs():
-    """A process for each set, since it is chosen at import. They compile side by side."""
-    processes = {name: start_kernel_tests(name) for name in OTHER_SETS}
-    yield processes
-    for process in processes.values():
-        process.kill()
-        process.wait()
-
-
-@pytest.mark.parametrize("name", OTHER_SETS)
-def test_kernels_with_the_tiles_of(name, runs):
-    output, _ = runs[name].communicate()
-    assert runs[name].returncode == 0, output
+    assert done.returncode == 0, done.stdout + done.stderr
