@@ -1,6 +1,8 @@
 """A barrier that spins for a while and then sleeps. It is the pool's only synchronisation."""
 
 import ctypes
+import functools
+from typing import Any
 
 import numpy as np
 from numba.core import types
@@ -41,9 +43,13 @@ class Barrier:
             words[slot] = ctypes.cast(function, ctypes.c_void_p).value
         libc.pthread_mutex_init(ctypes.c_void_p(words[MUTEX:].ctypes.data), None)
         libc.pthread_cond_init(ctypes.c_void_p(words[CONDITION:].ctypes.data), None)
-        self._function = compile_native(_wait, types.void(types.CPointer(types.int64)))
-        self.address: int = self._function.address
+        self.address: int = _native_wait().address
         self.state: int = words.ctypes.data
+
+
+@functools.cache
+def _native_wait() -> Any:
+    return compile_native(_wait, types.void(types.CPointer(types.int64)))
 
 
 def _wait(state: Words) -> None:

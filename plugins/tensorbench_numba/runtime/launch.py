@@ -1,30 +1,50 @@
-"""From a plan to the function that is timed, on one thread or on the pool."""
+"""From a plan to the function that is timed, on as many threads as the work pays for."""
+
+import math
+from itertools import pairwise
 
 import tensorbench as tb
 from tensorbench_numba.runtime.plan import Part, Plan
-from tensorbench_numba.runtime.pool import Pool, shared_pool
+from tensorbench_numba.runtime.pool import shared_pool
 from tensorbench_numba.target import ISA
 
-# Threads must save this many barriers' worth of time, since they also trade cache lines.
-CUT_OFF_BARRIERS = 2.0
-# The barrier is timed at its best. Between real work, or once the host moves a virtual CPU,
-# it costs at least this much.
-MIN_BARRIER_NS = 100
+# A thread's estimated share of the work. Under the first, no barrier is quick enough to pay.
+# Over the second, any is. Between them, only a trial tells.
+MIN_SHARE_NS = 40
+AMPLE_SHARE_NS = 10_000
 
 
 def launch(plan: Plan) -> tb.Loop:
     context = tb.context()
     context.note("isa", ISA.name)
+    loops = {size: _loop(plan, size, context.threads) for size in team_sizes(plan, context.threads)}
+    size = min(loops, key=lambda size: _trial(loops[size]) if len(loops) > 1 else 0)
     if context.threads > 1:
-        pool = shared_pool(context.threads)
-        if _threads_pay(plan, pool):
-            context.note("pool", "own, pinned" if pool.pinned else "own, unpinned")
-            calls = [plan.call(Part(rank, pool.threads)) for rank in range(pool.threads)]
-            return tb.Loop(pool.loop(calls))
-        context.note("pool", "serial, under the cut-off")
-    return tb.Loop(plan.call(Part(0, 1)).repeat)
+        context.note("pool", _describe(size, context.threads))
+    return loops[size]
 
 
-def _threads_pay(plan: Plan, pool: Pool) -> bool:
-    saved_ns = plan.serial_ns * (1 - 1 / min(pool.threads, plan.max_parts))
-    return saved_ns >= CUT_OFF_BARRIERS * max(pool.barrier_ns, MIN_BARRIER_NS)
+def team_sizes(plan: Plan, threads: int) -> list[int]:
+    """The numbers of threads that may be the fastest, among the powers of two and the most."""
+    most = max(1, min(threads, plan.max_parts, int(plan.serial_ns / MIN_SHARE_NS)))
+    sizes = sorted({most, *(2**power for power in range(most.bit_length()))})
+    fewer = [size for size, more in pairwise(sizes) if plan.serial_ns / more < AMPLE_SHARE_NS]
+    return [*fewer, most]
+
+
+def _loop(plan: Plan, size: int, threads: int) -> tb.Loop:
+    calls = [plan.call(Part(rank, size)) for rank in range(size)]
+    return tb.Loop(shared_pool(threads).loop(calls) if size > 1 else calls[0].repeat)
+
+
+def _trial(loop: tb.Loop) -> float:
+    """A wrong loop wins, so that its case fails and the fault is not hidden."""
+    seconds = tb.context().trial(loop)
+    return 0 if math.isinf(seconds) else seconds
+
+
+def _describe(size: int, threads: int) -> str:
+    if size == 1:
+        return "serial, as threads do not pay"
+    pool = "own, pinned" if shared_pool(threads).pinned else "own, unpinned"
+    return pool if size == threads else f"{pool}, {size} of {threads} threads"

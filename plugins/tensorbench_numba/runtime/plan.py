@@ -10,7 +10,7 @@ from tensorbench_numba.runtime.call import Call
 from tensorbench_numba.runtime.memory import Array
 from tensorbench_numba.target import CACHE_LINE, ISA, L2_BYTES, L3_BYTES, SLOW_L3
 
-# Rough rates of one core on cached data. They only have to place the serial cut-off.
+# Rough rates of one core on cached data. They only narrow down how many threads to try.
 BYTES_PER_NS = 100
 VECTOR_INSTRUCTIONS_PER_NS = 6
 # Conflicts and other data evict an array before it fills the cache.

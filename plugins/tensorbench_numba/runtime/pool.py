@@ -5,7 +5,6 @@ import ctypes
 import functools
 import os
 import threading
-import timeit
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -16,33 +15,37 @@ from tensorbench_numba.runtime.cache import compile_native
 from tensorbench_numba.runtime.call import Call
 from tensorbench_numba.runtime.memory import Array
 from tensorbench_numba.runtime.system import Words, call_address
-from tensorbench_numba.simd.extend import jit
 
 # Long enough to bridge the gap between two samples, short enough not to disturb the next case.
 SPIN_NS = 5_000_000
-# The barrier is timed as the least of several trials, each short enough to escape interruption.
-TRIALS, TRIAL_ITERATIONS = 8, 128
 
-# Word offsets in the mailbox. A loop address and an argument address follow for each thread.
-BARRIER, BARRIER_STATE, ITERATIONS, CALLS = range(4)
-WORDS_PER_CALL = 2
+# Word offsets in the mailbox, and in the slot that follows for each thread.
+WAIT, BARRIER, TEAM_SIZE, ITERATIONS, SLOTS = range(5)
+GATE, LOOP, ARGUMENTS, SLOT_WORDS = range(4)
 SHUT_DOWN = 0
 
 _SERVE_PROTOTYPE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)
 
 
 class Pool:
-    """`threads - 1` helpers and whichever thread launches the work, one launch at a time."""
+    """`threads - 1` helpers and whichever thread launches the work, one launch at a time.
+
+    Each helper waits for the launcher at a gate of its own, so those that are not needed sleep on.
+    """
 
     def __init__(self, threads: int) -> None:
         self._cpus = sorted(_allowed_cpus())
         self.threads = threads
         self.pinned = threads <= len(self._cpus)
         # A spinning thread that shares a core holds up the very thread it waits for.
-        self._barrier = Barrier(threads, SPIN_NS if self.pinned else 0)
-        self._mailbox = np.zeros(CALLS + WORDS_PER_CALL * threads, np.int64)
-        self._mailbox[BARRIER] = self._barrier.address
-        self._mailbox[BARRIER_STATE] = self._barrier.state
+        self._spin_ns = SPIN_NS if self.pinned else 0
+        self._gates = [Barrier(2, self._spin_ns) for _ in range(1, threads)]
+        # A helper may still be leaving a barrier when its launch returns, so they are all kept.
+        self._barriers = functools.cache(lambda size: Barrier(size, self._spin_ns))
+        self._mailbox = np.zeros(SLOTS + SLOT_WORDS * threads, np.int64)
+        self._mailbox[WAIT] = self._barriers(threads).address
+        self._slots = self._mailbox[SLOTS:].reshape(threads, SLOT_WORDS)
+        self._slots[1:, GATE] = [gate.state for gate in self._gates]
         self._mailbox_address = self._mailbox.ctypes.data
         self._native = compile_native(_serve, types.void(types.CPointer(types.int64), types.int64))
         self._serve = _SERVE_PROTOTYPE(self._native.address)
@@ -55,33 +58,21 @@ class Pool:
 
     def loop(self, calls: Sequence[Call]) -> Callable[[int], None]:
         """A function that repeats the calls side by side, with a barrier after each iteration."""
-
-        words = np.array([(call.loop_address, call.arguments_address) for call in calls]).ravel()
+        words = np.array([(call.loop_address, call.arguments_address) for call in calls])
         return functools.partial(self._repeat, calls, words)
 
-    @functools.cached_property
-    def barrier_ns(self) -> float:
-        """What the barrier adds to an iteration, apart from the launch."""
-        repeat = self.loop([Call(_idle, 0)] * self.threads)
-
-        def min_seconds(iterations: int) -> float:
-            return min(timeit.repeat(lambda: repeat(iterations), number=1, repeat=TRIALS))
-
-        extra = min_seconds(1 + TRIAL_ITERATIONS) - min_seconds(1)
-        return max(extra, 0) / TRIAL_ITERATIONS * 1e9
-
     def close(self) -> None:
-        self._launch(SHUT_DOWN)
+        self._launch(self.threads, SHUT_DOWN)
         for helper in self._helpers:
             helper.join()
 
-    def _repeat(self, _keep_alive: Sequence[Call], words: Array, iterations: int) -> None:
+    def _repeat(self, calls: Sequence[Call], words: Array, iterations: int) -> None:
         if iterations > 0:
-            self._mailbox[CALLS:] = words
-            self._launch(iterations)
+            self._slots[: len(calls), LOOP:] = words
+            self._launch(len(calls), iterations)
 
-    def _launch(self, iterations: int) -> None:
-        self._mailbox[ITERATIONS] = iterations
+    def _launch(self, team_size: int, iterations: int) -> None:
+        self._mailbox[BARRIER:SLOTS] = self._barriers(team_size).state, team_size, iterations
         # The caller is pinned only for the launch: what it starts later inherits its mask.
         self._confine(self._cpus[:1])
         try:
@@ -116,19 +107,18 @@ def _allowed_cpus() -> set[int]:
 
 
 def _serve(mailbox: Words, rank: int) -> None:
-    """Run this thread's call: once for the launcher, and at every launch for a helper."""
-    barrier, state = mailbox[BARRIER], mailbox[BARRIER_STATE]
-    call = CALLS + WORDS_PER_CALL * rank
+    """Run this thread's call: once for the launcher, and for a helper whenever its gate opens."""
+    wait, slot = mailbox[WAIT], SLOTS + SLOT_WORDS * rank
     while True:
-        call_address(barrier, state)
+        if rank == 0:
+            for helper in range(1, mailbox[TEAM_SIZE]):
+                call_address(wait, mailbox[SLOTS + SLOT_WORDS * helper + GATE])
+        else:
+            call_address(wait, mailbox[slot + GATE])
         iterations = mailbox[ITERATIONS]
         if iterations == SHUT_DOWN:
             return
-        call_address(mailbox[call], mailbox[call + 1], iterations, barrier, state)
+        loop, arguments = mailbox[slot + LOOP], mailbox[slot + ARGUMENTS]
+        call_address(loop, arguments, iterations, wait, mailbox[BARRIER])
         if rank == 0:
             return
-
-
-@jit
-def _idle(_: int) -> None:
-    """No work, which leaves only the barrier to be timed."""

@@ -52,9 +52,10 @@ thread_counts = st.sampled_from([1, 2, 3, 5])
 
 
 def check_forced(problem, threads, tiny_caches):
-    """Check with the serial cut-off out of the way."""
+    """Check on all the threads, whether or not they pay."""
     with ExitStack() as stack:
-        for setting in [(launch, "CUT_OFF_BARRIERS", 0), *(TINY_CACHES if tiny_caches else [])]:
+        stack.enter_context(patch.object(launch, "team_sizes", return_value=[threads]))
+        for setting in TINY_CACHES if tiny_caches else []:
             stack.enter_context(patch.object(*setting))
         _, notes = check(backend, problem, threads)
     assert notes["isa"] == ISA.name

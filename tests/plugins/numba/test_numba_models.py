@@ -20,8 +20,8 @@ from tensorbench_numba.runtime.plan import Part
 
 # These kernels are slow to compile, so the tests take one dtype at a time.
 DTYPE = os.environ.get("TENSORBENCH_TEST_DTYPE", "float32")
-# For the same reason they keep to one tile. They also ignore the serial cut-off.
-ALWAYS = [(contraction, "TILE_MARGIN", math.inf), (launch, "CUT_OFF_BARRIERS", 0)]
+# For the same reason they keep to one tile. They also use all threads, paying or not.
+ALWAYS = [(contraction, "TILE_MARGIN", math.inf), (launch, "team_sizes", lambda _, n: [n])]
 # These send modest sizes down the streaming, packing and blocking paths.
 TINY_CACHES = [
     (plan, "L3_BYTES", 0),

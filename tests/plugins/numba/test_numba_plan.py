@@ -1,6 +1,5 @@
 """How work is shared out, and when its output is streamed."""
 
-from types import SimpleNamespace
 from unittest.mock import patch
 
 import numpy as np
@@ -22,10 +21,21 @@ def test_weighted_parts_cover_the_items_and_cost_alike(costs, count):
     assert max(map(sum, shares)) <= sum(costs) / count + max(costs)
 
 
-def test_threads_do_not_pay_for_work_that_cannot_be_split():
-    pool = SimpleNamespace(threads=4, barrier_ns=100)
-    assert launch._threads_pay(Plan(None, 1e6, max_parts=2), pool)
-    assert not launch._threads_pay(Plan(None, 1e6, max_parts=1), pool)
+@pytest.mark.parametrize(
+    ("serial_ns", "max_parts", "threads", "expected"),
+    [
+        (0, 99, 16, [1]),
+        (200, 99, 16, [1, 2, 4, 5]),
+        (1000, 99, 12, [1, 2, 4, 8, 12]),
+        (50_000, 99, 16, [4, 8, 16]),
+        (1e6, 99, 16, [16]),
+        (1e6, 3, 16, [3]),
+        (1e6, 1, 16, [1]),
+        (1000, 99, 1, [1]),
+    ],
+)
+def test_which_numbers_of_threads_are_tried(serial_ns, max_parts, threads, expected):
+    assert launch.team_sizes(Plan(None, serial_ns, max_parts), threads) == expected
 
 
 @pytest.mark.parametrize(

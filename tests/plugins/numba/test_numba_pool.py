@@ -1,23 +1,25 @@
-"""The barrier, the pool and the serial cut-off."""
+"""The barrier, the pool and the choice of how many threads to use."""
 
 import ctypes
+import math
 import os
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from unittest.mock import Mock
 
 import numpy as np
 import psutil
 import pytest
 
-from support import check
-from tensorbench import ops
-from tensorbench_numba import backend
+from tensorbench.api import Context
+from tensorbench.api.setup_context import providing
 from tensorbench_numba.kernels.random import random
 from tensorbench_numba.runtime.barrier import Barrier
+from tensorbench_numba.runtime.launch import launch
 from tensorbench_numba.runtime.plan import Part
-from tensorbench_numba.runtime.pool import Pool, shared_pool
+from tensorbench_numba.runtime.pool import Pool
 
 CPUS = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
 needs_two_cpus = pytest.mark.skipif(len(CPUS) < 2, reason="needs affinity and two CPUs")
@@ -27,13 +29,14 @@ def random_calls(out, threads):
     return [random(out).call(Part(rank, threads)) for rank in range(threads)]
 
 
-def assert_repeats_like_serial_calls(pool):
+def assert_repeats_like_serial_calls(pool, size=None):
     """The generator's state counts the iterations: one more or fewer gives other numbers."""
+    size = size or pool.threads
     together, alone = np.zeros((2, 1000), np.float32)
-    repeat = pool.loop(random_calls(together, pool.threads))
+    repeat = pool.loop(random_calls(together, size))
     for iterations in (3, 0, 1, 50):
         repeat(iterations)
-    for call in random_calls(alone, pool.threads):
+    for call in random_calls(alone, size):
         call.repeat(54)
     assert together.any()
     np.testing.assert_array_equal(together, alone)
@@ -60,6 +63,12 @@ def test_every_thread_runs_every_iteration(threads):
     with closing(Pool(threads)) as pool:
         assert pool.pinned == (threads <= len(CPUS))
         assert_repeats_like_serial_calls(pool)
+
+
+def test_teams_of_any_size_take_turns_on_one_pool():
+    with closing(Pool(5)) as pool:
+        for size in (2, 5, 3, 2, 4):
+            assert_repeats_like_serial_calls(pool, size)
 
 
 def test_it_runs_unpinned_where_there_is_no_affinity(monkeypatch):
@@ -94,11 +103,25 @@ def test_an_idle_helper_goes_to_sleep(helper_id):
     assert helper.status() == psutil.STATUS_SLEEPING
 
 
-@pytest.mark.parametrize(("n", "note"), [(10, "serial"), (640, "own")])
-def test_only_work_that_outweighs_the_barrier_is_shared(n, note, monkeypatch):
-    monkeypatch.setitem(vars(shared_pool(2)), "barrier_ns", 100)
-    _, notes = check(backend, ops.Memcpy(n, "float32"), threads=2)
-    assert notes["pool"].startswith(note)
+@pytest.mark.parametrize(
+    ("seconds", "size", "note"),
+    [
+        ([1, 2, 3], 1, "serial, as threads do not pay"),
+        ([2, 1, 3], 2, "pinned, 2 of 4 threads"),
+        ([3, 2, 1], 4, "pinned"),
+        # A trial gives infinity for a wrong result, which must not be passed over.
+        ([1, math.inf, 3], 2, "pinned, 2 of 4 threads"),
+    ],
+)
+def test_the_trials_choose_the_number_of_threads(seconds, size, note):
+    chosen, expected = np.zeros((2, 10_000), np.float32)
+    notes, trial = {}, Mock(side_effect=seconds)
+    with providing(Context(4, 0, {}, {}, notes.__setitem__, trial, None)):
+        launch(random(chosen)).fn(1)
+    for call in random_calls(expected, size):
+        call.repeat(1)
+    np.testing.assert_array_equal(chosen, expected)
+    assert notes["pool"].endswith(note)
 
 
 @pytest.mark.parametrize("length", [0, 1, 17, 100])
