@@ -1,11 +1,11 @@
-"""The `cupy` backend: our own CUDA kernels, and cuBLAS for the products.
+"""The `cupy` backend: our own CUDA kernels, and cuBLAS for the products where it is faster.
 
 docs/cuda-kernels.md says how they work. CuPy is imported only while a case is set up.
 """
 
 import tensorbench as tb
-from tensorbench_cuda import HOW_TO_INSTALL, Array, Launch, cublas_gemm
-from tensorbench_cupy.tuned import flat, quantized, rows, strided, sums, tiling
+from tensorbench_cuda import HOW_TO_INSTALL, Array, Launch
+from tensorbench_cupy.tuned import flat, products, rows, strided, sums, tiling
 
 backend = tb.Backend(
     "cupy",
@@ -15,7 +15,7 @@ backend = tb.Backend(
 )
 backend.axis(
     "math",
-    ["strict", "tf32"],
+    products.MATH,
     default="strict",
     operations=["contraction", "transposedContraction", tb.ops.Linear, tb.ops.BatchedContraction],
 )
@@ -108,17 +108,7 @@ def full_reduction(problem: tb.Problem, a: Array, out: Array) -> Launch:
 @backend.implements("contraction")
 @backend.implements("transposedContraction")
 def contraction(problem: tb.Problem, a: Array, b: Array, out: Array) -> Launch:
-    return _product(out, b, a)
-
-
-def _product(out: Array, left: Array, right: Array) -> Launch:
-    context = tb.context()
-    tf32 = context.axes["math"] == "tf32"
-    if tf32 and left.dtype != "float32":
-        raise tb.Unsupported(f"TF32 is a way to multiply float32, not {left.dtype}")
-    if left.itemsize == 1:
-        return quantized.linear(out, left, right.T)
-    return cublas_gemm(out, right, left, stream=context.stream, tf32=tf32)
+    return products.multiply(out, b, a)
 
 
 @backend.implements("convolution")
@@ -133,12 +123,12 @@ def multiply_add(problem: tb.ops.MultiplyAdd, a: Array, r: Array, out: Array) ->
 
 @backend.implements(tb.ops.Linear)
 def linear(problem: tb.Problem, x: Array, w: Array, out: Array) -> Launch:
-    return _product(out, x, w.T)
+    return products.multiply(out, x, w.T)
 
 
 @backend.implements(tb.ops.BatchedContraction)
 def batched_contraction(problem: tb.Problem, a: Array, b: Array, out: Array) -> Launch:
-    return _product(out, a, b)
+    return products.multiply(out, a, b)
 
 
 @backend.implements(tb.ops.Softmax)

@@ -11,6 +11,7 @@ import tensorbench as tb
 from tensorbench_cuda import Array, Launch
 
 PACK_BYTES = 16
+WARP = 32
 
 _ELEMENT_TYPES = {
     "bfloat16": "BFloat16",
@@ -32,14 +33,21 @@ class Program:
         self._source = definitions + _with_headers(file)
 
     def bind(
-        self, kernel: str, blocks: tuple[int, ...], threads: int, *arguments: Array | float
+        self,
+        kernel: str,
+        blocks: tuple[int, ...],
+        threads: int,
+        *arguments: Array | float,
+        shared_bytes: int = 0,
     ) -> Launch:
         """Compile the kernel and fix its arguments. Numbers arrive as `Index` or `double`."""
         import cupy
 
         module = cupy.RawModule(code=self._source, options=("--std=c++17",))
         typed = tuple(np.int64(value) if isinstance(value, int) else value for value in arguments)
-        return partial(module.get_function(kernel), blocks, (threads,), typed)
+        function = module.get_function(kernel)
+        function.max_dynamic_shared_size_bytes = shared_bytes
+        return partial(function, blocks, (threads,), typed, shared_mem=shared_bytes)
 
 
 def _with_headers(file: str) -> str:
@@ -48,8 +56,20 @@ def _with_headers(file: str) -> str:
     return _INCLUDE.sub(lambda include: _with_headers(include[1]), text)
 
 
+def in_turn(*launches: Launch) -> Launch:
+    return lambda: [launch() for launch in launches]
+
+
 def ceil_div(a: int, b: int) -> int:
     return -(-a // b)
+
+
+def round_up(a: int, b: int) -> int:
+    return ceil_div(a, b) * b
+
+
+def block_size(useful_threads: int, max_threads: int) -> int:
+    return min(round_up(useful_threads, WARP), max_threads)
 
 
 def pack_length(dtype: np.dtype[Any]) -> int:

@@ -4,9 +4,8 @@ import math
 
 import tensorbench as tb
 from tensorbench_cuda import Array, Launch, multiprocessor_count
-from tensorbench_cupy.tuned.program import Program, ceil_div, pack_length
+from tensorbench_cupy.tuned.program import WARP, Program, block_size, ceil_div, in_turn, pack_length
 
-WARP = 32
 MAX_ROW_THREADS = 512
 WARPS_PER_BLOCK = 4
 """Where a row takes only one warp."""
@@ -37,7 +36,7 @@ def softmax(out: Array, x: Array) -> Launch:
     grid = _grid(rows * chunks, sizes)
     measure = program.bind("measure_chunks", *grid, of_chunks, x)
     normalise = program.bind("normalise_chunks", *grid, out, x, of_chunks)
-    return lambda: (measure(), normalise())
+    return in_turn(measure, normalise)
 
 
 def norm(kernel: str, out: Array, *operands: Array, eps: float) -> Launch:
@@ -66,7 +65,7 @@ def _row_sizes(matrix: Array) -> dict[str, int]:
     most_packs = min(HELD_BYTES // pack_bytes, MAX_PACKS)
     wanted_packs = min(most_packs, _packs_that_fill_the_gpu(matrix.size // width))
     row_packs = columns // width
-    threads = min(ceil_div(row_packs, wanted_packs * WARP) * WARP, MAX_ROW_THREADS)
+    threads = block_size(ceil_div(row_packs, wanted_packs), MAX_ROW_THREADS)
     return {
         "COLUMNS": columns,
         "WIDTH": width,

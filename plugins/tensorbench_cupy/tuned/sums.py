@@ -6,9 +6,7 @@ import numpy as np
 
 import tensorbench as tb
 from tensorbench_cuda import Array, Launch, multiprocessor_count
-from tensorbench_cupy.tuned.program import Program, ceil_div, pack_length
-
-WARP = 32
+from tensorbench_cupy.tuned.program import WARP, Program, block_size, ceil_div, pack_length
 
 LOADS_IN_FLIGHT = 4
 ROW_THREADS = 256
@@ -23,7 +21,7 @@ STRIP_BYTES_IN_FLIGHT = 64
 
 def sum_rows(out: Array, a: Array) -> Launch:
     n = len(a)
-    threads = _block_size(ceil_div(n, LOADS_IN_FLIGHT * pack_length(a.dtype)), ROW_THREADS)
+    threads = block_size(ceil_div(n, LOADS_IN_FLIGHT * pack_length(a.dtype)), ROW_THREADS)
     program = Program("sum.cu", a.dtype, LOADS_IN_FLIGHT=LOADS_IN_FLIGHT)
     return program.bind("sum_rows", (n,), threads, out, a, n)
 
@@ -32,13 +30,13 @@ def sum_all(out: Array, a: Array) -> Launch:
     import cupy
 
     useful_threads = ceil_div(a.size, LOADS_IN_FLIGHT * pack_length(a.dtype))
-    threads = _block_size(useful_threads, TOTAL_THREADS)
+    threads = block_size(useful_threads, TOTAL_THREADS)
     resident_blocks = TOTAL_BLOCKS_PER_MULTIPROCESSOR * multiprocessor_count()
     blocks = min(ceil_div(useful_threads, threads), resident_blocks)
     block_sums = cupy.zeros(blocks, tb.traits(a.dtype).accumulator)
-    published = cupy.zeros(1, np.uint32)
+    finished = cupy.zeros(1, np.uint32)
     program = Program("sum.cu", a.dtype, LOADS_IN_FLIGHT=LOADS_IN_FLIGHT)
-    return program.bind("sum_all", (blocks,), threads, out, a, a.size, block_sums, published)
+    return program.bind("sum_all", (blocks,), threads, out, a, a.size, block_sums, finished)
 
 
 def sum_columns(out: Array, a: Array) -> Launch:
@@ -46,7 +44,7 @@ def sum_columns(out: Array, a: Array) -> Launch:
     width = math.gcd(n, pack_length(a.dtype))
     strip = _strip(n, width)
     loads = STRIP_BYTES_IN_FLIGHT // (width * tb.traits(a.dtype).accumulator.itemsize)
-    threads = _block_size(ceil_div(n, loads) * strip // width, STRIP_THREADS)
+    threads = block_size(ceil_div(n, loads) * strip // width, STRIP_THREADS)
     program = Program(
         "sum_columns.cu",
         a.dtype,
@@ -64,7 +62,3 @@ def _strip(n: int, width: int) -> int:
     while strip > MIN_STRIP and ceil_div(n, strip) < multiprocessor_count() // 2:
         strip //= 2
     return strip
-
-
-def _block_size(useful_threads: int, max_threads: int) -> int:
-    return min(ceil_div(useful_threads, WARP) * WARP, max_threads)

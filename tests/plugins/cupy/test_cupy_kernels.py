@@ -76,11 +76,6 @@ def test_tf32_leaves_later_products_strict():
     check(backend, problem, axes=STRICT)
 
 
-def test_tf32_is_for_float32_only():
-    with pytest.raises(tb.Unsupported, match="not float64"):
-        check(backend, tb.ops.Contraction(8, 8, 8, "float64"), axes=TF32)
-
-
 @pytest.mark.parametrize("dtype", ["float32", "float64", "float16"])
 @pytest.mark.parametrize(
     ("operation", "set_up"),

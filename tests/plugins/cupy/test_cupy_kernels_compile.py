@@ -11,12 +11,14 @@ import pytest
 import tensorbench as tb
 from support import EIGEN_OPERATIONS
 from tensorbench.api.backend import implementation_of, operations_of
-from tensorbench_cupy.tuned import backend
+from tensorbench_cupy.tuned import backend, products, split
+from tensorbench_cupy.tuned.operands import Product
 
 SLOW_DTYPES = ("float64", "float16", "bfloat16")
 DTYPES = ["float32", *(pytest.param(dtype, marks=pytest.mark.slow) for dtype in SLOW_DTYPES)]
 SIMPLE = [op for op in EIGEN_OPERATIONS if op not in (tb.ops.Contraction, tb.ops.Convolution)]
-OLDEST_ARCHITECTURE = 70
+OLDEST_ARCHITECTURE, OLDEST_THAT_SPLITS = 70, 80
+SM_86 = {"MultiProcessorCount": 84, "MaxSharedMemoryPerBlockOptin": 99 * 1024}
 
 
 @pytest.fixture(scope="module")
@@ -33,10 +35,11 @@ class CompileOnlyCuPy:
     """As much of CuPy as a set-up uses. Its modules are compiled, and never loaded."""
 
     zeros = staticmethod(np.zeros)
-    cuda = SimpleNamespace(Device=lambda: SimpleNamespace(attributes={"MultiProcessorCount": 132}))
+    cuda = SimpleNamespace(Device=lambda: SimpleNamespace(attributes=SM_86))
 
     def __init__(self, nvrtc):
         self.cubins = {}
+        self.architecture = OLDEST_ARCHITECTURE
         self._nvrtc = nvrtc
 
     def RawModule(self, code, options):
@@ -52,7 +55,7 @@ class CompileOnlyCuPy:
     def _compile(self, code, options):
         nvrtc = self._nvrtc
         _, supported = nvrtc.nvrtcGetSupportedArchs()
-        architecture = min(sm for sm in supported if sm >= OLDEST_ARCHITECTURE)
+        architecture = min(sm for sm in supported if sm >= self.architecture)
         flags = [flag.encode() for flag in (*options, f"-arch=sm_{architecture}")]
         _, program = nvrtc.nvrtcCreateProgram(code.encode(), b"kernel.cu", 0, [], [])
         (status,) = nvrtc.nvrtcCompileProgram(program, len(flags), flags)
@@ -79,8 +82,15 @@ def set_up(problem):
     return implementation_of(backend, problem).set_up(problem, *arrays)
 
 
+def set_up_products(dtype, *sizes):
+    for m, k, n in sizes:
+        product = Product.of(*(np.empty(shape, dtype) for shape in ((m, n), (m, k), (k, n))))
+        for _, own in products.own_kernels(product, may_split=True):
+            own(product)
+
+
 @pytest.mark.parametrize("dtype", DTYPES)
-def test_every_file_compiles(cupy, dtype):
+def test_every_file_compiles(cupy, dtype, monkeypatch):
     for n in (67, 1024):  # Rows that are not aligned, and rows that are.
         for operation in SIMPLE:
             set_up(operation(n, dtype))
@@ -90,6 +100,12 @@ def test_every_file_compiles(cupy, dtype):
         set_up(tb.ops.Softmax(shape, dtype))
         set_up(tb.ops.LayerNorm(shape, dtype))
     set_up(tb.ops.Gather((9, 64), 5, dtype))
+    set_up_products(dtype, (67, 1024, 1), (8, 67, 1024), (67, 3, 1024))
+
+    cupy.architecture = OLDEST_THAT_SPLITS
+    monkeypatch.setattr(split, "cublas_gemm", lambda *arrays, **options: None)
+    monkeypatch.setattr(split, "current_stream", lambda: 0)
+    set_up_products("float32", (131, 1024, 259))
 
     kernels = files("tensorbench_cupy.tuned") / "kernels"
     for file in kernels.iterdir():
@@ -130,3 +146,18 @@ def test_every_operation_is_implemented():
 def test_importing_the_backend_does_not_import_cupy():
     script = "import sys, tensorbench_cupy.tuned; assert 'cupy' not in sys.modules"
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize(
+    ("math", "dtype", "reason"),
+    [
+        ("split", "float32", "math=split needs sm_80, and this GPU is sm_75"),
+        ("split", "float16", "math=split is a way to multiply float32, not float16"),
+        ("tf32", "float64", "math=tf32 is a way to multiply float32, not float64"),
+    ],
+)
+def test_math_that_cannot_run_says_why(monkeypatch, math, dtype, reason):
+    monkeypatch.setattr(tb, "context", lambda: SimpleNamespace(axes={"math": math}))
+    monkeypatch.setattr(products, "compute_capability", lambda: (7, 5))
+    with pytest.raises(tb.Unsupported, match=reason):
+        set_up(tb.ops.Contraction(8, 8, 8, dtype))

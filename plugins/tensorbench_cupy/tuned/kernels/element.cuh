@@ -51,9 +51,9 @@ __device__ constexpr int ceil_div(int a, int b) { return (a + b - 1) / b; }
 __device__ constexpr int round_up(int a, int b) { return ceil_div(a, b) * b; }
 
 // Neighbours in memory that move in one instruction, and so must be aligned as a whole.
-template <class T, int N>
-struct alignas(N * sizeof(T)) Pack {
-  T values[N];
+template <class T, int COUNT>
+struct alignas(COUNT * sizeof(T)) Pack {
+  T values[COUNT];
 
   __device__ T& operator[](int i) { return values[i]; }
   __device__ const T& operator[](int i) const { return values[i]; }
@@ -65,30 +65,30 @@ template <> struct Bits<4> { using Type = unsigned; };
 template <> struct Bits<8> { using Type = uint2; };
 template <> struct Bits<16> { using Type = uint4; };
 
-template <int N, class T>
-__device__ Pack<T, N> load(const T* from) {
-  return *reinterpret_cast<const Pack<T, N>*>(from);
+template <int COUNT, class T>
+__device__ Pack<T, COUNT> load(const T* from) {
+  return *reinterpret_cast<const Pack<T, COUNT>*>(from);
 }
 
 // For data that is read once: its cache lines are the first to be evicted.
-template <int N, class T>
-__device__ Pack<T, N> load_once(const T* from) {
-  const auto bits = __ldcs(reinterpret_cast<const typename Bits<N * sizeof(T)>::Type*>(from));
-  Pack<T, N> pack;
+template <int COUNT, class T>
+__device__ Pack<T, COUNT> load_once(const T* from) {
+  const auto bits = __ldcs(reinterpret_cast<const typename Bits<COUNT * sizeof(T)>::Type*>(from));
+  Pack<T, COUNT> pack;
   memcpy(&pack, &bits, sizeof pack);
   return pack;
 }
 
-template <int N, class T>
-__device__ void store(T* to, const Pack<T, N>& pack) {
-  *reinterpret_cast<Pack<T, N>*>(to) = pack;
+template <int COUNT, class T>
+__device__ void store(T* to, const Pack<T, COUNT>& pack) {
+  *reinterpret_cast<Pack<T, COUNT>*>(to) = pack;
 }
 
-template <class To, class From, int N>
-__device__ Pack<To, N> convert(const Pack<From, N>& from) {
-  Pack<To, N> to;
+template <class To, class From, int COUNT>
+__device__ Pack<To, COUNT> convert(const Pack<From, COUNT>& from) {
+  Pack<To, COUNT> to;
 #pragma unroll
-  for (int i = 0; i < N; ++i) to[i] = To(from[i]);
+  for (int i = 0; i < COUNT; ++i) to[i] = To(from[i]);
   return to;
 }
 

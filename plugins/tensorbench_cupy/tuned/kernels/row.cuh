@@ -4,8 +4,8 @@
 // of one chunk is read once. A longer one is read again at each pass. WIDTH divides COLUMNS.
 
 #include "element.cuh"
+#include "warp.cuh"
 
-constexpr int WARP = 32;
 constexpr int THREADS = ROW_THREADS * ROWS_PER_BLOCK;
 constexpr int CHUNK = ROW_THREADS * PACKS * WIDTH;
 static_assert(ROW_THREADS == WARP || ROWS_PER_BLOCK == 1, "a barrier is for the whole block");

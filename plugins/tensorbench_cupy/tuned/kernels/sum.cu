@@ -2,8 +2,7 @@
 // fixed, so the result is the same at every call. A block is any number of whole warps.
 
 #include "element.cuh"
-
-constexpr int WARP = 32;
+#include "warp.cuh"
 
 // One thread's share of a[0] + ... + a[count - 1]. `a` need not be aligned.
 __device__ inline Real thread_sum(const Element* a, Index count, int thread, int threads) {
@@ -29,14 +28,6 @@ __device__ inline Real thread_sum(const Element* a, Index count, int thread, int
   return sum + Real(from_head) + Real(from_tail);
 }
 
-__device__ inline Real warp_sum(Real value) {
-#pragma unroll
-  for (int distance = WARP / 2; distance > 0; distance /= 2) {
-    value += __shfl_xor_sync(~0u, value, distance);
-  }
-  return value;
-}
-
 // The first warp gets the sum. Two calls need a barrier between them.
 __device__ inline Real block_sum(Real value) {
   __shared__ Real warp_sums[WARP];
@@ -47,19 +38,6 @@ __device__ inline Real block_sum(Real value) {
   return warp_sum(threadIdx.x < blockDim.x / WARP ? warp_sums[threadIdx.x] : Real(0));
 }
 
-// Publishes a block's sum, and tells the block whether all the others have already done so.
-__device__ inline bool publish(Real sum, volatile Real* block_sums, unsigned* published) {
-  bool is_last = false;
-  if (threadIdx.x == 0) {
-    block_sums[blockIdx.x] = sum;
-    __threadfence();
-    // The last increment wraps to 0, which is what the next launch needs.
-    is_last = atomicInc(published, gridDim.x - 1) == gridDim.x - 1;
-    __threadfence();
-  }
-  return __syncthreads_or(is_last);
-}
-
 // A block to a row.
 extern "C" __global__ void sum_rows(Element* out, const Element* a, Index n) {
   const Real sum = block_sum(thread_sum(a + blockIdx.x * n, n, threadIdx.x, blockDim.x));
@@ -68,11 +46,12 @@ extern "C" __global__ void sum_rows(Element* out, const Element* a, Index n) {
 
 // The block that finishes last adds up the blocks' sums, which saves a second launch.
 extern "C" __global__ void sum_all(Element* out, const Element* a, Index count,
-                                   volatile Real* block_sums, unsigned* published) {
+                                   volatile Real* block_sums, unsigned* finished) {
   const int thread = blockIdx.x * blockDim.x + threadIdx.x;
   Real sum = block_sum(thread_sum(a, count, thread, gridDim.x * blockDim.x));
   if (gridDim.x > 1) {
-    if (!publish(sum, block_sums, published)) return;
+    if (threadIdx.x == 0) block_sums[blockIdx.x] = sum;
+    if (!__syncthreads_or(threadIdx.x == 0 && finishes_last(finished, gridDim.x))) return;
     sum = 0;
     for (int block = threadIdx.x; block < gridDim.x; block += blockDim.x) sum += block_sums[block];
     sum = block_sum(sum);

@@ -2,8 +2,8 @@
 // blocks share nothing. A thread reads WIDTH columns at a time, and WIDTH divides n.
 
 #include "element.cuh"
+#include "warp.cuh"
 
-constexpr int WARP = 32;
 constexpr int LANES = STRIP / WIDTH;  // Threads across the strip.
 static_assert(WARP % LANES == 0, "a warp must cover whole rows of the strip");
 

@@ -1,0 +1,72 @@
+// A column-major matrix x times a few vectors, the rows of y. A block takes a strip of x's rows,
+// LANES accesses wide, over one of SPLITS parts of k. The last part to finish adds them in order.
+
+#include "product.cuh"
+#include "warp.cuh"
+
+constexpr int WIDTH = X::WIDTH, STRIP = LANES * WIDTH;
+constexpr int STEP = SPLITS * THREADS / LANES;  // The parts take the columns in turns.
+static_assert(WARP % LANES == 0, "a warp must cover whole columns of the strip");
+
+using Sums = Pack<Real, WIDTH>[N];
+
+// Adds every STEPth column of WIDTH rows, from `first` on.
+__device__ inline void add_columns(Sums& sums, const Element* rows, const Element* y, int first) {
+  for (; first < K; first += LOADS_IN_FLIGHT * STEP) {
+    Pack<Element, WIDTH> packs[LOADS_IN_FLIGHT] = {};
+    Element factors[LOADS_IN_FLIGHT][N] = {};
+#pragma unroll
+    for (int p = 0; p < LOADS_IN_FLIGHT; ++p) {
+      const int k = first + p * STEP;
+      if (k < K) packs[p] = load_once<WIDTH>(rows + X::at(0, k));
+#pragma unroll
+      for (int n = 0; n < N; ++n) factors[p][n] = k < K ? y[Y::at(n, k)] : Element{};
+    }
+#pragma unroll
+    for (int p = 0; p < LOADS_IN_FLIGHT; ++p) {
+#pragma unroll
+      for (int n = 0; n < N; ++n) {
+#pragma unroll
+        for (int i = 0; i < WIDTH; ++i) sums[n][i] += Real(packs[p][i]) * Real(factors[p][n]);
+      }
+    }
+  }
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
+    dot_columns(Element* out, const Element* x, const Element* y, Real* parts, unsigned* finished) {
+  __shared__ Real by_warp[THREADS / WARP][N * STRIP];
+
+  out += blockIdx.z * Out::SIZE, x += blockIdx.z * X::SIZE, y += blockIdx.z * Y::SIZE;
+  const int top = blockIdx.x * STRIP, row = threadIdx.x % LANES * WIDTH;
+
+  Sums sums = {};
+  if (top + row < M) add_columns(sums, x + top + row, y, (blockIdx.y * THREADS + threadIdx.x) / LANES);
+#pragma unroll
+  for (int n = 0; n < N; ++n) {
+#pragma unroll
+    for (int i = 0; i < WIDTH; ++i) {
+      const Real sum = warp_sum(sums[n][i], LANES);
+      if (threadIdx.x % WARP < LANES) by_warp[threadIdx.x / WARP][n * STRIP + row + i] = sum;
+    }
+  }
+  __syncthreads();
+
+  static_assert(N * STRIP <= THREADS, "a thread writes one result");
+  const int m = top + threadIdx.x % STRIP, n = threadIdx.x / STRIP;
+  const bool writes = m < M && n < N;
+  Real sum = 0;
+  for (int warp = 0; writes && warp < THREADS / WARP; ++warp) sum += by_warp[warp][threadIdx.x];
+
+  if constexpr (SPLITS > 1) {
+    const Index strip = Index(blockIdx.z) * gridDim.x + blockIdx.x;
+    Real* own = parts + strip * SPLITS * N * STRIP + threadIdx.x;
+    if (writes) own[blockIdx.y * N * STRIP] = sum;
+    __syncthreads();
+    if (!__syncthreads_or(threadIdx.x == 0 && finishes_last(finished + strip, SPLITS))) return;
+    sum = 0;
+#pragma unroll
+    for (int part = 0; part < SPLITS; ++part) sum += writes ? __ldcg(own + part * N * STRIP) : 0;
+  }
+  if (writes) out[Out::at(m, n)] = Element(sum);
+}

@@ -1,0 +1,52 @@
+"""A matrix product, as `product.cuh` sees it."""
+
+import math
+from dataclasses import dataclass
+
+from tensorbench_cuda import Array
+from tensorbench_cupy.tuned.program import Program, pack_length
+
+
+@dataclass(frozen=True)
+class Product:
+    """`out = x @ y.T` for each matrix of a batch. Every matrix is dense, in either order."""
+
+    out: Array
+    x: Array
+    y: Array
+
+    @classmethod
+    def of(cls, out: Array, left: Array, right: Array) -> "Product":
+        arrays = out, left, transposed(right)
+        return cls(*(array if array.ndim == 3 else array[None] for array in arrays))
+
+    @property
+    def sizes(self) -> tuple[int, int, int, int]:
+        """The batch, m, n and k."""
+        batch, m, n = self.out.shape
+        return batch, m, n, self.x.shape[2]
+
+    def tall(self) -> "Product":
+        """The same product, with the larger operand as x."""
+        _, m, n, _ = self.sizes
+        return self if m >= n else Product(transposed(self.out), self.y, self.x)
+
+    def program(self, file: str, **constants: int) -> Program:
+        _, m, n, k = self.sizes
+        arrays = {"OUT": self.out, "X": self.x, "Y": self.y}
+        orders = {f"{name}_ROW_MAJOR": int(is_row_major(array)) for name, array in arrays.items()}
+        return Program(file, self.out.dtype, M=m, N=n, K=k, **orders, **constants)
+
+
+def transposed(matrices: Array) -> Array:
+    return matrices.swapaxes(-1, -2)
+
+
+def is_row_major(matrices: Array) -> bool:
+    return bool(matrices[0].flags.c_contiguous)
+
+
+def access_width(matrices: Array) -> int:
+    """`Matrix::WIDTH`: how many elements the widest aligned access moves."""
+    leading = matrices.shape[2 if is_row_major(matrices) else 1]
+    return math.gcd(leading, pack_length(matrices.dtype))

@@ -1,0 +1,64 @@
+"""Chooses how to multiply: with cuBLAS, or with one of our kernels where that is faster."""
+
+import math
+from collections.abc import Callable, Iterator
+
+import tensorbench as tb
+from tensorbench_cuda import Array, Launch, compute_capability, cublas_gemm, estimate_time
+from tensorbench_cupy.tuned import quantized, split, thin
+from tensorbench_cupy.tuned.operands import Product
+
+MATH = ["strict", "tf32", "split"]
+
+MAX_BATCH = 2**16 - 1
+"""The most blocks along a grid's later axes."""
+
+MAX_SIDE = 2**30
+"""The kernels number rows and columns with `int`."""
+
+MAX_FUSED_SIDE = 1024
+MIN_UNFUSED_SIDE = 128
+"""Between these, either way of splitting can win."""
+
+
+def multiply(out: Array, left: Array, right: Array) -> Launch:
+    context = tb.context()
+    mode = context.axes["math"]
+    if mode != "strict" and left.dtype != "float32":
+        raise tb.Unsupported(f"math={mode} is a way to multiply float32, not {left.dtype}")
+    if mode == "split" and (capability := compute_capability()) < (8, 0):
+        raise tb.Unsupported("math=split needs sm_80, and this GPU is sm_{}{}".format(*capability))
+    if left.itemsize == 1:
+        return quantized.linear(out, left, right.T)
+
+    product = Product.of(out, left, right)
+    launches = {"cuBLAS": cublas_gemm(out, right, left, stream=context.stream, tf32=mode == "tf32")}
+    launches |= {name: set_up(product) for name, set_up in own_kernels(product, mode == "split")}
+    fastest = _fastest(launches) if len(launches) > 1 else "cuBLAS"
+    context.note("kernel", fastest)
+    return launches[fastest]
+
+
+def own_kernels(
+    product: Product, may_split: bool
+) -> Iterator[tuple[str, Callable[[Product], Launch]]]:
+    """Those that stand a chance, by name."""
+    batch, m, n, k = product.sizes
+    if batch > MAX_BATCH or max(m, n, k) > MAX_SIDE:
+        return
+    if k <= thin.MAX_SHORT_K:
+        yield "short sums", thin.short_sums
+    elif min(m, n) <= thin.MAX_VECTORS:
+        yield "matrix-vector", thin.matrix_vector
+    elif may_split:
+        if min(m, n, k) <= MAX_FUSED_SIDE:
+            yield "split in one kernel", split.in_one_kernel
+        if min(m, n, k) >= MIN_UNFUSED_SIDE:
+            yield "split through cuBLAS", split.through_cublas
+
+
+def _fastest(launches: dict[str, Launch]) -> str:
+    seconds: dict[str, float] = {}
+    for name, launch in launches.items():
+        seconds[name] = estimate_time(launch, to_beat=min(seconds.values(), default=math.inf))
+    return min(seconds, key=seconds.__getitem__)

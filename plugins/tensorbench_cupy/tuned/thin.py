@@ -1,0 +1,77 @@
+"""Launches the products that have a very short side, and so are bound by memory."""
+
+import numpy as np
+
+import tensorbench as tb
+from tensorbench_cuda import Launch, multiprocessor_count
+from tensorbench_cupy.tuned.operands import Product, access_width, is_row_major
+from tensorbench_cupy.tuned.program import WARP, block_size, ceil_div
+
+MAX_VECTORS = 8
+MAX_SHORT_K = 16
+
+ROW_THREADS = 256
+ROW_LOADS = 4
+BLOCK_ROWS = 1
+
+COLUMN_THREADS = 256
+COLUMN_LOADS = 8
+STRIP_BYTES = 256
+COLUMN_BLOCKS_PER_MULTIPROCESSOR = 4
+
+SHORT_THREADS = 128
+SHORT_ROWS = 4
+BUSY_THREADS_PER_MULTIPROCESSOR = 1024
+
+
+def matrix_vector(product: Product) -> Launch:
+    """For a product whose m or n is at most `MAX_VECTORS`."""
+    tall = product.tall()
+    return _dot_rows(tall) if is_row_major(tall.x) else _dot_columns(tall)
+
+
+def _dot_rows(product: Product) -> Launch:
+    batch, m, _, k = product.sizes
+    threads = block_size(ceil_div(k, ROW_LOADS * access_width(product.x)), ROW_THREADS)
+    program = product.program(
+        "dot_rows.cu", THREADS=threads, BLOCK_ROWS=BLOCK_ROWS, LOADS_IN_FLIGHT=ROW_LOADS
+    )
+    blocks = ceil_div(m, BLOCK_ROWS), batch
+    return program.bind("dot_rows", blocks, threads, product.out, product.x, product.y)
+
+
+def _dot_columns(product: Product) -> Launch:
+    import cupy
+
+    (batch, m, n, k), width = product.sizes, access_width(product.x)
+    lanes = min(STRIP_BYTES // (width * product.x.itemsize), WARP)
+    while lanes * width * n > COLUMN_THREADS:
+        lanes //= 2
+    strips = ceil_div(m, lanes * width)
+    resident_blocks = COLUMN_BLOCKS_PER_MULTIPROCESSOR * multiprocessor_count()
+    passes = ceil_div(k, COLUMN_THREADS // lanes * COLUMN_LOADS)
+    splits = max(1, min(resident_blocks // (batch * strips), passes))
+    accumulator = tb.traits(product.x.dtype).accumulator
+    parts = cupy.zeros((batch, strips, splits, n, lanes * width), accumulator)
+    finished = cupy.zeros((batch, strips), np.uint32)
+    program = product.program(
+        "dot_columns.cu",
+        THREADS=COLUMN_THREADS,
+        RESIDENT_BLOCKS=COLUMN_BLOCKS_PER_MULTIPROCESSOR,
+        LANES=lanes,
+        SPLITS=splits,
+        LOADS_IN_FLIGHT=COLUMN_LOADS,
+    )
+    arrays = product.out, product.x, product.y, parts, finished
+    return program.bind("dot_columns", (strips, splits, batch), COLUMN_THREADS, *arrays)
+
+
+def short_sums(product: Product) -> Launch:
+    """For a product whose k is at most `MAX_SHORT_K`."""
+    batch, m, n, _ = product.sizes
+    row_threads = n // access_width(product.out)
+    busy_threads = BUSY_THREADS_PER_MULTIPROCESSOR * multiprocessor_count()
+    rows = min(ceil_div(batch * m * row_threads, busy_threads), SHORT_ROWS)
+    program = product.program("short_sums.cu", THREADS=SHORT_THREADS, THREAD_ROWS=rows)
+    blocks = ceil_div(ceil_div(m, rows) * row_threads, SHORT_THREADS), batch
+    return program.bind("short_sums", blocks, SHORT_THREADS, product.out, product.x, product.y)
