@@ -44,13 +44,14 @@ ifndef ARGS
 	@$(RUN) -m tensorbench 'conv_FWD_resnet50.*NHWC' --backend cudnn --rounds 1 $(GPU_BUDGETS)
 endif
 
-bench-peers: build-eigen $(call peers,torch)
-	@$(RUN) -m tensorbench --backend numba,eigen,numpy,torch --by-family numba $(PEERS) $(ARGS)
+bench-peers: build-eigen $(call peers,torch jax)
+	@$(RUN) -m tensorbench --backend numba,eigen,numpy,torch,torch-compile,jax --by-family numba \
+	    $(PEERS) $(ARGS)
 
-bench-peers-gpu: $(call needs,cuda$(CUDA)) $(call peers,eigen torch)
+bench-peers-gpu: $(call needs,cuda$(CUDA) jax-cuda$(CUDA)) $(call peers,eigen torch jax)
 	@$(RUN) -m tensorbench_eigen eigen-cuda >/dev/null
-	@$(RUN) -m tensorbench --backend cupy,cupy-stock,eigen-cuda,torch-cuda --by-family cupy \
-	    $(PEERS) $(GPU_BUDGETS) $(ARGS)
+	@$(RUN) -m tensorbench --backend cupy,cupy-stock,eigen-cuda,torch-cuda,torch-compile-cuda,jax-cuda \
+	    --by-family cupy $(PEERS) $(GPU_BUDGETS) $(ARGS)
 
 build-eigen: $(call peers,eigen)
 	@echo "Compiling Eigen's kernels, unless they are cached" >&2
@@ -66,7 +67,7 @@ test: $(call needs,dev)
 test-all: $(call needs,dev)
 	$(RUN) -m pytest $(ALL_CORES) $(ARGS)
 
-test-wheel: $(call needs,dev test-wheel) $(call peers,torch)
+test-wheel: $(call needs,dev test-wheel) $(call peers,torch jax)
 	.ci/test-wheel $(RUN) $(ARGS)
 
 test-gpu: $(call needs,test $(CUDNN))

@@ -8,7 +8,7 @@ from dataclasses import replace
 from tensorbench.measure.process import Job, WorkerLost, WorkerProcess, wait_for_news
 from tensorbench.results.key import Key
 
-MAX_WORKERS = 8
+MAX_WORKERS = 16
 JOBS_PER_WORKER = 3
 """With fewer, its start would cost more than it saves."""
 

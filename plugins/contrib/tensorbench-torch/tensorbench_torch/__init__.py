@@ -1,11 +1,11 @@
-"""The `torch` and `torch-cuda` backends: every operation as a good PyTorch user would write it."""
+"""PyTorch, eager and compiled: every operation as a good PyTorch user would write it."""
 
 from functools import partial
 from importlib import import_module
 from typing import Any
 
 import tensorbench as tb
-from tensorbench_torch.backends import cpu, cuda, implements
+from tensorbench_torch.backends import compiled_cpu, compiled_cuda, cpu, cuda, implements, register
 
 __all__ = ["cpu", "cuda", "implements"]
 
@@ -41,6 +41,8 @@ SET_UPS: dict[str | type[tb.Problem], str] = {
     tb.ops.Attention: "models.attention",
     tb.ops.Gather: "models.gather",
 }
+EAGER_ONLY = ("layoutTransform", "convolutionLayer")
+"""The others have a function of the same name in `formulas`."""
 
 
 def _set_up(place: str, problem: tb.Problem, *tensors: Any) -> tb.Kernel:
@@ -49,10 +51,20 @@ def _set_up(place: str, problem: tb.Problem, *tensors: Any) -> tb.Kernel:
     return kernel
 
 
+def _set_up_compiled(place: str, problem: tb.Problem, *tensors: Any) -> tb.Kernel:
+    import torch
+
+    # Earlier cases would count toward the limit on recompiling, and their guards would be tried.
+    torch.compiler.reset()
+    return _set_up(f"formulas.{place.partition('.')[2]}", problem, *tensors)
+
+
 for _operation, _place in SET_UPS.items():
     implements(_operation)(partial(_set_up, _place))
+    if _operation not in EAGER_ONLY:
+        register(compiled_cpu, compiled_cuda, _operation, partial(_set_up_compiled, _place))
 
 
 @tb.hookimpl
 def tensorbench_backends() -> list[tb.Backend]:
-    return [cpu, cuda]
+    return [cpu, cuda, compiled_cpu, compiled_cuda]

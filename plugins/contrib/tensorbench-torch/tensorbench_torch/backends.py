@@ -1,4 +1,4 @@
-"""The two backends, and the way to give them an operation."""
+"""The backends, and the way to give them an operation."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -27,23 +27,30 @@ class CudaBackend(tb.Backend):
 
 cpu = tb.Backend("torch", default=False, requires=["torch"])
 cuda = CudaBackend("torch-cuda", "cuda", default=False, requires=["torch"])
-cuda.axis("math", ["strict", "tf32"], default="strict", operations=MAY_USE_TF32)
+compiled_cpu = tb.Backend("torch-compile", default=False, requires=["torch"], precompile=True)
+compiled_cuda = CudaBackend(
+    "torch-compile-cuda", "cuda", default=False, requires=["torch", "triton"], precompile=True
+)
+for _backend in (cuda, compiled_cuda):
+    _backend.axis("math", ["strict", "tf32"], default="strict", operations=MAY_USE_TF32)
 
 
 def implements(operation: str | type[tb.Problem]) -> Callable[[SetUp], SetUp]:
-    """Register `set_up(problem, *inputs, *outputs)` with both backends.
+    """Register `set_up(problem, *inputs, *outputs)` with `torch` and `torch-cuda`.
 
     It gets tensors that share the operands' memory, with PyTorch's threads, stream and precision
     already set for the case.
     """
+    return partial(register, cpu, cuda, operation)
 
-    def register(set_up: SetUp) -> SetUp:
-        def on_tensors(prepare: Callable[[], None], problem: tb.Problem, *arrays: Any) -> tb.Kernel:
-            prepare()
-            return set_up(problem, *map(runtime.as_tensor, arrays))
 
-        cpu.implements(operation, threaded=True)(partial(on_tensors, runtime.prepare_cpu))
-        cuda.implements(operation)(partial(on_tensors, runtime.prepare_cuda))
-        return set_up
+def register(
+    on_cpu: tb.Backend, on_gpu: tb.Backend, operation: str | type[tb.Problem], set_up: SetUp
+) -> SetUp:
+    def on_tensors(prepare: Callable[[], None], problem: tb.Problem, *arrays: Any) -> tb.Kernel:
+        prepare()
+        return set_up(problem, *map(runtime.as_tensor, arrays))
 
-    return register
+    on_cpu.implements(operation, threaded=True)(partial(on_tensors, runtime.prepare_cpu))
+    on_gpu.implements(operation)(partial(on_tensors, runtime.prepare_cuda))
+    return set_up

@@ -1,5 +1,6 @@
 """The operations of a transformer. Where PyTorch has no `out=`, the result is returned."""
 
+from collections.abc import Callable
 from functools import partial
 
 import torch
@@ -71,9 +72,13 @@ def swiglu(problem: ops.SwiGlu, gate: Tensor, up: Tensor, out: Tensor) -> Run:
 
 
 def attention(problem: ops.Attention, q: Tensor, k: Tensor, v: Tensor, out: Tensor) -> tb.Kernel:
+    return tb.Returning(partial(attention_function(problem), q, k, v))
+
+
+def attention_function(problem: ops.Attention) -> Callable[..., Tensor]:
     grouped = problem.key_heads < problem.heads
     keywords = {"is_causal": problem.causal, "scale": problem.scale, "enable_gqa": grouped}
-    return tb.Returning(partial(functional.scaled_dot_product_attention, q, k, v, **keywords))
+    return partial(functional.scaled_dot_product_attention, **keywords)
 
 
 def gather(problem: ops.Gather, table: Tensor, indices: Tensor, out: Tensor) -> Run:

@@ -1,0 +1,172 @@
+"""Each operation as a function for `torch.compile`, from its inputs to new tensors.
+
+Inductor fuses the steps and computes half precision in float32, so they are written plainly.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from itertools import product as every
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+import tensorbench as tb
+from tensorbench import ops
+from tensorbench_torch import models
+from tensorbench_torch.choice import fastest
+from tensorbench_torch.inductor import compiled, returning
+
+MAX_UNROLLED_TAPS = 32
+"""With more, compiling takes long."""
+
+
+def copy(problem: tb.Problem, a: Tensor, out: Tensor) -> tb.Kernel:
+    """It also converts and broadcasts."""
+    dtype, shape = out.dtype, out.shape
+    order = torch.contiguous_format
+    return compiled(lambda a: a.expand(shape).to(dtype, copy=True, memory_format=order), [a], [out])
+
+
+def slicing(problem: tb.Problem, a: Tensor, b: Tensor, out: Tensor) -> tb.Kernel:
+    half = len(a) // 2
+    return compiled(lambda a, b: torch.slice_scatter(b, a[:half], end=half), [a, b], [out])
+
+
+def row_chip(problem: tb.Problem, a: Tensor, out: Tensor) -> tb.Kernel:
+    return copy(problem, a[:, len(a) // 2], out)
+
+
+def col_chip(problem: tb.Problem, a: Tensor, out: Tensor) -> tb.Kernel:
+    return copy(problem, a[len(a) // 2], out)
+
+
+def shuffling(problem: tb.Problem, a: Tensor, out: Tensor) -> tb.Kernel:
+    return copy(problem, a.T, out)
+
+
+def striding(problem: tb.Problem, a: Tensor, out: Tensor) -> tb.Kernel:
+    return copy(problem, a[::2], out)
+
+
+def padding(problem: tb.Problem, a: Tensor, out: Tensor) -> tb.Kernel:
+    return compiled(lambda a: functional.pad(a, (0, 0, 2, 1)), [a], [out])
+
+
+def random(problem: tb.Problem, out: Tensor) -> tb.Kernel:
+    draw = partial(torch.rand, out.shape, dtype=out.dtype, device=out.device)
+    # Inductor draws float32, which may round up to 1 in a narrower type.
+    below_one = 1 - torch.finfo(out.dtype).eps / 2
+    return compiled(lambda: draw().clamp(max=below_one), [], [out])
+
+
+def coeff_wise(problem: tb.Problem, a: Tensor, b: Tensor, out: Tensor) -> tb.Kernel:
+    return compiled(lambda a, b: 3.14 * a + 2.7 * b, [a, b], [out])
+
+
+def algebraic(problem: tb.Problem, a: Tensor, b: Tensor, out: Tensor) -> tb.Kernel:
+    return compiled(lambda a, b: a.rsqrt() + b.sqrt() * b * b, [a, b], [out])
+
+
+def transcendental(problem: tb.Problem, a: Tensor, b: Tensor, out: Tensor) -> tb.Kernel:
+    return compiled(lambda a, b: a.exp() + b.log(), [a, b], [out])
+
+
+def reduction(
+    problem: ops.Reduction | ops.ColReduction | ops.FullReduction, a: Tensor, out: Tensor
+) -> tb.Kernel:
+    axis = problem.axis
+    return compiled(lambda a: a.sum(axis), [a], [out])
+
+
+def contraction(problem: tb.Problem, a: Tensor, b: Tensor, out: Tensor) -> tb.Kernel:
+    return product(problem, b, a, out)
+
+
+def product(problem: tb.Problem, a: Tensor, b: Tensor, out: Tensor) -> tb.Kernel:
+    dtype = out.dtype
+    wide = torch.promote_types(dtype, torch.float32)
+    # Few CPUs multiply in half precision, and on the others converting is far faster.
+    factor = dtype if out.is_cuda else wide
+
+    def matmul(a: Tensor, b: Tensor) -> Tensor:
+        return (a.to(factor) @ b.to(factor)).to(dtype)
+
+    def multiply_and_sum(a: Tensor, b: Tensor) -> Tensor:
+        return (a.to(wide).unsqueeze(-1) * b.to(wide).unsqueeze(-3)).sum(-2).to(dtype)
+
+    forms = {"matmul": returning(matmul, [a, b])}
+    # On a GPU, Inductor makes this change by itself.
+    if 1 in out.shape[-2:] and not out.is_cuda:
+        forms["multiply and sum"] = compiled(multiply_and_sum, [a, b], [out])
+    return fastest(forms)
+
+
+def convolution(problem: tb.Problem, a: Tensor, w: Tensor, out: Tensor) -> tb.Kernel:
+    (height, width), (ky, kx), dtype = out.shape, w.shape, out.dtype
+    wide = torch.promote_types(dtype, torch.float32)
+    taps = list(every(range(ky), range(kx)))
+
+    def shifted(a: Tensor, w: Tensor) -> Any:
+        return sum(a[y : y + height, x : x + width] * w[y, x] for y, x in taps)
+
+    def windows(a: Tensor, w: Tensor) -> Any:
+        """A reduction along the filter's long side, with the short side unrolled."""
+        if ky > kx:
+            terms = (a[:, x : x + width].unfold(0, ky, 1) * w[:, x] for x in range(kx))
+        else:
+            terms = (a[y : y + height].unfold(1, kx, 1) * w[y] for y in range(ky))
+        return sum(terms, torch.zeros((), dtype=wide, device=a.device)).sum(-1)
+
+    def widened(form: Callable[[Tensor, Tensor], Tensor]) -> tb.Kernel:
+        return compiled(lambda a, w: form(a.to(wide), w.to(wide)).to(dtype), [a, w], [out])
+
+    if len(taps) <= MAX_UNROLLED_TAPS:
+        return fastest({"a sum of shifted images": widened(shifted)})
+    return fastest({"a sum over windows": widened(windows)})
+
+
+def linear(problem: ops.Linear, x: Tensor, w: Tensor, out: Tensor) -> tb.Kernel:
+    if x.itemsize > 1:
+        return product(problem, x, w.T, out)
+    raise tb.Unsupported("8-bit products are library calls, which the eager backend times")
+
+
+def softmax(problem: ops.Softmax, x: Tensor, out: Tensor) -> tb.Kernel:
+    return compiled(lambda x: x.softmax(1), [x], [out])
+
+
+def layer_norm(
+    problem: ops.LayerNorm, x: Tensor, weight: Tensor, bias: Tensor, out: Tensor
+) -> tb.Kernel:
+    eps = problem.eps
+
+    def normalize(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        return functional.layer_norm(x, weight.shape, weight, bias, eps)
+
+    return compiled(normalize, [x, weight, bias], [out])
+
+
+def add_rms_norm(
+    problem: ops.AddRmsNorm, x: Tensor, residual: Tensor, weight: Tensor, out: Tensor, total: Tensor
+) -> tb.Kernel:
+    eps = problem.eps
+
+    def normalize(x: Tensor, residual: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
+        total = x + residual
+        return functional.rms_norm(total, weight.shape, weight, eps), total
+
+    return compiled(normalize, [x, residual, weight], [out, total])
+
+
+def swiglu(problem: ops.SwiGlu, gate: Tensor, up: Tensor, out: Tensor) -> tb.Kernel:
+    return compiled(lambda gate, up: functional.silu(gate) * up, [gate, up], [out])
+
+
+def attention(problem: ops.Attention, q: Tensor, k: Tensor, v: Tensor, out: Tensor) -> tb.Kernel:
+    return returning(models.attention_function(problem), [q, k, v])
+
+
+def gather(problem: ops.Gather, table: Tensor, indices: Tensor, out: Tensor) -> tb.Kernel:
+    return compiled(lambda table, indices: table.index_select(0, indices), [table, indices], [out])
