@@ -44,7 +44,7 @@ class Audit:
     def __init__(self, workload: CheckedWorkload, timer: Timer, new_data: Pass) -> None:
         """Each filling by `new_data` must give values that the kernel has not seen."""
         self._new_data = new_data
-        self._workload, self._kernel, self._problem = workload, workload.kernel, workload.problem
+        self.workload, self._kernel, self._problem = workload, workload.kernel, workload.problem
         self._operands, self.timer = workload.checker.operands, timer
         self.times: list[float] = []
         """Of the checked calls so far, in seconds."""
@@ -55,6 +55,12 @@ class Audit:
         self._kernel.collect()
         if seconds is not None:
             self.times.append(seconds)
+
+    def when_warm(self, cold: float) -> float:
+        """The time to hold against the audit's calls, which are warm. A cold one hides more."""
+        if cold >= SLOW:  # No cache holds what memory delivers in this time.
+            return cold
+        return min(cold, *(self.timer.seconds(1) or cold for _ in range(TRIES_TO_CLEAR)))
 
     def work_skipped(self, reported: float, on_new_data: float = math.inf) -> str | None:
         """Why the time is not that of the work, if the kernel does less on data that it has seen.
@@ -88,7 +94,7 @@ class Audit:
         operands, coin, fillings = self._operands, random.Random(0), self._fillings()
         is_new, results = True, list[Array]()
         while True:
-            self._workload.progress("having its time checked")
+            self.workload.progress("having its time checked")
             if is_new:
                 values = next(fillings)
             operands.load(values)

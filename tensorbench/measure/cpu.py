@@ -3,7 +3,7 @@
 import gc
 import os
 import platform
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from time import perf_counter  # Bound here, before any plugin could replace it.
@@ -11,13 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from tensorbench.api import CPU, Array, Device, Timer, Timing, Workload, hookimpl
+from tensorbench.api import CPU, Array, Device, Metric, Timer, Timing, Workload, hookimpl
 from tensorbench.measure.host import free_memory, usable_cpus
 
 PAGE = 4096
 """Operands start on a page, so that their cache conflicts are the same in every process."""
 
 WALL = "wall"
+COLD_OVERHEAD = Metric("cold_overhead_ns", "overhead", "ns")
 
 # A second, on one core. AVX-512 reaches 0.4 TFLOP/s and stores 0.4 TB/s; AMX and Apple's matrix
 # unit do up to 8 T operations. Twice that leaves room for faster algorithms.
@@ -29,6 +30,9 @@ class Cpu(Device):
     xp = np
     band_elements = 2**15
     _cores = os.cpu_count() or 1
+
+    def describe_metrics(self) -> list[Metric]:
+        return [COLD_OVERHEAD]
 
     def open(self, index: int) -> None:
         """The parent has already given this process its cores."""
@@ -46,12 +50,12 @@ class Cpu(Device):
         """A call on the CPU is done when it returns."""
 
     def measure(self, workload: Workload) -> Timing:
-        workload.sample_loops(partial(_seconds, workload))
+        workload.sample_loops(partial(wall_seconds, workload.run, workload.restore))
         return Timing(WALL)
 
     @contextmanager
     def timer(self, workload: Workload) -> Iterator[Timer]:
-        yield Timer(WALL, partial(_seconds, workload))
+        yield Timer(WALL, partial(wall_seconds, workload.run, workload.restore))
 
     def peak_rates(self, dtype: np.dtype[Any]) -> tuple[float, float]:
         matrix_units = dtype.itemsize < 4 or platform.machine() == "arm64"
@@ -62,11 +66,14 @@ class Cpu(Device):
         gc.collect()
 
 
-def _seconds(workload: Workload, loops: int) -> float:
-    run, restore, total = workload.run, workload.restore, 0.0
-    for calls in [1] * loops if restore else [loops]:
-        if restore:
-            restore()
+def wall_seconds(
+    run: Callable[[int], object], prepare: Callable[[], object] | None, loops: int
+) -> float:
+    """With `prepare`, which comes untimed before each call, the calls are timed one by one."""
+    total = 0.0
+    for calls in [1] * loops if prepare else [loops]:
+        if prepare:
+            prepare()
         start = perf_counter()
         run(calls)
         total += perf_counter() - start

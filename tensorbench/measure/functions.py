@@ -6,7 +6,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from typing import NamedTuple, Self
 
-from tensorbench.api import NANO, Options, WrongResult
+from tensorbench.api import NANO, Options, Timer, WrongResult
+from tensorbench.measure import cold
 from tensorbench.measure.arguments import Arguments, BoundArguments, Function
 from tensorbench.measure.audit import Audit, beyond_hardware
 from tensorbench.measure.criteria.stdrel import StdRel
@@ -40,9 +41,9 @@ class _Seconds(NamedTuple):
     """For each function's series of checked calls."""
 
     @classmethod
-    def within(cls, budget: float | None, functions: int, cold: bool) -> Self:
+    def within(cls, budget: float | None, functions: int, single_calls: bool) -> Self:
         if budget is None:
-            each = SECONDS_EACH_COLD if cold else SECONDS_EACH
+            each = SECONDS_EACH_COLD if single_calls else SECONDS_EACH
             return cls(functions * each, LONGEST_DEFAULT, CHECKING_SECONDS)
         checking = min(CHECKING_SECONDS, CHECKING_SHARE * budget / max(1, functions))
         left = budget - 2 * checking * functions  # As much again goes to the passes and the audit.
@@ -59,7 +60,9 @@ class FunctionRun:
         settings: CheckSettings,
         options: Options,
         flops: int,
+        rotates: bool,
     ) -> None:
+        self._rotates = rotates
         self._device = arguments.arrays.device
         self._survey = found = survey(functions, arguments, settings)
         self._problem = problem = problem_of(arguments, found, settings)
@@ -84,37 +87,46 @@ class FunctionRun:
     def time(self, budget: float | None, progress: Callable[[float], object]) -> None:
         """`budget` is the seconds that are left, if the user has set any."""
         with ExitStack() as timers:
-            samplers = {
-                name: TurnSampler(timers.enter_context(self._device.timer(workload)))
+            own = {
+                name: timers.enter_context(self._device.timer(workload))
                 for name, workload in self._workloads.items()
             }
-            cold = any(sampler.timer.single_calls for sampler in samplers.values())
-            seconds = _Seconds.within(budget, len(samplers), cold)
+            single_calls = any(timer.single_calls for timer in own.values())
+            seconds = _Seconds.within(budget, len(own), single_calls)
+            sampling = self._cold_timers() if self._rotates and own else own
+            samplers = {name: TurnSampler(timer) for name, timer in sampling.items()}
             for _ in range(1 + MAX_RESTARTS):
                 turns = take_turns(list(samplers.values()), seconds.turns, seconds.limit, progress)
                 if not any(map(has_sped_up, samplers.values())):
                     break
             for name, sampler in samplers.items():
                 with self._catching(name):
-                    workload = self._workloads[name]
-                    self.outcomes[name] = self._audited(workload, sampler, turns, seconds.checking)
+                    audit = Audit(self._workloads[name], own[name], self._problem.new_values())
+                    self.outcomes[name] = self._audited(audit, sampler, turns, seconds.checking)
+
+    def _cold_timers(self) -> dict[str, Timer]:
+        operands = cold.ColdOperands(next(iter(self._workloads.values())))
+        return {name: operands.timer(workload) for name, workload in self._workloads.items()}
 
     def _audited(
-        self, workload: CheckedWorkload, sampler: TurnSampler, turns: int, checking: float
+        self, audit: Audit, sampler: TurnSampler, turns: int, checking: float
     ) -> list[Outcome]:
         """Check again, with calls that are timed, and hold the time against theirs."""
         if sampler.error:
             raise sampler.error
         if not (rounds := rounds_of(sampler, turns)):
             raise RuntimeError("every sample was dropped, as when a GPU throttles")
-        checker = self._checker
+        checker, workload = self._checker, audit.workload
         self._problem.look_at(workload.kernel, self._bound.values)
         seconds = statistics.median(one.median_ns for one in rounds) * NANO
-        audit = Audit(workload, sampler.timer, self._problem.new_values())
         accuracy = checker.check_candidate(audit.call)
         if seconds < CHECKING_SECONDS / 2:
             checker.check_many_calls(audit.call, (), checking, alternate=True)
-        fault = beyond_hardware(workload, self._device, seconds)
+        fault, notes = beyond_hardware(workload, self._device, seconds), {}
+        if self._rotates:
+            figures, notes = cold.overhead(workload, seconds), cold.notes(workload.kernel)
+            rounds = [replace(one, figures=figures) for one in rounds]
+            seconds = audit.when_warm(seconds)
         if self._survey.scales and not fault:
             with suppress(Exception):  # It need not take values that the user never gave it.
                 fault = audit.work_skipped(seconds)
@@ -127,7 +139,7 @@ class FunctionRun:
         remarks += [CONSTANT_PASSES] if checker.passes_a_constant else []
         measured = Measured(
             rounds[0], sampler.timer.method, remarks, checked_calls=checker.calls if checked else 0,
-            identical=checker.identical, restored=checker.operands.restores,
+            identical=checker.identical, restored=checker.operands.restores, notes=notes,
         )  # fmt: skip
         if accuracy.constants:  # Only a comparison gives figures.
             measured = replace(measured, error=accuracy.error, bound_used=accuracy.bound_used)

@@ -4,6 +4,7 @@ import os
 import platform
 import re
 import subprocess
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -27,18 +28,26 @@ def name() -> str:
 
 def caches(cpu: int) -> list[dict[str, Any]]:
     """Those of one CPU, in Google Benchmark's terms, as far as Linux tells them."""
-    found = []
+    return [
+        {"type": kind, "level": level, "size": size, "num_sharing": mask.bit_count()}
+        for kind, level, size, mask in _caches(cpu)
+    ]
+
+
+def cache_bytes(cpus: Iterable[int]) -> int:
+    """Of all that these CPUs use. Levels add up, since a last cache need not repeat the others."""
+    return sum(size for _, _, size, _ in {cache for cpu in cpus for cache in _caches(cpu)})
+
+
+def _caches(cpu: int) -> Iterator[tuple[str, int, int, int]]:
+    """The type, level and bytes of each, and the mask of the CPUs that share it."""
     for folder in sorted(_CPUS.glob(f"cpu{cpu}/cache/index*")):
         kind, level, size, mask = (
             read(folder / file) for file in ("type", "level", "size", "shared_cpu_map")
         )
         if level and size and mask:
             nbytes = int(size.removesuffix("K")) * 1024
-            sharing = int(mask.replace(",", ""), 16).bit_count()
-            found.append(
-                {"type": kind, "level": int(level), "size": nbytes, "num_sharing": sharing}
-            )
-    return found
+            yield kind, int(level), nbytes, int(mask.replace(",", ""), 16)
 
 
 def _values(field: str, text: str) -> list[str]:

@@ -18,6 +18,7 @@ from tensorbench.api.benchmarks import Declared, State, run_timed
 from tensorbench.api.device import CPU, Device, Timing
 from tensorbench.api.errors import Unsupported, WrongResult, one_line
 from tensorbench.api.setup_context import providing
+from tensorbench.measure import cold
 from tensorbench.measure.audit import UNSTEADY, Audit, beyond_hardware, is_unsteady
 from tensorbench.measure.budget import Budget
 from tensorbench.measure.cpu import WALL
@@ -77,6 +78,8 @@ class OpRound:
         case, kernel = self.job.case, self._set_up(checker)
         if case.options["profile"]:
             self._profile(kernel, checker)
+        if case.is_cold:
+            self.notes.update(cold.notes(kernel))
         if self.job.restore_outputs:
             checker.operands.restore_outputs_too()
         self.report("being checked")
@@ -149,7 +152,8 @@ class OpRound:
     def _as_the_sample(self, call: float, kernel: BoundKernel, checker: Checker) -> Measured | None:
         """A first round's checked call, if the round would take just one more of the same."""
         job, budget = self.job, Budget.for_loops(self.job.options, self.criterion)
-        first_on_cpu = job.round_index == 0 and job.case.key.place.kind == CPU
+        warm_on_cpu = job.case.key.place.kind == CPU and not job.case.is_cold
+        first_on_cpu = job.round_index == 0 and warm_on_cpu
         one_sample = budget.sure_samples == 1 and budget.max_time < call < budget.timeout
         only_the_work = not (kernel.returns or kernel.waits or checker.problem.reads_output)
         can_be_confirmed = len(checker.rules.passes(kernel.methods)) > 1
@@ -186,6 +190,8 @@ class OpRound:
             min(audit.times[on_seen_data:] or audit.times),
         )
         with self.device.timer(workload) as audit.timer:
+            if self.job.case.is_cold:
+                seconds = audit.when_warm(seconds)
             fault = audit.work_skipped(seconds, on_new_data)
             if same_clock and not (fault or timer.single_calls):
                 fault = audit.iterations_skipped(seconds, measured.round.loops)
@@ -224,7 +230,8 @@ class OpRound:
 
     def _time(self, kernel: BoundKernel, checker: Checker, brief: bool = False) -> Measured:
         workload = self._workload(kernel, checker, brief)
-        return workload.measured(self.device.measure(workload))
+        measure = cold.measure if self.job.case.is_cold else self.device.measure
+        return workload.measured(measure(workload))
 
     def _set_up(self, checker: Checker) -> BoundKernel:
         def note(key: str, value: object) -> None:
@@ -285,6 +292,8 @@ def call_dominates(ns: float, nbytes: int, flops: int) -> bool:
 def run_free_form(
     benchmark: Declared, criterion: type[Criterion], job: Job, report: Report
 ) -> Measured:
+    if job.case.is_cold:
+        raise Unsupported("--cold cannot rotate the data of a free-form benchmark")
     options = job.options
     function = partial(benchmark.call, job.case.point)
     bytes_per_iteration = 0

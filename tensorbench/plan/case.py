@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from tensorbench.api import Options, Problem, Value
+from tensorbench.api import CPU, Options, Problem, Value
 from tensorbench.api.benchmarks import Part
 from tensorbench.results.key import Key
 from tensorbench.results.record import Record, Unmeasured
@@ -52,6 +52,11 @@ class Case:
     def arithmetic(self) -> str:
         """Which ceiling applies to its FLOPs."""
         return "+".join(self.key.methods) or self.dtype
+
+    @property
+    def is_cold(self) -> bool:
+        """Whether its operands are rotated. Other devices clear their own caches."""
+        return bool(self.options.own("cold")) and self.key.place.kind == CPU
 
     def new_record(self) -> Record:
         record = Record(

@@ -51,7 +51,10 @@ def _probes(case: Case, backend: Backend, device: Device) -> Iterator[Case]:
             key = Key(benchmark, point, (), backend.name, case.key.place)
             key = replace(key, approximations=approximate_parts(axes, variant))
             work = problem.bytes, problem.flops
-            yield Case(key, {"of": of}, options, variant, *work, made=problem)
+            # Arithmetic is at its best with no memory to wait for.
+            warm = benchmark == ARITHMETIC and case.is_cold
+            own = options.replacing(cold=False) if warm else options
+            yield Case(key, {"of": of}, own, variant, *work, made=problem)
 
 
 def _movers(size: int) -> list[Problem]:

@@ -75,6 +75,10 @@ def tensorbench_options() -> list[Option]:
             positive, 15.0, "S", group=MEASURING, split=True, quick=5.0, scoped=True,
         ),
         Option(
+            "--cold", "on the CPU, rotate the operands through more memory than the caches hold",
+            group=MEASURING, yields=True,
+        ),
+        Option(
             "--cold-warmup-runs", "untimed calls before each round's samples, at the least",
             count, 1, "COUNT", group=MEASURING, scoped=True,
         ),

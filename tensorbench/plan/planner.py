@@ -84,6 +84,8 @@ def make_plan(
     unused = patterns.unused(cases) if cases else []
     notices = [*warnings, *(f"no case matches {text!r}" for text in unused)]
     notices += _misspelt_operations(catalog)
+    if request.options.own("cold") and not all(case.is_cold for case in cases):
+        notices.append("--cold changes only the CPU's cases: a GPU's are cold by default")
     cases, whole = list(_with_distinct_names(cases)), None
     if cases and (shard := request.options["shard"]):
         cases, whole = cases_of(shard, cases), fingerprint(cases)

@@ -7,6 +7,7 @@ from itertools import combinations
 from pathlib import Path
 from typing import Any
 
+from tensorbench.api import UsageError
 from tensorbench.results import machines
 from tensorbench.results.key import Shard
 from tensorbench.results.machines import Machine
@@ -54,6 +55,7 @@ class _Host:
 
 
 def merge(files: Sequence[tuple[Path, Results]]) -> Results:
+    _refuse_cold_with_warm(files)
     sources = [source for path, results in files for source in _sources(path, results.settings)]
     first = files[0][1].settings
     hosts = _distinct([host for path, results in files for host in _hosts(path, results, first)])
@@ -65,6 +67,18 @@ def merge(files: Sequence[tuple[Path, Results]]) -> Results:
     settings = {**first, **whole, "merged": sources, "incomplete": gaps}
     metrics = {metric.name: metric for _, results in files for metric in results.metrics}
     return Results(described, settings, _ordered(records), list(metrics.values()))
+
+
+def _refuse_cold_with_warm(files: Sequence[tuple[Path, Results]]) -> None:
+    """Their rows would be taken for rivals, or for steps of a history, and share ceilings."""
+    kinds = ((path, {record.warm for record in results.cases} - {None}) for path, results in files)
+    for (a, of_a), (b, of_b) in combinations([kind for kind in kinds if kind[1]], 2):
+        if of_a != of_b:
+            cold, warm = (a, b) if False in of_a and True in of_b else (b, a)
+            raise UsageError(
+                f"{cold} has cold times on the CPU and {warm} warm ones, so they cannot be joined; "
+                "tensorbench compare shows them side by side"
+            )
 
 
 def _distinct(given: Sequence[_Host]) -> list[_Host]:

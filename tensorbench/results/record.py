@@ -9,7 +9,7 @@ from typing import Any, Literal, Self, TypeVar
 
 import numpy as np
 
-from tensorbench.api import MIB, NANO, Metric, Mismatch
+from tensorbench.api import CPU, MIB, NANO, Metric, Mismatch
 from tensorbench.api.axes import Scalar, as_text
 from tensorbench.api.reporting import Hint
 from tensorbench.results.key import Key
@@ -18,6 +18,9 @@ Status = Literal["ok", "skipped", "wrong", "failed", "pending"]
 
 SMALLEST, LARGEST = 1e-12, 1e30
 """Beyond any measurement, and yet no product or ratio of a few such numbers overflows."""
+
+COLD = "cold"
+"""The `timing` of a case on the CPU whose operands were rotated."""
 
 MAX_ROOFLINE = 1.5
 BEATS_CEILING = "far above the measured ceiling: it may do less work than is counted"
@@ -222,6 +225,11 @@ class Record:
     def checked(self) -> bool:
         """Whether it passed every check. A free-form benchmark has none."""
         return self.status == "ok" and self.backend is not None and self.checked_calls != 0
+
+    @property
+    def warm(self) -> bool | None:
+        """Whether it was timed with warm caches; None unless it has a time on the CPU."""
+        return self.timing != COLD if self.rounds and self.device_kind == CPU else None
 
     @property
     def task(self) -> tuple[str, int, tuple[str, ...]]:

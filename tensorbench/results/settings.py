@@ -34,7 +34,8 @@ def differences_of_cases(
 
 def differences(old: Settings, new: Settings, options: Sequence[Option]) -> Iterator[str]:
     for option in options:
-        if option.name in old and option.name in new:
+        # A switch was off in a file from before it existed.
+        if not option.parse or (option.name in old and option.name in new):
             before, after = _text(old, option), _text(new, option)
             if before != after:
                 yield f"{option.flag} {before} against {after}"
@@ -42,7 +43,7 @@ def differences(old: Settings, new: Settings, options: Sequence[Option]) -> Iter
 
 def _text(settings: Settings, option: Option) -> str:
     """As the file holds it. A budget acts otherwise when it is given, even at its default."""
-    value = settings[option.name]
+    value = settings.get(option.name, False)
     text = json.dumps(value, default=str)
     left_alone = option.scoped and option.name not in settings.get("given", ())
     return f"{text} by default" if left_alone and value is not None and option.parse else text

@@ -51,6 +51,7 @@ def timeit(
     flops: Count = None,
     bytes: Count = None,
     threads: int | None = None,
+    cold: bool = False,
     budget: float | None = None,
     name: str = "timeit",
     label: str | None = None,
@@ -68,13 +69,14 @@ def timeit(
     inplace: the positions of the arguments that the functions overwrite.
     flops, bytes: per call. By default none, and every operand once.
     threads: limits the pools of BLAS, OpenMP, Numba and PyTorch.
+    cold: on the CPU, rotates the arrays through more memory than the caches hold.
     budget: seconds for the whole of it.
     name, label: the benchmark's name, and the revision's, in a results file.
     """
     return sweep(
         functions, lambda: arguments, {}, reference=reference, rtol=rtol, atol=atol, check=check,
-        inplace=inplace, flops=flops, bytes=bytes, threads=threads, budget=budget, name=name,
-        label=label,
+        inplace=inplace, flops=flops, bytes=bytes, threads=threads, cold=cold, budget=budget,
+        name=name, label=label,
     )  # fmt: skip
 
 
@@ -91,6 +93,7 @@ def sweep(
     flops: Count = None,
     bytes: Count = None,
     threads: int | None = None,
+    cold: bool = False,
     budget: float | None = None,
     name: str = "timeit",
     label: str | None = None,
@@ -104,8 +107,9 @@ def sweep(
     require("make_arguments", make_arguments, callable(make_arguments), "a function")
     require_number("budget", budget, 1e-9)
     require_number("threads", threads, 1, whole=True)
+    require("cold", cold, isinstance(cold, bool), "True or False")
     settings = check_settings(reference, rtol, atol, check, inplace)
-    job = _Sweep(spelling(name), by_name(functions), settings, threads)
+    job = _Sweep(spelling(name), by_name(functions), settings, threads, cold)
     with job.keeping_results(label), job.limited_threads(), progress_bar(len(points)) as show:
         for done, point in enumerate(points):
             given = make_arguments(**point)
@@ -124,9 +128,10 @@ class _Sweep:
         functions: Mapping[str, Function],
         settings: CheckSettings,
         threads: int | None,
+        cold: bool,
     ) -> None:
         self._name, self._functions = name, functions
-        self._settings, self._threads = settings, threads
+        self._settings, self._threads, self._cold = settings, threads, cold
         self._catalog = _catalog()
         self._request = make_request("run", [], [], [], self._catalog)
         self._records: list[Record] = []
@@ -162,9 +167,17 @@ class _Sweep:
         with device.borrowed(place.device or 0):
             arrays = Arrays(self._catalog.libraries.values(), device)
             arguments = Arguments(given, self._settings.inplace, arrays)
-            options = self._request.options
-            run = FunctionRun(self._functions, arguments, self._settings, options, flops or 0)
-            run.time(deadline and deadline - perf_counter(), progress)
+            options, rotates = self._request.options, self._cold and place.kind == CPU
+            for library in arguments.libraries if rotates else ():
+                if not library.shares_memory:
+                    raise ValueError(f"cold cannot rotate the arrays of {library.name}")
+            run = FunctionRun(
+                self._functions, arguments, self._settings, options, flops or 0, rotates
+            )
+            try:
+                run.time(deadline and deadline - perf_counter(), progress)
+            except Unsupported as reason:
+                raise ValueError(str(reason)) from None
             outcomes, nbytes = run.outcomes, run.nbytes if nbytes is None else nbytes
             del run, arguments  # While the device can still take their memory back.
         axes = {axis: plain(value) for axis, value in point.items()}
@@ -174,6 +187,8 @@ class _Sweep:
         for name in self._functions:
             key = replace(stem, backend=name, repeat=self._seen[stem.problem])
             record = Record(key, axes, nbytes, flops or 0, family=self._name, one_process=True)
+            # Each case says so, since a test run's file joins calls of both kinds.
+            record = replace(record, settings={"cold": True}) if rotates else record
             self._records.append(reduce(Record.after, outcomes[name], record))
 
     def results(self, label: str | None) -> Results:

@@ -53,6 +53,12 @@ class Operand:
         """All its memory, guard bands and gaps included."""
         return self._storage.view(f"u{math.gcd(len(self._storage), 8)}")
 
+    def pages(self, page: int) -> Array:
+        """The bytes of the whole pages that it lies on, in the host's memory."""
+        start = GUARD_BYTES - (self._storage.ctypes.data + GUARD_BYTES) % page
+        size = len(self._storage) - GUARD_BYTES - start
+        return self._storage[start : start + size + -size % page]
+
     def corners(self) -> list[bytes]:
         """Its first, middle and last element, read too quickly for another thread to get in."""
         last = [size - 1 for size in self.tensor.shape]

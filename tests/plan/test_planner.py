@@ -191,3 +191,21 @@ def test_a_problem_that_nothing_implements_is_not_dropped_in_silence():
 def test_bad_request(arguments, message):
     with pytest.raises(UsageError, match=message):
         plan(*arguments)
+
+
+def test_cold_leaves_a_gpus_cases_alone_and_says_so(caplog):
+    backends = [numpy, backend("gpu", device="cuda")]
+    plan("memcpy/80/numpy", "--threads=1", "--cold", backends=backends, found=[{"name": "a GPU"}])
+    assert caplog.messages == []
+    made = plan("memcpy/80", "--threads=1", "--cold", backends=backends, found=[{"name": "a GPU"}])
+    assert {case.key.backend: case.is_cold for case in made.cases} == {"numpy": True, "gpu": False}
+    assert caplog.messages == ["--cold changes only the CPU's cases: a GPU's are cold by default"]
+
+
+def test_a_cold_rows_bandwidth_ceiling_is_cold_and_its_arithmetic_ceiling_is_not():
+    both = backend("both", "multiplyAdd")
+    for operation in "memcpy", "contraction":
+        both.implements(operation)(lambda *arguments: None)
+    made = plan("contraction_NxNxN/80", "--threads=1", "--roofline", "--cold", backends=[both])
+    cold = {case.key.benchmark: case.is_cold for case in made.ceilings}
+    assert cold == {"bandwidth-ceiling": True, "arithmetic-ceiling": False}

@@ -1,5 +1,7 @@
 """Runs a round of a kernel in this process, on a clock that only the kernel advances."""
 
+from dataclasses import replace
+
 import numpy as np
 
 import tensorbench as tb
@@ -50,7 +52,7 @@ class Clock:
         arrays = Arrays(installed().libraries.values(), device)
         one = op_round.OpRound(implementation, device, StdRel, job, lambda _: None, arrays, {}, {})
         rules = Rules(problem, (), given["rtol"], given["atol"])
-        return one.run(checker.Checker(problem, device, 0, rules))
+        return replace(one.run(checker.Checker(problem, device, 0, rules)), notes=one.notes)
 
     def costing_a_call(self, function):
         def call(*arguments):

@@ -15,8 +15,9 @@ MAX_CROSSINGS, MAX_FINDINGS, MAX_STARTS = 3, 2, 4
 TEXT = (
     "The fastest GPU case against the fastest CPU case, at any thread count. The GPU's time is its "
     "host time: what the caller waits for one call with a cold cache, launch and synchronisation "
-    "included. The CPU's caches are warm, and transfers are not counted. A crossing lies somewhere "
-    "between two measured sizes. Blue, above 1, means that the GPU is faster."
+    "included. The CPU's caches are warm unless the run had --cold, and transfers are not counted. "
+    "A crossing lies somewhere between two measured sizes. Blue, above 1, means that the GPU is "
+    "faster."
 )
 WANTED = "Run a CPU and a GPU backend, as with --backend numba,cupy, or give a file of each."
 NO_CPU = "Where the GPU overtakes a CPU is unknown: no case has a time on a CPU."

@@ -1,0 +1,100 @@
+"""`--cold`: each timed call on the CPU finds its operands in memory, and in no cache."""
+
+import mmap
+from collections.abc import Sequence
+from functools import partial
+from itertools import repeat
+from statistics import median
+
+import numpy as np
+
+from tensorbench.api import NANO, Timer, Timing, Unsupported
+from tensorbench.measure import host, processor
+from tensorbench.measure.cpu import COLD_OVERHEAD, wall_seconds
+from tensorbench.measure.kernels import BoundKernel
+from tensorbench.measure.rotation import PAGE, Rotation
+from tensorbench.measure.workload import CheckedWorkload
+from tensorbench.results.record import COLD
+from tensorbench.verify.operands import Operands
+
+CACHES_PER_LAP = 3
+"""A last cache does not always evict its oldest line, so it keeps part of a shorter lap."""
+
+MAX_CACHES = 12
+"""Of memory for the copies, which is more than a lap where a call skips part of an operand."""
+
+OVERHEAD_MATTERS_BELOW, OVERHEAD_TRIES, OVERHEAD_LOOPS = 100e-6, 7, 16
+
+PARTLY_COLD = "only partly cold: enough copies of its operands would take too much memory"
+
+
+class ColdOperands:
+    """Copies of the operands as they are now. New values would reach only one of them."""
+
+    def __init__(self, workload: CheckedWorkload) -> None:
+        operands = workload.checker.operands
+        used = operands.inputs if workload.kernel.returns else operands.all
+        # The smallest first, for they would still be cached if they were copied last.
+        spans = sorted((operand.pages(PAGE) for operand in used), key=len)
+        copies, self._enough = copies_for(list(map(len, spans)), workload.problem.bytes)
+        operands.restore()
+        rotations = [Rotation(span, copies) for span in spans if copies > 1]
+        self._prepare = partial(_next_copies, operands, rotations)
+
+    def timer(self, workload: CheckedWorkload) -> Timer:
+        """For any kernel on these operands."""
+        if not self._enough:
+            workload.warn(PARTLY_COLD)
+        return Timer(COLD, partial(wall_seconds, workload.run, self._prepare))
+
+
+def measure(workload: CheckedWorkload) -> Timing:
+    """As `Device.measure`."""
+    timer = ColdOperands(workload).timer(workload)
+    seconds = median(workload.sample_loops(lambda loops: timer.seconds(loops) or 0.0))
+    return Timing(COLD, {} if workload.brief else overhead(workload, seconds))
+
+
+def copies_for(sizes: Sequence[int], moved: int) -> tuple[int, bool]:
+    """How many of operands of these sizes, of which a call moves so many bytes; and if enough.
+
+    Operands start on a page and so share their cache sets. A tiny one thus counts as a page.
+    """
+    if not (cache := processor.cache_bytes(host.usable_cpus())):
+        raise Unsupported("a cold time needs the sizes of the caches, which this system hides")
+    if not (size := sum(sizes)):
+        return 1, True
+    touched = min(size, (moved or size) + PAGE * len(sizes))
+    wanted = -(-CACHES_PER_LAP * cache // touched)
+    fitting = max(1, min(MAX_CACHES * cache, host.free_memory() // 2) // size)
+    return min(wanted, fitting), wanted <= fitting
+
+
+def overhead(workload: CheckedWorkload, cold_seconds: float) -> dict[str, float]:
+    """What a warm call loses by being timed alone after a rotation, here one of other pages."""
+    operands = workload.checker.operands
+    if cold_seconds >= OVERHEAD_MATTERS_BELOW or not operands.all:
+        return {}
+    pages = np.frombuffer(mmap.mmap(-1, PAGE * len(operands.all), mmap.MAP_PRIVATE), np.uint8)
+    rotate = partial(
+        _next_copies, operands, [Rotation(page, 2) for page in pages.reshape(-1, PAGE)]
+    )
+    after = partial(wall_seconds, workload.run, loops=OVERHEAD_LOOPS)
+    added = median(after(rotate) - after(workload.restore) for _ in range(OVERHEAD_TRIES))
+    return {COLD_OVERHEAD.name: max(0.0, added) / OVERHEAD_LOOPS / NANO}
+
+
+def notes(kernel: BoundKernel) -> dict[str, str]:
+    return {"caches": "cold, but for the results that it allocates" if kernel.returns else "cold"}
+
+
+def _next_copies(operands: Operands, rotations: Sequence[Rotation]) -> None:
+    operands.restore()  # The copy that is leaving, since this brings it into the cache.
+    for rotation in rotations:
+        rotation.advance()
+    wall_seconds(_idle, None, 1)  # The system calls have cooled the interpreter and the clock.
+
+
+def _idle(iterations: int) -> None:
+    for _ in repeat(None, iterations):
+        pass
