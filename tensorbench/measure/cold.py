@@ -1,9 +1,10 @@
 """`--cold`: each timed call on the CPU finds its operands in memory, and in no cache."""
 
+import math
 import mmap
 from collections.abc import Sequence
 from functools import partial
-from itertools import repeat
+from itertools import cycle, repeat
 from statistics import median
 
 import numpy as np
@@ -20,12 +21,12 @@ from tensorbench.verify.operands import Operands
 CACHES_PER_LAP = 3
 """A last cache does not always evict its oldest line, so it keeps part of a shorter lap."""
 
-MAX_CACHES = 12
+MAX_CACHES = 9
 """Of memory for the copies, which is more than a lap where a call skips part of an operand."""
 
 OVERHEAD_MATTERS_BELOW, OVERHEAD_TRIES, OVERHEAD_LOOPS = 100e-6, 7, 16
 
-PARTLY_COLD = "only partly cold: enough copies of its operands would take too much memory"
+FEW_COPIES = "its copies alone would not fill the caches, so one core also reads other memory"
 
 
 class ColdOperands:
@@ -36,16 +37,25 @@ class ColdOperands:
         used = operands.inputs if workload.kernel.returns else operands.all
         # The smallest first, for they would still be cached if they were copied last.
         spans = sorted((operand.pages(PAGE) for operand in used), key=len)
-        copies, self._enough = copies_for(list(map(len, spans)), workload.problem.bytes)
+        self._copies, missing = lap_of(list(map(len, spans)), workload.problem.bytes)
         operands.restore()
-        rotations = [Rotation(span, copies) for span in spans if copies > 1]
-        self._prepare = partial(_next_copies, operands, rotations)
+        rotations = [Rotation(span, self._copies) for span in spans if self._copies > 1]
+        self._rotate = partial(_next_copies, operands, rotations)
+        self._filler, self._turns = np.ones(missing, np.uint8), cycle(range(self._copies))
 
     def timer(self, workload: CheckedWorkload) -> Timer:
         """For any kernel on these operands."""
-        if not self._enough:
-            workload.warn(PARTLY_COLD)
-        return Timer(COLD, partial(wall_seconds, workload.run, self._prepare))
+        if self._filler.size:
+            workload.warn(FEW_COPIES)
+        return Timer(COLD, partial(wall_seconds, workload.run, partial(self._prepare, workload)))
+
+    def _prepare(self, workload: CheckedWorkload) -> None:
+        self._rotate()
+        if self._filler.size and next(self._turns) == 0:
+            self._filler.max()
+            if self._copies > 1:  # One is spent on bringing the kernel's code back.
+                workload.run(1)
+                self._prepare(workload)
 
 
 def measure(workload: CheckedWorkload) -> Timing:
@@ -55,37 +65,38 @@ def measure(workload: CheckedWorkload) -> Timing:
     return Timing(COLD, {} if workload.brief else overhead(workload, seconds))
 
 
-def copies_for(sizes: Sequence[int], moved: int) -> tuple[int, bool]:
-    """How many of operands of these sizes, of which a call moves so many bytes; and if enough.
+def lap_of(sizes: Sequence[int], moved: int) -> tuple[int, int]:
+    """The copies of operands of these sizes, and the bytes by which their calls fall short.
 
-    Operands start on a page and so share their cache sets. A tiny one thus counts as a page.
+    A call moves `moved` bytes. Operands start on a page and so share their cache sets, which
+    makes a tiny one count as a page.
     """
     if not (cache := processor.cache_bytes(host.usable_cpus())):
         raise Unsupported("a cold time needs the sizes of the caches, which this system hides")
     if not (size := sum(sizes)):
-        return 1, True
+        return 1, 0
     touched = min(size, (moved or size) + PAGE * len(sizes))
-    wanted = -(-CACHES_PER_LAP * cache // touched)
-    fitting = max(1, min(MAX_CACHES * cache, host.free_memory() // 2) // size)
-    return min(wanted, fitting), wanted <= fitting
+    lap, room = CACHES_PER_LAP * cache, max(MAX_CACHES * cache, 2 * size)
+    fitting = max(1, min(room, host.free_memory() // 2) // size)
+    copies = min(math.ceil(lap / touched), fitting)
+    return copies, max(0, lap - copies * touched)
 
 
 def overhead(workload: CheckedWorkload, cold_seconds: float) -> dict[str, float]:
     """What a warm call loses by being timed alone after a rotation, here one of other pages."""
-    operands = workload.checker.operands
-    if cold_seconds >= OVERHEAD_MATTERS_BELOW or not operands.all:
+    if cold_seconds >= OVERHEAD_MATTERS_BELOW:
         return {}
+    operands = workload.checker.operands
     pages = np.frombuffer(mmap.mmap(-1, PAGE * len(operands.all), mmap.MAP_PRIVATE), np.uint8)
-    rotate = partial(
-        _next_copies, operands, [Rotation(page, 2) for page in pages.reshape(-1, PAGE)]
-    )
+    others = [Rotation(page, 2) for page in pages.reshape(-1, PAGE)]
+    rotate = partial(_next_copies, operands, others)
     after = partial(wall_seconds, workload.run, loops=OVERHEAD_LOOPS)
     added = median(after(rotate) - after(workload.restore) for _ in range(OVERHEAD_TRIES))
     return {COLD_OVERHEAD.name: max(0.0, added) / OVERHEAD_LOOPS / NANO}
 
 
 def notes(kernel: BoundKernel) -> dict[str, str]:
-    return {"caches": "cold, but for the results that it allocates" if kernel.returns else "cold"}
+    return {"caches": "cold, but for any result that it allocates" if kernel.returns else "cold"}
 
 
 def _next_copies(operands: Operands, rotations: Sequence[Rotation]) -> None:

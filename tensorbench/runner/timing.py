@@ -35,6 +35,7 @@ from tensorbench.runner.timing_keywords import (
     points_of,
     require,
     require_number,
+    require_rotatable,
 )
 
 _catalog = cache(load)
@@ -168,9 +169,8 @@ class _Sweep:
             arrays = Arrays(self._catalog.libraries.values(), device)
             arguments = Arguments(given, self._settings.inplace, arrays)
             options, rotates = self._request.options, self._cold and place.kind == CPU
-            for library in arguments.libraries if rotates else ():
-                if not library.shares_memory:
-                    raise ValueError(f"cold cannot rotate the arrays of {library.name}")
+            if rotates:
+                require_rotatable(arguments)
             run = FunctionRun(
                 self._functions, arguments, self._settings, options, flops or 0, rotates
             )

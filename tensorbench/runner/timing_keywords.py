@@ -12,7 +12,7 @@ import numpy as np
 
 from tensorbench.api import Value
 from tensorbench.api.axes import label as spelling
-from tensorbench.measure.arguments import Function
+from tensorbench.measure.arguments import Arguments, Function
 from tensorbench.measure.survey import CheckSettings
 
 Functions = Function | Sequence[Function] | Mapping[str, Function]
@@ -92,6 +92,14 @@ def count_at(keyword: str, value: Count, point: Mapping[str, Any]) -> int | None
     number = value(**point) if callable(value) else value
     require_number(keyword, number, 0)
     return None if number is None else int(number)
+
+
+def require_rotatable(arguments: Arguments) -> None:
+    if not arguments.inputs:
+        raise ValueError("cold rotates the arrays among the arguments, and there is none")
+    for library in arguments.libraries:
+        if not library.shares_memory:
+            raise ValueError(f"cold cannot rotate the arrays of {library.name}")
 
 
 def require_number(keyword: str, value: Any, least: float, whole: bool = False) -> None:

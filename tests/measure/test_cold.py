@@ -3,6 +3,7 @@
 import mmap
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -56,15 +57,17 @@ def test_a_lap_does_not_use_up_the_mappings_that_a_process_may_have():
 @pytest.mark.parametrize(
     ("sizes", "moved", "free", "expected"),
     [
-        ([PAGE, PAGE], 8, 2**40, (15 * MIB // PAGE, True)),
-        ([MIB, MIB], 2 * MIB, 2**40, (15, True)),
-        ([MIB, MIB], 0, 2**40, (15, True)),
-        ([MIB, MIB], 100 * MIB, 2**40, (15, True)),
-        ([4 * MIB], 2 * MIB, 2**40, (15, True)),
-        ([2**33], 2**33, 2**20, (1, True)),
-        ([40 * MIB], MIB, 2**40, (3, False)),
-        ([MIB, MIB], 2 * MIB, 8 * MIB, (2, False)),
-        ([], 0, 2**40, (1, True)),
+        ([PAGE, PAGE], 8, 2**40, (15 * MIB // PAGE, 0)),
+        ([MIB, MIB], 2 * MIB, 2**40, (15, 0)),
+        ([MIB, MIB], 0, 2**40, (15, 0)),
+        ([MIB, MIB], 100 * MIB, 2**40, (15, 0)),
+        ([4 * MIB], 2 * MIB, 2**40, (15, 0)),
+        ([2**33], 2**33, 2**20, (1, 0)),
+        ([30 * MIB], MIB - PAGE, 2**40, (3, 27 * MIB)),
+        ([2**33], MIB - PAGE, 2**40, (2, 28 * MIB)),
+        ([2**33], MIB - PAGE, 2**33, (1, 29 * MIB)),
+        ([MIB, MIB], 2 * MIB, 8 * MIB, (2, 26 * MIB)),
+        ([], 0, 2**40, (1, 0)),
     ],
 )
 def test_the_copies_outgrow_the_caches_within_bounded_memory(
@@ -72,7 +75,7 @@ def test_the_copies_outgrow_the_caches_within_bounded_memory(
 ):
     monkeypatch.setattr(processor, "cache_bytes", lambda cpus: 10 * MIB)
     monkeypatch.setattr(host, "free_memory", lambda: free)
-    assert cold.copies_for(sizes, moved) == expected
+    assert cold.lap_of(sizes, moved) == expected
 
 
 def test_a_cache_counts_once_however_many_cpus_share_it(monkeypatch, tmp_path):
@@ -132,7 +135,7 @@ def test_every_form_of_kernel_misses_the_cache_after_one_set_up(monkeypatch, clo
     measured = clock.run(product_problem(), set_up, "--cold")
     assert seconds_of(measured) == pytest.approx(WORK + CALL + rotated * Cache.MISS)
     assert (measured.timing, len(set_ups)) == ("cold", 1)
-    assert ("results that it allocates" in measured.notes["caches"]) == (form == "returning")
+    assert ("result that it allocates" in measured.notes["caches"]) == (form == "returning")
     warm = clock.run(product_problem(), set_up)
     assert seconds_of(warm) == pytest.approx(WORK + CALL, rel=0.05)
     assert (warm.timing, warm.notes) == ("wall", {})
@@ -163,10 +166,26 @@ def test_a_cold_time_does_not_hide_remembered_results(monkeypatch, clock):
         clock.run(product_problem(), set_up, "--cold")
 
 
-def test_too_little_memory_for_the_copies_is_said(monkeypatch, clock):
-    monkeypatch.setattr(host, "free_memory", lambda: 12 * PAGE)
-    measured = clock.run(product_problem(), lambda *all_: lambda: clock.product(*all_), "--cold")
-    assert cold.PARTLY_COLD in measured.warnings
+@pytest.mark.parametrize("copies", [1, 2])
+def test_other_memory_makes_up_for_too_few_copies(monkeypatch, clock, copies):
+    cache = Cache(monkeypatch, clock)
+
+    class Filler(np.ndarray):
+        def max(self):
+            cache.read(*(self[start:] for start in range(0, len(self), PAGE)))
+
+    def set_up(*arrays):
+        def run():
+            cache.read(*arrays)
+            clock.product(*arrays)
+
+        return run
+
+    monkeypatch.setattr(host, "free_memory", lambda: 2 * copies * 3 * PAGE)
+    monkeypatch.setattr(cold, "np", SimpleNamespace(**vars(np) | {"ones": Filler}))
+    measured = clock.run(product_problem(), set_up, "--cold")
+    assert measured.round.min_ns / 1e9 == pytest.approx(WORK + CALL + 3 * Cache.MISS)
+    assert measured.warnings == (cold.FEW_COPIES,)
 
 
 def test_timeit_rotates_and_restores_the_arguments(monkeypatch, clock):
@@ -195,6 +214,11 @@ def test_a_system_that_hides_its_caches_gets_no_cold_time(monkeypatch, clock):
         clock.run(product_problem(), lambda *all_: lambda: clock.product(*all_), "--cold")
     with pytest.raises(ValueError, match="sizes of the caches"):
         tb.timeit(np.sum, np.ones(3), cold=True)
+
+
+def test_functions_with_no_array_to_rotate_are_refused(clock):
+    with pytest.raises(ValueError, match="among the arguments, and there is none"):
+        tb.timeit(np.ones, 3, cold=True)
 
 
 def test_arrays_that_functions_get_copies_of_are_refused(clock):
