@@ -33,7 +33,13 @@ def coeff_wise(problem: tb.Problem, jit: Compiler) -> tb.Kernel:
 
 
 def algebraic(problem: tb.Problem, jit: Compiler) -> tb.Kernel:
-    return jit(widened(lambda a, b: lax.rsqrt(a) + jnp.sqrt(b) * b * b))
+    def taking(inverse_root: Function) -> Function:
+        return widened(lambda a, b: inverse_root(a) + jnp.sqrt(b) * b * b)
+
+    # XLA's `rsqrt` can be far slower than a division, and it turns `1 / sqrt(a)` into one.
+    return jit.fastest(
+        {"rsqrt": taking(lax.rsqrt), "sqrt(a) / a": taking(lambda a: jnp.sqrt(a) / a)}
+    )
 
 
 def transcendental(problem: tb.Problem, jit: Compiler) -> tb.Kernel:

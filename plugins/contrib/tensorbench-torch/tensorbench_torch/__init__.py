@@ -51,18 +51,11 @@ def _set_up(place: str, problem: tb.Problem, *tensors: Any) -> tb.Kernel:
     return kernel
 
 
-def _set_up_compiled(place: str, problem: tb.Problem, *tensors: Any) -> tb.Kernel:
-    import torch
-
-    # Earlier cases would count toward the limit on recompiling, and their guards would be tried.
-    torch.compiler.reset()
-    return _set_up(f"formulas.{place.partition('.')[2]}", problem, *tensors)
-
-
 for _operation, _place in SET_UPS.items():
     implements(_operation)(partial(_set_up, _place))
     if _operation not in EAGER_ONLY:
-        register(compiled_cpu, compiled_cuda, _operation, partial(_set_up_compiled, _place))
+        _formula = f"formulas.{_place.partition('.')[2]}"
+        register(compiled_cpu, compiled_cuda, _operation, partial(_set_up, _formula))
 
 
 @tb.hookimpl

@@ -3,7 +3,6 @@
 Inductor fuses the steps and computes half precision in float32, so they are written plainly.
 """
 
-from collections.abc import Callable
 from functools import partial
 from itertools import product as every
 from typing import Any
@@ -16,7 +15,7 @@ import tensorbench as tb
 from tensorbench import ops
 from tensorbench_torch import models
 from tensorbench_torch.choice import fastest
-from tensorbench_torch.inductor import compiled, returning
+from tensorbench_torch.inductor import Function, compiled, returning
 
 MAX_UNROLLED_TAPS = 32
 """With more, compiling takes long."""
@@ -77,7 +76,7 @@ def reduction(
     problem: ops.Reduction | ops.ColReduction | ops.FullReduction, a: Tensor, out: Tensor
 ) -> tb.Kernel:
     axis = problem.axis
-    return compiled(lambda a: a.sum(axis), [a], [out])
+    return returning(lambda a: a.sum(axis), [a])
 
 
 def contraction(problem: tb.Problem, a: Tensor, b: Tensor, out: Tensor) -> tb.Kernel:
@@ -99,7 +98,7 @@ def product(problem: tb.Problem, a: Tensor, b: Tensor, out: Tensor) -> tb.Kernel
     forms = {"matmul": returning(matmul, [a, b])}
     # On a GPU, Inductor makes this change by itself.
     if 1 in out.shape[-2:] and not out.is_cuda:
-        forms["multiply and sum"] = compiled(multiply_and_sum, [a, b], [out])
+        forms["multiply and sum"] = returning(multiply_and_sum, [a, b])
     return fastest(forms)
 
 
@@ -119,12 +118,12 @@ def convolution(problem: tb.Problem, a: Tensor, w: Tensor, out: Tensor) -> tb.Ke
             terms = (a[y : y + height].unfold(1, kx, 1) * w[y] for y in range(ky))
         return sum(terms, torch.zeros((), dtype=wide, device=a.device)).sum(-1)
 
-    def widened(form: Callable[[Tensor, Tensor], Tensor]) -> tb.Kernel:
-        return compiled(lambda a, w: form(a.to(wide), w.to(wide)).to(dtype), [a, w], [out])
+    def widened(form: Function) -> Function:
+        return lambda a, w: form(a.to(wide), w.to(wide)).to(dtype)
 
     if len(taps) <= MAX_UNROLLED_TAPS:
-        return fastest({"a sum of shifted images": widened(shifted)})
-    return fastest({"a sum over windows": widened(windows)})
+        return fastest({"a sum of shifted images": compiled(widened(shifted), [a, w], [out])})
+    return fastest({"a sum over windows": returning(widened(windows), [a, w])})
 
 
 def linear(problem: ops.Linear, x: Tensor, w: Tensor, out: Tensor) -> tb.Kernel:

@@ -1,17 +1,19 @@
 """Compiles a function for one case, during its set-up."""
 
+import os
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import torch
+import torch._inductor
 from torch import Tensor
 
 import tensorbench as tb
 
 Function = Callable[..., Any]
 
-OPTIONS = {
+OPTIONS: dict[str, object] = {
     # A pool of compiling processes would still be starting while kernels are timed.
     "compile_threads": 1,
     # The checker has fixed the operands' shapes.
@@ -20,32 +22,53 @@ OPTIONS = {
     "realize_acc_reads_threshold": 1024,
     "realize_opcount_threshold": 1024,
 }
+CPU_OPTIONS = {
+    "cpp.enable_floating_point_contract_flag": "fast",  # Fused multiply-adds.
+    # Loops are planned for every core, and run on as many threads as PyTorch then has. So what is
+    # compiled ahead on one thread serves every row.
+    "cpp.threads": os.cpu_count(),
+    "cpp.dynamic_threads": True,
+}
+GPU_OPTIONS = {"coordinate_descent_tuning": True}
 
 
 def compiled(function: Function, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> tb.Kernel:
-    """For a function whose last step is a loop of Inductor's own."""
+    """For a function whose last step is elementwise."""
     if outputs[0].is_cuda:  # A new tensor costs the GPU nothing.
         return returning(function, inputs)
 
     def store(inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
         results = function(*inputs)
         for out, result in zip(outputs, results if len(outputs) > 1 else [results], strict=True):
-            out.copy_(result)  # Fused into that loop.
+            out.copy_(result)  # Fused into that step.
 
     return _compile(store, inputs, outputs)
 
 
 def returning(function: Function, inputs: Sequence[Tensor]) -> tb.Kernel:
-    """For one that ends in a library call, whose result Inductor would copy into `out`."""
+    """For one that ends in a sum or a library call, whose result Inductor would copy into `out`."""
     return tb.Returning(_compile(lambda inputs: function(*inputs), inputs))
 
 
 def _compile(function: Function, *arguments: Sequence[Tensor]) -> Callable[[], object]:
-    context = tb.context()
-    on_gpu = bool(context.stream)
-    tuning = {"coordinate_descent_tuning": True} if on_gpu else {"cpp.threads": context.threads}
+    """The call that `torch.compile` makes to Inductor's code.
+
+    Dynamo's guards are left out, since they take longer than a small case and nothing changes.
+    """
+    options = OPTIONS | (GPU_OPTIONS if tb.context().stream else CPU_OPTIONS)
+    calls: list[Callable[[], object]] = []
+
+    def inductor(graph: Any, examples: list[Tensor]) -> Function:
+        code = torch._inductor.compile(graph, examples, options)
+
+        def record(*tensors: Tensor) -> object:
+            calls.append(partial(code, *tensors))
+            return code(*tensors)
+
+        return record
+
+    torch.compiler.reset()  # Earlier cases would count toward the limit on recompiling.
     # With `fullgraph`, what cannot be compiled is an error, and never runs eagerly.
-    optimized = torch.compile(function, fullgraph=True, dynamic=False, options=OPTIONS | tuning)
-    run = partial(optimized, *arguments)
-    run()
-    return run
+    torch.compile(function, fullgraph=True, dynamic=False, backend=inductor)(*arguments)
+    (call,) = calls
+    return call
