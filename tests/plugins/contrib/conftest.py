@@ -15,8 +15,8 @@ GPU_BRIEFLY = ["--batch-target-time", "0.002", "--throttle-threshold", "0"]
 def run(tmp_path):
     """Run cases on a backend, none of which may be wrong or fail, and return them by name."""
 
-    def cases(backend, *arguments):
-        where = GPU_BRIEFLY if backend.endswith("cuda") else ["--threads", "1,2"]
+    def cases(backend, *arguments, threads="1,2"):
+        where = GPU_BRIEFLY if backend.endswith("cuda") else ["--threads", threads]
         command = ["--backend", backend, *where, *arguments, *BRIEFLY, "-o", "results.json"]
         done = tensorbench(*command, cwd=tmp_path)
         assert done.returncode == 0, done.stdout + done.stderr
@@ -29,12 +29,12 @@ def run(tmp_path):
 def run_suite(run):
     """Run Eigen's suite at these sizes, and return the reasons for any skips, by case."""
 
-    def skipped(backend, dtype, sizes):
+    def skipped(backend, dtype, sizes, **where):
         suite = (
             r"^(memcpy|typeCasting|random|slicing|(row|col)Chip|shuffling|padding|striding"
             r"|broadcasting|coeffWiseOp|\w+Func|(col|full)?reduction|con\w+_\w+x\w+)/\d"
         )
-        cases = run(backend, suite, "-a", f"N={sizes}", "-a", f"dtype={dtype}")
+        cases = run(backend, suite, "-a", f"N={sizes}", "-a", f"dtype={dtype}", **where)
         assert len({re.split("[_/]", name)[0] for name in cases}) == 18
         meaningless = "smaller than the|needs N of at least"
         return {
