@@ -38,9 +38,9 @@ def cublas_gemm(
 ) -> Launch:
     """`out = alpha * b @ a + beta * out`, which to column-major cuBLAS is a times b.
 
-    `out` is in C order; `a` and `b` may also be transposes or slices of such arrays. With three
-    axes, each is a batch of such matrices. `stream` is a `cudaStream_t`, and `tf32` lets float32
-    operands be rounded to TF32.
+    `out` is in C order; `a` and `b` may also be transposes of such arrays. With three axes, each
+    is a batch of such matrices. `stream` is a `cudaStream_t`, and `tf32` lets float32 operands be
+    rounded to TF32.
     """
     (k, m), n = a.shape[-2:], b.shape[-2]
     batch = [c_int64(len(out))] if out.ndim == 3 else []
@@ -104,19 +104,15 @@ def cublas_version() -> str:
 
 
 def _is_row_major(array: Array) -> bool:
-    return bool(array.shape[-1] == 1 or array.strides[-1] == array.itemsize)
+    return bool((array[0] if array.ndim == 3 else array).flags.c_contiguous)
 
 
 def _matrix(array: Array) -> list[Any]:
     """Address, type and leading dimension; and for a batch, the step between its matrices."""
-    *step, down, across = (stride // array.itemsize for stride in array.strides)
-    # The stride of a single row can be anything, and cuBLAS still checks it.
-    leading = max(down, array.shape[-1]) if _is_row_major(array) else max(across, array.shape[-2])
-    return [
-        c_void_p(array.data.ptr),
-        _DATA_TYPES[array.dtype.name],
-        *map(c_int64, [leading, *step]),
-    ]
+    rows, columns = array.shape[-2:]
+    leading = c_int64(columns if _is_row_major(array) else rows)
+    step = [c_int64(rows * columns)] if array.ndim == 3 else []
+    return [c_void_p(array.data.ptr), _DATA_TYPES[array.dtype.name], leading, *step]
 
 
 class _Descriptor:

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from tensorbench_cuda import Array
-from tensorbench_cupy.tuned.program import Program, pack_length
+from tensorbench_cupy.tuned.program import pack_length
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class Product:
 
     @classmethod
     def of(cls, out: Array, left: Array, right: Array) -> "Product":
-        arrays = out, left, transposed(right)
+        arrays = out, left, _transposed(right)
         return cls(*(array if array.ndim == 3 else array[None] for array in arrays))
 
     @property
@@ -29,16 +29,17 @@ class Product:
     def tall(self) -> "Product":
         """The same product, with the larger operand as x."""
         _, m, n, _ = self.sizes
-        return self if m >= n else Product(transposed(self.out), self.y, self.x)
+        return self if m >= n else Product(_transposed(self.out), self.y, self.x)
 
-    def program(self, file: str, **constants: int) -> Program:
+    @property
+    def constants(self) -> dict[str, int]:
         _, m, n, k = self.sizes
         arrays = {"OUT": self.out, "X": self.x, "Y": self.y}
         orders = {f"{name}_ROW_MAJOR": int(is_row_major(array)) for name, array in arrays.items()}
-        return Program(file, self.out.dtype, M=m, N=n, K=k, **orders, **constants)
+        return {"M": m, "N": n, "K": k, **orders}
 
 
-def transposed(matrices: Array) -> Array:
+def _transposed(matrices: Array) -> Array:
     return matrices.swapaxes(-1, -2)
 
 

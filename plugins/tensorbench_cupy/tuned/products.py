@@ -16,14 +16,12 @@ MAX_BATCH = 2**16 - 1
 MAX_SIDE = 2**30
 """The kernels number rows and columns with `int`."""
 
-MAX_FUSED_SIDE = 1024
-MIN_UNFUSED_SIDE = 128
-"""Between these, either way of splitting can win."""
-
 
 def multiply(out: Array, left: Array, right: Array) -> Launch:
     context = tb.context()
     mode = context.axes["math"]
+    if mode not in MATH:
+        raise tb.Unsupported(f"math is one of {', '.join(MATH)}, not {mode}")
     if mode != "strict" and left.dtype != "float32":
         raise tb.Unsupported(f"math={mode} is a way to multiply float32, not {left.dtype}")
     if mode == "split" and (capability := compute_capability()) < (8, 0):
@@ -51,10 +49,7 @@ def own_kernels(
     elif min(m, n) <= thin.MAX_VECTORS:
         yield "matrix-vector", thin.matrix_vector
     elif may_split:
-        if min(m, n, k) <= MAX_FUSED_SIDE:
-            yield "split in one kernel", split.in_one_kernel
-        if min(m, n, k) >= MIN_UNFUSED_SIDE:
-            yield "split through cuBLAS", split.through_cublas
+        yield "split", split.product
 
 
 def _fastest(launches: dict[str, Launch]) -> str:

@@ -1,8 +1,9 @@
 """Turns a `.cu` file and its compile-time constants into a launch that is ready to time."""
 
 import re
-from functools import partial
+from functools import cache, partial
 from importlib.resources import files
+from tempfile import NamedTemporaryFile
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ _ELEMENT_TYPES = {
     "float32": "float",
     "float64": "double",
 }
+_STANDARD = "--std=c++17"
 _INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
 
 
@@ -41,13 +43,41 @@ class Program:
         shared_bytes: int = 0,
     ) -> Launch:
         """Compile the kernel and fix its arguments. Numbers arrive as `Index` or `double`."""
-        import cupy
-
-        module = cupy.RawModule(code=self._source, options=("--std=c++17",))
         typed = tuple(np.int64(value) if isinstance(value, int) else value for value in arguments)
-        function = module.get_function(kernel)
+        function = self._module().get_function(kernel)
         function.max_dynamic_shared_size_bytes = shared_bytes
         return partial(function, blocks, (threads,), typed, shared_mem=shared_bytes)
+
+    def _module(self) -> Any:
+        import cupy
+
+        return cupy.RawModule(code=self._source, options=(_STANDARD,))
+
+
+class HopperProgram(Program):
+    """Hopper's own instructions need the target sm_90a, which CuPy cannot be asked for."""
+
+    def _module(self) -> Any:
+        import cupy
+
+        with NamedTemporaryFile(buffering=0) as file:
+            file.write(_compile_for_hopper(self._source))
+            module = cupy.RawModule(path=file.name)
+            module.compile()  # Which loads the file.
+        return module
+
+
+@cache
+def _compile_for_hopper(source: str) -> bytes:
+    import cupy
+
+    nvrtc = cupy.cuda.nvrtc
+    program = nvrtc.createProgram(source, "kernel.cu", (), ())
+    try:
+        nvrtc.compileProgram(program, (_STANDARD, "-ftz=true", "-arch=sm_90a"))
+        return bytes(nvrtc.getCUBIN(program))
+    finally:
+        nvrtc.destroyProgram(program)
 
 
 def _with_headers(file: str) -> str:

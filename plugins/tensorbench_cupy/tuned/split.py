@@ -1,114 +1,101 @@
-"""Launches float32 products that are made of three float16 products on tensor cores."""
+"""Launches the float32 product that is made of three float16 products on tensor cores."""
 
-import math
+from dataclasses import dataclass
 
 import numpy as np
 
-from tensorbench_cuda import Array, Launch, cublas_gemm, current_stream, multiprocessor_count
-from tensorbench_cupy.tuned.operands import Product, access_width, is_row_major, transposed
-from tensorbench_cupy.tuned.program import WARP, Program, block_size, ceil_div, in_turn, round_up
+from tensorbench_cuda import Launch, compute_capability, multiprocessor_count
+from tensorbench_cupy.tuned.operands import Product
+from tensorbench_cupy.tuned.program import WARP, HopperProgram, Program, ceil_div, in_turn
 
-# From split_tiles.cu.
-TILE_ROWS, TILE_K, Y_WARPS = 16, 64, 4
-TILE_N = Y_WARPS * TILE_ROWS
-TILE_BYTES = 4 * TILE_ROWS * (TILE_K + 8)
-Y_BUFFER_BYTES = 2 * 4 * TILE_N * (TILE_K + 1)
+# From split.cu and its headers.
+WARPGROUP, TILE_ROWS, TILE_K, Y_ROWS = 4, 16, 64, 64
+X_WARP_BYTES = 3 * 4 * TILE_ROWS * (TILE_K + 8)
+SPLIT_Y_BYTES = 4 * Y_ROWS * (TILE_K + 1) + 128
+BARRIER_BYTES = 128
+PART_FLOATS, COUNTER_FLOATS = TILE_ROWS * Y_ROWS, 4
 
-X_WARPS = 8
-MAX_STAGES = 3
+HOPPER = (9, 0)
+MAX_Y_TILES = 3
+"""What Hopper's registers hold. Other GPUs hold one."""
+
+MIN_Y_SLOTS = 2
 MAX_SPLITS = 8
-PREFETCH = '""'
+MAX_SHORT_K = 512
+"""Up to this, a block takes many pieces, because starting it would cost more than one does."""
 
-LOW_SCALE = 2**11
-PADDING = 64
-SLICE_PER_ROOT_OF_K = 12
-"""Tensor cores round toward zero, so a slice's error grows as its length, and float32's as √k."""
-
-ROW_THREADS, STRIP_THREADS, STRIP, LOADS_IN_FLIGHT = 256, 1024, 32, 4
-UNSCALE_THREADS, UNSCALE_ROWS = 256, 4
+SPLIT_COST = 1.5
+"""Of a tile of x, in products of that tile with one of y."""
 
 
-def in_one_kernel(product: Product) -> Launch:
-    """Splits each tile where it is used. That pays when a side is short."""
+@dataclass(frozen=True)
+class _Tiling:
+    product: Product
+    x_warps: int
+    y_tiles: int
+    splits: int
+
+    @property
+    def steps(self) -> int:
+        return ceil_div(self.product.sizes[3], self.splits * TILE_K)
+
+    @property
+    def grid(self) -> tuple[int, int, int]:
+        """With a block for each piece."""
+        batch, m, n, _ = self.product.sizes
+        pieces = ceil_div(n, self.y_tiles * Y_ROWS) * self.splits
+        return ceil_div(m, self.x_warps * TILE_ROWS), pieces, batch
+
+    def cost(self, multiprocessors: int) -> float:
+        """In products of two tiles. A multiprocessor holds one block."""
+        joining = self.y_tiles * self.splits if self.splits > 1 else 0
+        waves = ceil_div(int(np.prod(self.grid)), multiprocessors)
+        return waves * (self.steps * (SPLIT_COST + self.y_tiles) + joining)
+
+
+def product(product: Product) -> Launch:
     import cupy
 
     product = product.tall()
-    batch, m, n, k = product.sizes
-    x_blocks, y_tiles = ceil_div(m, X_WARPS * TILE_ROWS), ceil_div(n, TILE_N)
-    # A multiprocessor holds one block. If the tiles are too few for them all, k is cut up too.
-    sharing = max(1, multiprocessor_count() // (batch * x_blocks))
-    splits = min(max(1, sharing // y_tiles), ceil_div(k, TILE_K), MAX_SPLITS)
-    blocks = x_blocks, min(sharing, y_tiles * splits), batch
+    _, _, n, k = product.sizes
+    on_hopper, shared_bytes = compute_capability() == HOPPER, _shared_bytes()
+    room = shared_bytes - BARRIER_BYTES
+    x_warps = 8 if room >= 8 * X_WARP_BYTES + MIN_Y_SLOTS * SPLIT_Y_BYTES else 4
+    tilings = [
+        _Tiling(product, x_warps, y_tiles, splits)
+        for y_tiles in range(1, 1 + (MAX_Y_TILES if on_hopper and k > TILE_K else 1))
+        for splits in range(1, 1 + MAX_SPLITS)
+    ]
+    multiprocessors = multiprocessor_count()
+    tiling = min(tilings, key=lambda tiling: tiling.cost(multiprocessors))
+    x_blocks, y_blocks, batch = tiling.grid
+    if k <= MAX_SHORT_K:
+        y_blocks = min(y_blocks, max(1, multiprocessors // (batch * x_blocks)))
 
-    warps = Y_WARPS + X_WARPS
-    available = cupy.cuda.Device().attributes["MaxSharedMemoryPerBlockOptin"] - Y_BUFFER_BYTES
-    stages = min(available // (warps * TILE_BYTES), MAX_STAGES)
-    shared_bytes = stages * warps * TILE_BYTES + Y_BUFFER_BYTES
+    y_tiles, k_tiles = ceil_div(n, Y_ROWS), tiling.splits * tiling.steps
+    halves = cupy.zeros((batch, y_tiles, k_tiles, SPLIT_Y_BYTES), np.uint8)
+    joined_tiles = batch * x_blocks * x_warps * y_tiles if tiling.splits > 1 else 0
+    parts = cupy.zeros((joined_tiles, tiling.splits * PART_FLOATS + COUNTER_FLOATS), np.float32)
 
-    shared_tiles = batch * x_blocks * X_WARPS * y_tiles if splits > 1 else 0
-    parts = cupy.zeros((shared_tiles, splits, TILE_ROWS, TILE_N), np.float32)
-    finished = cupy.zeros(shared_tiles, np.uint32)
-    program = product.program(
-        "split_tiles.cu",
-        X_WARPS=X_WARPS,
-        SPLITS=splits,
-        STAGES=stages,
+    program = (HopperProgram if on_hopper else Program)(
+        "split.cu",
+        product.out.dtype,
+        **product.constants,
+        X_WARPS=x_warps,
+        Y_TILES=tiling.y_tiles,
+        SPLITS=tiling.splits,
+        Y_SLOTS=(room - x_warps * X_WARP_BYTES) // SPLIT_Y_BYTES,
         SHARED_BYTES=shared_bytes,
-        PREFETCH=PREFETCH,
     )
-    arrays = product.out, product.x, product.y, parts, finished
-    return program.bind("split_tiles", blocks, warps * WARP, *arrays, shared_bytes=shared_bytes)
+    blocks, threads = (x_blocks, y_blocks, batch), (WARPGROUP + x_warps) * WARP
+    arrays = product.out, product.x, product.y, halves, parts
+    return in_turn(
+        program.bind("split_y", (y_tiles * k_tiles, batch), WARPGROUP * WARP, halves, product.y),
+        program.bind("split_product", blocks, threads, *arrays, shared_bytes=shared_bytes),
+    )
 
 
-def through_cublas(product: Product) -> Launch:
-    """Splits both operands whole, once. That pays when every side is long."""
+def _shared_bytes() -> int:
     import cupy
 
-    batch, m, n, k = product.sizes
-    program = product.program(
-        "split_operands.cu",
-        PADDING=PADDING,
-        STRIP=STRIP,
-        LOADS_IN_FLIGHT=LOADS_IN_FLIGHT,
-        THREADS=UNSCALE_THREADS,
-        THREAD_ROWS=UNSCALE_ROWS,
-    )
-    split_x, x, of_x = _split_rows(program, "split_x", product.x)
-    split_y, y, of_y = _split_rows(program, "split_y", product.y)
-    scaled = cupy.zeros((batch, x.shape[1], y.shape[1]), np.float32)
-
-    def multiply(left: Array, right: Array, alpha: float, beta: float) -> Launch:
-        stream = current_stream()
-        return cublas_gemm(
-            scaled, transposed(right), left, stream=stream, tf32=False, alpha=alpha, beta=beta
-        )
-
-    padded_k = x.shape[2] // 2
-    x_high, y_high = x[..., :padded_k], y[..., padded_k:]
-    length = round_up(SLICE_PER_ROOT_OF_K * math.isqrt(k), PADDING)
-    slices = [np.s_[..., start : start + length] for start in range(0, padded_k, length)]
-    corrections = multiply(x, y, alpha=1 / LOW_SCALE, beta=0)
-    highs = [multiply(x_high[part], y_high[part], alpha=1, beta=1) for part in slices]
-
-    threads = ceil_div(m, UNSCALE_ROWS) * n // access_width(product.out)
-    arrays = product.out, scaled, product.x, product.y, of_x, of_y
-    blocks = ceil_div(threads, UNSCALE_THREADS), batch
-    unscale = program.bind("unscale", blocks, UNSCALE_THREADS, *arrays)
-    return in_turn(split_x, split_y, corrections, *highs, unscale)
-
-
-def _split_rows(program: Program, kernel: str, operand: Array) -> tuple[Launch, Array, Array]:
-    """The launch, the halves that it writes in the operand's order, and the rows' magnitudes."""
-    import cupy
-
-    batch, rows, k = operand.shape
-    shape = round_up(rows, PADDING), 2 * round_up(k, PADDING)
-    if is_row_major(operand):
-        halves, blocks = cupy.zeros((batch, *shape), np.float16), rows
-        threads = block_size(ceil_div(k, LOADS_IN_FLIGHT * access_width(operand)), ROW_THREADS)
-    else:
-        halves = transposed(cupy.zeros((batch, *reversed(shape)), np.float16))
-        blocks, threads = ceil_div(rows, STRIP), STRIP_THREADS
-    magnitudes = cupy.zeros((batch, rows, 2), np.uint32)
-    launch = program.bind(kernel, (blocks, batch), threads, halves, magnitudes, operand)
-    return launch, halves, magnitudes
+    return int(cupy.cuda.Device().attributes["MaxSharedMemoryPerBlockOptin"])

@@ -5,18 +5,16 @@ import numpy as np
 import tensorbench as tb
 from tensorbench_cuda import Launch, multiprocessor_count
 from tensorbench_cupy.tuned.operands import Product, access_width, is_row_major
-from tensorbench_cupy.tuned.program import WARP, block_size, ceil_div
+from tensorbench_cupy.tuned.program import WARP, Program, block_size, ceil_div
 
 MAX_VECTORS = 8
 MAX_SHORT_K = 16
 
-ROW_THREADS = 256
-ROW_LOADS = 4
-BLOCK_ROWS = 1
+ROW_THREADS = 1024
+ROW_BYTES_IN_FLIGHT = 32
 
 COLUMN_THREADS = 256
-COLUMN_LOADS = 8
-STRIP_BYTES = 256
+COLUMN_LOADS = 4
 COLUMN_BLOCKS_PER_MULTIPROCESSOR = 4
 
 SHORT_THREADS = 128
@@ -32,19 +30,25 @@ def matrix_vector(product: Product) -> Launch:
 
 def _dot_rows(product: Product) -> Launch:
     batch, m, _, k = product.sizes
-    threads = block_size(ceil_div(k, ROW_LOADS * access_width(product.x)), ROW_THREADS)
-    program = product.program(
-        "dot_rows.cu", THREADS=threads, BLOCK_ROWS=BLOCK_ROWS, LOADS_IN_FLIGHT=ROW_LOADS
+    width = access_width(product.x)
+    loads = ROW_BYTES_IN_FLIGHT // (width * product.x.itemsize)
+    passes = ceil_div(k, ROW_THREADS * loads * width)
+    threads = block_size(ceil_div(k, passes * loads * width), ROW_THREADS)
+    program = Program(
+        "dot_rows.cu",
+        product.out.dtype,
+        **product.constants,
+        THREADS=threads,
+        LOADS_IN_FLIGHT=loads,
     )
-    blocks = ceil_div(m, BLOCK_ROWS), batch
-    return program.bind("dot_rows", blocks, threads, product.out, product.x, product.y)
+    return program.bind("dot_rows", (m, batch), threads, product.out, product.x, product.y)
 
 
 def _dot_columns(product: Product) -> Launch:
     import cupy
 
     (batch, m, n, k), width = product.sizes, access_width(product.x)
-    lanes = min(STRIP_BYTES // (width * product.x.itemsize), WARP)
+    lanes = WARP
     while lanes * width * n > COLUMN_THREADS:
         lanes //= 2
     strips = ceil_div(m, lanes * width)
@@ -54,8 +58,10 @@ def _dot_columns(product: Product) -> Launch:
     accumulator = tb.traits(product.x.dtype).accumulator
     parts = cupy.zeros((batch, strips, splits, n, lanes * width), accumulator)
     finished = cupy.zeros((batch, strips), np.uint32)
-    program = product.program(
+    program = Program(
         "dot_columns.cu",
+        product.out.dtype,
+        **product.constants,
         THREADS=COLUMN_THREADS,
         RESIDENT_BLOCKS=COLUMN_BLOCKS_PER_MULTIPROCESSOR,
         LANES=lanes,
@@ -72,6 +78,12 @@ def short_sums(product: Product) -> Launch:
     row_threads = n // access_width(product.out)
     busy_threads = BUSY_THREADS_PER_MULTIPROCESSOR * multiprocessor_count()
     rows = min(ceil_div(batch * m * row_threads, busy_threads), SHORT_ROWS)
-    program = product.program("short_sums.cu", THREADS=SHORT_THREADS, THREAD_ROWS=rows)
+    program = Program(
+        "short_sums.cu",
+        product.out.dtype,
+        **product.constants,
+        THREADS=SHORT_THREADS,
+        THREAD_ROWS=rows,
+    )
     blocks = ceil_div(ceil_div(m, rows) * row_threads, SHORT_THREADS), batch
     return program.bind("short_sums", blocks, SHORT_THREADS, product.out, product.x, product.y)

@@ -11,7 +11,7 @@ import pytest
 import tensorbench as tb
 from support import EIGEN_OPERATIONS
 from tensorbench.api.backend import implementation_of, operations_of
-from tensorbench_cupy.tuned import backend, products, split
+from tensorbench_cupy.tuned import backend, products, program, split
 from tensorbench_cupy.tuned.operands import Product
 
 SLOW_DTYPES = ("float64", "float16", "bfloat16")
@@ -39,7 +39,8 @@ class CompileOnlyCuPy:
 
     def __init__(self, nvrtc):
         self.cubins = {}
-        self.architecture = OLDEST_ARCHITECTURE
+        _, supported = nvrtc.nvrtcGetSupportedArchs()
+        self.architecture = min(sm for sm in supported if sm >= OLDEST_ARCHITECTURE)
         self._nvrtc = nvrtc
 
     def RawModule(self, code, options):
@@ -54,9 +55,7 @@ class CompileOnlyCuPy:
 
     def _compile(self, code, options):
         nvrtc = self._nvrtc
-        _, supported = nvrtc.nvrtcGetSupportedArchs()
-        architecture = min(sm for sm in supported if sm >= self.architecture)
-        flags = [flag.encode() for flag in (*options, f"-arch=sm_{architecture}")]
+        flags = [flag.encode() for flag in (*options, f"-arch=sm_{self.architecture}")]
         _, program = nvrtc.nvrtcCreateProgram(code.encode(), b"kernel.cu", 0, [], [])
         (status,) = nvrtc.nvrtcCompileProgram(program, len(flags), flags)
         log = bytes(nvrtc.nvrtcGetProgramLogSize(program)[1])
@@ -103,14 +102,23 @@ def test_every_file_compiles(cupy, dtype, monkeypatch):
     set_up_products(dtype, (67, 1024, 1), (8, 67, 1024), (67, 3, 1024))
 
     cupy.architecture = OLDEST_THAT_SPLITS
-    monkeypatch.setattr(split, "cublas_gemm", lambda *arrays, **options: None)
-    monkeypatch.setattr(split, "current_stream", lambda: 0)
+    monkeypatch.setattr(split, "compute_capability", lambda: (8, 6))
     set_up_products("float32", (131, 1024, 259))
 
     kernels = files("tensorbench_cupy.tuned") / "kernels"
     for file in kernels.iterdir():
         opening_comment = file.read_text().partition("\n")[0]
         assert any(opening_comment in code for code in cupy.cubins), f"{file.name} is never used"
+
+
+def test_the_split_product_compiles_for_hopper(cupy, monkeypatch):
+    cupy.architecture = "90a"
+    monkeypatch.setattr(split, "compute_capability", lambda: split.HOPPER)
+    monkeypatch.setattr(split, "_shared_bytes", lambda: 227 * 1024)
+    monkeypatch.delattr(program.HopperProgram, "_module")
+    set_up_products("float32", (2000, 1031, 2000))
+    (code,) = cupy.cubins
+    assert "#define Y_TILES 3" in code
 
 
 @pytest.mark.slow
@@ -153,6 +161,7 @@ def test_importing_the_backend_does_not_import_cupy():
     [
         ("split", "float32", "math=split needs sm_80, and this GPU is sm_75"),
         ("split", "float16", "math=split is a way to multiply float32, not float16"),
+        ("splits", "float32", "math is one of strict, tf32, split, not splits"),
         ("tf32", "float64", "math=tf32 is a way to multiply float32, not float64"),
     ],
 )

@@ -1,4 +1,4 @@
-"""Our own products, on a GPU. Each kernel is called by itself, whether or not it would be chosen."""
+"""Our own products, on a GPU. Each kernel is called directly, even where it would lose."""
 
 from itertools import product as combinations
 
@@ -8,7 +8,7 @@ import pytest
 import tensorbench as tb
 from support import check
 from tensorbench_cuda import compute_capability, cublas_gemm, current_stream
-from tensorbench_cupy.tuned import backend, split, thin
+from tensorbench_cupy.tuned import backend, products, split, thin
 from tensorbench_cupy.tuned.operands import Product
 
 pytestmark = pytest.mark.gpu
@@ -19,11 +19,17 @@ ORDERS = ["".join(pair) for pair in combinations("CF", repeat=2)]
 every_order = pytest.mark.parametrize("orders", ORDERS)
 
 
-@pytest.fixture(params=[split.in_one_kernel, split.through_cublas], ids=lambda f: f.__name__)
-def splitting(request):
+@pytest.fixture(params=[None, (8, 0, 163), (8, 6, 99)], ids=["own", "as sm_80", "as sm_86"])
+def splitting(request, monkeypatch):
+    """This GPU's own variant of the kernel, and those of older GPUs."""
     if compute_capability() < (8, 0):
         pytest.skip("splitting needs sm_80")
-    return request.param
+    if request.param:
+        major, minor, kibibytes = request.param
+        shared_bytes = min(kibibytes * 1024, split._shared_bytes())
+        monkeypatch.setattr(split, "compute_capability", lambda: (major, minor))
+        monkeypatch.setattr(split, "_shared_bytes", lambda: shared_bytes)
+    return split.product
 
 
 def operands(*sizes, dtype="float32", low=-1):
@@ -107,6 +113,7 @@ def test_odd_sizes_in_other_dtypes(set_up, sizes, dtype):
         pytest.param((259, 1031, 67), id="unaligned, and k is cut up"),
         pytest.param((66, 514, 262), id="wide, and aligned to pairs"),
         pytest.param((1028, 60, 1100), id="one step, for several tiles"),
+        pytest.param((1031, 1031, 1031), id="several tiles of y at a time"),
         pytest.param((70, 132, 132, 136), id="a batch, with several steps for several tiles"),
     ],
 )
@@ -164,9 +171,14 @@ def test_split_is_as_accurate_as_strict_cublas(splitting):
     assert ours <= theirs
 
 
-@pytest.mark.usefixtures("splitting")
 def test_a_row_names_its_kernel():
-    problem = tb.ops.Contraction(2048, 2048, 2048)
+    problem = tb.ops.Contraction(512, 512, 512)
     assert check(backend, problem, axes={"math": "strict"})[1]["kernel"] == "cuBLAS"
-    kernels = {"cuBLAS", "split through cuBLAS"}
-    assert check(backend, problem, axes=SPLIT)[1]["kernel"] in kernels
+
+
+@pytest.mark.parametrize("name", ["cuBLAS", "split"])
+def test_the_faster_kernel_runs(splitting, monkeypatch, name):
+    times = iter([1, 2] if name == "cuBLAS" else [2, 1])
+    monkeypatch.setattr(products, "estimate_time", lambda launch, to_beat: next(times))
+    _, notes = check(backend, tb.ops.Contraction(259, 1031, 131), axes=SPLIT)
+    assert notes["kernel"] == name

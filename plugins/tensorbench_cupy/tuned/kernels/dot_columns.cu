@@ -41,13 +41,14 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
   const int top = blockIdx.x * STRIP, row = threadIdx.x % LANES * WIDTH;
 
   Sums sums = {};
-  if (top + row < M) add_columns(sums, x + top + row, y, (blockIdx.y * THREADS + threadIdx.x) / LANES);
+  const int first_column = (blockIdx.y * THREADS + threadIdx.x) / LANES;
+  if (top + row < M) add_columns(sums, x + top + row, y, first_column);
 #pragma unroll
   for (int n = 0; n < N; ++n) {
 #pragma unroll
     for (int i = 0; i < WIDTH; ++i) {
       const Real sum = warp_sum(sums[n][i], LANES);
-      if (threadIdx.x % WARP < LANES) by_warp[threadIdx.x / WARP][n * STRIP + row + i] = sum;
+      if (lane() < LANES) by_warp[threadIdx.x / WARP][n * STRIP + row + i] = sum;
     }
   }
   __syncthreads();

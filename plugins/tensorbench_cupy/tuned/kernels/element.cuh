@@ -84,6 +84,14 @@ __device__ void store(T* to, const Pack<T, COUNT>& pack) {
   *reinterpret_cast<Pack<T, COUNT>*>(to) = pack;
 }
 
+// To global memory, in one instruction. In an unrolled loop, the compiler can take `store` apart.
+template <int COUNT, class T>
+__device__ void store_whole(T* to, const Pack<T, COUNT>& pack) {
+  typename Bits<sizeof pack>::Type bits;
+  memcpy(&bits, &pack, sizeof pack);
+  __stwb(reinterpret_cast<decltype(bits)*>(to), bits);
+}
+
 template <class To, class From, int COUNT>
 __device__ Pack<To, COUNT> convert(const Pack<From, COUNT>& from) {
   Pack<To, COUNT> to;

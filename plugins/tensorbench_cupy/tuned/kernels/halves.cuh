@@ -1,36 +1,72 @@
-// Splits float32 values into two float16 halves: value * scale = high + low / LOW_SCALE.
+// Splits a tile of float32 into two float16 halves: value * scale = high + low / LOW_SCALE.
 //
-// float16 has few exponents, so each row has a scale of its own: the power of two that brings its
-// largest magnitude just below 2^15. The halves then keep 22 bits of any value from 2^-14 up.
+// float16 has few exponents, so each row of the tile has a scale of its own: the power of two that
+// brings its largest magnitude just below 2^15. The halves keep 22 bits of any value from 2^-14 up.
 
 constexpr float LOW_SCALE = 0x1p11f;
 
-__device__ inline float low_part(float scaled, Half high) {
-  return (scaled - float(high)) * LOW_SCALE;
+// Four neighbours in a row, as pairs of float16.
+struct Halves {
+  unsigned high[2], low[2];
+};
+
+// A lane's share of a tile.
+struct SplitValues {
+  Halves halves[2][GROUPS];
+  Pack<float, 2> inverse_scales;
+  bool fit;  // Whether the halves hold the whole tile to full precision.
+};
+
+__device__ inline float power_of_two(int exponent) { return __int_as_float((exponent + 127) << 23); }
+
+__device__ inline unsigned round_pair(float first, float second) {
+  unsigned pair;
+  asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
+  return pair;
 }
 
-// The magnitudes in a row, as bits: integers order them as floats do, with NaN above infinity.
-struct Magnitudes {
-  unsigned largest = 0;
-  unsigned below_smallest = ~0u;  // Taking one off sends a zero to the far end.
-
-  __device__ void include(float value) {
-    const unsigned magnitude = __float_as_uint(fabsf(value));
-    largest = max(largest, magnitude);
-    below_smallest = min(below_smallest, magnitude - 1);
+__device__ inline Halves split(Pack<float, 4> values, float scale) {
+  Halves halves;
+#pragma unroll
+  for (int pair = 0; pair < 2; ++pair) {
+    const float first = values[2 * pair] * scale, second = values[2 * pair + 1] * scale;
+    halves.high[pair] = round_pair(first, second);
+    Half high[2];
+    memcpy(high, &halves.high[pair], sizeof high);
+    halves.low[pair] = round_pair((first - float(high[0])) * LOW_SCALE,
+                                  (second - float(high[1])) * LOW_SCALE);
   }
+  return halves;
+}
 
-  // The limits keep a sum of scaled products within float32 while one of its scales is undone.
-  __device__ int exponent() const { return min(max(int(largest >> 23) - 127, -48), 78) - 14; }
+__device__ inline SplitValues split(const Values& values) {
+  SplitValues result;
+  bool fit = true;
+#pragma unroll
+  for (int row = 0; row < 2; ++row) {
+    // As integers, magnitudes keep their order, and NaN is above infinity.
+    int largest = 0;
+    unsigned smallest = ~0u;
+#pragma unroll
+    for (int i = 0; i < GROUPS * 4; ++i) {
+      // Only a zero turns negative here, and so it is neither the largest nor the smallest.
+      const int magnitude = __float_as_int(fabsf(values[row][i / 4][i % 4]) - 0x1p-126f);
+      largest = max(largest, magnitude), smallest = min(smallest, unsigned(magnitude));
+    }
+    // Four lanes share a row.
+    largest = max(largest, __shfl_xor_sync(~0u, largest, 1));
+    largest = max(largest, __shfl_xor_sync(~0u, largest, 2));
 
-  __device__ float scale() const { return __uint_as_float(power_of_two(-exponent())); }
-  __device__ float inverse_scale() const { return __uint_as_float(power_of_two(exponent())); }
-
-  // Whether the halves hold every value to full precision.
-  __device__ bool fit() const {
-    return largest < power_of_two(exponent() + 15) &&
-           below_smallest >= power_of_two(exponent() - 14) - 1;
+    // The limits keep a sum of scaled products within float32 while one of its scales is undone.
+    const int exponent = min(max((largest >> 23) - 127, -60), 100) - 14;
+    fit &= largest < __float_as_int(power_of_two(exponent + 15));
+    fit &= smallest >= __float_as_uint(power_of_two(exponent - 14));
+    result.inverse_scales[row] = power_of_two(exponent);
+#pragma unroll
+    for (int group = 0; group < GROUPS; ++group) {
+      result.halves[row][group] = split(values[row][group], power_of_two(-exponent));
+    }
   }
-
-  __device__ static unsigned power_of_two(int exponent) { return unsigned(exponent + 127) << 23; }
-};
+  result.fit = __all_sync(~0u, fit);
+  return result;
+}

@@ -30,20 +30,12 @@ __device__ inline Index row_index() {
 // Every thread of the row gets the result. `combine` must leave `nothing` without effect.
 template <class Combine>
 __device__ Real over_row(Real value, Real nothing, Combine combine) {
-  const auto over_warp = [=](Real x) {
-#pragma unroll
-    for (int distance = WARP / 2; distance > 0; distance /= 2) {
-      x = combine(x, __shfl_xor_sync(~0u, x, distance));
-    }
-    return x;
-  };
-  value = over_warp(value);
+  value = over_warp(value, combine);
   if constexpr (ROW_THREADS > WARP) {
     __shared__ Real of_warps[WARP];
-    const int lane = threadIdx.x % WARP;
-    if (lane == 0) of_warps[threadIdx.x / WARP] = value;
+    if (lane() == 0) of_warps[threadIdx.x / WARP] = value;
     __syncthreads();
-    value = over_warp(lane < ROW_THREADS / WARP ? of_warps[lane] : nothing);
+    value = over_warp(lane() < ROW_THREADS / WARP ? of_warps[lane()] : nothing, combine);
     __syncthreads();
   }
   return value;

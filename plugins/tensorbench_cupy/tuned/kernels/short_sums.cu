@@ -27,6 +27,6 @@ extern "C" __global__ void __launch_bounds__(THREADS)
   }
 #pragma unroll
   for (int row = 0; row < THREAD_ROWS; ++row) {
-    if (top + row < M) store(out + Out::at(top + row, left), convert<Element>(sums[row]));
+    if (top + row < M) store_whole(out + Out::at(top + row, left), convert<Element>(sums[row]));
   }
 }

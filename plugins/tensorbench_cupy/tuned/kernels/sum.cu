@@ -33,7 +33,7 @@ __device__ inline Real block_sum(Real value) {
   __shared__ Real warp_sums[WARP];
   value = warp_sum(value);
   if (blockDim.x == WARP) return value;
-  if (threadIdx.x % WARP == 0) warp_sums[threadIdx.x / WARP] = value;
+  if (lane() == 0) warp_sums[threadIdx.x / WARP] = value;
   __syncthreads();
   return warp_sum(threadIdx.x < blockDim.x / WARP ? warp_sums[threadIdx.x] : Real(0));
 }

@@ -45,7 +45,7 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS)
   Sums sums = {};
   if (left + x < n) sums = thread_sums(a + left + x, n, threadIdx.x / LANES, blockDim.x / LANES);
   sums = warp_sums(sums);
-  if (threadIdx.x % WARP < LANES) {
+  if (lane() < LANES) {
 #pragma unroll
     for (int i = 0; i < WIDTH; ++i) by_warp[threadIdx.x / WARP][x + i] = sums[i];
   }

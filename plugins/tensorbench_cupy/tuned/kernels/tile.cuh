@@ -6,31 +6,20 @@
 constexpr int TILE_ROWS = 16, TILE_COLUMNS = 64, TILE_GAP = 8;
 constexpr int GROUP_COLUMNS = 16, GROUPS = TILE_COLUMNS / GROUP_COLUMNS;
 
-using TileMemory = float[TILE_ROWS * (TILE_COLUMNS + TILE_GAP)];
-using Values = Pack<float, 4>[2][GROUPS];
+struct alignas(PACK_BYTES) TileMemory {
+  float elements[TILE_ROWS * (TILE_COLUMNS + TILE_GAP)];
+};
 
-__device__ inline unsigned lane() { return threadIdx.x % WARP; }
+using Values = Pack<Pack<Pack<float, 4>, GROUPS>, 2>;
+
 __device__ inline unsigned lane_row() { return lane() / 4 * 2; }
 __device__ inline unsigned lane_column() { return lane() % 4 * 4; }
-
-// Copies BYTES in the background, or writes zeros.
-template <int BYTES>
-__device__ void copy_async(float* shared, const float* global, bool exists) {
-  const unsigned to = __cvta_generic_to_shared(shared), bytes = exists ? BYTES : 0;
-  if constexpr (BYTES == PACK_BYTES) {  // Only the widest copy can bypass the L1.
-    asm volatile("cp.async.cg.shared.global" PREFETCH " [%0], [%1], 16, %2;"
-                 : : "r"(to), "l"(global), "r"(bytes) : "memory");
-  } else {
-    asm volatile("cp.async.ca.shared.global" PREFETCH " [%0], [%1], %2, %3;"
-                 : : "r"(to), "l"(global), "n"(BYTES), "r"(bytes) : "memory");
-  }
-}
 
 template <class Source>
 struct Tile {
   using Own = Matrix<TILE_ROWS, TILE_COLUMNS, Source::ROW_MAJOR>;
   static constexpr int WIDTH = Source::WIDTH;
-  float* memory;
+  TileMemory& memory;
 
   // What lies outside the matrix reads as zero.
   __device__ void start_copy_from(const float* matrix, int top, int left) const {
@@ -39,12 +28,13 @@ struct Tile {
 
   __device__ void copy_to(float* matrix, int top, int left) const {
     for_each_access(matrix, top, left, [](const float* shared, float* global, bool exists) {
-      if (exists) store(global, load<WIDTH>(shared));
+      if (exists) store_whole(global, load<WIDTH>(shared));
     });
   }
 
-  __device__ void read(Values& values) const {
-    const float* own = memory + offset(lane_row(), lane_column());
+  __device__ Values read() const {
+    Values values;
+    const float* own = memory.elements + offset(lane_row(), lane_column());
 #pragma unroll
     for (int group = 0; group < GROUPS; ++group) {
       const int column = group * GROUP_COLUMNS;
@@ -59,10 +49,11 @@ struct Tile {
         }
       }
     }
+    return values;
   }
 
   __device__ void write(const Values& values) const {
-    float* own = memory + offset(lane_row(), lane_column());
+    float* own = memory.elements + offset(lane_row(), lane_column());
 #pragma unroll
     for (int group = 0; group < GROUPS; ++group) {
       const int column = group * GROUP_COLUMNS;
@@ -72,7 +63,8 @@ struct Tile {
       } else {
 #pragma unroll
         for (int i = 0; i < 4; ++i) {
-          store(own + offset(0, column + i), Pack<float, 2>{values[0][group][i], values[1][group][i]});
+          const Pack<float, 2> pair{values[0][group][i], values[1][group][i]};
+          store(own + offset(0, column + i), pair);
         }
       }
     }
@@ -94,7 +86,7 @@ struct Tile {
   template <class T, class Access>
   __device__ void for_each_access(T* matrix, int top, int left, Access access) const {
     const auto [own_row, own_column] = position(lane() * WIDTH);
-    float* shared = memory + offset(own_row, own_column);
+    float* shared = memory.elements + offset(own_row, own_column);
     T* global = matrix + Source::at(top + own_row, left + own_column);
     const int rows = Source::ROWS - top - own_row, columns = Source::COLUMNS - left - own_column;
 #pragma unroll

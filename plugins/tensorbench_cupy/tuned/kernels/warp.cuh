@@ -2,21 +2,28 @@
 
 constexpr int WARP = 32;
 
-// Sums over the lanes that are a multiple of `stride` apart. Each of them gets the sum.
-template <class T>
-__device__ T warp_sum(T value, int stride = 1) {
+__device__ inline unsigned lane() { return threadIdx.x % WARP; }
+
+// Combines the lanes that are a multiple of `stride` apart. Each of them gets the result.
+template <class T, class Combine>
+__device__ T over_warp(T value, Combine combine, int stride = 1) {
 #pragma unroll
   for (int distance = WARP / 2; distance >= stride; distance /= 2) {
-    value += __shfl_xor_sync(~0u, value, distance);
+    value = combine(value, __shfl_xor_sync(~0u, value, distance));
   }
   return value;
+}
+
+template <class T>
+__device__ T warp_sum(T value, int stride = 1) {
+  return over_warp(value, [](T a, T b) { return a + b; }, stride);
 }
 
 // Counts one of `parts` as finished. The last to finish may then read what the others stored.
 // Its increment wraps the count to 0, which is what the next launch needs.
 __device__ inline bool finishes_last(unsigned* finished, unsigned parts) {
-  __threadfence();
-  const bool is_last = atomicInc(finished, parts - 1) == parts - 1;
-  __threadfence();
-  return is_last;
+  unsigned before;
+  asm volatile("atom.acq_rel.gpu.global.inc.u32 %0, [%1], %2;"
+               : "=r"(before) : "l"(finished), "r"(parts - 1) : "memory");
+  return before == parts - 1;
 }

@@ -1,0 +1,101 @@
+// Copies from global to shared memory that run in the background, from sm_80 up.
+
+__device__ inline unsigned shared_address(const void* pointer) {
+  return __cvta_generic_to_shared(pointer);
+}
+
+// Writes zeros if the source does not exist.
+template <int BYTES>
+__device__ void copy_async(void* shared, const void* global, bool exists) {
+  const unsigned to = shared_address(shared), bytes = exists ? BYTES : 0;
+  if constexpr (BYTES == PACK_BYTES) {  // Only the widest copy can bypass the L1.
+    asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;"
+                 : : "r"(to), "l"(global), "r"(bytes) : "memory");
+  } else {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;"
+                 : : "r"(to), "l"(global), "n"(BYTES), "r"(bytes) : "memory");
+  }
+}
+
+__device__ inline void end_group_of_copies() { asm volatile("cp.async.commit_group;"); }
+
+// Waits for all of the warp's groups but the latest few.
+template <int UNFINISHED>
+__device__ void wait_for_copies() {
+  asm volatile("cp.async.wait_group %0;" : : "n"(UNFINISHED) : "memory");
+  __syncwarp();
+}
+
+// A barrier in shared memory, at which threads can arrive without waiting.
+struct Barrier {
+  unsigned long long state;
+
+  __device__ void set_up(unsigned arrivals) {
+    asm volatile("mbarrier.init.shared.b64 [%0], %1;" : : "r"(shared_address(this)), "r"(arrivals));
+  }
+
+  __device__ void arrive() {
+    asm volatile("{ .reg .b64 state; mbarrier.arrive.shared.b64 state, [%0]; }"
+                 : : "r"(shared_address(this)) : "memory");
+  }
+
+  __device__ void wait(unsigned phase) const {
+    for (unsigned done = 0; !done;) {
+      asm volatile("{ .reg .pred done;"
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+                   "  mbarrier.try_wait.parity.shared.b64 done, [%1], %2;"
+#else
+                   "  mbarrier.test_wait.parity.shared.b64 done, [%1], %2;"
+#endif
+                   "  selp.u32 %0, 1, 0, done; }"
+                   : "=r"(done) : "r"(shared_address(this)), "r"(phase % 2) : "memory");
+    }
+  }
+};
+
+// A queue in shared memory. One warp pushes, and each of READERS warps reads every item.
+template <class Item, int SLOTS, int READERS>
+struct Queue {
+  Item items[SLOTS];
+  Barrier full[SLOTS], empty[SLOTS];
+
+  __device__ void set_up() {
+    if (threadIdx.x < SLOTS) full[threadIdx.x].set_up(WARP), empty[threadIdx.x].set_up(READERS);
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+    asm volatile("fence.proxy.async.shared::cta;" : : : "memory");
+#endif
+    __syncthreads();
+  }
+
+  __device__ void push(unsigned index, const Item& item) {
+    const unsigned slot = index % SLOTS, barrier = shared_address(&full[slot]);
+    if (index >= SLOTS) empty[slot].wait(index / SLOTS - 1);
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+    if (lane() == 0) {
+      asm volatile("mbarrier.expect_tx.shared.b64 [%0], %3;"
+                   "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes"
+                   " [%1], [%2], %3, [%0];"
+                   : : "r"(barrier), "r"(shared_address(&items[slot])), "l"(&item), "n"(sizeof item)
+                   : "memory");
+    }
+    full[slot].arrive();
+#else
+    for (int at = lane() * PACK_BYTES; at < sizeof item; at += WARP * PACK_BYTES) {
+      copy_async<PACK_BYTES>((char*)&items[slot] + at, (const char*)&item + at, true);
+    }
+    asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" : : "r"(barrier) : "memory");
+    end_group_of_copies();
+#endif
+    __syncwarp();
+  }
+
+  __device__ const Item& wait_for(unsigned index) const {
+    full[index % SLOTS].wait(index / SLOTS);
+    return items[index % SLOTS];
+  }
+
+  __device__ void release(unsigned index) {
+    __syncwarp();
+    if (lane() == 0) empty[index % SLOTS].arrive();
+  }
+};
