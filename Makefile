@@ -12,6 +12,7 @@ TORCH ?= torch==2.13.0
 # The user's own budgets, if ARGS has any, take the place of these.
 OWN_BUDGETS := $(filter --quick --min-% --max-% --stopping-criterion% --timeout%,$(ARGS))
 GPU_BUDGETS := $(if $(OWN_BUDGETS),,--min-time 0.15 --max-time 0.21 --batch-target-time 0.05)
+BOTH_MATHS := -a math=strict,split
 
 ifneq ($(filter %-gpu,$(MAKECMDGOALS)),)
 CUDA_MAJOR := $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA [A-Za-z ]*Version: *\([0-9]*\).*/\1/p')
@@ -38,7 +39,7 @@ bench: $(call needs,base)
 	@$(RUN) -m tensorbench $(or $(ARGS),'contraction.*')
 
 bench-gpu: $(call needs,$(CUDNN))
-	@$(RUN) -m tensorbench --backend cupy,cupy-stock $(GPU_BUDGETS) $(ARGS)
+	@$(RUN) -m tensorbench --backend cupy,cupy-stock $(GPU_BUDGETS) $(or $(ARGS),$(BOTH_MATHS))
 ifndef ARGS
 	@echo
 	@$(RUN) -m tensorbench 'conv_FWD_resnet50.*NHWC' --backend cudnn --rounds 1 $(GPU_BUDGETS)
@@ -51,7 +52,7 @@ bench-peers: build-eigen $(call peers,torch jax)
 bench-peers-gpu: $(call needs,cuda$(CUDA) jax-cuda$(CUDA)) $(call peers,eigen torch jax)
 	@$(RUN) -m tensorbench_eigen eigen-cuda >/dev/null
 	@$(RUN) -m tensorbench --backend cupy,cupy-stock,eigen-cuda,torch-cuda,torch-compile-cuda,jax-cuda \
-	    --by-family cupy $(PEERS) $(GPU_BUDGETS) $(ARGS)
+	    --by-family cupy $(PEERS) $(GPU_BUDGETS) $(or $(ARGS),-a math=split)
 
 build-eigen: $(call peers,eigen)
 	@echo "Compiling Eigen's kernels, unless they are cached" >&2

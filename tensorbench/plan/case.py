@@ -11,6 +11,9 @@ from tensorbench.results.record import Record, Unmeasured
 
 MAX_CASES = 100_000
 
+SPLIT = "split"
+"""The `math` that is as accurate as strict float32, and runs on units with a higher ceiling."""
+
 
 @dataclass(frozen=True)
 class Case:
@@ -51,7 +54,8 @@ class Case:
     @property
     def arithmetic(self) -> str:
         """Which ceiling applies to its FLOPs."""
-        return "+".join(self.key.methods) or self.dtype
+        is_split = self.variant.get("math") == SPLIT
+        return "+".join(self.key.methods) or (SPLIT if is_split else self.dtype)
 
     @property
     def is_cold(self) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from tensorbench import ops
 from tensorbench.api import CPU, Backend, Device, Problem, Value
 from tensorbench.api.backend import axes_of, implementation_of, operations_of
-from tensorbench.plan.case import Case
+from tensorbench.plan.case import SPLIT, Case
 from tensorbench.plan.catalog import Catalog
 from tensorbench.plan.targets import Targets
 from tensorbench.results.key import Key, approximate_parts
@@ -42,7 +42,7 @@ def _probes(case: Case, backend: Backend, device: Device) -> Iterator[Case]:
     wanted: list[tuple[str, Value, Problem]] = [(BANDWIDTH, size, p) for p in _movers(size)]
     if case.flops:
         wanted += [(ARITHMETIC, case.arithmetic, p) for p in _multipliers(case)]
-    declared = dict(case.key.approximations)
+    declared = {"math": SPLIT} if case.arithmetic == SPLIT else dict(case.key.approximations)
     for benchmark, of, problem in wanted:
         if implementation_of(backend, problem):
             axes = axes_of(backend, problem)

@@ -258,10 +258,18 @@ class _Planner:
         """Of a backend's axis: the user's, the problem's, or else the declaration's."""
         if axis.name in self._specs:
             _refuse_above_limit(self._count([axis]), self._request)
-            return self._values(axis)
+            if own := [value for value in self._values(axis) if not self._is_others(axis, value)]:
+                return own
         if axis.name in defaults:
             return [defaults[axis.name]]
         return axis.declared if self._request.command == "check" else axis.values
+
+    def _is_others(self, axis: Axis, value: Value) -> bool:
+        """Whether it names a mode of other backends alone, which this one would run mislabelled."""
+        if not isinstance(value, str) or value in axis.declared:
+            return False
+        others = (other for backend in self._backends for other in axes_of(backend))
+        return any(other.name == axis.name and value in other.declared for other in others)
 
     def _expanded(self, backend: Backend, case: Case) -> list[Case]:
         """The cases that a value such as `algo=all` stands for."""

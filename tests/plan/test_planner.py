@@ -209,3 +209,29 @@ def test_a_cold_rows_bandwidth_ceiling_is_cold_and_its_arithmetic_ceiling_is_not
     made = plan("contraction_NxNxN/80", "--threads=1", "--roofline", "--cold", backends=[both])
     cold = {case.key.benchmark: case.is_cold for case in made.ceilings}
     assert cold == {"bandwidth-ceiling": True, "arithmetic-ceiling": False}
+
+
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        ("split", ["math:split/ours", "peer"]),
+        ("strict,split", ["ours", "math:split/ours", "peer"]),
+        ("undeclared", ["math:undeclared/ours", "math:undeclared/peer"]),
+    ],
+)
+def test_a_backend_does_not_run_under_the_name_of_anothers_mode(values, expected):
+    ours = backend("ours").axis("math", ["strict", "split"], default="strict")
+    peer = backend("peer").axis("math", ["strict", "tf32"], default="strict")
+    found = names("memcpy/80", "--threads=1", "-a", f"math={values}", backends=[ours, peer])
+    assert found == [f"memcpy/80/{name}/threads:1" for name in expected]
+
+
+def test_a_split_product_competes_with_strict_ones_under_a_ceiling_of_its_own():
+    gpu = backend("gpu", "multiplyAdd", device="cuda")
+    gpu.implements("contraction")(lambda *arguments: None)
+    gpu.axis("math", ["strict", "split"], default="strict", operations=["contraction"])
+    arguments = "contraction_NxNxN/80", "-a", "math=strict,split", "--roofline"
+    made = plan(*arguments, backends=[gpu], found=[{"name": "a GPU"}])
+    assert len({case.new_record().task for case in made.cases}) == 1
+    probes = {case.point["of"]: case.variant["math"] for case in made.ceilings if case.variant}
+    assert probes == {"float32": "strict", "split": "split"}

@@ -1,5 +1,6 @@
 """Launches the float32 product that is made of three float16 products on tensor cores."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -48,8 +49,10 @@ class _Tiling:
 
     def cost(self, multiprocessors: int) -> float:
         """In products of two tiles. A multiprocessor holds one block."""
+        waves = ceil_div(math.prod(self.grid), multiprocessors)
+        if self.splits > 1 and waves > 1:
+            return math.inf  # Cutting k up is for filling an idle GPU.
         joining = self.y_tiles * self.splits if self.splits > 1 else 0
-        waves = ceil_div(int(np.prod(self.grid)), multiprocessors)
         return waves * (self.steps * (SPLIT_COST + self.y_tiles) + joining)
 
 

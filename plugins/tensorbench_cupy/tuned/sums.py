@@ -8,10 +8,9 @@ import tensorbench as tb
 from tensorbench_cuda import Array, Launch, multiprocessor_count
 from tensorbench_cupy.tuned.program import WARP, Program, block_size, ceil_div, pack_length
 
-LOADS_IN_FLIGHT = 4
-ROW_THREADS = 256
-TOTAL_THREADS = 512
-TOTAL_BLOCKS_PER_MULTIPROCESSOR = 4
+LOADS_IN_FLIGHT = 2
+THREADS = 1024
+TOTAL_BLOCKS_PER_MULTIPROCESSOR = 2
 
 MAX_STRIP = 64
 MIN_STRIP = 8
@@ -21,7 +20,7 @@ STRIP_BYTES_IN_FLIGHT = 64
 
 def sum_rows(out: Array, a: Array) -> Launch:
     n = len(a)
-    threads = block_size(ceil_div(n, LOADS_IN_FLIGHT * pack_length(a.dtype)), ROW_THREADS)
+    threads = block_size(ceil_div(n, LOADS_IN_FLIGHT * pack_length(a.dtype)), THREADS)
     program = Program("sum.cu", a.dtype, LOADS_IN_FLIGHT=LOADS_IN_FLIGHT)
     return program.bind("sum_rows", (n,), threads, out, a, n)
 
@@ -30,7 +29,7 @@ def sum_all(out: Array, a: Array) -> Launch:
     import cupy
 
     useful_threads = ceil_div(a.size, LOADS_IN_FLIGHT * pack_length(a.dtype))
-    threads = block_size(useful_threads, TOTAL_THREADS)
+    threads = block_size(useful_threads, THREADS)
     resident_blocks = TOTAL_BLOCKS_PER_MULTIPROCESSOR * multiprocessor_count()
     blocks = min(ceil_div(useful_threads, threads), resident_blocks)
     block_sums = cupy.zeros(blocks, tb.traits(a.dtype).accumulator)

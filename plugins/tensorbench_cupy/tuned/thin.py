@@ -5,12 +5,12 @@ import numpy as np
 import tensorbench as tb
 from tensorbench_cuda import Launch, multiprocessor_count
 from tensorbench_cupy.tuned.operands import Product, access_width, is_row_major
-from tensorbench_cupy.tuned.program import WARP, Program, block_size, ceil_div
+from tensorbench_cupy.tuned.program import WARP, Program, block_size, ceil_div, pack_length
 
 MAX_VECTORS = 8
 MAX_SHORT_K = 16
 
-ROW_THREADS = 1024
+ROW_THREADS, UNALIGNED_ROW_THREADS = 640, 256
 ROW_BYTES_IN_FLIGHT = 32
 
 COLUMN_THREADS = 256
@@ -32,8 +32,9 @@ def _dot_rows(product: Product) -> Launch:
     batch, m, _, k = product.sizes
     width = access_width(product.x)
     loads = ROW_BYTES_IN_FLIGHT // (width * product.x.itemsize)
-    passes = ceil_div(k, ROW_THREADS * loads * width)
-    threads = block_size(ceil_div(k, passes * loads * width), ROW_THREADS)
+    max_threads = ROW_THREADS if width == pack_length(product.x.dtype) else UNALIGNED_ROW_THREADS
+    passes = ceil_div(k, max_threads * loads * width)
+    threads = block_size(ceil_div(k, passes * loads * width), max_threads)
     program = Program(
         "dot_rows.cu",
         product.out.dtype,

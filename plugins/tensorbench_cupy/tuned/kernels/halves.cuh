@@ -17,7 +17,7 @@ struct SplitValues {
   bool fit;  // Whether the halves hold the whole tile to full precision.
 };
 
-__device__ inline float power_of_two(int exponent) { return __int_as_float((exponent + 127) << 23); }
+__device__ inline float power_of_two(int n) { return __int_as_float((n + 127) << 23); }
 
 __device__ inline unsigned round_pair(float first, float second) {
   unsigned pair;
