@@ -1,6 +1,6 @@
 """One Numba kernel, run three ways: from Python, in a native loop, and on threads.
 
-    tensorbench -p examples/numba_kernel.py coeffWiseOp/10/
+    tensorbench -p examples/numba_kernel.py coeffWiseOp/10/ --quick
 
 docs/writing-a-numba-kernel.md walks through it.
 """

@@ -33,9 +33,11 @@ def tensorbench_backends():
 """
 KERNELS = """
 WHOSE = {whose!r}
+WRONG = WHOSE == "b"
 class Thing: pass
 def copy(a, out):
-    out[...] = a + (WHOSE == "b")
+    for i in range(out.size):  # Numba takes seconds to compile a slice's assignment.
+        out.flat[i] = a.flat[i] + WRONG
 """
 SELECTION = ["memcpy/10/", *BRIEFLY]
 
