@@ -95,9 +95,9 @@ def product(problem: tb.Problem, a: Tensor, b: Tensor, out: Tensor) -> tb.Kernel
     def multiply_and_sum(a: Tensor, b: Tensor) -> Tensor:
         return (a.to(wide).unsqueeze(-1) * b.to(wide).unsqueeze(-3)).sum(-2).to(dtype)
 
-    forms = {"matmul": returning(matmul, [a, b])}
-    # On a GPU, Inductor makes this change by itself.
-    if 1 in out.shape[-2:] and not out.is_cuda:
+    # When it tunes, Inductor never leaves a product with a vector to the library.
+    forms = {"matmul": returning(matmul, [a, b], tuned=False)}
+    if 1 in out.shape[-2:]:
         forms["multiply and sum"] = returning(multiply_and_sum, [a, b])
     return fastest(forms)
 

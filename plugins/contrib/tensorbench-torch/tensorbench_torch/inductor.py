@@ -1,7 +1,7 @@
 """Compiles a function for one case, during its set-up."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -29,7 +29,6 @@ CPU_OPTIONS = {
     "cpp.threads": os.cpu_count(),
     "cpp.dynamic_threads": True,
 }
-GPU_OPTIONS = {"coordinate_descent_tuning": True}
 
 
 def compiled(function: Function, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> tb.Kernel:
@@ -42,24 +41,27 @@ def compiled(function: Function, inputs: Sequence[Tensor], outputs: Sequence[Ten
         for out, result in zip(outputs, results if len(outputs) > 1 else [results], strict=True):
             out.copy_(result)  # Fused into that step.
 
-    return _compile(store, inputs, outputs)
+    return _compile(store, CPU_OPTIONS, inputs, outputs)
 
 
-def returning(function: Function, inputs: Sequence[Tensor]) -> tb.Kernel:
+def returning(function: Function, inputs: Sequence[Tensor], tuned: bool = True) -> tb.Kernel:
     """For one that ends in a sum or a library call, whose result Inductor would copy into `out`."""
-    return tb.Returning(_compile(lambda inputs: function(*inputs), inputs))
+    on_gpu = {"coordinate_descent_tuning": tuned}
+    options = on_gpu if tb.context().stream else CPU_OPTIONS
+    return tb.Returning(_compile(lambda inputs: function(*inputs), options, inputs))
 
 
-def _compile(function: Function, *arguments: Sequence[Tensor]) -> Callable[[], object]:
+def _compile(
+    function: Function, options: Mapping[str, object], *arguments: Sequence[Tensor]
+) -> Callable[[], object]:
     """The call that `torch.compile` makes to Inductor's code.
 
     Dynamo's guards are left out, since they take longer than a small case and nothing changes.
     """
-    options = OPTIONS | (GPU_OPTIONS if tb.context().stream else CPU_OPTIONS)
     calls: list[Callable[[], object]] = []
 
     def inductor(graph: Any, examples: list[Tensor]) -> Function:
-        code = torch._inductor.compile(graph, examples, options)
+        code = torch._inductor.compile(graph, examples, {**OPTIONS, **options})
 
         def record(*tensors: Tensor) -> object:
             calls.append(partial(code, *tensors))
