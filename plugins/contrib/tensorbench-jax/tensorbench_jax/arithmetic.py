@@ -53,6 +53,7 @@ def reduction(
 
 
 def convolution(problem: tb.Problem, jit: Compiler) -> tb.Kernel:
+    """`lax.conv` is made for many channels. With one it is slower, and can exhaust the memory."""
     height, width = problem.output.shape
 
     def shifted(a: Array, w: Array) -> Any:
@@ -72,8 +73,4 @@ def convolution(problem: tb.Problem, jit: Compiler) -> tb.Kernel:
 
         return lax.fori_loop(0, length // step, add_piece, jnp.zeros((height, width), a.dtype))
 
-    def library(a: Array, w: Array) -> Array:
-        return lax.conv(a[None, None], w[None, None], (1, 1), "VALID", lax.Precision.HIGHEST)[0, 0]
-
-    summed = shifted if problem.inputs[1].size <= MAX_UNROLLED_TAPS else in_passes
-    return jit.fastest({"a sum of shifted images": widened(summed), "conv": widened(library)})
+    return jit(widened(shifted if problem.inputs[1].size <= MAX_UNROLLED_TAPS else in_passes))
