@@ -24,6 +24,7 @@ from tensorbench_cuda.runtime import (
     multiprocessor_count,
 )
 from tensorbench_cuda.timing.estimate import estimate_time
+from tensorbench_cuda.timing.joining import joined
 
 __all__ = [
     "CUBLAS_WORKSPACE_BYTES",
@@ -38,6 +39,7 @@ __all__ = [
     "current_stream",
     "estimate_time",
     "free_memory",
+    "joined",
     "multiprocessor_count",
 ]
 

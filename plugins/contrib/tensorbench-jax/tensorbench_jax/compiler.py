@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array, lax
 
 import tensorbench as tb
+from tensorbench_cuda import joined
 
 Function = Callable[..., Any]
 """From the inputs to an output, or a tuple of them. Each is rounded to its output's type."""
@@ -61,11 +62,7 @@ class Compiler:
         return run
 
     def _on_gpu(self, jitted: Any, stored: list[Array], state: list[Array]) -> Callable[[], object]:
-        """New memory comes from XLA's pool, which costs the GPU nothing.
-
-        Exporting a result waits until its work is queued, and makes the timed stream wait for its
-        end. So the call is timed behind the gate, as any other backend's is.
-        """
+        """New memory comes from XLA's pool, which costs the GPU nothing."""
         import cupy
 
         executable = jitted.lower(None, stored, state).compile()
@@ -76,7 +73,7 @@ class Compiler:
             if stream.is_capturing():
                 raise RuntimeError("JAX launches on a stream of its own, which no capture sees")
             results, state = executable(None, stored, state)
-            return [cupy.from_dlpack(a).view(t) for a, t in zip(results, dtypes, strict=True)]
+            return [a.view(dtype) for a, dtype in zip(joined(results), dtypes, strict=True)]
 
         return run
 
