@@ -56,7 +56,7 @@ AVX512 = InstructionSet(
     features=frozenset({"avx512f"}),
     vector_bytes=64,
     contraction_tiles=(Shape(6, 4), Shape(8, 3), Shape(4, 5), Shape(8, 1)),
-    convolution_tiles=(Shape(4, 4), Shape(1, 8), Shape(1, 4)),
+    convolution_tiles=(Shape(4, 4), Shape(7, 3), Shape(1, 8), Shape(1, 4)),
     dot_tile=Shape(4, 6),
     fast_masked_stores=True,
     slow_square_root=True,
@@ -126,6 +126,7 @@ FEATURES = _target_features()
 ISA = choose_instruction_set(FEATURES, os.environ.get(OVERRIDE_VARIABLE))
 # False if the override names a set whose own instructions the processor may lack.
 ISA_IS_NATIVE = choose_instruction_set(FEATURES) == ISA
+HAS_AVX512 = ISA_IS_NATIVE and ISA == AVX512
 # One core of an Intel server reads and writes L3 hardly faster than memory. Only AMD has SSE4a.
 SLOW_L3 = "+avx512f" in FEATURES and "+sse4a" not in FEATURES
 L1_BYTES = _cache_bytes(1, default=32 * KIB)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from tensorbench_numba.kernels.contraction import choose_gemm, choose_tile, matrix_product
+from tensorbench_numba.kernels.few_rows import gemm_few_rows
 from tensorbench_numba.kernels.gemm import gemm_in_place, gemm_packed
 from tensorbench_numba.runtime.call import Call, Kernel
 from tensorbench_numba.runtime.memory import Array
@@ -60,4 +61,13 @@ def _batch_packed(*arguments: Any) -> None:
     _for_each_product(gemm_packed, *arguments)
 
 
-_BATCHED: dict[Kernel, Kernel] = {gemm_in_place: _batch_in_place, gemm_packed: _batch_packed}
+@jit
+def _batch_few_rows(*arguments: Any) -> None:
+    _for_each_product(gemm_few_rows, *arguments)
+
+
+_BATCHED: dict[Kernel, Kernel] = {
+    gemm_few_rows: _batch_few_rows,
+    gemm_in_place: _batch_in_place,
+    gemm_packed: _batch_packed,
+}

@@ -2,7 +2,7 @@
 
 import math
 
-from tensorbench_numba.kernels import sums
+from tensorbench_numba.kernels import few_rows, sums
 from tensorbench_numba.kernels.gemm import gemm_in_place, gemm_packed, gemm_staged
 from tensorbench_numba.kernels.tiling import cheapest_tile, count_tiles, even_block
 from tensorbench_numba.runtime.call import Argument, Call, Kernel
@@ -13,7 +13,8 @@ from tensorbench_numba.target import CACHE_LINE, ISA, L1_BYTES, L2_BYTES, Shape
 # A packed block is at most this deep, and leaves half of L2 to the other two matrices.
 BLOCK_DEPTH = 512
 BLOCK_BYTES = L2_BYTES // 2
-# With fewer strips than this, packing matters enough to make room for the next block as well.
+# With fewer strips than this, packing is much of the work. It is fused with the arithmetic if it
+# need not transpose, and otherwise leaves room in L2 for the next block.
 FEW_STRIPS = 32
 # Packing pays once this many strips reuse a block.
 STRIPS_WORTH_PACKING = 3
@@ -91,6 +92,8 @@ def choose_gemm(
             return gemm_in_place, (len(right),)
         if len(out) < STRIPS_WORTH_PACKING * shape.rows:
             return gemm_in_place, (UNPACKED_DEPTH,)
+        if len(out) < min(FEW_STRIPS * shape.rows, 2 * out.shape[1]):
+            return few_rows.gemm_few_rows, few_rows.blocking(shape, right, out)
     tile_columns = ISA.columns(shape, out.itemsize)
     depth = even_block(len(right), BLOCK_DEPTH, multiple=CACHE_LINE // out.itemsize)
     block_bytes = BLOCK_BYTES // 2 if len(out) < FEW_STRIPS * shape.rows else BLOCK_BYTES

@@ -7,11 +7,11 @@ the filter, against input row s + height. Only the first few steps have such a s
 """
 
 from tensorbench_numba.kernels.tiling import cheapest_tile, prefetch_rows
-from tensorbench_numba.runtime.call import Call
+from tensorbench_numba.runtime.call import Call, Constant
 from tensorbench_numba.runtime.memory import Array
 from tensorbench_numba.runtime.plan import Part, Plan, estimate_ns, exceeds_cache
 from tensorbench_numba.simd.arithmetic import fma
-from tensorbench_numba.simd.control import keep_rolled, unroll_seams
+from tensorbench_numba.simd.control import keep_rolled, opaque, unroll_seams
 from tensorbench_numba.simd.extend import jit
 from tensorbench_numba.simd.matrix import Matrix, columns_to_next_line
 from tensorbench_numba.simd.memory import (
@@ -23,14 +23,17 @@ from tensorbench_numba.simd.memory import (
     store_edge,
     stream,
 )
-from tensorbench_numba.simd.shuffles import splice_rows
-from tensorbench_numba.simd.tile import Tile, zeros
-from tensorbench_numba.target import CACHE_LINE, ISA, L2_BYTES, VECTOR, Shape
+from tensorbench_numba.simd.shuffles import shift_left, splice_rows
+from tensorbench_numba.simd.tile import Tile, one_row, zeros
+from tensorbench_numba.target import CACHE_LINE, HAS_AVX512, ISA, L2_BYTES, VECTOR, Shape
 
 # A later tile of the instruction set must save this much work to be preferred.
 TILE_MARGIN = 1.05
 # With no more taps than this, a filter waits for memory or for its loops, not for arithmetic.
 FEW_TAPS = 16
+# A taller tile has more seams, whose short loops cost much beside a small filter.
+MANY_TAPS = 64
+MAX_ROWS_FOR_SMALL_FILTER = 6
 # The hardware follows this many rows of input at once, and combines streaming stores to this many.
 FOLLOWED_ROWS = 8
 STREAMED_ROWS = 2
@@ -38,7 +41,7 @@ STREAMED_ROWS = 2
 STRIP_LOOKAHEAD = 4
 STREAM_LOOKAHEAD = 8
 # The input rows under the filter stay in L2. The hardware prefetcher needs long rows. With our
-# own prefetches a strip can be narrower, and still fits when two threads share a core.
+# own prefetches, a large filter's strip can be narrow enough for two threads to share a core.
 STRIP_BYTES = L2_BYTES // 2
 PREFETCHED_STRIP_BYTES = L2_BYTES // 8
 
@@ -53,21 +56,24 @@ def convolution(a: Array, weights: Array, out: Array) -> Plan:
 
 def _call(a: Array, weights: Array, out: Array, is_uncached: bool) -> Call:
     has_few_taps = weights.size <= FEW_TAPS
-    if has_few_taps and weights.shape[1] == 1 and _fits(ISA.column_filter_tile, weights, out):
-        shape, cached, streaming = ISA.column_filter_tile, _convolve_column, _stream_column
-    elif shapes := [shape for shape in ISA.convolution_tiles if _fits(shape, weights, out)]:
+    shape = ISA.column_filter_tile
+    is_short_column = has_few_taps and weights.shape[1] == 1 and _fits(shape, weights, out)
+    if not is_short_column or (is_uncached and not _can_stream(shape, out)):
+        if not (shapes := [each for each in ISA.convolution_tiles if _fits(each, weights, out)]):
+            return Call(_convolve_narrow, a, weights, out)
         shape = cheapest_tile(shapes, out, _tap_cost, TILE_MARGIN)
-        cached, streaming = _convolve, _stream
-    else:
-        return Call(_convolve_narrow, a, weights, out)
+    operands = a, weights, Constant(len(weights)), Constant(weights.shape[1]), out
     if has_few_taps and is_uncached and _can_stream(shape, out):
-        return Call(streaming, shape, a, weights, out)
-    return Call(cached, shape, a, weights, out, *_strips(shape, weights, out))
+        return Call(_stream, shape, *operands)
+    return Call(_convolve, shape, *operands, *_strips(shape, weights, out))
 
 
 def _fits(shape: Shape, weights: Array, out: Array) -> bool:
     columns = ISA.columns(shape, out.itemsize)
-    return shape.rows <= min(len(weights), len(out)) and columns <= out.shape[1]
+    tallest = min(len(weights), len(out))
+    if weights.size < MANY_TAPS:
+        tallest = min(tallest, MAX_ROWS_FOR_SMALL_FILTER)
+    return shape.rows <= tallest and columns <= out.shape[1]
 
 
 def _tap_cost(shape: Shape) -> int:
@@ -86,7 +92,8 @@ def _strips(shape: Shape, weights: Array, out: Array) -> tuple[int, int | None]:
     """The columns in a strip, and how many tiles ahead to prefetch, if at all."""
     prefetching = len(weights) + shape.rows - 1 > FOLLOWED_ROWS and out.nbytes > L2_BYTES
     tile_bytes = (len(weights) + 2 * shape.rows) * shape.vectors * ISA.vector_bytes
-    tiles = max(1, (PREFETCHED_STRIP_BYTES if prefetching else STRIP_BYTES) // tile_bytes)
+    is_narrow = prefetching and weights.size >= MANY_TAPS
+    tiles = max(1, (PREFETCHED_STRIP_BYTES if is_narrow else STRIP_BYTES) // tile_bytes)
     return tiles * ISA.columns(shape, out.itemsize), STRIP_LOOKAHEAD if prefetching else None
 
 
@@ -97,10 +104,42 @@ def _taps(like: Tile, weights: Matrix, step: int, column: int) -> Tile:
 
 
 @jit
+def _step(total: Tile, step: int, a: Matrix, weights: Matrix) -> Tile:
+    """Add all that one row of the input gives.
+
+    On AVX-512, most loads would straddle two cache lines. So registers are shifted instead.
+    """
+    vector = zeros(VECTOR, a)
+    for start in range(0, _rolled(weights.columns, vector.columns), vector.columns):
+        row = a.at(step, start).with_columns(total.columns + weights.columns - 1 - start)
+        head, tail = load(one_row(total), row), load_edge(vector, row.at(0, total.columns))
+        inputs = load(total, row.repeated(total.rows))
+        total = fma(_taps(total, weights, step, start), inputs, total)
+        for shift in range(1, _rolled(min(vector.columns, weights.columns - start), 1)):
+            loaded = load(total, row.at(0, shift).repeated(total.rows))
+            inputs = shift_left(head, tail, shift, loaded)
+            total = fma(_taps(total, weights, step, start + shift), inputs, total)
+            keep_rolled()
+        keep_rolled()
+    return total
+
+
+@jit
+def _rolled(stop: int, step: int) -> int:
+    """A loop's end, hidden unless it takes one step. Unrolled, these loops spill their tile."""
+    return stop if stop <= step else int(opaque(stop))
+
+
+@jit
 def _seam_step(total: Tile, seam: int, a: Matrix, weights: Matrix) -> Tile:
-    """`seam` is a constant once unrolled, so the rows that a splice drops are never loaded."""
+    """`seam` is a constant once unrolled, so the rows that a splice drops are never computed.
+
+    The registers of a shift leave no room for a second row of the input.
+    """
     step, wrapped = seam - 1, seam - 1 + weights.rows
-    for column in range(weights.columns):
+    if HAS_AVX512:
+        return splice_rows(seam, _step(total, step, a, weights), _step(total, wrapped, a, weights))
+    for column in range(_rolled(weights.columns, 1)):
         taps = splice_rows(
             seam, _taps(total, weights, step, column), _taps(total, weights, wrapped, column)
         )
@@ -117,11 +156,8 @@ def _seam_step(total: Tile, seam: int, a: Matrix, weights: Matrix) -> Tile:
 @jit
 def _convolve_tile(tile: Tile, window: Matrix, weights: Matrix) -> Tile:
     total = unroll_seams(_seam_step, tile, (window, weights))
-    for step in range(tile.rows - 1, weights.rows):
-        for column in range(weights.columns):
-            inputs = load(tile, window.at(step, column).repeated(tile.rows))
-            total = fma(_taps(tile, weights, step, column), inputs, total)
-            keep_rolled()
+    for step in range(tile.rows - 1, _rolled(weights.rows, tile.rows)):
+        total = _step(total, step, window, weights)
     return total
 
 
@@ -137,10 +173,17 @@ def _prefetch_tile(tile: Tile, a: Matrix, weights: Matrix, band: Matrix, left: i
 
 @jit
 def _convolve(
-    shape: Shape, a: Matrix, weights: Matrix, out: Matrix, strip_columns: int, lookahead: int | None
+    shape: Shape,
+    a: Matrix,
+    weights: Matrix,
+    height: int,
+    width: int,
+    out: Matrix,
+    strip_columns: int,
+    lookahead: int | None,
 ) -> None:
     """Down one strip of columns after another. Tiles at the edges overlap their neighbours."""
-    tile = zeros(shape, out)
+    tile, weights = zeros(shape, out), weights.reshaped(height, width)
     for start in range(0, out.columns, strip_columns):
         for next_top in range(0, out.rows, tile.rows):
             top = min(next_top, out.rows - tile.rows)
@@ -168,26 +211,13 @@ def _stream_band(tile: Tile, a: Matrix, weights: Matrix, out: Matrix) -> None:
 
 
 @jit
-def _stream(shape: Shape, a: Matrix, weights: Matrix, out: Matrix) -> None:
+def _stream(shape: Shape, a: Matrix, weights: Matrix, height: int, width: int, out: Matrix) -> None:
     """Along whole rows, with stores that bypass the caches."""
-    tile = zeros(shape, out)
+    tile, weights = zeros(shape, out), weights.reshaped(height, width)
     for next_top in range(0, out.rows, tile.rows):
         top = min(next_top, out.rows - tile.rows)
         _stream_band(tile, a.at(top, 0), weights, out.at(top, 0).with_rows(tile.rows))
     flush_streams()
-
-
-@jit
-def _convolve_column(
-    shape: Shape, a: Matrix, weights: Matrix, out: Matrix, strip_columns: int, lookahead: int | None
-) -> None:
-    """For a filter of one column. As a constant, that removes the loops along its rows."""
-    _convolve(shape, a, weights.with_columns(1), out, strip_columns, lookahead)
-
-
-@jit
-def _stream_column(shape: Shape, a: Matrix, weights: Matrix, out: Matrix) -> None:
-    _stream(shape, a, weights.with_columns(1), out)
 
 
 @jit

@@ -5,7 +5,7 @@ import numpy as np
 from tensorbench_numba.kernels.mapping import BLOCK, finish, map_row
 from tensorbench_numba.runtime.call import Call
 from tensorbench_numba.runtime.memory import Array, as_rows
-from tensorbench_numba.runtime.plan import Part, Plan, estimate_ns, exceeds_cache, streaming_pays
+from tensorbench_numba.runtime.plan import Part, Plan, estimate_ns, streaming_pays
 from tensorbench_numba.simd.control import keep_rolled
 from tensorbench_numba.simd.extend import jit
 from tensorbench_numba.simd.matrix import Matrix
@@ -21,7 +21,7 @@ def copy(a: Array, out: Array) -> Plan:
     a, out = a.ravel(), out.ravel()
 
     def call(part: Part) -> Call:
-        return Call(_copy_kernel, *_share(part, a, out), exceeds_cache(a, out))
+        return Call(_copy_kernel, *_share(part, a, out), streaming_pays(part, a, out))
 
     return Plan(call, estimate_ns(a, out))
 
@@ -32,7 +32,7 @@ def slicing(a: Array, b: Array, out: Array) -> Plan:
 
     def call(part: Part) -> Call:
         top, bottom = _share(part, a[:half], out[:half]), _share(part, b[half:], out[half:])
-        return Call(_copy_both_kernel, *top, *bottom, exceeds_cache(a, out))
+        return Call(_copy_both_kernel, *top, *bottom, streaming_pays(part, a, out.ravel()))
 
     return Plan(call, estimate_ns(a, out))
 
@@ -42,17 +42,18 @@ def padding(a: Array, out: Array) -> Plan:
 
     def call(part: Part) -> Call:
         borders = *_share(part, above), *_share(part, below)
-        return Call(_pad_kernel, *_share(part, a, middle), *borders, exceeds_cache(a, out))
+        streaming = streaming_pays(part, a, out.ravel())
+        return Call(_pad_kernel, *_share(part, a, middle), *borders, streaming)
 
     return Plan(call, estimate_ns(a, out))
 
 
 def striding(a: Array, out: Array) -> Plan:
-    return _copy_rows(a[::2], out, streaming=exceeds_cache(a[::2], out))
+    return _copy_rows(a[::2], out, read=a[::2])
 
 
 def broadcasting(a: Array, out: Array) -> Plan:
-    return _copy_rows(np.broadcast_to(a, out.shape), out, streaming=exceeds_cache(a, out))
+    return _copy_rows(np.broadcast_to(a, out.shape), out, read=a)
 
 
 def col_chip(a: Array, out: Array) -> Plan:
@@ -86,12 +87,12 @@ def _share(part: Part, *arrays: Array) -> list[Array]:
     return [array.ravel()[span] for array in arrays]
 
 
-def _copy_rows(source: Array, out: Array, streaming: bool) -> Plan:
+def _copy_rows(source: Array, out: Array, read: Array) -> Plan:
     def call(part: Part) -> Call:
         rows = part.span(len(out))
         if ISA.vector_bytes <= out[0].nbytes < BLOCK.vectors * ISA.vector_bytes:
             return Call(_copy_short_rows_kernel, source[rows], out[rows])
-        return Call(_copy_rows_kernel, source[rows], out[rows], streaming)
+        return Call(_copy_rows_kernel, source[rows], out[rows], streaming_pays(part, read, out))
 
     return Plan(call, estimate_ns(source, out))
 

@@ -4,11 +4,15 @@ from tensorbench_numba.kernels.mapping import finish, map_row
 from tensorbench_numba.runtime.call import Call, Kernel
 from tensorbench_numba.runtime.memory import Array
 from tensorbench_numba.runtime.plan import Part, Plan, estimate_ns, streaming_pays
-from tensorbench_numba.simd.arithmetic import fma
+from tensorbench_numba.simd.arithmetic import divider_sqrt, fma
+from tensorbench_numba.simd.control import unlikely
 from tensorbench_numba.simd.extend import jit
-from tensorbench_numba.simd.functions import exp, log, rsqrt, sqrt
+from tensorbench_numba.simd.functions import all_finite_from, exp, log, quick_rsqrt, quick_sqrt
 from tensorbench_numba.simd.matrix import Matrix
 from tensorbench_numba.simd.tile import Tile
+
+# For each element. They take less time than it takes to come from L3.
+FEW_INSTRUCTIONS = 8
 
 
 def coeff_wise(a: Array, b: Array, out: Array) -> Plan:
@@ -32,7 +36,10 @@ def _plan(kernel: Kernel, a: Array, b: Array, out: Array, instructions_each: int
 
     def call(part: Part) -> Call:
         span = part.column_span(out)
-        return Call(kernel, a[span], b[span], out[span], streaming_pays(part, a, b, out))
+        streaming = streaming_pays(
+            part, a, b, out, compute_bound=instructions_each > FEW_INSTRUCTIONS
+        )
+        return Call(kernel, a[span], b[span], out[span], streaming)
 
     return Plan(call, estimate_ns(a, b, out, instructions=instructions_each * out.size))
 
@@ -44,7 +51,11 @@ def _coeff_wise(a: Tile, b: Tile) -> Tile:
 
 @jit
 def _algebraic(a: Tile, b: Tile) -> Tile:
-    return fma(sqrt(b), b * b, rsqrt(a))
+    """Where `quick_sqrt` loses bits, b² is zero."""
+    result = fma(quick_sqrt(b), b * b, quick_rsqrt(a))
+    if unlikely(not all_finite_from(result, 0)):
+        return fma(divider_sqrt(b), b * b, 1.0 / divider_sqrt(a))
+    return result
 
 
 @jit

@@ -24,20 +24,20 @@ from tensorbench_numba.target import Shape
 
 
 @jit
-def _add_outer_product(total: Tile, read: Loader, strip: Matrix, panel: Matrix, step: int) -> Tile:
+def add_outer_product(total: Tile, read: Loader, strip: Matrix, panel: Matrix, step: int) -> Tile:
     row = read(total, panel.at(step, 0).repeated(total.rows))
     return fma(load_column(total, strip.at(0, step)), row, total)
 
 
 @jit
-def _multiply(
+def multiply(
     total: Tile, read: Loader, strip: Matrix, panel: Matrix, lookahead: int | None
 ) -> Tile:
     """The micro-kernel: a sum of outer products in registers. It may prefetch rows of the panel."""
     for step in range(strip.columns):
         if lookahead is not None:
             prefetch_rows(panel.at(step + lookahead, 0), 1, total)
-        total = _add_outer_product(total, read, strip, panel, step)
+        total = add_outer_product(total, read, strip, panel, step)
         keep_rolled()
     return total
 
@@ -53,12 +53,12 @@ def multiply_streaming(
     for start in range(0, whole, line):
         fetched = prefetch_paced(upcoming, total.rows, fetched, start, turns)
         for step in range(line):
-            total = _add_outer_product(total, load, strip, panel, start + step)
-    return _multiply(total, load, strip.at(0, whole), panel.at(whole, 0), None)
+            total = add_outer_product(total, load, strip, panel, start + step)
+    return multiply(total, load, strip.at(0, whole), panel.at(whole, 0), None)
 
 
 @jit
-def _write(out: Matrix, total: Tile, accumulate: bool) -> None:
+def write_tile(out: Matrix, total: Tile, accumulate: bool) -> None:
     if out.rows >= total.rows and out.columns >= total.columns:
         store(out, total + load(total, out) if accumulate else total)
     else:
@@ -75,10 +75,10 @@ def multiply_unpacked(
         for column in range(0, out.columns, tile.columns):
             panel = block.at(0, column)
             if panel.columns >= tile.columns:
-                total = _multiply(tile, load, strip, panel, lookahead)
+                total = multiply(tile, load, strip, panel, lookahead)
             else:
-                total = _multiply(tile, load_edge, strip, panel, lookahead)
-            _write(out.at(row, column), total, accumulate)
+                total = multiply(tile, load_edge, strip, panel, lookahead)
+            write_tile(out.at(row, column), total, accumulate)
 
 
 @jit
@@ -99,9 +99,9 @@ def _multiply_prefetching(
         prefetch(next_left.at(0, run * RUN))
         prefetch_piece(next_right, total, run)
         for step in range(RUN):
-            total = _add_outer_product(total, load, strip, panel, run * RUN + step)
+            total = add_outer_product(total, load, strip, panel, run * RUN + step)
     done = runs * RUN
-    return _multiply(total, load, strip.at(0, done), panel.at(done, 0), None)
+    return multiply(total, load, strip.at(0, done), panel.at(done, 0), None)
 
 
 @jit
@@ -120,7 +120,7 @@ def _multiply_block(
             next_row = strip.at(tile.rows + index % tile.rows, 0)
             next_band = band_to_prefetch(next_block, column, tile, number, strips)
             total = _multiply_prefetching(tile, strip, panel, next_row, next_band)
-            _write(corner, total, accumulate)
+            write_tile(corner, total, accumulate)
 
 
 @jit

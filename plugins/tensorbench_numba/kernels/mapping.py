@@ -15,13 +15,14 @@ from tensorbench_numba.simd.memory import (
     flush_streams,
     load_each,
     load_each_edge,
+    prefetch_each,
     store,
     store_edge,
     stream,
 )
 from tensorbench_numba.simd.shuffles import tile_sum
 from tensorbench_numba.simd.tile import Scalar, Tile, zeros
-from tensorbench_numba.target import VECTOR, Shape
+from tensorbench_numba.target import ISA, L1_BYTES, PAGE, SLOW_L3, VECTOR, Shape
 
 Formula: TypeAlias = Callable[..., Tile]
 Operands: TypeAlias = tuple[Any, ...]
@@ -29,6 +30,16 @@ Operands: TypeAlias = tuple[Any, ...]
 BLOCK = Shape(1, 4)
 # Shorter rows are not worth extra stores to reach an aligned address.
 BLOCKS_WORTH_ALIGNING = 8
+MASKS_THE_END = ISA.fast_masked_stores
+# How many blocks ahead to prefetch.
+STORE_LOOKAHEAD = 2
+LOAD_LOOKAHEAD = 4
+# Intel's prefetcher keeps only so many lines in flight for each page, too few to fill the bus.
+STREAMED_RUNS = 4 if SLOW_L3 else 1
+BLOCK_BYTES = BLOCK.vectors * ISA.vector_bytes
+BLOCKS_PER_PAGE = PAGE // BLOCK_BYTES
+# Of the output, beside two operands.
+MAX_BLOCKS_IN_L1 = L1_BYTES // 3 // BLOCK_BYTES
 
 
 @jit
@@ -42,6 +53,53 @@ def _map_vectors(formula: Formula, operands: Operands, out: Matrix, start: int, 
 
 
 @jit
+def _store_blocks(
+    formula: Formula,
+    operands: Operands,
+    out: Matrix,
+    start: int,
+    stop: int,
+    upcoming: Matrix | None,
+) -> None:
+    """Stores miss one at a time, so their lines are fetched ahead: but never another thread's."""
+    block = zeros(BLOCK, out)
+    ahead = STORE_LOOKAHEAD * block.columns
+    fetch_until = stop - ahead if stop > MAX_BLOCKS_IN_L1 * block.columns else 0
+    while start < stop:
+        if upcoming is not None:
+            prefetch_rows(upcoming.at(0, start), 1, block)
+        if start < fetch_until:
+            prefetch_rows(out.at(0, start + ahead), 1, block)
+        store(out.at(0, start), formula(*load_each(block, operands, start)))
+        start += block.columns
+        keep_rolled()
+
+
+@jit
+def _stream_blocks(
+    formula: Formula,
+    operands: Operands,
+    out: Matrix,
+    start: int,
+    stop: int,
+    upcoming: Matrix | None,
+) -> None:
+    """In several runs side by side, each at least a page long."""
+    block = zeros(BLOCK, out)
+    blocks = (stop - start) // block.columns
+    run = max((blocks + STREAMED_RUNS - 1) // STREAMED_RUNS, BLOCKS_PER_PAGE) * block.columns
+    for first in range(start, min(start + run, stop), block.columns):
+        column = first
+        while column < stop:
+            if upcoming is not None:
+                prefetch_rows(upcoming.at(0, column), 1, block)
+            prefetch_each(block, operands, column + LOAD_LOOKAHEAD * block.columns)
+            stream(out.at(0, column), formula(*load_each(block, operands, column)))
+            column += run
+            keep_rolled()
+
+
+@jit
 def map_row(
     formula: Formula,
     operands: Operands,
@@ -51,7 +109,7 @@ def map_row(
 ) -> None:
     """`out = formula(*operands)` on the first row, while the first row of `upcoming` is fetched.
 
-    Both ends overlap the middle instead of masking, so `out` may not be an operand.
+    An end may overlap the middle instead of being masked, so `out` may not be an operand.
     """
     vector, block = zeros(VECTOR, out), zeros(BLOCK, out)
     if out.columns < vector.columns:
@@ -60,17 +118,21 @@ def map_row(
 
     done = 0
     if streaming or out.columns >= BLOCKS_WORTH_ALIGNING * block.columns:
-        done = columns_to_next_line(out)
-        _map_vectors(formula, operands, out, 0, min(done, out.columns))
+        done = min(columns_to_next_line(out), out.columns)
+        _map_vectors(formula, operands, out, 0, done)
 
-    while done + block.columns <= out.columns:
-        if upcoming is not None:
-            prefetch_rows(upcoming.at(0, done), 1, block)
-        result = formula(*load_each(block, operands, done))
-        write(out.at(0, done), result, streaming)
-        done += block.columns
-        keep_rolled()
-    _map_vectors(formula, operands, out, done, out.columns)
+    stop = out.columns - (out.columns - done) % block.columns
+    if streaming:
+        _stream_blocks(formula, operands, out, done, stop, upcoming)
+    else:
+        _store_blocks(formula, operands, out, done, stop, upcoming)
+    if not MASKS_THE_END:
+        _map_vectors(formula, operands, out, stop, out.columns)
+        return
+    whole = out.columns - (out.columns - stop) % vector.columns
+    _map_vectors(formula, operands, out, stop, whole)
+    if whole < out.columns:
+        store_edge(out.at(0, whole), formula(*load_each_edge(vector, operands, whole)))
 
 
 @jit

@@ -5,7 +5,7 @@ import numpy as np
 from tensorbench_numba.kernels.mapping import finish, write
 from tensorbench_numba.runtime.call import Call
 from tensorbench_numba.runtime.memory import Array, aligned_zeros
-from tensorbench_numba.runtime.plan import Part, Plan, estimate_ns, exceeds_cache
+from tensorbench_numba.runtime.plan import Part, Plan, estimate_ns, streaming_pays
 from tensorbench_numba.simd.arithmetic import by_precision, from_bits
 from tensorbench_numba.simd.control import keep_rolled
 from tensorbench_numba.simd.extend import jit
@@ -31,7 +31,7 @@ def random(out: Array) -> Plan:
     def call(part: Part) -> Call:
         state = aligned_zeros((STATE_WORDS, BLOCK.vectors * ISA.lanes(8)), np.dtype(np.uint64))
         state.flat[:] = np.random.SeedSequence(part.index).generate_state(state.size, np.uint64)
-        return Call(_random_kernel, state, out[part.column_span(out)], exceeds_cache(out))
+        return Call(_random_kernel, state, out[part.column_span(out)], streaming_pays(part, out))
 
     return Plan(call, estimate_ns(out, instructions=8 * out.size))
 

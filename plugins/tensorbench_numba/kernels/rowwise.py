@@ -25,7 +25,8 @@ def softmax(x: Array, out: Array) -> Plan:
     def call(part: Part) -> Call:
         rows = part.span(len(x))
         stage = aligned_zeros(x.shape[1:], x.dtype)
-        return Call(_softmax, x[rows], out[rows], stage, streaming_pays(part, x, out))
+        streaming = streaming_pays(part, x, out, compute_bound=True)
+        return Call(_softmax, x[rows], out[rows], stage, streaming)
 
     return Plan(call, estimate_ns(x, out, instructions=20 * x.size), max_parts=len(x))
 

@@ -20,7 +20,7 @@ from tensorbench_numba.simd.matrix import Matrix
 from tensorbench_numba.simd.memory import Loader, load, load_column, load_edge, store, store_edge
 from tensorbench_numba.simd.shuffles import column_sums, row_sums, tile_sum
 from tensorbench_numba.simd.tile import Tile, zeros
-from tensorbench_numba.target import ISA, L1_BYTES, VECTOR, Shape
+from tensorbench_numba.target import ISA, L1_BYTES, L2_BYTES, VECTOR, Shape
 
 # Eight running sums hide the latency of an addition.
 TALL = Shape(8, 1)
@@ -31,7 +31,7 @@ STACKED_PAIRS = Shape(4, 2)
 # Shorter chains of additions overlap with the work around them.
 ROWS_WORTH_STACKING = 24
 # Memory delivers several runs of an array at once faster than one.
-STREAMS = Shape(4, 2)
+STREAMS = Shape(8, 1)
 # As many rows as the hardware prefetcher follows at once.
 BAND_ROWS = 8
 # One thread adds up all the partial sums, which must be little work beside its own rows.
@@ -56,9 +56,11 @@ def down_columns(a: Array, out: Array, weights: Array | None = None) -> Plan:
 
     def by_columns(part: Part) -> Call:
         span = part.column_span(out)
-        band_rows = len(a) if a[:, span].nbytes <= L1_BYTES else BAND_ROWS
+        share = a[:, span]
+        is_narrow = share.shape[1] < ISA.columns(WIDE, a.itemsize)
+        band_rows = len(a) if share.nbytes <= (L2_BYTES if is_narrow else L1_BYTES) else BAND_ROWS
         narrow = STACKED_PAIRS if band_rows >= ROWS_WORTH_STACKING else PAIR
-        return Call(_sum_down_columns, narrow, a[:, span], factors, out[span], band_rows)
+        return Call(_sum_down_columns, narrow, share, factors, out[span], band_rows)
 
     def by_rows(part: Part) -> Call:
         span = part.span(len(a))
@@ -127,9 +129,7 @@ def _sum_along_rows(shape: Shape, a: Matrix, weights: Matrix | None, out: Matrix
             keep_rolled()
         if whole < a.columns:
             total = _add_columns(total, load_edge, band, weights, whole)
-        sums = row_sums(total)
-        for offset in range(tile.rows):
-            out[0, row + offset] = sums[offset]
+        store_edge(out.at(0, row).with_columns(tile.rows), row_sums(total))
 
 
 @jit

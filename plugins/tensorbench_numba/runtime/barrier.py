@@ -21,18 +21,21 @@ from tensorbench_numba.runtime.system import (
 from tensorbench_numba.simd.extend import jit
 
 # Word offsets in the state. What is written gets 128 bytes to itself, against false sharing.
+LINE = 16
 THREADS, SPIN_NS, LOCK, UNLOCK, SLEEP, WAKE_ALL = range(6)
-ARRIVALS, SLEEPERS, MUTEX, CONDITION, STATE_WORDS = range(16, 96, 16)
+SLEEPERS, MUTEX, CONDITION, COUNTERS = range(LINE, 5 * LINE, LINE)
 
+# More threads than this would mostly wait their turn at a counter that they all share.
+MAX_THREADS_ON_ONE_COUNTER = 4
 SPINS_PER_CLOCK_READING = 64
 
 
 class Barrier:
-    """The native function at `address`, called with `state`, returns once all threads have."""
+    """The native function at `address`, given `state` and a rank, returns once all have called."""
 
     def __init__(self, threads: int, spin_ns: int) -> None:
         libc = ctypes.CDLL(None)
-        self._words = words = aligned_zeros((STATE_WORDS,), np.dtype(np.int64))
+        self._words = words = aligned_zeros((COUNTERS + threads * LINE,), np.dtype(np.int64))
         words[THREADS], words[SPIN_NS] = threads, spin_ns
         for slot, function in (
             (LOCK, libc.pthread_mutex_lock),
@@ -49,26 +52,52 @@ class Barrier:
 
 @functools.cache
 def _native_wait() -> Any:
-    return compile_native(_wait, types.void(types.CPointer(types.int64)))
+    return compile_native(_wait, types.void(types.CPointer(types.int64), types.int64))
 
 
-def _wait(state: Words) -> None:
-    # Arrivals are never reset: each round ends at the next multiple of the thread count.
+def _wait(state: Words, rank: int) -> None:
+    """Counters are never reset, so no thread can miss the end of a round."""
     threads = state[THREADS]
-    arrivals = atomic_add(state, ARRIVALS, 1)
-    goal = (arrivals + threads - 1) // threads * threads
-    if arrivals == goal:
+    # Among sleeping threads, one counter also saves waking them all at each arrival.
+    if threads <= MAX_THREADS_ON_ONE_COUNTER or state[SPIN_NS] == 0:
+        arrivals = atomic_add(state, COUNTERS, 1)
+        if arrivals % threads == 0:
+            _wake_sleepers(state)
+        else:
+            _await(state, 0, 1, (arrivals // threads + 1) * threads)
+    elif rank > 0:
+        # Each thread counts its own rounds, and the first counts one when all the others have.
+        rounds = atomic_add(state, COUNTERS + rank * LINE, 1)
         _wake_sleepers(state)
-    elif not _spin_until(state, goal):
-        _sleep_until(state, goal)
+        _await(state, 0, 1, rounds)
+    else:
+        _await(state, 1, threads, atomic_load(state, COUNTERS) + 1)
+        atomic_add(state, COUNTERS, 1)
+        _wake_sleepers(state)
 
 
 @jit
-def _spin_until(state: Words, goal: int) -> bool:
+def _await(state: Words, first: int, stop: int, goal: int) -> None:
+    """Until the counters from `first` to `stop` have all reached the goal."""
+    if not _spin_until(state, first, stop, goal):
+        _sleep_until(state, first, stop, goal)
+
+
+@jit
+def _have_reached(state: Words, first: int, stop: int, goal: int) -> bool:
+    """It reads them all, so that their cache misses overlap."""
+    least = goal
+    for counter in range(first, stop):
+        least = min(least, atomic_load(state, COUNTERS + counter * LINE))
+    return least == goal
+
+
+@jit
+def _spin_until(state: Words, first: int, stop: int, goal: int) -> bool:
     deadline = 0
     while state[SPIN_NS] > 0:
         for _ in range(SPINS_PER_CLOCK_READING):
-            if atomic_load(state, ARRIVALS) >= goal:
+            if _have_reached(state, first, stop, goal):
                 return True
             pause()
         now = monotonic_ns()
@@ -80,11 +109,11 @@ def _spin_until(state: Words, goal: int) -> bool:
 
 
 @jit
-def _sleep_until(state: Words, goal: int) -> None:
+def _sleep_until(state: Words, first: int, stop: int, goal: int) -> None:
     mutex = address_of(state, MUTEX)
     call_address(state[LOCK], mutex)
     atomic_add(state, SLEEPERS, 1)
-    while atomic_load(state, ARRIVALS) < goal:
+    while not _have_reached(state, first, stop, goal):
         call_address(state[SLEEP], address_of(state, CONDITION), mutex)
     atomic_add(state, SLEEPERS, -1)
     call_address(state[UNLOCK], mutex)

@@ -13,33 +13,58 @@ from numba.core import types
 from tensorbench_numba.runtime.cache import compile_native
 from tensorbench_numba.runtime.memory import Array, has_contiguous_rows
 from tensorbench_numba.runtime.system import call_address
+from tensorbench_numba.simd.constants import Constants, load_arguments
 from tensorbench_numba.simd.control import align_stack, clobber_memory
 from tensorbench_numba.simd.matrix import MatrixType
 from tensorbench_numba.simd.tile import ShapeType
-from tensorbench_numba.target import Shape
+from tensorbench_numba.target import KIB, Shape
 
 Kernel: TypeAlias = Callable[..., None]
 Argument: TypeAlias = Array | Shape | int | float | None
 
 NO_BARRIER = 0
-_LOOP_PROTOTYPE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, *[ctypes.c_int64] * 3)
+# Under this, loops are so short that their counting and their edges are much of the work.
+SMALL_BYTES = 32 * KIB
+_LOOP_PROTOTYPE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, *[ctypes.c_int64] * 4)
+
+
+class Constant(int):
+    """An argument that is compiled in, as a `bool` is. The kernel sees a plain integer."""
+
+
+class _Bits(int):
+    """An address or a float, which is never compiled in."""
 
 
 class Call:
     """One thread's work. The kernel sees each array as a `Matrix`, a vector as its only row."""
 
     def __init__(self, kernel: Kernel, *arguments: Argument) -> None:
+        self._kernel = kernel
         self._arguments = arguments  # The words below point into these.
         encoded = [_encode(argument) for argument in arguments]
-        self._words = np.array([word for _, words in encoded for word in words], np.int64)
-        argument_types = tuple(numba_type for numba_type, _ in encoded)
-        self.loop_address: int = _compile_loop(kernel, argument_types).address
-        self.arguments_address: int = self._words.ctypes.data
-        self._loop = _LOOP_PROTOTYPE(self.loop_address)
+        self._types = tuple(numba_type for numba_type, _ in encoded)
+        self._words = [word for _, words in encoded for word in words]
+        self._block = np.array(self._words, np.int64)
+        self.arguments_address: int = self._block.ctypes.data
 
-    def repeat(self, iterations: int) -> None:
-        """Run on the calling thread alone."""
-        self._loop(self.arguments_address, iterations, NO_BARRIER, 0)
+    def compile(self, with_sizes: bool = False) -> int:
+        """The address of its native loop. `with_sizes` compiles every integer in."""
+        constants = Constants(
+            tuple(
+                int(word)
+                if isinstance(word, Constant) or (with_sizes and not isinstance(word, _Bits))
+                else None
+                for word in self._words
+            )
+        )
+        return int(_compile_loop(self._kernel, self._types, constants).address)
+
+    def loop(self) -> Callable[[int], None]:
+        """A function that repeats it on the calling thread alone."""
+        nbytes = sum(each.nbytes for each in self._arguments if isinstance(each, np.ndarray))
+        native = _LOOP_PROTOTYPE(self.compile(with_sizes=nbytes <= SMALL_BYTES))
+        return lambda iterations: native(self.arguments_address, iterations, NO_BARRIER, 0, 0)
 
 
 def _encode(argument: Argument) -> tuple[Any, list[int]]:
@@ -49,31 +74,33 @@ def _encode(argument: Argument) -> tuple[Any, list[int]]:
     if isinstance(argument, Shape):
         return ShapeType(argument), [0]
     if isinstance(argument, int):
-        return types.int64, [argument]
+        return types.int64, [Constant(argument) if isinstance(argument, bool) else argument]
     if isinstance(argument, float):
-        return types.float64, [int(np.float64(argument).view(np.int64))]
+        return types.float64, [_Bits(np.float64(argument).view(np.int64))]
     matrix = np.atleast_2d(argument)
     column_major = not has_contiguous_rows(matrix)
     if column_major and not has_contiguous_rows(matrix.T):
         raise ValueError("the rows or the columns of a matrix must be contiguous")
     stride = matrix.strides[1 if column_major else 0] // matrix.itemsize
-    words = [matrix.ctypes.data, *matrix.shape, stride]
+    words = [_Bits(matrix.ctypes.data), *matrix.shape, stride]
     return MatrixType(numba.from_dtype(matrix.dtype), column_major), words
 
 
 @functools.cache
-def _compile_loop(kernel: Kernel, argument_types: tuple[Any, ...]) -> Any:
-    def loop(block: Any, iterations: int, barrier: int, barrier_state: int) -> None:
+def _compile_loop(kernel: Kernel, argument_types: tuple[Any, ...], constants: Constants) -> Any:
+    def loop(block: Any, iterations: int, barrier: int, barrier_state: int, rank: int) -> None:
         align_stack()
-        arguments = block[0]
+        arguments = load_arguments(block, constants)
         for _ in range(iterations):
             kernel(*arguments)
             clobber_memory()
             if barrier != NO_BARRIER:
-                call_address(barrier, barrier_state)
+                call_address(barrier, barrier_state, rank)
 
     # Symbols and cache files are named after the function, so each variant has its own name.
-    variant = hashlib.sha256(repr((kernel.__module__, argument_types)).encode()).hexdigest()[:12]
+    variant = hashlib.sha256(
+        repr((kernel.__module__, argument_types, constants)).encode()
+    ).hexdigest()[:12]
     loop.__qualname__ = f"{kernel.__name__}_{variant}"
     block_type = types.CPointer(types.Tuple(argument_types))
-    return compile_native(loop, types.void(block_type, types.int64, types.int64, types.int64))
+    return compile_native(loop, types.void(block_type, *[types.int64] * 4))

@@ -34,7 +34,7 @@ def team_sizes(plan: Plan, threads: int) -> list[int]:
 
 def _loop(plan: Plan, size: int, threads: int) -> tb.Loop:
     calls = [plan.call(Part(rank, size)) for rank in range(size)]
-    return tb.Loop(shared_pool(threads).loop(calls) if size > 1 else calls[0].repeat)
+    return tb.Loop(shared_pool(threads).loop(calls) if size > 1 else calls[0].loop())
 
 
 def _trial(loop: tb.Loop) -> float:

@@ -58,7 +58,7 @@ class Pool:
 
     def loop(self, calls: Sequence[Call]) -> Callable[[int], None]:
         """A function that repeats the calls side by side, with a barrier after each iteration."""
-        words = np.array([(call.loop_address, call.arguments_address) for call in calls])
+        words = np.array([(call.compile(), call.arguments_address) for call in calls])
         return functools.partial(self._repeat, calls, words)
 
     def close(self) -> None:
@@ -112,13 +112,13 @@ def _serve(mailbox: Words, rank: int) -> None:
     while True:
         if rank == 0:
             for helper in range(1, mailbox[TEAM_SIZE]):
-                call_address(wait, mailbox[SLOTS + SLOT_WORDS * helper + GATE])
+                call_address(wait, mailbox[SLOTS + SLOT_WORDS * helper + GATE], rank)
         else:
-            call_address(wait, mailbox[slot + GATE])
+            call_address(wait, mailbox[slot + GATE], rank)
         iterations = mailbox[ITERATIONS]
         if iterations == SHUT_DOWN:
             return
         loop, arguments = mailbox[slot + LOOP], mailbox[slot + ARGUMENTS]
-        call_address(loop, arguments, iterations, wait, mailbox[BARRIER])
+        call_address(loop, arguments, iterations, wait, mailbox[BARRIER], rank)
         if rank == 0:
             return

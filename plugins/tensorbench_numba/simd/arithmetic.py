@@ -9,9 +9,9 @@ from typing import Any
 from llvmlite import ir
 from numba.core import types
 
-from tensorbench_numba.simd.extend import Code, Value, like_first, overload, primitive
+from tensorbench_numba.simd.extend import INT32, Code, Value, like_first, overload, primitive
 from tensorbench_numba.simd.tile import TileType, assemble, registers
-from tensorbench_numba.target import AVX2, AVX512, ISA, ISA_IS_NATIVE
+from tensorbench_numba.target import AVX2, AVX512, HAS_AVX512, ISA, ISA_IS_NATIVE
 
 # The instruction for floats, for signed integers and for unsigned integers or booleans.
 _INSTRUCTIONS = {
@@ -118,6 +118,20 @@ def rsqrt_estimate(code: Code, tile: Value, fallback: Value) -> Any:
     if instruction and ISA_IS_NATIVE and tile.type.dtype == types.float32:
         return _lanewise(code, instruction, tile)
     return fallback.llvm
+
+
+@primitive(like_first)
+def ldexp(code: Code, tile: Value, exponent: Value, fallback: Value) -> Any:
+    """`tile * 2 ** exponent`, for whole floats. Where that is not one instruction, `fallback`."""
+    if not HAS_AVX512:
+        return fallback.llvm
+    name = f"llvm.x86.avx512.mask.scalef.p{'s' if tile.type.dtype == types.float32 else 'd'}.512"
+    all_lanes, current_rounding = ir.IntType(tile.type.lanes)(-1), INT32(4)
+
+    def scale(vector: Any, power: Any) -> Any:
+        return code.call(name, vector.type, vector, power, vector, all_lanes, current_rounding)
+
+    return _lanewise(code, scale, tile, exponent)
 
 
 @primitive(like_first)

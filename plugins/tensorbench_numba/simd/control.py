@@ -39,6 +39,13 @@ def keep_rolled(code: Code) -> None:
 
 
 @primitive(like_first)
+def opaque(code: Code, number: Value) -> Any:
+    """The integer, but no longer a constant to LLVM, which would unroll a loop up to it."""
+    signature = ir.FunctionType(INT64, [INT64])
+    return code.builder.asm(signature, "", "=r,0", [number.llvm], side_effect=False)
+
+
+@primitive(like_first)
 def unlikely(code: Code, condition: Value) -> Any:
     """`if unlikely(condition)` gives the registers and the straight path to the other branch."""
     boolean = condition.llvm.type

@@ -1,4 +1,4 @@
-"""exp, log, sqrt and 1/sqrt on tiles, to about one unit in the last place, for every input."""
+"""exp, log, sqrt and 1/sqrt on tiles, to about one unit in the last place."""
 
 import math
 from decimal import Decimal
@@ -12,16 +12,16 @@ from tensorbench_numba.simd.arithmetic import (
     divider_sqrt,
     fma,
     from_bits,
+    ldexp,
     maximum,
     polynomial,
     rsqrt_estimate,
     to_bits,
     where,
 )
-from tensorbench_numba.simd.control import unlikely
 from tensorbench_numba.simd.extend import jit
 from tensorbench_numba.simd.tile import Tile, full
-from tensorbench_numba.target import ISA
+from tensorbench_numba.target import HAS_AVX512, ISA
 
 
 class Format(NamedTuple):
@@ -70,8 +70,8 @@ SQRT_HALF = math.sqrt(0.5)
 SINGLE_RSQRT_SEED = 1.4324 * 2.0**63
 DOUBLE_RSQRT_SEED = 1.4324 * 2.0**511
 SLOW_SQUARE_ROOT = ISA.slow_square_root
-# Below this, the residual of a float32 square root would be subnormal.
-MIN_FOR_RESIDUAL = 2.0**-78
+# One Newton step from 14 bits gives all of a float32.
+HAS_FINE_ESTIMATE = HAS_AVX512
 
 
 @jit
@@ -90,7 +90,7 @@ def exp(x: Tile) -> Tile:
     half = biased >> 1
     first = from_bits(x, half << form.mantissa_bits)
     second = from_bits(x, (biased - half) << form.mantissa_bits)
-    return exp_r * first * second
+    return ldexp(exp_r, n, exp_r * first * second)
 
 
 @jit
@@ -108,7 +108,7 @@ def exp_nonpositive(x: Tile) -> Tile:
 
 
 @jit
-def _all_finite_from(x: Tile, minimum: float) -> bool:
+def all_finite_from(x: Tile, minimum: float) -> bool:
     """Positive floats order like their bits, and comparing those spares the multipliers."""
     bits = to_bits(x)
     in_range = (bits >= to_bits(full(x, minimum))) & (bits < to_bits(full(x, math.inf)))
@@ -119,7 +119,7 @@ def _all_finite_from(x: Tile, minimum: float) -> bool:
 def log(x: Tile) -> Tile:
     """log(x) = n ln 2 + log(1 + f), where x = 2ⁿ (1 + f) and √½ ≤ 1 + f < √2."""
     form = by_precision(x, SINGLE, DOUBLE)
-    ordinary = _all_finite_from(x, form.smallest_normal)
+    ordinary = all_finite_from(x, form.smallest_normal)
     normal, offset = x, full(x, form.rounder)
     if not ordinary:
         subnormal = x < form.smallest_normal
@@ -164,28 +164,27 @@ def _rough_rsqrt(x: Tile) -> Tile:
 
 
 @jit
-def _all_below_two(x: Tile) -> bool:
-    """In magnitude. One bit of the exponent tells, so a whole tile needs only one test."""
-    return bool(all_lanes((to_bits(x) & to_bits(full(x, 2.0))) == 0))
+def quick_rsqrt(x: Tile) -> Tile:
+    """1/sqrt(x) without the slow divider. Outside the positive normal range, it may be inf or NaN.
 
-
-@jit
-def rsqrt(x: Tile) -> Tile:
-    """1/sqrt(x) from an estimate, which leaves the slow divider free for other work."""
+    What is finite is right, so a formula needs to test only its result.
+    """
     form = by_precision(x, SINGLE, DOUBLE)
     y = _rough_rsqrt(x)
-    if unlikely(not _all_below_two(_rsqrt_error(x, y))):
-        return 1.0 / divider_sqrt(x)
+    if by_precision(x, HAS_FINE_ESTIMATE, False):
+        return fma(_rsqrt_error(x, y), y * 0.5, y)
     for _ in range(form.rsqrt_steps):
         y = _refine_rsqrt(x, y)
     return y
 
 
 @jit
-def sqrt(x: Tile) -> Tile:
-    """Where the divider is slow, a float32 estimate is corrected twice by its exact residual."""
-    divider_is_slow = by_precision(x, SLOW_SQUARE_ROOT, False)
-    if not divider_is_slow or unlikely(not _all_finite_from(x, MIN_FOR_RESIDUAL)):
+def quick_sqrt(x: Tile) -> Tile:
+    """Where the divider is slow, a float32 estimate is corrected twice by its exact residual.
+
+    It may then be NaN where `quick_rsqrt` is, and loses bits under 2^-78, as the residual does.
+    """
+    if not by_precision(x, SLOW_SQUARE_ROOT, False):
         return divider_sqrt(x)
     y = _rough_rsqrt(x)
     root = x * y

@@ -14,9 +14,9 @@ from numba.core import types
 
 from tensorbench_numba.simd.control import empty_assembly
 from tensorbench_numba.simd.extend import INT32, INT64, Code, Value, like_first, nothing, primitive
-from tensorbench_numba.simd.matrix import Matrix, MatrixType, View, at, smaller
+from tensorbench_numba.simd.matrix import Matrix, MatrixType, View, at, prefetch, smaller
 from tensorbench_numba.simd.tile import Tile, TileType, assemble, registers, shuffle, splat
-from tensorbench_numba.target import ISA
+from tensorbench_numba.target import CACHE_LINE, ISA
 
 Loader: TypeAlias = Callable[[Tile, Matrix], Tile]
 
@@ -122,8 +122,22 @@ def _for_each_operand(read: Callable[..., Any]) -> Callable[..., Any]:
     return read_each
 
 
+def _prefetch_row(code: Code, like: Value, matrix: Value) -> Any:
+    for column in range(0, like.type.columns, CACHE_LINE * 8 // matrix.type.dtype.bitwidth):
+        offsets = (Value(types.int64, INT64(offset)) for offset in (0, column))
+        prefetch(code, Value(matrix.type, at(code, matrix, *offsets)))
+    return like.llvm
+
+
+def _load_among_ones(code: Code, like: Value, matrix: Value) -> Any:
+    """Zeros would send a logarithm or a root down its path for special values."""
+    tile = Value(like.type, load_edge(code, like, matrix))
+    return fill_outside(code, tile, matrix, Value(types.int64, INT64(1)))
+
+
+prefetch_each = _for_each_operand(_prefetch_row)
 load_each = _for_each_operand(load)
-load_each_edge = _for_each_operand(load_edge)
+load_each_edge = _for_each_operand(_load_among_ones)
 
 
 @primitive(like_first)

@@ -2,15 +2,15 @@
 
 import math
 from functools import partial, reduce
-from itertools import zip_longest
+from itertools import pairwise, zip_longest
 from typing import Any
 
-from numba.core import types
+from llvmlite import ir
 
 from tensorbench_numba.simd.arithmetic import larger
 from tensorbench_numba.simd.extend import INT64, Code, Value, like_first, primitive
 from tensorbench_numba.simd.tile import TileType, assemble, registers, shuffle
-from tensorbench_numba.target import Shape
+from tensorbench_numba.target import HAS_AVX512, Shape
 
 # Shuffles are cheapest when they stay inside 128-bit segments, or move whole segments.
 SEGMENT_BITS = 128
@@ -92,19 +92,28 @@ def tile_max(code: Code, tile: Value) -> Any:
     return code.call(name, element, largest, fastmath=("nnan",))
 
 
-@primitive(lambda tile: types.UniTuple(tile.dtype, tile.rows))
-def row_sums(code: Code, tile: Value) -> Any:
-    """The sum of each row, as a tuple."""
-    vectors, width = registers(code, tile), tile.type.shape.vectors
-    sums = [_sum(code, tile.type, vectors[i : i + width]) for i in range(0, len(vectors), width)]
-    return code.context.make_tuple(code.builder, code.result_type, sums)
-
-
 def _add_neighbours(builder: Any, first: Any, second: Any) -> Any:
     """The sums of neighbouring lanes: those of `first`, and then those of `second`."""
     both = 2 * first.type.count
     even, odd = (shuffle(builder, first, second, range(start, both, 2)) for start in (0, 1))
     return builder.fadd(even, odd)
+
+
+def _add_lanes(code: Code, tile: Value) -> list[Any]:
+    """Vectors that hold the sum of each of the tile's vectors, in order."""
+    sums = registers(code, tile)
+    for _ in range(tile.type.lanes.bit_length() - 1):
+        pairs = zip_longest(sums[::2], sums[1::2], fillvalue=sums[-1])
+        sums = [_add_neighbours(code.builder, *pair) for pair in pairs]
+    return sums
+
+
+@primitive(
+    lambda tile: TileType.for_target(tile.dtype, Shape(1, math.ceil(tile.rows / tile.lanes)))
+)
+def row_sums(code: Code, tile: Value) -> Any:
+    """Of a tile that is one vector wide, laid along a row. Further columns hold anything."""
+    return assemble(code, _add_lanes(code, tile))
 
 
 def _sums_type(tile: TileType) -> TileType:
@@ -115,10 +124,7 @@ def _sums_type(tile: TileType) -> TileType:
 @primitive(_sums_type)
 def vector_sums(code: Code, tile: Value) -> Any:
     """The sum of vector j of row i, at row i and column j. Further columns hold anything."""
-    builder, lanes, sums = code.builder, tile.type.lanes, registers(code, tile)
-    for _ in range(lanes.bit_length() - 1):
-        pairs = zip_longest(sums[::2], sums[1::2], fillvalue=sums[-1])
-        sums = [_add_neighbours(builder, *pair) for pair in pairs]
+    builder, lanes, sums = code.builder, tile.type.lanes, _add_lanes(code, tile)
 
     def starting_at(position: int) -> Any:
         index, lane = divmod(position, lanes)
@@ -134,6 +140,28 @@ def column_sums(code: Code, tile: Value) -> Any:
     """The sum of each column, as a tile of one row."""
     vectors, width = registers(code, tile), tile.type.shape.vectors
     return assemble(code, (_add_pairwise(code, vectors[i::width]) for i in range(width)))
+
+
+@primitive(lambda _row, _next, _count, fallback: fallback)
+def shift_left(code: Code, row: Value, following: Value, count: Value, fallback: Value) -> Any:
+    """In every row of a tile: `row` from column `count` on, and then the start of `following`.
+
+    `count` is at most a vector's lanes. Where that is not one instruction a vector, `fallback`.
+    """
+    if not HAS_AVX512:
+        return fallback.llvm
+    builder, tile = code.builder, fallback.type
+    index = ir.IntType(tile.dtype.bitwidth)
+    # From a table, since computing the lanes' numbers would take slots from the multiply-adds.
+    numbers = ir.ArrayType(index, 2 * tile.lanes)(list(range(2 * tile.lanes)))
+    table = code.context.insert_unique_const(builder.module, f"lanes{index.width}", numbers)
+    start = builder.gep(table, [INT64(0), count.llvm])
+    picks_type = ir.VectorType(index, tile.lanes).as_pointer()
+    picks = builder.load(builder.bitcast(start, picks_type), align=index.width // 8)
+    name = f"llvm.x86.avx512.vpermi2var.p{'s' if index.width == 32 else 'd'}.512"
+    pairs = pairwise([*registers(code, row), *registers(code, following)])
+    vectors = [code.call(name, tile.register, first, picks, second) for first, second in pairs]
+    return assemble(code, vectors * tile.rows)
 
 
 @primitive(lambda _, upper, _lower: upper)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from support import check
 from tensorbench import ops
 from tensorbench_numba import backend
-from tensorbench_numba.kernels import contraction, convolution, sums
+from tensorbench_numba.kernels import contraction, convolution, few_rows, sums
 from tensorbench_numba.runtime import launch, plan
 from tensorbench_numba.target import ISA
 
@@ -39,9 +39,11 @@ SQUARE_OPERATIONS = [
 TINY_CACHES = [
     (plan, "L3_BYTES", 0),
     (sums, "L1_BYTES", 0),
+    (sums, "L2_BYTES", 0),
     (contraction, "L1_BYTES", 0),
     (contraction, "BLOCK_DEPTH", 32),
     (contraction, "BLOCK_BYTES", 8192),
+    (few_rows, "PANEL_BYTES", 4096),
     (convolution, "L2_BYTES", 0),
     (convolution, "STRIP_BYTES", 4096),
     (convolution, "PREFETCHED_STRIP_BYTES", 4096),
@@ -87,6 +89,7 @@ def test_padding(dtype, n, threads, tiny_caches):
 @example(m=131, k=257, n=1, threads=3, tiny_caches=True)
 @example(m=263, k=1031, n=67, threads=1, tiny_caches=False)
 @example(m=193, k=67, n=211, threads=4, tiny_caches=True)
+@example(m=1031, k=263, n=67, threads=1, tiny_caches=False)
 def test_contraction(dtype, m, k, n, threads, tiny_caches):
     check_forced(ops.Contraction(m=m, k=k, n=n, dtype=dtype), threads, tiny_caches)
 
@@ -112,6 +115,8 @@ def test_a_contraction_with_many_blocks_is_staged(dtype):
 )
 @example(margin=131, kx=3, ky=67, threads=2, tiny_caches=True)
 @example(margin=131, kx=67, ky=4, threads=1, tiny_caches=False)
+@example(margin=67, kx=33, ky=9, threads=2, tiny_caches=False)
+@example(margin=67, kx=17, ky=2, threads=1, tiny_caches=False)
 @example(margin=131, kx=7, ky=1, threads=3, tiny_caches=True)
 @example(margin=130, kx=1, ky=7, threads=2, tiny_caches=True)
 @example(margin=131, kx=1, ky=7, threads=1, tiny_caches=True)
@@ -124,6 +129,7 @@ def test_convolution(dtype, margin, kx, ky, threads, tiny_caches):
 def test_one_contraction_and_one_convolution(dtype, threads, tiny_caches):
     """The sweeps above compile a kernel for every tile, which is what makes them slow."""
     check_forced(ops.Contraction(m=193, k=67, n=211, dtype=dtype), threads, tiny_caches)
+    check_forced(ops.Contraction(m=193, k=131, n=47, dtype=dtype), threads, tiny_caches)
     check_forced(ops.Convolution(137, 7, 4, dtype), threads, tiny_caches)
 
 

@@ -110,7 +110,7 @@ def test_causal_attention_skips_the_blocks_that_are_masked():
     """A masked value that was multiplied by its weight of 0 would still spread its NaN."""
     q, k, v, out = np.ones((4, 1, 1, 512, 8), DTYPE)
     v[..., 384:, :] = np.nan
-    attention.attention(q, k, v, out, True, 1.0).call(Part(0, 1)).repeat(1)
+    attention.attention(q, k, v, out, True, 1.0).call(Part(0, 1)).loop()(1)
     np.testing.assert_allclose(out[..., :384, :], 1, rtol=1e-6)
     assert np.isnan(out[..., 384:, :]).all()
 

@@ -41,9 +41,9 @@ def test_which_numbers_of_threads_are_tried(serial_ns, max_parts, threads, expec
 @pytest.mark.parametrize(
     ("shape", "threads", "slow_l3", "expected"),
     [
-        ((512, 1024), 1, True, False),
+        ((256, 1024), 1, True, False),
         ((2048, 1024), 1, True, True),
-        ((2048, 1024), 4, True, False),
+        ((2048, 1024), 8, True, False),
         ((2048, 1024), 1, False, False),
         ((8192, 1024), 16, False, True),
         ((8192, 1025), 1, False, True),

@@ -37,21 +37,22 @@ def assert_repeats_like_serial_calls(pool, size=None):
     for iterations in (3, 0, 1, 50):
         repeat(iterations)
     for call in random_calls(alone, size):
-        call.repeat(54)
+        call.loop()(54)
     assert together.any()
     np.testing.assert_array_equal(together, alone)
 
 
 @pytest.mark.parametrize("spin_ns", [0, 20_000])
-def test_no_thread_passes_the_barrier_before_all_have_reached_it(spin_ns):
-    threads, rounds, log = 3, 300, []
+@pytest.mark.parametrize("threads", [3, 7])
+def test_no_thread_passes_the_barrier_before_all_have_reached_it(spin_ns, threads):
+    rounds, log = 300, []
     barrier = Barrier(threads, spin_ns)
-    wait = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(barrier.address)
+    wait = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)(barrier.address)
 
-    def take_part(_):
+    def take_part(rank):
         for number in range(rounds):
             log.append(number)
-            wait(barrier.state)
+            wait(barrier.state, rank)
 
     with ThreadPoolExecutor(threads) as executor:
         list(executor.map(take_part, range(threads)))
@@ -119,7 +120,7 @@ def test_the_trials_choose_the_number_of_threads(seconds, size, note):
     with providing(Context(4, 0, {}, {}, notes.__setitem__, trial, None)):
         launch(random(chosen)).fn(1)
     for call in random_calls(expected, size):
-        call.repeat(1)
+        call.loop()(1)
     np.testing.assert_array_equal(chosen, expected)
     assert notes["pool"].endswith(note)
 
