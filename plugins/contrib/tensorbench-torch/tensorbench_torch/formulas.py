@@ -29,8 +29,15 @@ def copy(problem: tb.Problem, a: Tensor, out: Tensor) -> tb.Kernel:
 
 
 def slicing(problem: tb.Problem, a: Tensor, b: Tensor, out: Tensor) -> tb.Kernel:
-    half = len(a) // 2
-    return compiled(lambda a, b: torch.slice_scatter(b, a[:half], end=half), [a, b], [out])
+    rows, half = len(a), len(a) // 2
+
+    def join(a: Tensor, b: Tensor) -> Tensor:
+        """`slice_scatter` reads all of `b`, and on the CPU `cat` fills a buffer of its own."""
+        top = functional.pad(a[:half], (0, 0, 0, rows - half))
+        bottom = functional.pad(b[half:], (0, 0, half, 0))
+        return top.where(torch.arange(rows, device=a.device)[:, None] < half, bottom)
+
+    return compiled(join, [a, b], [out])
 
 
 def row_chip(problem: tb.Problem, a: Tensor, out: Tensor) -> tb.Kernel:
