@@ -12,7 +12,9 @@ TORCH ?= torch==2.13.0
 # The user's own budgets, if ARGS has any, take the place of these.
 OWN_BUDGETS := $(filter --quick --min-% --max-% --stopping-criterion% --timeout%,$(ARGS))
 GPU_BUDGETS := $(if $(OWN_BUDGETS),,--min-time 0.15 --max-time 0.21 --batch-target-time 0.05)
-BOTH_MATHS := -a math=strict,split
+# Float32 products are split from sm_80 up, unless ARGS has a math or a dtype of its own.
+math = $(if $(findstring math,$(ARGS))$(findstring dtype,$(ARGS)),,-a math=$(1))
+BOTH := strict,split
 
 ifneq ($(filter %-gpu,$(MAKECMDGOALS)),)
 CUDA_MAJOR := $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA [A-Za-z ]*Version: *\([0-9]*\).*/\1/p')
@@ -23,7 +25,8 @@ ifneq ($(filter 9 10 11,$(CUDA_MAJOR)),)
 $(error the NVIDIA driver supports CUDA $(CUDA_MAJOR), and tensorbench needs 12 or later)
 endif
 # CUDA 13 and cuDNN 9.11 dropped the GPUs before sm_75, whatever the driver supports.
-OLD_GPUS := $(filter 5.% 6.% 7.0 7.2,$(shell nvidia-smi --query-gpu=compute_cap --format=csv,noheader))
+BEFORE_SM_80 := $(filter 5.% 6.% 7.%,$(shell nvidia-smi --query-gpu=compute_cap --format=csv,noheader))
+OLD_GPUS := $(filter-out 7.5,$(BEFORE_SM_80))
 CUDA := $(if $(OLD_GPUS)$(filter 12,$(CUDA_MAJOR)),12,13)
 CUDNN := cudnn$(CUDA)$(if $(OLD_GPUS),-sm70)
 # The packages for the two would overwrite each other's files.
@@ -39,7 +42,7 @@ bench: $(call needs,base)
 	@$(RUN) -m tensorbench $(or $(ARGS),'contraction.*')
 
 bench-gpu: $(call needs,$(CUDNN))
-	@$(RUN) -m tensorbench --backend cupy,cupy-stock $(GPU_BUDGETS) $(or $(ARGS),$(BOTH_MATHS))
+	@$(RUN) -m tensorbench --backend cupy,cupy-stock $(GPU_BUDGETS) $(call math,$(BOTH)) $(ARGS)
 ifndef ARGS
 	@echo
 	@$(RUN) -m tensorbench 'conv_FWD_resnet50.*NHWC' --backend cudnn --rounds 1 $(GPU_BUDGETS)
@@ -52,7 +55,7 @@ bench-peers: build-eigen $(call peers,torch jax)
 bench-peers-gpu: $(call needs,cuda$(CUDA) jax-cuda$(CUDA)) $(call peers,eigen torch jax)
 	@$(RUN) -m tensorbench_eigen eigen-cuda >/dev/null
 	@$(RUN) -m tensorbench --backend cupy,cupy-stock,eigen-cuda,torch-cuda,torch-compile-cuda,jax-cuda \
-	    --by-family cupy $(PEERS) $(GPU_BUDGETS) $(or $(ARGS),-a math=split)
+	    --by-family cupy $(PEERS) $(GPU_BUDGETS) $(call math,$(if $(BEFORE_SM_80),strict,split)) $(ARGS)
 
 build-eigen: $(call peers,eigen)
 	@echo "Compiling Eigen's kernels, unless they are cached" >&2

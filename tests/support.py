@@ -7,7 +7,7 @@ import sys
 from contextlib import chdir, redirect_stderr, redirect_stdout
 from dataclasses import replace
 from functools import cache, partial
-from itertools import product
+from itertools import count, product
 from pathlib import Path
 from unittest.mock import patch
 
@@ -82,12 +82,17 @@ def device_called(name):
     return device
 
 
-def check(backend, problem, threads=1, axes=None, seed=0):
-    """Run both passes of the checker in this process. Raises WrongResult if one fails."""
+def check(backend, problem, threads=1, axes=None, seed=0, trial=None):
+    """Run both passes of the checker in this process. Raises WrongResult if one fails.
+
+    Of an autotuner's candidates the last is chosen, unless `trial` times them.
+    """
+    falling = count(0, -1)
+    trial = trial or (lambda kernel: 2.0 ** next(falling))
     device, axes, notes = device_called(backend.device), axes or {}, {}
     checker = Checker(problem, device, seed, Rules(problem, {"tf32"} & {axes.get("math")}))
     note, fact = notes.__setitem__, {}.__setitem__
-    with providing(Context(threads, device.stream, axes, options(), note, None, fact)):
+    with providing(Context(threads, device.stream, axes, options(), note, trial, fact)):
         kernel = implementation_of(backend, problem).set_up(problem, *checker.arrays)
     bound = BoundKernel(kernel, checker.operands, Arrays(installed().libraries.values(), device))
     accuracy = checker.check_first_pass(bound.once, bound.methods)

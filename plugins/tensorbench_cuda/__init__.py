@@ -24,7 +24,7 @@ from tensorbench_cuda.runtime import (
     multiprocessor_count,
 )
 from tensorbench_cuda.timing.estimate import estimate_time
-from tensorbench_cuda.timing.joining import joined
+from tensorbench_cuda.timing.results import end_time_at
 
 __all__ = [
     "CUBLAS_WORKSPACE_BYTES",
@@ -37,9 +37,9 @@ __all__ = [
     "cublas_version",
     "current_device",
     "current_stream",
+    "end_time_at",
     "estimate_time",
     "free_memory",
-    "joined",
     "multiprocessor_count",
 ]
 

@@ -1,13 +1,16 @@
 """What an implementation can ask about its case while it sets up."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from tensorbench.api.axes import Value
 from tensorbench.api.backend import Kernel
+
+Key = TypeVar("Key")
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,15 @@ class Context:
 
     fact: Callable[[str, Any], None]
     """`fact(key, value)` keeps JSON data, unshown, for a `Metric` or `tensorbench_explain`."""
+
+    def fastest(self, candidates: Mapping[Key, Kernel], skip_wrong: bool = False) -> Key:
+        """The key of the fastest, by trials. A wrong one wins, so that its fault is not hidden."""
+
+        def seconds(key: Key) -> float:
+            found = self.trial(candidates[key])
+            return 0 if math.isinf(found) and not skip_wrong else found
+
+        return min(candidates, key=seconds) if len(candidates) > 1 else next(iter(candidates))
 
 
 _current: ContextVar[Context] = ContextVar("context")

@@ -18,6 +18,9 @@ CPU_ROWS, GPU_ROWS = 768, 65536
 """Of multiply-adds: enough to fill the device, and to hide a launch."""
 
 PRODUCT_SIZE = 4096
+PRODUCTS_PER_SPLIT = 3
+"""Of float16, for one of float32."""
+
 BUDGET = {"min_time": 0.06, "max_time": 0.12, "stopping_criterion": "stdrel"}
 
 
@@ -42,7 +45,7 @@ def _probes(case: Case, backend: Backend, device: Device) -> Iterator[Case]:
     wanted: list[tuple[str, Value, Problem]] = [(BANDWIDTH, size, p) for p in _movers(size)]
     if case.flops:
         wanted += [(ARITHMETIC, case.arithmetic, p) for p in _multipliers(case)]
-    declared = {"math": SPLIT} if case.arithmetic == SPLIT else dict(case.key.approximations)
+    declared = dict(case.key.approximations)
     for benchmark, of, problem in wanted:
         if implementation_of(backend, problem):
             axes = axes_of(backend, problem)
@@ -50,7 +53,8 @@ def _probes(case: Case, backend: Backend, device: Device) -> Iterator[Case]:
             point = ("of", str(of)), ("by", problem.name)
             key = Key(benchmark, point, (), backend.name, case.key.place)
             key = replace(key, approximations=approximate_parts(axes, variant))
-            work = problem.bytes, problem.flops
+            split = of == SPLIT and isinstance(problem, ops.Contraction)
+            work = problem.bytes, problem.flops // (PRODUCTS_PER_SPLIT if split else 1)
             # Arithmetic is at its best with no memory to wait for.
             warm = benchmark == ARITHMETIC and case.is_cold
             own = options.replacing(cold=False) if warm else options
@@ -68,7 +72,8 @@ def _movers(size: int) -> list[Problem]:
 
 def _multipliers(case: Case) -> list[Problem]:
     """A GPU's matrix units outrun its multiply-adds, so a large product is measured there too."""
-    dtype, on_cpu = case.dtype, case.key.place.kind == CPU
+    dtype = "float16" if case.arithmetic == SPLIT else case.dtype
+    on_cpu = case.key.place.kind == CPU
     wide = dtype if dtype == "float64" else "float32"
     chain = ops.MultiplyAdd(CPU_ROWS if on_cpu else GPU_ROWS, wide)
     side = PRODUCT_SIZE

@@ -78,7 +78,11 @@ def make_plan(
         if request.scopes and len(cases) == first:
             warnings[f"-b {scope.benchmark} has no case among those selected"] = None
         warnings |= planner.warnings
-    _refuse_unknown_axes(request.axes, cases, "selected case")
+    # A named backend's axis may go unused, so that one command serves for any selection.
+    chosen = targets.backends(names) if (names := request.options["backend"]) else []
+    optional = {axis.name for backend in chosen for axis in axes_of(backend)}
+    required = [spec for spec in request.axes if spec.name not in optional]
+    _refuse_unknown_axes(required, cases, "selected case")
     if not cases and (error := next((p.axis_error for p in planners if p.axis_error), None)):
         raise error
     unused = patterns.unused(cases) if cases else []

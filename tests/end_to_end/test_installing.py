@@ -11,12 +11,12 @@ from packaging.requirements import Requirement
 ROOT = Path(__file__).parents[2]
 
 
-def dry_make(tmp_path, target, nvidia_smi):
+def dry_make(tmp_path, target, nvidia_smi, *variables):
     script = tmp_path / "nvidia-smi"
     script.write_text(f"#!/bin/sh\n{nvidia_smi}\n")
     script.chmod(0o755)
     return subprocess.run(
-        ["make", "--dry-run", "--always-make", target, f"VENV={tmp_path}"],
+        ["make", "--dry-run", "--always-make", target, f"VENV={tmp_path}", *variables],
         cwd=ROOT,
         env={"PATH": f"{tmp_path}:{os.environ['PATH']}"},
         capture_output=True,
@@ -65,6 +65,21 @@ def test_make_says_why_it_cannot_install(tmp_path, nvidia_smi, cause):
     done = dry_make(tmp_path, "bench-gpu", nvidia_smi)
     (line,) = done.stderr.splitlines()
     assert (done.returncode, done.stdout, cause in line) == (2, "", True)
+
+
+@pytest.mark.parametrize(
+    ("target", "capability", "arguments", "maths"),
+    [
+        ("bench-gpu", "9.0", "", ["math=strict,split"]),
+        ("bench-gpu", "9.0", "-a math=tf32", ["math=tf32"]),
+        ("bench-peers-gpu", "8.0", "-o peers.json", ["math=split"]),
+        ("bench-peers-gpu", "7.5", "", ["math=strict"]),
+        ("bench-peers-gpu", "9.0", "-a dtype=float16", []),
+    ],
+)
+def test_make_splits_the_products_that_can_be(tmp_path, target, capability, arguments, maths):
+    done = dry_make(tmp_path, target, machine("13.0", capability), f"ARGS={arguments}")
+    assert [word for word in done.stdout.split() if word.startswith("math=")] == maths
 
 
 def test_sm70_gets_the_last_cudnn_that_runs_on_it():

@@ -233,5 +233,13 @@ def test_a_split_product_competes_with_strict_ones_under_a_ceiling_of_its_own():
     arguments = "contraction_NxNxN/80", "-a", "math=strict,split", "--roofline"
     made = plan(*arguments, backends=[gpu], found=[{"name": "a GPU"}])
     assert len({case.new_record().task for case in made.cases}) == 1
-    probes = {case.point["of"]: case.variant["math"] for case in made.ceilings if case.variant}
-    assert probes == {"float32": "strict", "split": "split"}
+    probes = {c.point["of"]: (c.made.dtype, c.flops) for c in made.ceilings if c.variant}
+    assert probes == {"float32": ("float32", 2 * 4096**3), "split": ("float16", 2 * 4096**3 // 3)}
+
+
+def test_an_axis_of_a_named_backend_may_go_unused():
+    ours = backend("ours").axis("math", ["strict", "split"], operations=["contraction"])
+    arguments = "memcpy/80", "--threads=1", "-a", "math=split"
+    assert names(*arguments, "--backend=ours", backends=[ours]) == ["memcpy/80/ours/threads:1"]
+    with pytest.raises(UsageError, match="no selected case has the axis math"):
+        names(*arguments, backends=[ours])

@@ -22,8 +22,8 @@ class CupyGpu(HostClock):
         attributes = cupy.cuda.Device().attributes
         self.default_clock = attributes["ClockRate"] * 1e3
         self.whole_context = context.available()
-        self.is_joined = False
-        """Whether the work since `hold_other_streams` has said that the timed stream awaits it."""
+        self.ends_at_results = False
+        """Whether the call being timed has used `end_time_at`."""
         self.tracing, self.counting_cycles = Shared(tracing), Shared(counting_cycles)
         self._stream = stream
         self._start, self._stop = cupy.cuda.Event(), cupy.cuda.Event()
@@ -74,12 +74,12 @@ class CupyGpu(HostClock):
         self._start.record(self._stream)
 
     def hold_other_streams(self) -> None:
-        self.is_joined = False
+        self.ends_at_results = False
         if self.whole_context:
             context.wait_event(self._context, self._start.ptr)
 
     def join_other_streams(self) -> None:
-        if self.whole_context and not self.is_joined:
+        if self.whole_context and not self.ends_at_results:
             context.record_event(self._context, self._all_work.ptr)
             self._stream.wait_event(self._all_work)
 

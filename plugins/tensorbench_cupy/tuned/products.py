@@ -1,10 +1,10 @@
 """Chooses how to multiply: with cuBLAS, or with one of our kernels where that is faster."""
 
-import math
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 
 import tensorbench as tb
-from tensorbench_cuda import Array, Launch, compute_capability, cublas_gemm, estimate_time
+from tensorbench_cuda import Array, Launch, compute_capability, cublas_gemm
 from tensorbench_cupy.tuned import quantized, split, thin
 from tensorbench_cupy.tuned.operands import Product
 
@@ -31,8 +31,10 @@ def multiply(out: Array, left: Array, right: Array) -> Launch:
 
     product = Product.of(out, left, right)
     launches = {"cuBLAS": cublas_gemm(out, right, left, stream=context.stream, tf32=mode == "tf32")}
-    launches |= {name: set_up(product) for name, set_up in own_kernels(product, mode == "split")}
-    fastest = _fastest(launches) if len(launches) > 1 else "cuBLAS"
+    for name, set_up in own_kernels(product, may_split=mode == "split"):
+        with suppress(tb.Unsupported):
+            launches[name] = set_up(product)
+    fastest = context.fastest(launches)
     context.note("kernel", fastest)
     return launches[fastest]
 
@@ -49,11 +51,4 @@ def own_kernels(
     elif min(m, n) <= thin.MAX_VECTORS:
         yield "matrix-vector", thin.matrix_vector
     elif may_split:
-        yield "split", split.product
-
-
-def _fastest(launches: dict[str, Launch]) -> str:
-    seconds: dict[str, float] = {}
-    for name, launch in launches.items():
-        seconds[name] = estimate_time(launch, to_beat=min(seconds.values(), default=math.inf))
-    return min(seconds, key=seconds.__getitem__)
+        yield "split", split.multiply

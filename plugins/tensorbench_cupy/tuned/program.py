@@ -76,6 +76,8 @@ def _compile_for_hopper(source: str) -> bytes:
     try:
         nvrtc.compileProgram(program, (_STANDARD, "-ftz=true", "-arch=sm_90a"))
         return bytes(nvrtc.getCUBIN(program))
+    except nvrtc.NVRTCError as error:
+        raise RuntimeError(nvrtc.getProgramLog(program)) from error
     finally:
         nvrtc.destroyProgram(program)
 

@@ -5,24 +5,25 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tensorbench_cuda import Launch, compute_capability, multiprocessor_count
+import tensorbench as tb
+from tensorbench_cuda import Launch, compute_capability, free_memory, multiprocessor_count
 from tensorbench_cupy.tuned.operands import Product
 from tensorbench_cupy.tuned.program import WARP, HopperProgram, Program, ceil_div, in_turn
 
-# From split.cu and its headers.
+# From split.cu, which asserts the sizes in bytes.
 WARPGROUP, TILE_ROWS, TILE_K, Y_ROWS = 4, 16, 64, 64
 X_WARP_BYTES = 3 * 4 * TILE_ROWS * (TILE_K + 8)
 SPLIT_Y_BYTES = 4 * Y_ROWS * (TILE_K + 1) + 128
 BARRIER_BYTES = 128
-PART_FLOATS, COUNTER_FLOATS = TILE_ROWS * Y_ROWS, 4
+PART_BYTES, COUNTER_BYTES = 4 * TILE_ROWS * Y_ROWS, 16
 
 HOPPER = (9, 0)
 MAX_Y_TILES = 3
 """What Hopper's registers hold. Other GPUs hold one."""
 
 MIN_Y_SLOTS = 2
-MAX_SPLITS = 8
-MAX_SHORT_K = 512
+MAX_K_PARTS = 8
+MAX_PERSISTENT_K = 512
 """Up to this, a block takes many pieces, because starting it would cost more than one does."""
 
 SPLIT_COST = 1.5
@@ -34,29 +35,29 @@ class _Tiling:
     product: Product
     x_warps: int
     y_tiles: int
-    splits: int
+    k_parts: int
 
     @property
     def steps(self) -> int:
-        return ceil_div(self.product.sizes[3], self.splits * TILE_K)
+        return ceil_div(self.product.sizes[3], self.k_parts * TILE_K)
 
     @property
     def grid(self) -> tuple[int, int, int]:
         """With a block for each piece."""
         batch, m, n, _ = self.product.sizes
-        pieces = ceil_div(n, self.y_tiles * Y_ROWS) * self.splits
+        pieces = ceil_div(n, self.y_tiles * Y_ROWS) * self.k_parts
         return ceil_div(m, self.x_warps * TILE_ROWS), pieces, batch
 
     def cost(self, multiprocessors: int) -> float:
         """In products of two tiles. A multiprocessor holds one block."""
         waves = ceil_div(math.prod(self.grid), multiprocessors)
-        if self.splits > 1 and waves > 1:
+        if self.k_parts > 1 and waves > 1:
             return math.inf  # Cutting k up is for filling an idle GPU.
-        joining = self.y_tiles * self.splits if self.splits > 1 else 0
+        joining = self.y_tiles * self.k_parts if self.k_parts > 1 else 0
         return waves * (self.steps * (SPLIT_COST + self.y_tiles) + joining)
 
 
-def product(product: Product) -> Launch:
+def multiply(product: Product) -> Launch:
     import cupy
 
     product = product.tall()
@@ -65,20 +66,23 @@ def product(product: Product) -> Launch:
     room = shared_bytes - BARRIER_BYTES
     x_warps = 8 if room >= 8 * X_WARP_BYTES + MIN_Y_SLOTS * SPLIT_Y_BYTES else 4
     tilings = [
-        _Tiling(product, x_warps, y_tiles, splits)
+        _Tiling(product, x_warps, y_tiles, k_parts)
         for y_tiles in range(1, 1 + (MAX_Y_TILES if on_hopper and k > TILE_K else 1))
-        for splits in range(1, 1 + MAX_SPLITS)
+        for k_parts in range(1, 1 + MAX_K_PARTS)
     ]
     multiprocessors = multiprocessor_count()
     tiling = min(tilings, key=lambda tiling: tiling.cost(multiprocessors))
     x_blocks, y_blocks, batch = tiling.grid
-    if k <= MAX_SHORT_K:
+    if k <= MAX_PERSISTENT_K:
         y_blocks = min(y_blocks, max(1, multiprocessors // (batch * x_blocks)))
 
-    y_tiles, k_tiles = ceil_div(n, Y_ROWS), tiling.splits * tiling.steps
+    y_tiles, k_tiles = ceil_div(n, Y_ROWS), tiling.k_parts * tiling.steps
+    if batch * y_tiles * k_tiles * SPLIT_Y_BYTES > free_memory() // 2:
+        raise tb.Unsupported("the halves of the smaller operand would not fit in memory")
     halves = cupy.zeros((batch, y_tiles, k_tiles, SPLIT_Y_BYTES), np.uint8)
-    joined_tiles = batch * x_blocks * x_warps * y_tiles if tiling.splits > 1 else 0
-    parts = cupy.zeros((joined_tiles, tiling.splits * PART_FLOATS + COUNTER_FLOATS), np.float32)
+    joined_tiles = batch * x_blocks * x_warps * y_tiles if tiling.k_parts > 1 else 0
+    parts_bytes = tiling.k_parts * PART_BYTES + COUNTER_BYTES
+    parts = cupy.zeros((joined_tiles, parts_bytes), np.uint8)
 
     program = (HopperProgram if on_hopper else Program)(
         "split.cu",
@@ -86,9 +90,11 @@ def product(product: Product) -> Launch:
         **product.constants,
         X_WARPS=x_warps,
         Y_TILES=tiling.y_tiles,
-        SPLITS=tiling.splits,
+        K_PARTS=tiling.k_parts,
         Y_SLOTS=(room - x_warps * X_WARP_BYTES) // SPLIT_Y_BYTES,
         SHARED_BYTES=shared_bytes,
+        SPLIT_Y_BYTES=SPLIT_Y_BYTES,
+        PARTS_BYTES=parts_bytes,
     )
     blocks, threads = (x_blocks, y_blocks, batch), (WARPGROUP + x_warps) * WARP
     arrays = product.out, product.x, product.y, halves, parts

@@ -55,9 +55,9 @@ def _dot_columns(product: Product) -> Launch:
     strips = ceil_div(m, lanes * width)
     resident_blocks = COLUMN_BLOCKS_PER_MULTIPROCESSOR * multiprocessor_count()
     passes = ceil_div(k, COLUMN_THREADS // lanes * COLUMN_LOADS)
-    splits = max(1, min(resident_blocks // (batch * strips), passes))
+    k_parts = max(1, min(resident_blocks // (batch * strips), passes))
     accumulator = tb.traits(product.x.dtype).accumulator
-    parts = cupy.zeros((batch, strips, splits, n, lanes * width), accumulator)
+    parts = cupy.zeros((batch, strips, k_parts, n, lanes * width), accumulator)
     finished = cupy.zeros((batch, strips), np.uint32)
     program = Program(
         "dot_columns.cu",
@@ -66,11 +66,11 @@ def _dot_columns(product: Product) -> Launch:
         THREADS=COLUMN_THREADS,
         RESIDENT_BLOCKS=COLUMN_BLOCKS_PER_MULTIPROCESSOR,
         LANES=lanes,
-        SPLITS=splits,
+        K_PARTS=k_parts,
         LOADS_IN_FLIGHT=COLUMN_LOADS,
     )
     arrays = product.out, product.x, product.y, parts, finished
-    return program.bind("dot_columns", (strips, splits, batch), COLUMN_THREADS, *arrays)
+    return program.bind("dot_columns", (strips, k_parts, batch), COLUMN_THREADS, *arrays)
 
 
 def short_sums(product: Product) -> Launch:

@@ -62,7 +62,10 @@ def test_the_suites_filters(kx, ky):
 @every_dtype
 @pytest.mark.parametrize(("m", "k", "n"), [(1, 1, 1), (67, 259, 33), (1, 2000, 50), (64, 5000, 1)])
 def test_contraction(m, k, n, dtype):
-    check(backend, tb.ops.Contraction(m, k, n, dtype), axes=STRICT)
+    problem = tb.ops.Contraction(m, k, n, dtype)
+    check(backend, problem, axes=STRICT)
+    _, notes = check(backend, problem, axes=STRICT, trial=lambda launch: 1)
+    assert notes["kernel"] == "cuBLAS"
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])

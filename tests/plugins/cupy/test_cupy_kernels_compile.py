@@ -63,6 +63,8 @@ class CompileOnlyCuPy:
         assert status == nvrtc.nvrtcResult.NVRTC_SUCCESS, log.decode()
         cubin = bytes(nvrtc.nvrtcGetCUBINSize(program)[1])
         nvrtc.nvrtcGetCUBIN(program, cubin)
+        self.ptx = bytes(nvrtc.nvrtcGetPTXSize(program)[1])
+        nvrtc.nvrtcGetPTX(program, self.ptx)
         nvrtc.nvrtcDestroyProgram(program)
         return cubin
 
@@ -71,6 +73,7 @@ class CompileOnlyCuPy:
 def cupy(nvrtc, monkeypatch):
     stand_in = CompileOnlyCuPy(nvrtc)
     monkeypatch.setitem(sys.modules, "cupy", stand_in)
+    monkeypatch.setattr(split, "free_memory", lambda: 2**34)
     return stand_in
 
 
@@ -119,6 +122,7 @@ def test_the_split_product_compiles_for_hopper(cupy, monkeypatch):
     set_up_products("float32", (2000, 1031, 2000))
     (code,) = cupy.cubins
     assert "#define Y_TILES 3" in code
+    assert b"wgmma.mma_async" in cupy.ptx
 
 
 @pytest.mark.slow

@@ -8,7 +8,7 @@ import pytest
 import tensorbench as tb
 from support import check
 from tensorbench_cuda import compute_capability, cublas_gemm, current_stream
-from tensorbench_cupy.tuned import backend, products, split, thin
+from tensorbench_cupy.tuned import backend, split, thin
 from tensorbench_cupy.tuned.operands import Product
 
 pytestmark = pytest.mark.gpu
@@ -29,7 +29,7 @@ def splitting(request, monkeypatch):
         shared_bytes = min(kibibytes * 1024, split._shared_bytes())
         monkeypatch.setattr(split, "compute_capability", lambda: (major, minor))
         monkeypatch.setattr(split, "_shared_bytes", lambda: shared_bytes)
-    return split.product
+    return split.multiply
 
 
 def operands(*sizes, dtype="float32", low=-1):
@@ -176,9 +176,14 @@ def test_a_row_names_its_kernel():
     assert check(backend, problem, axes={"math": "strict"})[1]["kernel"] == "cuBLAS"
 
 
-@pytest.mark.parametrize("name", ["cuBLAS", "split"])
-def test_the_faster_kernel_runs(splitting, monkeypatch, name):
-    times = iter([1, 2] if name == "cuBLAS" else [2, 1])
-    monkeypatch.setattr(products, "estimate_time", lambda launch, to_beat: next(times))
-    _, notes = check(backend, tb.ops.Contraction(259, 1031, 131), axes=SPLIT)
+@pytest.mark.usefixtures("splitting")
+@pytest.mark.parametrize(("times", "name"), [([1, 2], "cuBLAS"), ([2, 1], "split")])
+def test_the_faster_kernel_runs(times, name):
+    problem, seconds = tb.ops.Contraction(259, 1031, 131), iter(times)
+    _, notes = check(backend, problem, axes=SPLIT, trial=lambda launch: next(seconds))
     assert notes["kernel"] == name
+
+
+def test_cublas_runs_if_the_halves_would_not_fit(splitting, monkeypatch):
+    monkeypatch.setattr(split, "free_memory", lambda: 2**16)
+    assert check(backend, tb.ops.Contraction(259, 1031, 131), axes=SPLIT)[1]["kernel"] == "cuBLAS"

@@ -34,7 +34,7 @@ def set_up(
         else [Executor(library, stream=context.stream)]
     )
     loops = {(e, entry): tb.Loop(e.loop(entry, arrays)) for e in executors for entry in entries}
-    executor, entry = min(loops, key=lambda way: context.trial(loops[way]) if len(loops) > 1 else 0)
+    executor, entry = context.fastest(loops, skip_wrong=True)
 
     context.note("Eigen", headers.version(headers.include_folder()))
     if isinstance(executor, Pool):

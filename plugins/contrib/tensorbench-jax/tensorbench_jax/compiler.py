@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array, lax
 
 import tensorbench as tb
-from tensorbench_cuda import joined
+from tensorbench_cuda import end_time_at
 
 Function = Callable[..., Any]
 """From the inputs to an output, or a tuple of them. Each is rounded to its output's type."""
@@ -41,7 +41,7 @@ class Compiler:
         """The fastest that is right, which the row names. If none is, the first."""
         context = tb.context()
         kernels = {name: self(function, state) for name, function in forms.items()}
-        name = min(kernels, key=lambda name: context.trial(kernels[name]) if len(forms) > 1 else 0)
+        name = context.fastest(kernels, skip_wrong=True)
         context.note("form", name)
         return kernels[name]
 
@@ -73,7 +73,7 @@ class Compiler:
             if stream.is_capturing():
                 raise RuntimeError("JAX launches on a stream of its own, which no capture sees")
             results, state = executable(None, stored, state)
-            return [a.view(dtype) for a, dtype in zip(joined(results), dtypes, strict=True)]
+            return [a.view(dtype) for a, dtype in zip(end_time_at(results), dtypes, strict=True)]
 
         return run
 

@@ -10,6 +10,6 @@ Run = Callable[[], object]
 def fastest(forms: Mapping[str, tb.Kernel]) -> tb.Kernel:
     """The fastest that is right, which the row names. If none is, the first."""
     context = tb.context()
-    name = min(forms, key=lambda name: context.trial(forms[name]) if len(forms) > 1 else 0)
+    name = context.fastest(forms, skip_wrong=True)
     context.note("form", name)
     return forms[name]

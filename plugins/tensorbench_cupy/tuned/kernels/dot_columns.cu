@@ -1,11 +1,11 @@
 // A column-major matrix x times a few vectors, the rows of y. A block takes a strip of x's rows,
-// LANES accesses wide, over one of SPLITS parts of k. The last part to finish adds them in order.
+// LANES accesses wide, over one of the K_PARTS. The last part to finish adds them in order.
 
 #include "product.cuh"
 #include "warp.cuh"
 
 constexpr int WIDTH = X::WIDTH, STRIP = LANES * WIDTH;
-constexpr int STEP = SPLITS * THREADS / LANES;  // The parts take the columns in turns.
+constexpr int STEP = K_PARTS * THREADS / LANES;  // The parts take the columns in turns.
 static_assert(WARP % LANES == 0, "a warp must cover whole columns of the strip");
 
 using Sums = Pack<Real, WIDTH>[N];
@@ -59,15 +59,15 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
   Real sum = 0;
   for (int warp = 0; writes && warp < THREADS / WARP; ++warp) sum += by_warp[warp][threadIdx.x];
 
-  if constexpr (SPLITS > 1) {
+  if constexpr (K_PARTS > 1) {
     const Index strip = Index(blockIdx.z) * gridDim.x + blockIdx.x;
-    Real* own = parts + strip * SPLITS * N * STRIP + threadIdx.x;
+    Real* own = parts + strip * K_PARTS * N * STRIP + threadIdx.x;
     if (writes) own[blockIdx.y * N * STRIP] = sum;
     __syncthreads();
-    if (!__syncthreads_or(threadIdx.x == 0 && finishes_last(finished + strip, SPLITS))) return;
+    if (!__syncthreads_or(threadIdx.x == 0 && finishes_last(finished + strip, K_PARTS))) return;
     sum = 0;
 #pragma unroll
-    for (int part = 0; part < SPLITS; ++part) sum += writes ? __ldcg(own + part * N * STRIP) : 0;
+    for (int part = 0; part < K_PARTS; ++part) sum += writes ? __ldcg(own + part * N * STRIP) : 0;
   }
   if (writes) out[Out::at(m, n)] = Element(sum);
 }

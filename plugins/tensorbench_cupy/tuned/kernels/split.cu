@@ -13,10 +13,10 @@
 
 constexpr int Y_ROWS = WARPGROUP * TILE_ROWS, X_STAGES = 2;
 
-// A piece is Y_TILES tiles of y by one of SPLITS parts of k. A block takes every gridDim.y-th.
+// A piece is Y_TILES tiles of y by one of the K_PARTS. A block takes every gridDim.y-th.
 constexpr int ALL_Y_TILES = ceil_div(N, Y_ROWS);
-constexpr int PIECES = ceil_div(ALL_Y_TILES, Y_TILES) * SPLITS;
-constexpr int PIECE_STEPS = ceil_div(K, TILE_COLUMNS * SPLITS), K_TILES = SPLITS * PIECE_STEPS;
+constexpr int PIECES = ceil_div(ALL_Y_TILES, Y_TILES) * K_PARTS;
+constexpr int PIECE_STEPS = ceil_div(K, TILE_COLUMNS * K_PARTS), K_TILES = K_PARTS * PIECE_STEPS;
 
 struct Step {
   unsigned index;
@@ -24,8 +24,8 @@ struct Step {
   __device__ unsigned piece() const { return blockIdx.y + index / PIECE_STEPS * gridDim.y; }
   __device__ bool exists() const { return piece() < PIECES; }
   __device__ bool ends_piece() const { return index % PIECE_STEPS == PIECE_STEPS - 1; }
-  __device__ int part() const { return piece() % SPLITS; }
-  __device__ int y_tile() const { return piece() / SPLITS * Y_TILES; }
+  __device__ int part() const { return piece() % K_PARTS; }
+  __device__ int y_tile() const { return piece() / K_PARTS * Y_TILES; }
   __device__ bool has_y_tile(int i) const { return i == 0 || y_tile() + i < ALL_Y_TILES; }
   __device__ int k_tile() const { return part() * PIECE_STEPS + index % PIECE_STEPS; }
   __device__ int first_k() const { return k_tile() * TILE_COLUMNS; }
@@ -101,7 +101,7 @@ __device__ inline void add_plain_product(Values& sums, const float* x, const flo
 
 // The sums of one tile of the output over each part of k.
 struct Parts {
-  Pack<float, 4> sums[SPLITS][2 * GROUPS][WARP];
+  Pack<float, 4> sums[K_PARTS][2 * GROUPS][WARP];
   unsigned finished;
 };
 
@@ -112,11 +112,11 @@ __device__ inline bool join(Values& sums, int own_part, Parts& parts) {
     store_whole(parts.sums[own_part][i][lane()].values, sums[i / GROUPS][i % GROUPS]);
   }
   __syncwarp();
-  if (!__any_sync(~0u, lane() == 0 && finishes_last(&parts.finished, SPLITS))) return false;
+  if (!__any_sync(~0u, lane() == 0 && finishes_last(&parts.finished, K_PARTS))) return false;
   __syncwarp();
   sums = {};
 #pragma unroll 4
-  for (int part = 0; part < SPLITS; ++part) {
+  for (int part = 0; part < K_PARTS; ++part) {
 #pragma unroll
     for (int i = 0; i < 2 * GROUPS; ++i) {
       const auto four = load<4>(parts.sums[part][i][lane()].values);
@@ -133,7 +133,8 @@ struct Shared {
   YQueue y;
   TileMemory x[X_WARPS][X_STAGES], out[X_WARPS];
 };
-static_assert(sizeof(Shared) <= SHARED_BYTES, "the launch must reserve this much");
+static_assert(sizeof(Shared) <= SHARED_BYTES && sizeof(SplitY) == SPLIT_Y_BYTES &&
+              sizeof(Parts) == PARTS_BYTES, "split.py must reserve this much");
 
 __device__ inline void feed(YQueue& queue, const AllOfY& y) {
   unsigned item = 0;
@@ -178,7 +179,7 @@ __device__ inline void multiply_rows(Shared& shared, int warp, float* out, const
       if (!added) add_plain_product(sums[i], x, y, top, left, step.first_k());
       if (!step.ends_piece()) continue;
 
-      if (SPLITS == 1 || join(sums[i], step.part(), parts[y_tile])) {
+      if (K_PARTS == 1 || join(sums[i], step.part(), parts[y_tile])) {
         const Tile<Out> result{shared.out[warp]};  // Through shared memory, to coalesce the stores.
         result.write(sums[i]);
         __syncwarp();

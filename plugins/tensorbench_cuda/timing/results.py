@@ -6,7 +6,7 @@ from typing import Any
 from tensorbench_cuda.runtime import Array
 
 
-def joined(results: Iterable[Any]) -> list[Array]:
+def end_time_at(results: Iterable[Any]) -> list[Array]:
     """Another library's arrays as CuPy's. The call's time ends when these are computed.
 
     DLPack's export waits until their work is queued, and makes the timed stream wait for its end.
@@ -17,5 +17,5 @@ def joined(results: Iterable[Any]) -> list[Array]:
     from tensorbench_cuda.timing.cupy_gpu import timed_gpu
 
     arrays = [cupy.from_dlpack(result) for result in results]
-    timed_gpu().is_joined = True
+    timed_gpu().ends_at_results = True
     return arrays
