@@ -21,7 +21,7 @@ from tensorbench.verify.operands import Operands
 CACHES_PER_LAP = 3
 """A last cache does not always evict its oldest line, so it keeps part of a shorter lap."""
 
-MAX_CACHES = 9
+MAX_LAPS = 3
 """Of memory for the copies, which is more than a lap where a call skips part of an operand."""
 
 OVERHEAD_MATTERS_BELOW, OVERHEAD_TRIES, OVERHEAD_LOOPS = 100e-6, 7, 16
@@ -32,12 +32,16 @@ FEW_COPIES = "its copies alone would not fill the caches, so one core also reads
 class ColdOperands:
     """Copies of the operands as they are now. New values would reach only one of them."""
 
-    def __init__(self, workload: CheckedWorkload) -> None:
+    def __init__(self, workload: CheckedWorkload, knows_bytes: bool = True) -> None:
+        """A user's function may read any part of its arrays, so no lap is sure to be enough."""
         operands = workload.checker.operands
         used = operands.inputs if workload.kernel.returns else operands.all
         # The smallest first, for they would still be cached if they were copied last.
         spans = sorted((operand.pages(PAGE) for operand in used), key=len)
         self._copies, missing = lap_of(list(map(len, spans)), workload.problem.bytes)
+        self._is_short = missing > 0
+        if not knows_bytes:
+            missing = _lap_bytes()
         operands.restore()
         rotations = [Rotation(span, self._copies) for span in spans if self._copies > 1]
         self._rotate = partial(_next_copies, operands, rotations)
@@ -45,7 +49,7 @@ class ColdOperands:
 
     def timer(self, workload: CheckedWorkload) -> Timer:
         """For any kernel on these operands."""
-        if self._filler.size:
+        if self._is_short:
             workload.warn(FEW_COPIES)
         return Timer(COLD, partial(wall_seconds, workload.run, partial(self._prepare, workload)))
 
@@ -71,15 +75,20 @@ def lap_of(sizes: Sequence[int], moved: int) -> tuple[int, int]:
     A call moves `moved` bytes. Operands start on a page and so share their cache sets, which
     makes a tiny one count as a page.
     """
-    if not (cache := processor.cache_bytes(host.usable_cpus())):
-        raise Unsupported("a cold time needs the sizes of the caches, which this system hides")
+    lap = _lap_bytes()
     if not (size := sum(sizes)):
         return 1, 0
     touched = min(size, (moved or size) + PAGE * len(sizes))
-    lap, room = CACHES_PER_LAP * cache, max(MAX_CACHES * cache, 2 * size)
+    room = max(MAX_LAPS * lap, 2 * size)
     fitting = max(1, min(room, host.free_memory() // 2) // size)
     copies = min(math.ceil(lap / touched), fitting)
     return copies, max(0, lap - copies * touched)
+
+
+def _lap_bytes() -> int:
+    if not (cache := processor.cache_bytes(host.usable_cpus())):
+        raise Unsupported("a cold time needs the sizes of the caches, which this system hides")
+    return CACHES_PER_LAP * cache
 
 
 def overhead(workload: CheckedWorkload, cold_seconds: float) -> dict[str, float]:

@@ -105,7 +105,7 @@ class FunctionRun:
                     self.outcomes[name] = self._audited(audit, sampler, turns, seconds.checking)
 
     def _cold_timers(self) -> dict[str, Timer]:
-        operands = cold.ColdOperands(next(iter(self._workloads.values())))
+        operands = cold.ColdOperands(next(iter(self._workloads.values())), knows_bytes=False)
         return {name: operands.timer(workload) for name, workload in self._workloads.items()}
 
     def _audited(

@@ -104,7 +104,12 @@ class Cache:
             self._origins[target] = self._origins.pop(source, None) or object()
             move(source, target, size)
 
+        class Filler(np.ndarray):
+            def max(filler):
+                self.read(*(filler[start:] for start in range(0, len(filler), PAGE)))
+
         monkeypatch.setattr(rotation, "_move", recording)
+        monkeypatch.setattr(cold, "np", SimpleNamespace(**vars(np) | {"ones": Filler}))
 
     def read(self, *arrays):
         for address in (array.ctypes.data for array in arrays):
@@ -170,10 +175,6 @@ def test_a_cold_time_does_not_hide_remembered_results(monkeypatch, clock):
 def test_other_memory_makes_up_for_too_few_copies(monkeypatch, clock, copies):
     cache = Cache(monkeypatch, clock)
 
-    class Filler(np.ndarray):
-        def max(self):
-            cache.read(*(self[start:] for start in range(0, len(self), PAGE)))
-
     def set_up(*arrays):
         def run():
             cache.read(*arrays)
@@ -182,10 +183,21 @@ def test_other_memory_makes_up_for_too_few_copies(monkeypatch, clock, copies):
         return run
 
     monkeypatch.setattr(host, "free_memory", lambda: 2 * copies * 3 * PAGE)
-    monkeypatch.setattr(cold, "np", SimpleNamespace(**vars(np) | {"ones": Filler}))
     measured = clock.run(product_problem(), set_up, "--cold")
     assert measured.round.min_ns / 1e9 == pytest.approx(WORK + CALL + 3 * Cache.MISS)
     assert measured.warnings == (cold.FEW_COPIES,)
+
+
+def test_timeit_is_cold_for_a_function_that_reads_little_of_a_large_array(monkeypatch, clock):
+    cache = Cache(monkeypatch, clock)
+
+    def look_up(table):
+        cache.read(table)
+        clock.spend(WORK)
+        return table[:2] * 2
+
+    (case,) = tb.timeit(look_up, np.arange(CACHE, dtype=float), cold=True, budget=0.01).cases
+    assert case.ns_per_op / 1e9 == pytest.approx(WORK + Cache.MISS)
 
 
 def test_timeit_rotates_and_restores_the_arguments(monkeypatch, clock):
