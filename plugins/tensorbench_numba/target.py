@@ -55,7 +55,7 @@ AVX512 = InstructionSet(
     name="avx512",
     features=frozenset({"avx512f"}),
     vector_bytes=64,
-    contraction_tiles=(Shape(6, 4), Shape(8, 3), Shape(4, 5), Shape(8, 1)),
+    contraction_tiles=(Shape(6, 4), Shape(8, 3), Shape(4, 5), Shape(8, 1), Shape(12, 1)),
     convolution_tiles=(Shape(4, 4), Shape(7, 3), Shape(1, 8), Shape(1, 4)),
     dot_tile=Shape(4, 6),
     fast_masked_stores=True,
@@ -129,6 +129,8 @@ ISA_IS_NATIVE = choose_instruction_set(FEATURES) == ISA
 HAS_AVX512 = ISA_IS_NATIVE and ISA == AVX512
 # One core of an Intel server reads and writes L3 hardly faster than memory. Only AMD has SSE4a.
 SLOW_L3 = "+avx512f" in FEATURES and "+sse4a" not in FEATURES
+# The same processors copy with `rep movsb` without first reading the lines that it fills.
+FAST_STRING_COPY = SLOW_L3
 L1_BYTES = _cache_bytes(1, default=32 * KIB)
 L2_BYTES = _cache_bytes(2, default=1 * MIB)
 L3_BYTES = _cache_bytes(3, default=16 * MIB)

@@ -92,7 +92,8 @@ def choose_gemm(
             return gemm_in_place, (len(right),)
         if len(out) < STRIPS_WORTH_PACKING * shape.rows:
             return gemm_in_place, (UNPACKED_DEPTH,)
-        if len(out) < min(FEW_STRIPS * shape.rows, 2 * out.shape[1]):
+        is_deep = len(right) > BLOCK_DEPTH // 2
+        if is_deep and len(out) < min(FEW_STRIPS * shape.rows, 2 * out.shape[1]):
             return few_rows.gemm_few_rows, few_rows.blocking(shape, right, out)
     tile_columns = ISA.columns(shape, out.itemsize)
     depth = even_block(len(right), BLOCK_DEPTH, multiple=CACHE_LINE // out.itemsize)

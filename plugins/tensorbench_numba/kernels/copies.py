@@ -8,12 +8,14 @@ from tensorbench_numba.runtime.memory import Array, as_rows
 from tensorbench_numba.runtime.plan import Part, Plan, estimate_ns, streaming_pays
 from tensorbench_numba.simd.control import keep_rolled
 from tensorbench_numba.simd.extend import jit
-from tensorbench_numba.simd.matrix import Matrix
-from tensorbench_numba.simd.memory import load, store
+from tensorbench_numba.simd.matrix import Matrix, line_columns
+from tensorbench_numba.simd.memory import copy_string, load, store
 from tensorbench_numba.simd.tile import Tile, full, zeros
-from tensorbench_numba.target import CACHE_LINE, ISA, VECTOR
+from tensorbench_numba.target import CACHE_LINE, FAST_STRING_COPY, ISA, VECTOR
 
 ZERO_ROWS_ABOVE = 2
+# From so many cache lines on, the string instruction makes up for its slow start.
+MIN_STRING_LINES = 32
 
 
 def copy(a: Array, out: Array) -> Plan:
@@ -21,7 +23,8 @@ def copy(a: Array, out: Array) -> Plan:
     a, out = a.ravel(), out.ravel()
 
     def call(part: Part) -> Call:
-        return Call(_copy_kernel, *_share(part, a, out), streaming_pays(part, a, out))
+        kernel = _copy_kernel if a.dtype == out.dtype else _cast_kernel
+        return Call(kernel, *_share(part, a, out), streaming_pays(part, a, out))
 
     return Plan(call, estimate_ns(a, out))
 
@@ -109,7 +112,16 @@ def _zero(tile: Tile) -> Tile:
 
 @jit
 def copy_row(source: Matrix, out: Matrix, streaming: int) -> None:
+    if FAST_STRING_COPY and not streaming and out.columns >= MIN_STRING_LINES * line_columns(out):
+        copy_string(source, out)
+    else:
+        map_row(same, (source,), out, streaming)
+
+
+@jit
+def _cast_kernel(source: Matrix, out: Matrix, streaming: int) -> None:
     map_row(same, (source,), out, streaming)
+    finish(streaming)
 
 
 @jit
@@ -160,5 +172,10 @@ def _copy_column_kernel(column: Matrix, out: Matrix) -> None:
 @jit
 def _gather_kernel(table: Matrix, indices: Matrix, out: Matrix, streaming: int) -> None:
     for row in range(out.rows):
-        copy_row(table.at(indices[0, row], 0), out.at(row, 0), streaming)
+        source, target = table.at(indices[0, row], 0), out.at(row, 0)
+        if streaming:
+            upcoming = table.at(indices[0, min(row + 1, out.rows - 1)], 0)
+            map_row(same, (source,), target, streaming, upcoming)
+        else:
+            copy_row(source, target, streaming)
     finish(streaming)

@@ -11,9 +11,6 @@ from tensorbench_numba.simd.functions import all_finite_from, exp, log, quick_rs
 from tensorbench_numba.simd.matrix import Matrix
 from tensorbench_numba.simd.tile import Tile
 
-# For each element. They take less time than it takes to come from L3.
-FEW_INSTRUCTIONS = 8
-
 
 def coeff_wise(a: Array, b: Array, out: Array) -> Plan:
     return _plan(_coeff_wise_kernel, a, b, out, instructions_each=2)
@@ -36,10 +33,7 @@ def _plan(kernel: Kernel, a: Array, b: Array, out: Array, instructions_each: int
 
     def call(part: Part) -> Call:
         span = part.column_span(out)
-        streaming = streaming_pays(
-            part, a, b, out, compute_bound=instructions_each > FEW_INSTRUCTIONS
-        )
-        return Call(kernel, a[span], b[span], out[span], streaming)
+        return Call(kernel, a[span], b[span], out[span], streaming_pays(part, a, b, out))
 
     return Plan(call, estimate_ns(a, b, out, instructions=instructions_each * out.size))
 

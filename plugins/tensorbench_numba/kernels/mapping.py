@@ -30,12 +30,13 @@ Operands: TypeAlias = tuple[Any, ...]
 BLOCK = Shape(1, 4)
 # Shorter rows are not worth extra stores to reach an aligned address.
 BLOCKS_WORTH_ALIGNING = 8
-MASKS_THE_END = ISA.fast_masked_stores
+FAST_MASKS = ISA.fast_masked_stores
 # How many blocks ahead to prefetch.
 STORE_LOOKAHEAD = 2
 LOAD_LOOKAHEAD = 4
 # Intel's prefetcher keeps only so many lines in flight for each page, too few to fill the bus.
 STREAMED_RUNS = 4 if SLOW_L3 else 1
+MIN_PAGES_FOR_RUNS = 32
 BLOCK_BYTES = BLOCK.vectors * ISA.vector_bytes
 BLOCKS_PER_PAGE = PAGE // BLOCK_BYTES
 # Of the output, beside two operands.
@@ -44,12 +45,17 @@ MAX_BLOCKS_IN_L1 = L1_BYTES // 3 // BLOCK_BYTES
 
 @jit
 def _map_vectors(formula: Formula, operands: Operands, out: Matrix, start: int, stop: int) -> None:
+    """Where masks are slow, a last partial vector overlaps its neighbours instead."""
     vector = zeros(VECTOR, out)
-    while start < stop:
-        at = min(start, out.columns - vector.columns)
+    whole = stop - (stop - start) % vector.columns if FAST_MASKS else stop
+    while start < whole:
+        at = start if FAST_MASKS else min(start, out.columns - vector.columns)
         store(out.at(0, at), formula(*load_each(vector, operands, at)))
         start += vector.columns
         keep_rolled()
+    if whole < stop:
+        rest = out.with_columns(stop).at(0, whole)
+        store_edge(rest, formula(*load_each_edge(vector, operands, whole)))
 
 
 @jit
@@ -84,16 +90,21 @@ def _stream_blocks(
     stop: int,
     upcoming: Matrix | None,
 ) -> None:
-    """In several runs side by side, each at least a page long."""
+    """A long row comes from memory, and is taken in several runs side by side."""
     block = zeros(BLOCK, out)
-    blocks = (stop - start) // block.columns
-    run = max((blocks + STREAMED_RUNS - 1) // STREAMED_RUNS, BLOCKS_PER_PAGE) * block.columns
+    pages = (stop - start) // (BLOCKS_PER_PAGE * block.columns)
+    is_long, run = pages >= MIN_PAGES_FOR_RUNS, stop - start
+    if is_long:
+        # A load waits for earlier stores to the same place in any page, so the runs are staggered.
+        blocks = (pages // STREAMED_RUNS + 1) * BLOCKS_PER_PAGE + BLOCKS_PER_PAGE // STREAMED_RUNS
+        run = blocks * block.columns
     for first in range(start, min(start + run, stop), block.columns):
         column = first
         while column < stop:
             if upcoming is not None:
                 prefetch_rows(upcoming.at(0, column), 1, block)
-            prefetch_each(block, operands, column + LOAD_LOOKAHEAD * block.columns)
+            if is_long:
+                prefetch_each(block, operands, column + LOAD_LOOKAHEAD * block.columns)
             stream(out.at(0, column), formula(*load_each(block, operands, column)))
             column += run
             keep_rolled()
@@ -126,13 +137,7 @@ def map_row(
         _stream_blocks(formula, operands, out, done, stop, upcoming)
     else:
         _store_blocks(formula, operands, out, done, stop, upcoming)
-    if not MASKS_THE_END:
-        _map_vectors(formula, operands, out, stop, out.columns)
-        return
-    whole = out.columns - (out.columns - stop) % vector.columns
-    _map_vectors(formula, operands, out, stop, whole)
-    if whole < out.columns:
-        store_edge(out.at(0, whole), formula(*load_each_edge(vector, operands, whole)))
+    _map_vectors(formula, operands, out, stop, out.columns)
 
 
 @jit

@@ -18,6 +18,9 @@ from tensorbench_numba.simd.shuffles import tile_max, tile_sum
 from tensorbench_numba.simd.tile import Scalar, Tile, full, zeros
 from tensorbench_numba.target import VECTOR
 
+# A softmax streams only larger shares than other kernels, since no arithmetic hides those stores.
+SOFTMAX_L2_SIZES = 8
+
 
 def softmax(x: Array, out: Array) -> Plan:
     x, out = as_rows(x), as_rows(out)
@@ -25,7 +28,7 @@ def softmax(x: Array, out: Array) -> Plan:
     def call(part: Part) -> Call:
         rows = part.span(len(x))
         stage = aligned_zeros(x.shape[1:], x.dtype)
-        streaming = streaming_pays(part, x, out, compute_bound=True)
+        streaming = streaming_pays(part, x, out, l2_sizes=SOFTMAX_L2_SIZES)
         return Call(_softmax, x[rows], out[rows], stage, streaming)
 
     return Plan(call, estimate_ns(x, out, instructions=20 * x.size), max_parts=len(x))

@@ -4,7 +4,7 @@ from tensorbench_numba.kernels.copies import copy_row
 from tensorbench_numba.kernels.mapping import finish
 from tensorbench_numba.runtime.call import Call
 from tensorbench_numba.runtime.memory import Array, aligned_zeros
-from tensorbench_numba.runtime.plan import Part, Plan, estimate_ns, exceeds_cache
+from tensorbench_numba.runtime.plan import Part, Plan, estimate_ns, streaming_pays
 from tensorbench_numba.simd.control import keep_rolled
 from tensorbench_numba.simd.extend import jit
 from tensorbench_numba.simd.matrix import Matrix, columns_to_next_line, line_columns, prefetch
@@ -17,12 +17,14 @@ from tensorbench_numba.target import CACHE_LINE, VECTOR
 STAGE_ROWS = 128
 STAGE_COLUMNS = 256
 PREFETCH_ROWS = 16
+# Staging is a second pass, so it pays only for larger shares than streaming alone does.
+L2_SIZES_WORTH_STAGING = 8
 
 
 def shuffling(a: Array, out: Array) -> Plan:
     def call(part: Part) -> Call:
         span = part.column_span(a)
-        if not exceeds_cache(a, out):
+        if not streaming_pays(part, a, out.ravel(), l2_sizes=L2_SIZES_WORTH_STAGING):
             return Call(transpose, a[:, span], out[span], None)
         overlap = CACHE_LINE // out.itemsize
         stage = aligned_zeros((STAGE_ROWS, STAGE_COLUMNS + overlap), out.dtype)

@@ -17,8 +17,6 @@ VECTOR_INSTRUCTIONS_PER_NS = 6
 USABLE_L3_SHARE = 0.75
 # A slow L3 is no better than memory for a thread whose share is this many times its L2.
 L2_SIZES_WORTH_STREAMING = 1.5
-# Much arithmetic hides the wait for L3, but not that for streamed stores.
-L2_SIZES_WHEN_COMPUTING = 8
 # Where a row ends inside a cache line, a plain store meets a streamed one, and stalls.
 MIN_RAGGED_ROW_BYTES = 2048
 
@@ -69,11 +67,10 @@ def exceeds_cache(*arrays: Array) -> bool:
     return sum(array.nbytes for array in arrays) > USABLE_L3_SHARE * L3_BYTES
 
 
-def streaming_pays(part: Part, *arrays: Array, compute_bound: bool = False) -> bool:
+def streaming_pays(part: Part, *arrays: Array, l2_sizes: float = L2_SIZES_WORTH_STREAMING) -> bool:
     """Whether to store the rows of the last array past the caches."""
     row_bytes = arrays[-1].shape[-1] * arrays[-1].itemsize
     if row_bytes % CACHE_LINE and row_bytes < MIN_RAGGED_ROW_BYTES:
         return False
     own_bytes = sum(array.nbytes for array in arrays) / part.count
-    l2_sizes = L2_SIZES_WHEN_COMPUTING if compute_bound else L2_SIZES_WORTH_STREAMING
     return exceeds_cache(*arrays) or (SLOW_L3 and own_bytes > l2_sizes * L2_BYTES)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, TypeAlias
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba.core import types
 
 from tensorbench_numba.simd.control import empty_assembly
@@ -210,6 +210,18 @@ def stream(code: Code, matrix: Value, tile: Value) -> None:
         instruction.set_metadata("nontemporal", nontemporal)
     # Or LLVM merges this with a plain store in another branch, and drops the hint.
     empty_assembly(code)
+
+
+@primitive(nothing)
+def copy_string(code: Code, source: Value, out: Value) -> None:
+    """Copy the first row, between matrices of one type, with `rep movsb`. Only for x86."""
+    binding.initialize_native_asmparser()
+    builder, target = code.builder, View(code, out)
+    addresses = [builder.ptrtoint(view.data, INT64) for view in (target, View(code, source))]
+    nbytes = builder.mul(target.columns, INT64(out.type.dtype.bitwidth // 8))
+    signature = ir.FunctionType(ir.LiteralStructType([INT64] * 3), [INT64] * 3)
+    constraints = "={di},={si},={cx},0,1,2,~{memory}"
+    builder.asm(signature, "rep movsb", constraints, [*addresses, nbytes], side_effect=True)
 
 
 @primitive(nothing)

@@ -11,7 +11,7 @@ from support import check
 from tensorbench import ops
 from tensorbench_numba import backend
 from tensorbench_numba.kernels import contraction, convolution, few_rows, sums
-from tensorbench_numba.runtime import launch, plan
+from tensorbench_numba.runtime import call, launch, plan
 from tensorbench_numba.target import ISA
 
 DTYPES = ["float32", pytest.param("float64", marks=pytest.mark.slow)]
@@ -48,16 +48,18 @@ TINY_CACHES = [
     (convolution, "STRIP_BYTES", 4096),
     (convolution, "PREFETCHED_STRIP_BYTES", 4096),
 ]
+# Otherwise nearly every example would be compiled anew.
+NO_CONSTANTS = [(call, "SMALL_BYTES", 0), (convolution, "Constant", int)]
 
 sizes = st.integers(1, 20) | st.sampled_from([31, 32, 33, 47, 64, 65, 97, 127, 131, 257])
 thread_counts = st.sampled_from([1, 2, 3, 5])
 
 
-def check_forced(problem, threads, tiny_caches):
+def check_forced(problem, threads, tiny_caches, constants=False):
     """Check on all the threads, whether or not they pay."""
     with ExitStack() as stack:
         stack.enter_context(patch.object(launch, "team_sizes", return_value=[threads]))
-        for setting in TINY_CACHES if tiny_caches else []:
+        for setting in (TINY_CACHES if tiny_caches else []) + ([] if constants else NO_CONSTANTS):
             stack.enter_context(patch.object(*setting))
         _, notes = check(backend, problem, threads)
     assert notes["isa"] == ISA.name
@@ -73,6 +75,14 @@ def check_forced(problem, threads, tiny_caches):
 @example(n=259, threads=1, tiny_caches=True)
 def test_square_operations(operation, dtype, n, threads, tiny_caches):
     check_forced(operation(n, dtype), threads, tiny_caches)
+
+
+@pytest.mark.parametrize(
+    "operation", [*SQUARE_OPERATIONS, lambda n, d: ops.Contraction(n, 3, n, d)]
+)
+def test_small_sizes_are_compiled_in_each_for_itself(operation, dtype):
+    for n in (10, 19):
+        check_forced(operation(n, dtype), 1, tiny_caches=False, constants=True)
 
 
 @seeded
@@ -97,11 +107,11 @@ def test_contraction(dtype, m, k, n, threads, tiny_caches):
 def test_a_contraction_with_many_blocks_is_staged(dtype):
     with (
         patch.object(contraction, "STAGE_ROWS", 50),
-        patch.object(contraction, "Call", wraps=contraction.Call) as call,
+        patch.object(contraction, "Call", wraps=contraction.Call) as calls,
     ):
         for threads in (1, 2):
             check_forced(ops.Contraction(m=1151, k=77, n=1151, dtype=dtype), threads, True)
-    assert {made.args[0] for made in call.call_args_list} == {contraction.gemm_staged}
+    assert {made.args[0] for made in calls.call_args_list} == {contraction.gemm_staged}
 
 
 @pytest.mark.slow
@@ -129,8 +139,8 @@ def test_convolution(dtype, margin, kx, ky, threads, tiny_caches):
 def test_one_contraction_and_one_convolution(dtype, threads, tiny_caches):
     """The sweeps above compile a kernel for every tile, which is what makes them slow."""
     check_forced(ops.Contraction(m=193, k=67, n=211, dtype=dtype), threads, tiny_caches)
-    check_forced(ops.Contraction(m=193, k=131, n=47, dtype=dtype), threads, tiny_caches)
-    check_forced(ops.Convolution(137, 7, 4, dtype), threads, tiny_caches)
+    check_forced(ops.Contraction(m=193, k=263, n=47, dtype=dtype), threads, tiny_caches)
+    check_forced(ops.Convolution(137, 7, 4, dtype), threads, tiny_caches, constants=True)
 
 
 @pytest.mark.parametrize(("rows", "threads"), [(1, 1), (1, 5), (7, 2), (64, 3)])

@@ -15,13 +15,17 @@ from support import check
 from tensorbench import ops
 from tensorbench_numba import backend
 from tensorbench_numba.kernels import attention, contraction, decoding, linear
-from tensorbench_numba.runtime import launch, plan
+from tensorbench_numba.runtime import call, launch, plan
 from tensorbench_numba.runtime.plan import Part
 
 # These kernels are slow to compile, so the tests take one dtype at a time.
 DTYPE = os.environ.get("TENSORBENCH_TEST_DTYPE", "float32")
-# For the same reason they keep to one tile. They also use all threads, paying or not.
-ALWAYS = [(contraction, "TILE_MARGIN", math.inf), (launch, "team_sizes", lambda _, n: [n])]
+# For the same reason they keep to one tile, and compile no sizes in. They also use all threads.
+ALWAYS = [
+    (contraction, "TILE_MARGIN", math.inf),
+    (call, "SMALL_BYTES", 0),
+    (launch, "team_sizes", lambda _, n: [n]),
+]
 # These send modest sizes down the streaming, packing and blocking paths.
 TINY_CACHES = [
     (plan, "L3_BYTES", 0),
