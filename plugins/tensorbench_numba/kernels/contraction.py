@@ -26,7 +26,7 @@ UNPACKED_DEPTH = 16
 # A tile with fewer sums than this waits for the latency of its multiply-adds.
 SUMS_IN_FLIGHT = 10
 # A later tile of the instruction set must save this much padding to be preferred.
-TILE_MARGIN = 1.02
+TILE_MARGIN = 1.04
 # What fetching an element of `right` or `left` costs a thread, counted in multiply-adds.
 PACKING_COST = 32
 READING_COST = 16

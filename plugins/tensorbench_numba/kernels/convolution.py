@@ -24,7 +24,7 @@ from tensorbench_numba.simd.memory import (
     stream,
 )
 from tensorbench_numba.simd.shuffles import shift_left, splice_rows
-from tensorbench_numba.simd.tile import Tile, one_row, zeros
+from tensorbench_numba.simd.tile import Tile, zeros
 from tensorbench_numba.target import CACHE_LINE, HAS_AVX512, ISA, L2_BYTES, VECTOR, Shape
 
 # A later tile of the instruction set must save this much work to be preferred.
@@ -55,17 +55,25 @@ def convolution(a: Array, weights: Array, out: Array) -> Plan:
 
 
 def _call(a: Array, weights: Array, out: Array, is_uncached: bool) -> Call:
-    has_few_taps = weights.size <= FEW_TAPS
-    shape = ISA.column_filter_tile
-    is_short_column = has_few_taps and weights.shape[1] == 1 and _fits(shape, weights, out)
-    if not is_short_column or (is_uncached and not _can_stream(shape, out)):
-        if not (shapes := [each for each in ISA.convolution_tiles if _fits(each, weights, out)]):
-            return Call(_convolve_narrow, a, weights, out)
-        shape = cheapest_tile(shapes, out, _tap_cost, TILE_MARGIN)
+    shape = _choose_tile(weights, out, is_uncached)
+    if shape is None:
+        return Call(_convolve_narrow, a, weights, out)
     operands = a, weights, Constant(len(weights)), Constant(weights.shape[1]), out
-    if has_few_taps and is_uncached and _can_stream(shape, out):
+    if weights.size <= FEW_TAPS and is_uncached and _can_stream(shape, out):
         return Call(_stream, shape, *operands)
     return Call(_convolve, shape, *operands, *_strips(shape, weights, out))
+
+
+def _choose_tile(weights: Array, out: Array, is_uncached: bool) -> Shape | None:
+    """None if the output is smaller than any."""
+    shape = ISA.column_filter_tile
+    is_short_column = weights.size <= FEW_TAPS and weights.shape[1] == 1
+    # Where it can neither stream nor stay cached, a taller tile reads less.
+    is_suited = not is_uncached or _can_stream(shape, out)
+    if is_short_column and is_suited and _fits(shape, weights, out):
+        return shape
+    shapes = [shape for shape in ISA.convolution_tiles if _fits(shape, weights, out)]
+    return cheapest_tile(shapes, out, _tap_cost, TILE_MARGIN) if shapes else None
 
 
 def _fits(shape: Shape, weights: Array, out: Array) -> bool:
@@ -104,20 +112,34 @@ def _taps(like: Tile, weights: Matrix, step: int, column: int) -> Tile:
 
 
 @jit
-def _step(total: Tile, step: int, a: Matrix, weights: Matrix) -> Tile:
-    """Add all that one row of the input gives.
+def _rolled(stop: int, step: int) -> int:
+    """A loop's end, hidden unless it takes one step. Unrolled, these loops spill their tile."""
+    return stop if stop <= step else int(opaque(stop))
 
-    On AVX-512, most loads would straddle two cache lines. So registers are shifted instead.
-    """
+
+@jit
+def _step(total: Tile, step: int, a: Matrix, weights: Matrix) -> Tile:
+    """Add all that one row of the input gives."""
+    if HAS_AVX512:
+        return _shifting_step(total, step, a, weights)
+    for column in range(_rolled(weights.columns, 1)):
+        inputs = load(total, a.at(step, column).repeated(total.rows))
+        total = fma(_taps(total, weights, step, column), inputs, total)
+        keep_rolled()
+    return total
+
+
+@jit
+def _shifting_step(total: Tile, step: int, a: Matrix, weights: Matrix) -> Tile:
+    """Most loads of so wide a vector would straddle two cache lines, so registers are shifted."""
     vector = zeros(VECTOR, a)
     for start in range(0, _rolled(weights.columns, vector.columns), vector.columns):
         row = a.at(step, start).with_columns(total.columns + weights.columns - 1 - start)
-        head, tail = load(one_row(total), row), load_edge(vector, row.at(0, total.columns))
-        inputs = load(total, row.repeated(total.rows))
-        total = fma(_taps(total, weights, step, start), inputs, total)
+        head = load(total, row.repeated(total.rows))
+        tail = load_edge(vector, row.at(0, total.columns))
+        total = fma(_taps(total, weights, step, start), head, total)
         for shift in range(1, _rolled(min(vector.columns, weights.columns - start), 1)):
-            loaded = load(total, row.at(0, shift).repeated(total.rows))
-            inputs = shift_left(head, tail, shift, loaded)
+            inputs = shift_left(head, tail, shift)
             total = fma(_taps(total, weights, step, start + shift), inputs, total)
             keep_rolled()
         keep_rolled()
@@ -125,19 +147,11 @@ def _step(total: Tile, step: int, a: Matrix, weights: Matrix) -> Tile:
 
 
 @jit
-def _rolled(stop: int, step: int) -> int:
-    """A loop's end, hidden unless it takes one step. Unrolled, these loops spill their tile."""
-    return stop if stop <= step else int(opaque(stop))
-
-
-@jit
 def _seam_step(total: Tile, seam: int, a: Matrix, weights: Matrix) -> Tile:
-    """`seam` is a constant once unrolled, so the rows that a splice drops are never computed.
-
-    The registers of a shift leave no room for a second row of the input.
-    """
+    """`seam` is a constant once unrolled, so the rows that a splice drops are never computed."""
     step, wrapped = seam - 1, seam - 1 + weights.rows
     if HAS_AVX512:
+        # Shifting leaves no registers for a second row of the input.
         return splice_rows(seam, _step(total, step, a, weights), _step(total, wrapped, a, weights))
     for column in range(_rolled(weights.columns, 1)):
         taps = splice_rows(

@@ -24,7 +24,7 @@ from tensorbench_numba.target import ISA, L1_BYTES, Shape
 Scratch: TypeAlias = tuple[Matrix, Matrix, int]
 
 # The rest of L1 is for the strips, and for what passes through.
-PANEL_BYTES = L1_BYTES // 3
+PANEL_BYTES = L1_BYTES * 5 // 12
 
 
 def blocking(shape: Shape, right: Array, out: Array) -> tuple[Argument, ...]:

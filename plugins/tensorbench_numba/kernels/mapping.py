@@ -39,7 +39,7 @@ STREAMED_RUNS = 4 if SLOW_L3 else 1
 MIN_PAGES_FOR_RUNS = 32
 BLOCK_BYTES = BLOCK.vectors * ISA.vector_bytes
 BLOCKS_PER_PAGE = PAGE // BLOCK_BYTES
-# Of the output, beside two operands.
+# An output of so many stays in L1 beside two operands, and needs no prefetching.
 MAX_BLOCKS_IN_L1 = L1_BYTES // 3 // BLOCK_BYTES
 
 

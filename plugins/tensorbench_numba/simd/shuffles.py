@@ -10,7 +10,7 @@ from llvmlite import ir
 from tensorbench_numba.simd.arithmetic import larger
 from tensorbench_numba.simd.extend import INT64, Code, Value, like_first, primitive
 from tensorbench_numba.simd.tile import TileType, assemble, registers, shuffle
-from tensorbench_numba.target import HAS_AVX512, Shape
+from tensorbench_numba.target import Shape
 
 # Shuffles are cheapest when they stay inside 128-bit segments, or move whole segments.
 SEGMENT_BITS = 128
@@ -73,15 +73,11 @@ def _add_pairwise(code: Code, vectors: list[Any]) -> Any:
     return vectors[0]
 
 
-def _sum(code: Code, tile: TileType, vectors: list[Any]) -> Any:
-    total = _add_pairwise(code, vectors)
-    name, element = f"llvm.vector.reduce.fadd.{tile.suffix}", tile.register.element
-    return code.call(name, element, element(-0.0), total, fastmath=("reassoc",))
-
-
 @primitive(lambda tile: tile.dtype)
 def tile_sum(code: Code, tile: Value) -> Any:
-    return _sum(code, tile.type, registers(code, tile))
+    total = _add_pairwise(code, registers(code, tile))
+    name, element = f"llvm.vector.reduce.fadd.{tile.type.suffix}", tile.type.register.element
+    return code.call(name, element, element(-0.0), total, fastmath=("reassoc",))
 
 
 @primitive(lambda tile: tile.dtype)
@@ -142,15 +138,13 @@ def column_sums(code: Code, tile: Value) -> Any:
     return assemble(code, (_add_pairwise(code, vectors[i::width]) for i in range(width)))
 
 
-@primitive(lambda _row, _next, _count, fallback: fallback)
-def shift_left(code: Code, row: Value, following: Value, count: Value, fallback: Value) -> Any:
-    """In every row of a tile: `row` from column `count` on, and then the start of `following`.
+@primitive(like_first)
+def shift_left(code: Code, repeated: Value, following: Value, count: Value) -> Any:
+    """Move a tile of equal rows left, by at most a vector, and fill it up from `following`.
 
-    `count` is at most a vector's lanes. Where that is not one instruction a vector, `fallback`.
+    Only for AVX-512: elsewhere, a call must lie under `if HAS_AVX512`, which Numba prunes.
     """
-    if not HAS_AVX512:
-        return fallback.llvm
-    builder, tile = code.builder, fallback.type
+    builder, tile = code.builder, repeated.type
     index = ir.IntType(tile.dtype.bitwidth)
     # From a table, since computing the lanes' numbers would take slots from the multiply-adds.
     numbers = ir.ArrayType(index, 2 * tile.lanes)(list(range(2 * tile.lanes)))
@@ -159,9 +153,9 @@ def shift_left(code: Code, row: Value, following: Value, count: Value, fallback:
     picks_type = ir.VectorType(index, tile.lanes).as_pointer()
     picks = builder.load(builder.bitcast(start, picks_type), align=index.width // 8)
     name = f"llvm.x86.avx512.vpermi2var.p{'s' if index.width == 32 else 'd'}.512"
-    pairs = pairwise([*registers(code, row), *registers(code, following)])
-    vectors = [code.call(name, tile.register, first, picks, second) for first, second in pairs]
-    return assemble(code, vectors * tile.rows)
+    row = [*registers(code, repeated)[: tile.shape.vectors], *registers(code, following)]
+    shifted = [code.call(name, tile.register, low, picks, high) for low, high in pairwise(row)]
+    return assemble(code, shifted * tile.rows)
 
 
 @primitive(lambda _, upper, _lower: upper)

@@ -13,11 +13,11 @@ from tensorbench_numba.runtime import cache
 
 PROGRAM = """
 import sys, numba, numpy as np
-from tensorbench_numba.kernels.sums import along_rows
+from tensorbench_numba.kernels.sums import full_reduction
 from tensorbench_numba.runtime.plan import Part
 
 before, out = numba.config.CACHE_DIR, np.zeros(1)
-along_rows(np.ones((1, 5)), out).call(Part(0, 1)).loop()(1)
+full_reduction(np.ones((1, 5)), out).call(Part(0, 1)).loop()(1)
 assert numba.config.CACHE_DIR == before
 print(out[0], "numba.np.arraymath" in sys.modules)
 """
