@@ -11,7 +11,7 @@ MAX_VECTORS = 8
 MAX_SHORT_K = 16
 
 ROW_THREADS, UNALIGNED_ROW_THREADS = 640, 256
-ROW_BYTES_IN_FLIGHT = 32
+ROW_BYTES_IN_FLIGHT, MAX_ROW_LOADS = 32, 4
 
 COLUMN_THREADS = 256
 COLUMN_LOADS = 4
@@ -31,7 +31,7 @@ def matrix_vector(product: Product) -> Launch:
 def _dot_rows(product: Product) -> Launch:
     batch, m, _, k = product.sizes
     width = access_width(product.x)
-    loads = ROW_BYTES_IN_FLIGHT // (width * product.x.itemsize)
+    loads = min(ROW_BYTES_IN_FLIGHT // (width * product.x.itemsize), MAX_ROW_LOADS)
     max_threads = ROW_THREADS if width == pack_length(product.x.dtype) else UNALIGNED_ROW_THREADS
     passes = ceil_div(k, max_threads * loads * width)
     threads = block_size(ceil_div(k, passes * loads * width), max_threads)

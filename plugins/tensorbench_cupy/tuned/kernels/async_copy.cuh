@@ -60,7 +60,10 @@ struct Queue {
   Barrier full[SLOTS], empty[SLOTS];
 
   __device__ void set_up() {
-    if (threadIdx.x < SLOTS) full[threadIdx.x].set_up(WARP), empty[threadIdx.x].set_up(READERS);
+    if (threadIdx.x < SLOTS) {
+      full[threadIdx.x].set_up(WARP);
+      empty[threadIdx.x].set_up(READERS * WARP);
+    }
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
     asm volatile("fence.proxy.async.shared::cta;" : : : "memory");
 #endif
@@ -68,24 +71,24 @@ struct Queue {
   }
 
   __device__ void push(unsigned index, const Item& item) {
-    const unsigned slot = index % SLOTS, barrier = shared_address(&full[slot]);
+    const unsigned slot = index % SLOTS;
     if (index >= SLOTS) empty[slot].wait(index / SLOTS - 1);
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
     if (lane() == 0) {
       asm volatile("mbarrier.expect_tx.shared.b64 [%0], %3;"
                    "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes"
                    " [%1], [%2], %3, [%0];"
-                   : : "r"(barrier), "r"(shared_address(&items[slot])), "l"(&item), "n"(sizeof item)
-                   : "memory");
+                   : : "r"(shared_address(&full[slot])), "r"(shared_address(&items[slot])),
+                       "l"(&item), "n"(sizeof item) : "memory");
     }
-    full[slot].arrive();
 #else
     for (int at = lane() * PACK_BYTES; at < sizeof item; at += WARP * PACK_BYTES) {
       copy_async<PACK_BYTES>((char*)&items[slot] + at, (const char*)&item + at, true);
     }
-    asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" : : "r"(barrier) : "memory");
     end_group_of_copies();
+    wait_for_copies<0>();
 #endif
+    full[slot].arrive();
     __syncwarp();
   }
 
@@ -94,8 +97,5 @@ struct Queue {
     return items[index % SLOTS];
   }
 
-  __device__ void release(unsigned index) {
-    __syncwarp();
-    if (lane() == 0) empty[index % SLOTS].arrive();
-  }
+  __device__ void release(unsigned index) { empty[index % SLOTS].arrive(); }
 };

@@ -143,7 +143,6 @@ __device__ inline void feed(YQueue& queue, const AllOfY& y) {
       queue.push(item++, y[step.y_tile() + i][step.k_tile()]);
     }
   }
-  wait_for_copies<0>();
 }
 
 __device__ inline void multiply_rows(Shared& shared, int warp, float* out, const float* x,
@@ -184,6 +183,7 @@ __device__ inline void multiply_rows(Shared& shared, int warp, float* out, const
         result.write(sums[i]);
         __syncwarp();
         result.copy_to(out, top, left);
+        __syncwarp();
       }
       sums[i] = {};
     }
