@@ -1,1 +1,1 @@
-"""How a serial kernel becomes a timed loop: compilation, the cache, the threads and the cut-off."""
+"""How a serial kernel becomes a timed loop: compilation, the cache, the threads and the number of threads."""

@@ -1,6 +1,5 @@
 """From a plan to the function that is timed, on as many threads as the work pays for."""
 
-import math
 from itertools import pairwise
 
 import tensorbench as tb
@@ -18,7 +17,7 @@ def launch(plan: Plan) -> tb.Loop:
     context = tb.context()
     context.note("isa", ISA.name)
     loops = {size: _loop(plan, size, context.threads) for size in team_sizes(plan, context.threads)}
-    size = min(loops, key=lambda size: _trial(loops[size]) if len(loops) > 1 else 0)
+    size = context.fastest(loops)
     if context.threads > 1:
         context.note("pool", _describe(size, context.threads))
     return loops[size]
@@ -35,12 +34,6 @@ def team_sizes(plan: Plan, threads: int) -> list[int]:
 def _loop(plan: Plan, size: int, threads: int) -> tb.Loop:
     calls = [plan.call(Part(rank, size)) for rank in range(size)]
     return tb.Loop(shared_pool(threads).loop(calls) if size > 1 else calls[0].loop())
-
-
-def _trial(loop: tb.Loop) -> float:
-    """A wrong loop wins, so that its case fails and the fault is not hidden."""
-    seconds = tb.context().trial(loop)
-    return 0 if math.isinf(seconds) else seconds
 
 
 def _describe(size: int, threads: int) -> str:
