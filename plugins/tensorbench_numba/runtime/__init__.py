@@ -1,1 +1,1 @@
-"""How a serial kernel becomes a timed loop: compilation, the cache, the threads and the number of threads."""
+"""How a serial kernel becomes a timed loop: compilation, the cache and the threads."""
