@@ -1,4 +1,4 @@
-"""The driver's calls that order all the streams of a context at once, which CuPy does not wrap."""
+"""The driver's calls on a whole context, such as to order all its streams, which CuPy does not wrap."""
 
 import ctypes
 from ctypes import c_void_p
@@ -19,6 +19,11 @@ def wait_event(context: int, event: int) -> None:
 def record_event(context: int, event: int) -> None:
     """The event stands for all the work that is queued now, on any stream."""
     _call("cuCtxRecordEvent", context, event)
+
+
+def release_persisting_lines() -> None:
+    """Lines of the L2 that were loaded as "evict last" would outlive a flush."""
+    _driver().cuCtxResetPersistingL2Cache()  # It fails only on a GPU that keeps none.
 
 
 def _call(function: str, context: int, event: int) -> None:

@@ -55,6 +55,7 @@ class CupyGpu(HostClock):
         cupy.cuda.runtime.deviceSynchronize()
 
     def flush_l2(self) -> None:
+        context.release_persisting_lines()
         self._l2_sized.data.memset_async(0, self._l2_sized.nbytes, self._stream)
 
     @contextmanager
