@@ -1,4 +1,4 @@
-"""The driver's calls on a whole context, such as to order all its streams, which CuPy does not wrap."""
+"""The driver's calls on a whole context, which CuPy does not wrap."""
 
 import ctypes
 from ctypes import c_void_p
