@@ -96,6 +96,7 @@ def test_conformance_covers_our_operations_and_the_plugins_own(plugin):
     assert "28 check(s) of 28 problem(s): 22 passed, 6 wrong." in done.stdout
 
 
+@pytest.mark.slow
 def test_the_seed_picks_the_generated_shapes():
     def passed(seed):
         arguments = ["check", "--gtest_filter", "*1d*", "--gtest_random_seed", seed]

@@ -120,6 +120,7 @@ FAULTS = """
 """
 
 
+@pytest.mark.slow
 def test_a_fault_costs_only_its_own_case(plugin, output):
     done = tensorbench(
         "-p", plugin(FAULTS), "memcpy", "--backend", "mine", "-a", "N=[1:12]",

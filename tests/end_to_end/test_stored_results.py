@@ -125,6 +125,7 @@ def test_a_released_file_becomes_every_format(command):
     assert {path.read_bytes()[:4] for path in Path("p").iterdir()} == {b"\x89PNG"}
 
 
+@pytest.mark.slow
 def test_two_environments_are_measured_in_turns(plugin, tmp_path):
     for side in ("old", "new"):
         (tmp_path / side).write_text(

@@ -48,6 +48,7 @@ def counted(plugin, tmp_path):
     return run
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_and_measures_each_round_once(counted, tmp_path):
     (tmp_path / "fuse").write_text("4")
     assert counted("--resume").returncode == -signal.SIGKILL
@@ -63,6 +64,7 @@ def test_a_killed_run_resumes_and_measures_each_round_once(counted, tmp_path):
     assert "interrupted" not in done.stdout
 
 
+@pytest.mark.slow
 def test_resuming_refuses_what_does_not_belong_and_leaves_it_alone(counted, tmp_path):
     output = tmp_path / "r.json"
     counted()
@@ -84,6 +86,7 @@ def test_resuming_refuses_what_does_not_belong_and_leaves_it_alone(counted, tmp_
         assert cause in line
 
 
+@pytest.mark.slow
 def test_merged_shards_hold_exactly_the_cases_of_an_unsharded_run(tmp_path):
     parts = [tmp_path / f"{number}.json" for number in (3, 1, 2)]
     for path in parts:

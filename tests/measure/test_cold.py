@@ -240,6 +240,7 @@ def test_arrays_that_functions_get_copies_of_are_refused(clock):
 
 
 @pytest.mark.skipif(not processor.caches(0), reason="this system hides its caches")
+@pytest.mark.slow
 def test_cold_and_warm_runs_are_never_mixed_in_silence(tmp_path):
     case = ["memcpy/80/numpy", "--threads=1", *BRIEFLY]
     for name, flags in ("warm", []), ("cold", ["--cold"]):

@@ -124,6 +124,7 @@ def test_a_kernel_that_ignores_its_iteration_count_gets_no_time():
         sampler.sample_loops(lambda loops: 1e-5)
 
 
+@pytest.mark.slow
 def test_nor_does_it_on_a_machine_whose_stalls_end_calibration():
     stalled = cycle([5e-4, 5e-4, 5e-4, *[2e-3] * 9])
     sampler = Sampler(shared_runner(), Budget.for_loops(options("--quick"), StdRel), lambda: None)

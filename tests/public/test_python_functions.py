@@ -81,6 +81,7 @@ def test_run_returns_rows_and_prints_nothing(plugin, tmp_path, capfd):
     assert "3 cases: 1 ok" in in_process("report", stored, "--md", "stdout").stdout
 
 
+@pytest.mark.slow
 def test_a_second_run_sees_an_edited_plugin(plugin):
     def run(**edits):
         path = plugin(COPIES.format(name="copies", **edits))

@@ -67,6 +67,7 @@ def test_layers_in_every_direction_and_layout(run, plugin, backend):
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.slow
 def test_transposed_operands(run, plugin, backend):
     products = plugin("""
         def product(n):

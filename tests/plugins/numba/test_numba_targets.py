@@ -46,7 +46,9 @@ def run_tests_on(name, *arguments, **variables):
 @pytest.mark.parametrize("name", OTHER_SETS)
 def test_kernels_with_the_tiles_of(name):
     files = [HERE / "test_numba_kernels.py", HERE / "test_numba_functions.py"]
-    run_tests_on(name, "-k", "float32", *files)
+    # The generic set's vectors are as wide as NEON's, whose sweeps over the tiles stand for both.
+    sweeps = ["-m", "not slow"] if name == "generic" else []
+    run_tests_on(name, "-k", "float32", *sweeps, *files)
 
 
 @pytest.mark.slow
