@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from tensorbench.runner.library import (
         Comparison, Record, Results, Round, Speedup, compare, load, run,
     )  # fmt: skip
-    from tensorbench.runner.timing import sweep, timeit
+    from tensorbench.runner.timeit import sweep, timeit
 
 __all__ = [
     "Approximate", "ArrayLibrary", "Backend", "Benchmark", "Comparison", "Context", "Criterion",
@@ -34,7 +34,7 @@ def __getattr__(name: str) -> object:
     """On first use: the command must heed Ctrl-C before NumPy loads; workers need no runner."""
     if name == "ops":
         return import_module("tensorbench.ops")
-    runner = "runner.timing" if name in ("sweep", "timeit") else "runner.library"
+    runner = "runner.timeit" if name in ("sweep", "timeit") else "runner.library"
     for home in ("api", "ops.sums", runner) if name in __all__ else ():
         if hasattr(module := import_module(f"tensorbench.{home}"), name):
             return globals().setdefault(name, getattr(module, name))

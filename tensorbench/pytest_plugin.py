@@ -17,8 +17,8 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
+    from tensorbench.functions.keywords import Functions
     from tensorbench.runner.results import Results
-    from tensorbench.runner.timing_keywords import Functions
 
 SAVE, COMPARE = "--tensorbench-save", "--tensorbench-compare"
 SHARED_MACHINE = "pytest-xdist ran other tests meanwhile, which disturbs the times; -n0 does not"
@@ -47,7 +47,7 @@ def timeit_fixture(request: pytest.FixtureRequest) -> Callable[..., Results]:
     Several calls in one test are numbered, unless `name=` tells them apart.
     """
     from tensorbench.results.file import dumps
-    from tensorbench.runner import timing
+    from tensorbench.runner import timeit as timing
 
     test, calls = _name_of(request.node), Counter[str]()
     measured = request.node.stash[_MEASURED] = []
@@ -169,9 +169,10 @@ class _Session:
         return [f"Saved to {path}.{kept}"]
 
     def _judge(self, baseline: Results, results: Results) -> None:
-        from tensorbench.report import comparison_table
+        from tensorbench.analysis import caveats
+        from tensorbench.analysis import verdicts as comparison
+        from tensorbench.report.table import comparison as comparison_table
         from tensorbench.report.text import printable
-        from tensorbench.results import caveats, comparison
 
         found = comparison.between_runs(baseline, results, comparison.DEFAULT_THRESHOLD)
         warnings = [f"warning: {printable(c)}" for c in caveats.find(found, baseline, results, ())]

@@ -8,8 +8,8 @@ from hypothesis import settings
 
 import nvml_guard
 from support import take_declarations
-from tensorbench.measure.process import Probe
 from tensorbench.results.record import Unmeasured
+from tensorbench.workers.process import Probe
 
 nvml_guard.install()
 

@@ -19,11 +19,11 @@ from tensorbench.api.benchmarks import declarations
 from tensorbench.api.setup_context import providing
 from tensorbench.cli import syntax
 from tensorbench.cli.main import main
-from tensorbench.measure.cpu import Cpu
+from tensorbench.cpu.device import Cpu
 from tensorbench.measure.kernels import Arrays, BoundKernel
 from tensorbench.ops.conformance import awkward_problems
-from tensorbench.plan.catalog import load
 from tensorbench.plan.request import make_request
+from tensorbench.registry.catalog import load
 from tensorbench.verify.checker import Checker
 from tensorbench.verify.rules import Rules
 

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tensorbench.results import comparison, inference
+from tensorbench.analysis import inference
+from tensorbench.analysis import verdicts as comparison
 from tensorbench.results.key import Key
 from tensorbench.results.record import Record, Results, Round
 from tensorbench.runner.interleaving import Interleaving

@@ -13,7 +13,7 @@ from statistics import fmean
 from tempfile import TemporaryDirectory
 
 import tensorbench as tb
-from tensorbench.results import comparison
+from tensorbench.analysis import verdicts as comparison
 
 PATTERN = "^(memcpy|shuffling)/"
 SELECTION = {"axes": {"N": [10, 80, 640]}, "backend": ["numba", "numpy"], "threads": [1]}

@@ -9,17 +9,20 @@ from tensorbench.api import Options, UsageError
 from tensorbench.cli import google_flags, help, syntax
 from tensorbench.cli.help import Page
 from tensorbench.cli.terminal import attending
-from tensorbench.plan.catalog import Catalog
 from tensorbench.plan.request import Request, options_in_force
-from tensorbench.report import check_report, comparison_table, header, table
-from tensorbench.report.layout import Layout
-from tensorbench.report.terminal import cases
+from tensorbench.registry.catalog import Catalog
+from tensorbench.report.render.layout import Layout
+from tensorbench.report.table import cases as table
+from tensorbench.report.table import check as check_report
+from tensorbench.report.table import comparison as comparison_table
+from tensorbench.report.table import header
+from tensorbench.report.table import side_by_side as cases
 from tensorbench.results import machines
 from tensorbench.results.record import Results
 from tensorbench.runner import compare, report
 from tensorbench.runner.run import Check, Run
 from tensorbench.runner.selection import Selection
-from tensorbench.runner.sweep import Sweep
+from tensorbench.runner.slurm import Sweep
 
 COMPARE = Page(
     [

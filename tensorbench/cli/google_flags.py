@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tensorbench.api import Option, UsageError, parsers
-from tensorbench.measure.budget import PATIENCE
+from tensorbench.measure.stopping import PATIENCE
 from tensorbench.plan.request import Use
 
 SHORTEST, SPARE = 0.001, 15.0

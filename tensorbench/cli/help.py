@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tensorbench.api import ASKING, MEASURING, OUTPUT, SELECTING, SWEEPS, Option
 from tensorbench.plan.request import Use
-from tensorbench.report.terminal.screen import NARROWEST, Screen
+from tensorbench.report.render.screen import NARROWEST, Screen
 from tensorbench.report.text import sections
 from tensorbench.results.record import grouped
 

@@ -10,7 +10,7 @@ from contextlib import contextmanager, redirect_stderr
 from typing import Any, TextIO, cast
 
 from tensorbench.api import Options
-from tensorbench.report.terminal.screen import Screen
+from tensorbench.report.render.screen import Screen
 from tensorbench.report.text import printable_lines
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)

@@ -1,1 +1,1 @@
-"""From a plan to records: the scheduler in the parent, and what runs in its workers."""
+"""Checks and times one kernel on one problem, in this process."""

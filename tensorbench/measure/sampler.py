@@ -9,8 +9,8 @@ from functools import partial
 from typing import Literal, TypeVar
 
 from tensorbench.api import Criterion
-from tensorbench.measure.budget import Budget
 from tensorbench.measure.pyperf_adapter import Pyperf, TimeFunction
+from tensorbench.measure.stopping import Budget
 
 SAMPLE_TIME = 0.0014
 """Loop counts are powers of two, so samples last from this to twice this: about 2 ms."""

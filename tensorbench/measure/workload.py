@@ -6,11 +6,11 @@ from functools import partial
 from typing import Any
 
 from tensorbench.api import Criterion, Options, Timing
-from tensorbench.measure.budget import Budget
 from tensorbench.measure.criteria.stdrel import StdRel
 from tensorbench.measure.kernels import BoundKernel
 from tensorbench.measure.pyperf_adapter import TimeFunction, shared_runner
 from tensorbench.measure.sampler import Sampler, Samples
+from tensorbench.measure.stopping import Budget
 from tensorbench.results.record import Measured, Round
 from tensorbench.verify.checker import Checker
 from tensorbench.verify.comparison import Accuracy

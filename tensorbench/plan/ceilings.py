@@ -8,8 +8,8 @@ from tensorbench import ops
 from tensorbench.api import CPU, Backend, Device, Problem, Value
 from tensorbench.api.backend import axes_of, implementation_of, operations_of
 from tensorbench.plan.case import SPLIT, Case
-from tensorbench.plan.catalog import Catalog
 from tensorbench.plan.targets import Targets
+from tensorbench.registry.catalog import Catalog
 from tensorbench.results.key import Key, approximate_parts
 from tensorbench.results.roofline import ARITHMETIC, BANDWIDTH, working_set
 

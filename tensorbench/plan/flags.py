@@ -6,7 +6,7 @@ from tensorbench.api import ASKING, MEASURING, OUTPUT, SELECTING, SWEEPS, Option
 from tensorbench.api.parsers import count, file, indices, positive, seconds_or_off, words
 from tensorbench.plan.axis_spec import AxisSpec
 from tensorbench.plan.case import MAX_CASES
-from tensorbench.plan.plugin_files import source_files
+from tensorbench.registry.plugin_files import source_files
 from tensorbench.results.key import Shard
 
 

@@ -17,12 +17,12 @@ from tensorbench.api.errors import Unsupported, UsageError, one_line
 from tensorbench.api.problem import Problem, results_of
 from tensorbench.plan.axis_spec import AxisSpec
 from tensorbench.plan.case import MAX_CASES, Case, Plan
-from tensorbench.plan.catalog import Catalog
 from tensorbench.plan.ceilings import ceiling_cases
 from tensorbench.plan.patterns import Patterns, hint
 from tensorbench.plan.request import Request, Scope
 from tensorbench.plan.shards import cases_of, fingerprint
 from tensorbench.plan.targets import Targets
+from tensorbench.registry.catalog import Catalog
 from tensorbench.results.key import Key, approximate_parts, shown_parts
 from tensorbench.results.record import Unmeasured
 from tensorbench.verify.operand import why_too_large

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 
 from tensorbench.api import Criterion, Option, Options, UsageError
 from tensorbench.plan.axis_spec import AxisSpec
-from tensorbench.plan.catalog import Catalog
+from tensorbench.registry.catalog import Catalog
 
 LONGEST_VALUE = 100
 """How much of a bad value a message repeats."""

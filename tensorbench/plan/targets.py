@@ -5,7 +5,7 @@ from functools import cache, partial
 from typing import Any
 
 from tensorbench.api import CPU, Backend, Options, Problem, UsageError
-from tensorbench.plan.catalog import Catalog
+from tensorbench.registry.catalog import Catalog
 from tensorbench.results.key import Place
 from tensorbench.results.record import Unmeasured
 

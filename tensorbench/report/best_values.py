@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from tensorbench.analysis.speedup import Speedup
+from tensorbench.analysis.verdicts import Verdict
 from tensorbench.api import SIZE
 from tensorbench.report import standings
-from tensorbench.report.terminal import labels
+from tensorbench.report.table import labels
 from tensorbench.report.text import ratio_text
 from tensorbench.results import machines, merging
-from tensorbench.results.comparison import Verdict
 from tensorbench.results.record import Record, Results, grouped
-from tensorbench.results.speedup import Speedup
 
 MAX_NAMED = 3
 

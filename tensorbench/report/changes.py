@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from tensorbench.analysis.history import CHANGES
+from tensorbench.analysis.verdicts import DEFAULT_THRESHOLD, Finding, Verdict
 from tensorbench.report.text import ratio_text
-from tensorbench.results.comparison import DEFAULT_THRESHOLD, Finding, Verdict
-from tensorbench.results.history import CHANGES
 
 Findings = Mapping[tuple[str, int], Finding]
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from tensorbench.report import standings
-from tensorbench.report.layout import Layout, columns_of
+from tensorbench.report.render.layout import Layout, columns_of
 from tensorbench.report.text import ratio_text
 from tensorbench.results.record import Record, Results
 

@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import combinations
 from statistics import geometric_mean
 
+from tensorbench.analysis import history
+from tensorbench.analysis.speedup import Speedup, speedup, time_ratio
+from tensorbench.analysis.verdicts import Verdict
 from tensorbench.api import CPU
 from tensorbench.report.text import listed, ratio_text
-from tensorbench.results import history, machines, merging
-from tensorbench.results.comparison import Verdict
+from tensorbench.results import machines, merging
 from tensorbench.results.record import Record, Results, grouped
-from tensorbench.results.speedup import Speedup, speedup, time_ratio
 
 TIE = "tie"
 DOUBT, DOUBT_MEANS = "?", "noise could explain the difference"

@@ -6,11 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from tensorbench.analysis import caveats
+from tensorbench.analysis import verdicts as comparison
 from tensorbench.api import ASKING, OUTPUT, SWEEPS, Option, UsageError
 from tensorbench.api.parsers import folder, percent, rounds
-from tensorbench.plan.catalog import Catalog
 from tensorbench.plan.request import Use, options_in_force, spell
-from tensorbench.results import caveats, comparison, record
+from tensorbench.registry.catalog import Catalog
+from tensorbench.results import record
 from tensorbench.results.file import dumps, write_atomically
 from tensorbench.runner.environment import Environment
 from tensorbench.runner.interleaving import Interleaving

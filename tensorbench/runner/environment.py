@@ -14,12 +14,12 @@ from typing import NamedTuple
 import msgspec
 
 from tensorbench.api import UsageError
-from tensorbench.measure.process import ProcessGroup
 from tensorbench.plan.request import Use, spell
 from tensorbench.results import first_release
 from tensorbench.results.key import Key
 from tensorbench.results.reading import read
 from tensorbench.results.record import Results
+from tensorbench.workers.process import ProcessGroup
 
 log = logging.getLogger(__name__)
 

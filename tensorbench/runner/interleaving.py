@@ -6,8 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import count, takewhile
 
-from tensorbench.results import comparison, machines
-from tensorbench.results.comparison import Verdict
+from tensorbench.analysis import verdicts as comparison
+from tensorbench.analysis.verdicts import Verdict
+from tensorbench.results import machines
 from tensorbench.results.record import Record, Results, grouped
 from tensorbench.runner.environment import Environment
 

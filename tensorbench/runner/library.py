@@ -4,19 +4,19 @@ from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
 from typing import Any
 
+from tensorbench.analysis.speedup import Speedup
 from tensorbench.api import ASKING, Option
 from tensorbench.api.axes import as_text
-from tensorbench.plan import catalog as catalogs
-from tensorbench.plan.catalog import Catalog
 from tensorbench.plan.patterns import hint
 from tensorbench.plan.request import Use, make_request, spell
+from tensorbench.registry import catalog as catalogs
+from tensorbench.registry.catalog import Catalog
 from tensorbench.results.record import Record, Round
-from tensorbench.results.speedup import Speedup
 from tensorbench.runner import compare as comparing
 from tensorbench.runner.results import Comparison, Results, load
 from tensorbench.runner.run import Run
 from tensorbench.runner.selection import Selection
-from tensorbench.runner.sweep import Sweep
+from tensorbench.runner.slurm import Sweep
 
 __all__ = ["Comparison", "Record", "Results", "Round", "Speedup", "compare", "load", "run"]
 

@@ -9,8 +9,8 @@ from types import ModuleType
 
 from tensorbench.api import OUTPUT, Option, Options, UsageError
 from tensorbench.api.parsers import file, folder
-from tensorbench.plan.catalog import Catalog
-from tensorbench.report import sweeps
+from tensorbench.registry.catalog import Catalog
+from tensorbench.report.plot import axes as sweeps
 from tensorbench.results import machines, merging, settings
 from tensorbench.results.file import write_atomically
 from tensorbench.results.record import grouped

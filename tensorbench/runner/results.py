@@ -7,14 +7,18 @@ from pathlib import Path
 from textwrap import shorten
 from typing import Any
 
+from tensorbench.analysis import verdicts as comparison
+from tensorbench.analysis.speedup import Speedup, speedup
 from tensorbench.api import WrongResult
-from tensorbench.report import comparison_table, frame, markdown, table
+from tensorbench.report.export import frame
+from tensorbench.report.render import markdown
+from tensorbench.report.table import cases as table
+from tensorbench.report.table import comparison as comparison_table
 from tensorbench.report.text import printable_lines
-from tensorbench.results import comparison, merging, record
+from tensorbench.results import merging, record
 from tensorbench.results.file import dumps, write_atomically
 from tensorbench.results.reading import read
 from tensorbench.results.record import Record
-from tensorbench.results.speedup import Speedup, speedup
 
 
 class Results(record.Results):
@@ -85,7 +89,7 @@ class Results(record.Results):
         Each benchmark, and each value of its other axes, gets a panel.
         """
         _require("matplotlib", "plot")
-        from tensorbench.report import sweep_plot
+        from tensorbench.report.plot import matplotlib as sweep_plot
 
         return sweep_plot.draw(self, x)
 

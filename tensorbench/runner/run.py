@@ -11,20 +11,21 @@ from pathlib import Path
 
 from tensorbench.api import Options, UsageError
 from tensorbench.api.backend import requirements_of
-from tensorbench.measure import host, machine
-from tensorbench.measure.deadline import SHORTENED, Deadline, closed, given_up
-from tensorbench.measure.process import CannotStart
-from tensorbench.measure.scheduler import Scheduler
-from tensorbench.plan.catalog import Catalog
-from tensorbench.report.progress import ProgressDisplay
+from tensorbench.host import resources as host
+from tensorbench.registry.catalog import Catalog
+from tensorbench.report.render.progress import ProgressDisplay
 from tensorbench.report.text import tally
 from tensorbench.results import resuming, revisions
 from tensorbench.results.file import Autosave
 from tensorbench.results.roofline import Ceilings
+from tensorbench.runner import machine
 from tensorbench.runner.exports import Exports, attempt_all
 from tensorbench.runner.outputs import claimed
 from tensorbench.runner.results import Results, load
 from tensorbench.runner.selection import Selection
+from tensorbench.workers.deadline import SHORTENED, Deadline, closed, given_up
+from tensorbench.workers.process import CannotStart
+from tensorbench.workers.scheduler import Scheduler
 
 EXPECTED, BUDGET_WARNING = "expected_seconds", "budget_warning"
 

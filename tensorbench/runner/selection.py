@@ -9,18 +9,18 @@ from fnmatch import fnmatchcase
 from functools import partial
 
 from tensorbench.api import Benchmark, Declared, Unsupported, UsageError
-from tensorbench.measure import host
-from tensorbench.measure.process import Probe
+from tensorbench.host import resources as host
 from tensorbench.ops.conformance import SIZES, awkward_problems
 from tensorbench.plan.case import Plan
-from tensorbench.plan.catalog import Catalog, after_replacing
 from tensorbench.plan.patterns import nearest
 from tensorbench.plan.planner import UnknownAxis, UnknownBenchmark, make_plan
 from tensorbench.plan.request import Request
 from tensorbench.plan.targets import Targets
-from tensorbench.report import listing
-from tensorbench.report.layout import Layout
+from tensorbench.registry.catalog import Catalog, after_replacing
+from tensorbench.report.render.layout import Layout
+from tensorbench.report.table import listing
 from tensorbench.results.record import Unmeasured, grouped
+from tensorbench.workers.process import Probe
 
 ON_RESULTS = ("compare", "report", "merge")
 """The commands that select no cases."""

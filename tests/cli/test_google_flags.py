@@ -6,7 +6,7 @@ import pytest
 from records import MACHINE, record, results
 from support import in_process, options
 from tensorbench.cli.google_flags import translated
-from tensorbench.report import google_json
+from tensorbench.report.export import google as google_json
 
 
 @pytest.mark.parametrize(

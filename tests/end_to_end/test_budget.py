@@ -3,7 +3,7 @@
 import pytest
 
 from support import BRIEFLY, cases_in, in_process
-from tensorbench.measure.host import usable_cpus
+from tensorbench.host.resources import usable_cpus
 
 pytestmark = pytest.mark.slow
 

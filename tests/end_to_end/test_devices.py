@@ -8,7 +8,7 @@ from support import BRIEFLY, cases_in, in_process, tensorbench
 
 TWO_DEVICES = """
     import os, pathlib, time
-    from tensorbench.measure.cpu import Cpu
+    from tensorbench.cpu.device import Cpu
 
     HERE = pathlib.Path(__file__).parent
 

@@ -14,7 +14,7 @@ import pytest
 from end_to_end.test_interruption import alive, eventually
 from end_to_end.test_sweeps import LocalCluster
 from support import BRIEFLY, COMMAND, cases_in, in_process, tensorbench
-from tensorbench.runner import sweep
+from tensorbench.runner import slurm as sweep
 
 SCRIPTED = """
     import os, pathlib, time
@@ -100,7 +100,7 @@ def test_a_kernel_out_of_memory_fails_and_can_be_retried(at_set_up, tmp_path, mo
 
 def test_tensors_that_cannot_be_allocated_are_skipped(plugin):
     full = plugin(name="full.py", source="""
-        from tensorbench.measure.cpu import Cpu
+        from tensorbench.cpu.device import Cpu
         import sys
 
         def allocate(self, nbytes):

@@ -11,7 +11,8 @@ import pytest
 from records import record, results
 from support import BRIEFLY, cases_in, in_process, tensorbench
 from tensorbench.results.file import dumps
-from tensorbench.runner import cluster, sweep
+from tensorbench.runner import job_array as cluster
+from tensorbench.runner import slurm as sweep
 
 COUNTING = """
     import os, pathlib, psutil, time

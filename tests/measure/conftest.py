@@ -4,12 +4,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from tensorbench.measure import pool, precompile, scheduler
-from tensorbench.measure.budget import sampling_seconds
-from tensorbench.measure.deadline import Deadline
-from tensorbench.measure.process import TICK, Done, Job
+from tensorbench.measure.stopping import sampling_seconds
 from tensorbench.results.record import Measured, Round
 from tensorbench.runner import run
+from tensorbench.workers import pool, precompile, scheduler
+from tensorbench.workers.deadline import Deadline
+from tensorbench.workers.process import TICK, Done, Job
 
 
 class Workers:

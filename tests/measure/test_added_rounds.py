@@ -7,7 +7,7 @@ import pytest
 
 from records import record
 from support import cases_in, in_process, options
-from tensorbench.measure.added_rounds import extended
+from tensorbench.workers.added_rounds import extended
 
 RUN = ["^memcpy/", "-a", "N=1,2,3", "--backend", "numpy", "--threads", "1", "-o", "r.json"]
 NS = {1: [100] * 9, 2: [100, 180, 101, 102, 190, 103, 1, 1, 1], 3: [100 * 2**k for k in range(9)]}

@@ -10,8 +10,10 @@ import pytest
 
 import tensorbench as tb
 from support import BRIEFLY, cases_in, in_process, tensorbench
-from tensorbench.measure import cold, host, processor, rotation
-from tensorbench.measure.rotation import HUGE_PAGES_FROM, PAGE, Rotation
+from tensorbench.cpu import cold, rotation
+from tensorbench.cpu.rotation import HUGE_PAGES_FROM, PAGE, Rotation
+from tensorbench.host import processor
+from tensorbench.host import resources as host
 from verify.simulated import CALL, WORK, Clock, product_problem, seconds_of
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it needs mremap")

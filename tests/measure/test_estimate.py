@@ -5,11 +5,11 @@ from itertools import pairwise
 import pytest
 
 from support import options
-from tensorbench.measure.estimate import Countdown, Estimate, cheapest_first
-from tensorbench.measure.process import Job
 from tensorbench.plan.case import Case
 from tensorbench.results.key import Key, Place
 from tensorbench.results.record import Measured, Round
+from tensorbench.workers.estimate import Countdown, Estimate, cheapest_first
+from tensorbench.workers.process import Job
 
 
 def product(n, backend="a", *flags):

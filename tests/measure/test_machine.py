@@ -4,8 +4,10 @@ import platform
 import pytest
 from pyperf import _cpu_utils
 
-from tensorbench.measure import cgroups, host, machine, processor
+from tensorbench.host import cgroups, processor
+from tensorbench.host import resources as host
 from tensorbench.measure.pyperf_adapter import shared_runner
+from tensorbench.runner import machine
 
 
 def write(folder, files):

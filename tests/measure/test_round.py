@@ -6,14 +6,14 @@ import pytest
 import tensorbench as tb
 from support import options
 from tensorbench.api.backend import Implementation
-from tensorbench.measure.cpu import Cpu
+from tensorbench.cpu.device import Cpu
 from tensorbench.measure.criteria.stdrel import StdRel
 from tensorbench.measure.kernels import Arrays
-from tensorbench.measure.process import Job
-from tensorbench.measure.round import OpRound
 from tensorbench.plan.case import Case
 from tensorbench.results.key import Key
 from tensorbench.verify.checker import Checker
+from tensorbench.workers.process import Job
+from tensorbench.workers.round import OpRound
 from verify.simulated import Clock, product_problem, seconds_of
 
 

@@ -8,10 +8,10 @@ from pyperf import _collect_metadata
 from support import catalog_of, options
 from tensorbench.api import State
 from tensorbench.api.benchmarks import run_timed
-from tensorbench.measure.budget import Budget
 from tensorbench.measure.criteria.stdrel import StdRel
 from tensorbench.measure.pyperf_adapter import shared_runner
 from tensorbench.measure.sampler import Sampler, is_settled
+from tensorbench.measure.stopping import Budget
 
 
 class Script:

@@ -9,8 +9,8 @@ import textwrap
 import pytest
 
 from support import BRIEFLY, cases_in, in_process, tensorbench
-from tensorbench.plan.catalog import load
-from tensorbench.plan.neighbors import pickled
+from tensorbench.registry.catalog import load
+from tensorbench.registry.neighbors import pickled
 
 PLUGIN = """
 import importlib, pathlib, sys

@@ -152,7 +152,7 @@ def test_it_says_what_it_did_not_judge(run, baseline, source, said):
 
 
 def test_it_says_what_an_unsure_case_may_hide(run, baseline, monkeypatch):
-    monkeypatch.setattr("tensorbench.results.comparison._luck_allows", lambda old, new: ())
+    monkeypatch.setattr("tensorbench.analysis.verdicts._luck_allows", lambda old, new: ())
     done = run(GOOD, COMPARE, baseline(ns=5))
     assert done.ret == pytest.ExitCode.OK
     done.stdout.fnmatch_lines(["2 cases: 2 unsure.", "An unsure case may be slower: * 1.7x *"])

@@ -2,7 +2,7 @@
 from dataclasses import replace
 
 from records import record, results
-from tensorbench.report import table
+from tensorbench.report.table import cases as table
 from tensorbench.results.record import Unmeasured
 
 

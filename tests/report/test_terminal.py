@@ -11,12 +11,14 @@ from wcwidth import wcswidth
 
 from records import gpu_record, record, results
 from support import options
-from tensorbench.report import best_values, standings, table
-from tensorbench.report.progress import ProgressDisplay
-from tensorbench.report.terminal import cases, grid
-from tensorbench.report.terminal.grid import Block, Column
-from tensorbench.report.terminal.live import LiveRows, status_line
-from tensorbench.report.terminal.screen import Screen
+from tensorbench.report import best_values, standings
+from tensorbench.report.render import grid
+from tensorbench.report.render.grid import Block, Column
+from tensorbench.report.render.live import LiveRows, status_line
+from tensorbench.report.render.progress import ProgressDisplay
+from tensorbench.report.render.screen import Screen
+from tensorbench.report.table import cases as table
+from tensorbench.report.table import side_by_side as cases
 from tensorbench.report.units import Units
 from tensorbench.results.record import Unmeasured
 

@@ -5,7 +5,7 @@ import pytest
 import tensorbench as tb
 from records import record, results
 from tensorbench.report import totals
-from tensorbench.report.layout import MARKDOWN
+from tensorbench.report.render.layout import MARKDOWN
 from tensorbench.results.file import dumps
 
 

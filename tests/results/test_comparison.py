@@ -11,8 +11,9 @@ from scipy import stats
 
 from records import MACHINE, gpu_record, record, results
 from support import catalog_of
-from tensorbench.report import comparison_table
-from tensorbench.results import caveats, comparison, inference
+from tensorbench.analysis import caveats, inference
+from tensorbench.analysis import verdicts as comparison
+from tensorbench.report.table import comparison as comparison_table
 from tensorbench.results.file import dumps
 from tensorbench.results.merging import merge
 from tensorbench.results.reading import read

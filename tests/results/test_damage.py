@@ -12,9 +12,11 @@ from hypothesis import strategies as st
 
 from records import MACHINE, gpu_record, record, results
 from support import installed
+from tensorbench.analysis import caveats
+from tensorbench.analysis import verdicts as comparison
 from tensorbench.api import UsageError
-from tensorbench.report import comparison_table
-from tensorbench.results import caveats, comparison, file, merging, reading
+from tensorbench.report.table import comparison as comparison_table
+from tensorbench.results import file, merging, reading
 
 CEILING = {
     "device_kind": "cpu", "threads": 1, "device": None,

@@ -8,7 +8,10 @@ import pyperf
 import pytest
 
 from records import MACHINE, record, results
-from tensorbench.report import csv_export, google_json, nvbench_json, table
+from tensorbench.report.export import csv as csv_export
+from tensorbench.report.export import google as google_json
+from tensorbench.report.export import nvbench as nvbench_json
+from tensorbench.report.table import cases as table
 from tensorbench.results import file, machines, merging
 
 

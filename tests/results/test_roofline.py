@@ -5,7 +5,7 @@ import pytest
 from records import record, results
 from support import cases_in, tensorbench
 from tensorbench.report import families
-from tensorbench.report.layout import MARKDOWN
+from tensorbench.report.render.layout import MARKDOWN
 from tensorbench.results.roofline import ARITHMETIC, BANDWIDTH, Ceilings
 
 MIB = 2**20

@@ -7,15 +7,16 @@ import numpy as np
 import tensorbench as tb
 from support import installed, options
 from tensorbench.api.backend import Implementation
-from tensorbench.measure import audit, cpu, turns
-from tensorbench.measure import round as op_round
+from tensorbench.cpu import device as cpu
+from tensorbench.measure import audit, turns
 from tensorbench.measure.criteria.stdrel import StdRel
 from tensorbench.measure.kernels import Arrays
-from tensorbench.measure.process import Job
 from tensorbench.plan.case import Case
 from tensorbench.results.key import Key
 from tensorbench.verify import checker
 from tensorbench.verify.rules import Rules
+from tensorbench.workers import round as op_round
+from tensorbench.workers.process import Job
 
 WORK, CALL = 200e-6, 5e-6
 """Seconds, for a product and for a call that does none."""

@@ -342,7 +342,7 @@ def test_a_rate_beyond_the_hardware_is_wrong(clock, dtype):
 
 
 def test_writing_faster_than_the_hardware_is_wrong_but_returning_a_view_is_not(clock, monkeypatch):
-    monkeypatch.setattr("tensorbench.measure.cpu.CORE_BYTES", 1e3)
+    monkeypatch.setattr("tensorbench.cpu.device.CORE_BYTES", 1e3)
     problem = problem_of(np.transpose, [tb.Tensor((12, 12))], tb.Tensor((12, 12)))
     with pytest.raises(tb.WrongResult, match=r"writing .* TB/s, which this hardware cannot reach"):
         clock.run(problem, lambda x, out: lambda: np.copyto(out, x.T))

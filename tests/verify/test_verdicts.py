@@ -5,7 +5,7 @@ import pytest
 
 import tensorbench as tb
 from support import BRIEFLY, in_process
-from tensorbench.measure.round import CONSTANT_PASSES
+from tensorbench.workers.round import CONSTANT_PASSES
 from verify.simulated import CALL, WORK, problem_of, product_problem, seconds_of
 from verify.test_checker import run_check
 

@@ -11,11 +11,12 @@ from functools import partial
 
 import jinja2
 
-from tensorbench.report import header
-from tensorbench.report.page import drawing, sections
+from tensorbench.report.page import sections
 from tensorbench.report.page.content import HeatMap
-from tensorbench.report.page.look import Palette
 from tensorbench.report.page.rows import Row, are_shards, rows_of
+from tensorbench.report.plot import vega as drawing
+from tensorbench.report.plot.look import Palette
+from tensorbench.report.table import header
 from tensorbench.report.text import counted, listed, printable
 from tensorbench.results.machines import device_of, hosts, warnings
 from tensorbench.results.record import Results, grouped

@@ -5,15 +5,15 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
+from tensorbench.analysis.speedup import speedup, time_ratio
+from tensorbench.analysis.verdicts import Verdict
+from tensorbench.report.plot.axes import problem_without, size_axis
 from tensorbench.report.standings import has_several_kinds
-from tensorbench.report.sweeps import problem_without, size_axis
 from tensorbench.report.text import counted, joined
-from tensorbench.results.comparison import Verdict
 from tensorbench.results.key import Key, Part, spelled
 from tensorbench.results.machines import hosts, labels, share_one_sweep
 from tensorbench.results.merging import is_one_run
 from tensorbench.results.record import LARGEST, Record, Results, Round, hinted
-from tensorbench.results.speedup import speedup, time_ratio
 
 Item = TypeVar("Item")
 

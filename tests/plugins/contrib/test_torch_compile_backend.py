@@ -16,7 +16,7 @@ EVERY_OPERATION = (
 ONE_IS_GENERATED = """
     import sys
 
-    if "tensorbench.measure.worker" in sys.orig_argv:
+    if "tensorbench.workers.worker" in sys.orig_argv:
         import torch._inductor
 
         generate = torch._inductor.compile

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from tensorbench.analysis.history import outdated
 from tensorbench.report.page.content import Section
 from tensorbench.report.page.rows import Row
 from tensorbench.report.page.sections import (
@@ -20,7 +21,6 @@ from tensorbench.report.page.sections import (
     totals,
     winners,
 )
-from tensorbench.results.history import outdated
 from tensorbench.results.record import Results, grouped
 
 MAX_CHARTS = 60

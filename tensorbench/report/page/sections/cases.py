@@ -4,14 +4,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
+from tensorbench.analysis import history
 from tensorbench.api import Metric
 from tensorbench.report import changes, standings
-from tensorbench.report.figures import metric_columns, noise_text, roofline_text
 from tensorbench.report.page.content import Cell, Section, Table
 from tensorbench.report.page.rates import BANDWIDTH
 from tensorbench.report.page.rows import Row
 from tensorbench.report.standings import DOUBT, DOUBT_MEANS
-from tensorbench.results import history, machines, merging
+from tensorbench.report.table.columns import metric_columns, noise_text, roofline_text
+from tensorbench.results import machines, merging
 from tensorbench.results.record import Results, grouped
 
 TEXT = "A heading sorts by its column. The filter looks for words, and for whole numbers in names."

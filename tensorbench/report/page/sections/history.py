@@ -4,12 +4,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import partial
 
+from tensorbench.analysis import history
+from tensorbench.analysis.verdicts import DEFAULT_THRESHOLD, Finding, Verdict
 from tensorbench.report.changes import Findings, wording
 from tensorbench.report.page.content import Cell, Mark, Plot, Point, Section, Series, Table
 from tensorbench.report.page.rows import Row, batches
 from tensorbench.report.text import counted, joined, listed
-from tensorbench.results import history, machines
-from tensorbench.results.comparison import DEFAULT_THRESHOLD, Finding, Verdict
+from tensorbench.results import machines
 from tensorbench.results.record import Results, grouped
 
 MAX_SERIES = 8

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from tensorbench.api.axes import as_text
-from tensorbench.report import sweeps
 from tensorbench.report.page.content import MAX_SERIES, Plot, Point, Section, Series, number_text
 from tensorbench.report.page.rates import rate_of
 from tensorbench.report.page.rows import Row, batches
+from tensorbench.report.plot import axes as sweeps
 from tensorbench.report.text import joined
 from tensorbench.results.key import spelled
 from tensorbench.results.record import Results, grouped

@@ -1,0 +1,1 @@
+"""Draws conclusions from results: ratios, intervals, verdicts and rankings."""

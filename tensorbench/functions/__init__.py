@@ -1,0 +1,1 @@
+"""Turns a user's own functions and arguments into a problem and its kernels."""

@@ -1,0 +1,209 @@
+"""Calls a user's functions, to learn what they return and how they can be checked."""
+
+import warnings
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tensorbench.api import Array, Pass, Problem, Tensor, WrongResult, one_line, traits
+from tensorbench.functions.arguments import Arguments, BoundArguments, Function
+from tensorbench.functions.reference import are_alike
+from tensorbench.measure.kernels import leaves
+from tensorbench.results.record import Unmeasured
+from tensorbench.verify.float8 import readable
+from tensorbench.verify.operand import any_of
+from tensorbench.verify.operands import Operands
+from tensorbench.workers.round import outcome_of
+
+HALF = 0.5
+"""Of the arguments, for a second pass. It is exact, so it makes no ties and no new rounding."""
+
+RANDOM = 0.1
+"""Two results of one function that differ by this share differ by more than the order of a sum."""
+
+UNCHECKED = "unchecked: there is nothing to compare it with"
+UNCHECKED_AS_ASKED = "unchecked, as asked"
+UNCHECKED_RANDOM = "unchecked: the reference's results are random; check= can judge such ones"
+ONE_SET_OF_VALUES = "it only met one set of values, so a remembered result would pass"
+
+OwnCheck = Callable[[Any, Any], object]
+
+
+@dataclass(frozen=True)
+class CheckSettings:
+    """The keywords of `tensorbench.timeit` that are the same at every point of a sweep."""
+
+    reference: Function | None
+    rtol: float | None
+    atol: float | None
+    check: OwnCheck | bool | None
+    inplace: Collection[int]
+
+
+@dataclass(frozen=True)
+class Survey:
+    unfit: Mapping[str, Unmeasured]
+    """The functions that raised, or returned nothing that can be compared."""
+
+    returned_bytes: int = 0
+    reference: Function | None = None
+    """None leaves the rows unchecked."""
+
+    outputs: Mapping[str, Tensor] = field(default_factory=dict)
+    """By name. There are none where the user's own check looks at the results."""
+
+    scratch: Collection[int] = ()
+    """The inputs that may be overwritten, but that the reference leaves alone."""
+
+    scales: bool = False
+    """Whether the arguments may be scaled, to give the functions values that they have not seen."""
+
+    remarks: Sequence[str] = ()
+
+
+class _Call(NamedTuple):
+    returned: Any
+    new: list[Any]
+    """What it returned, but for the overwritten arguments, which are checked once."""
+
+    untouched: list[int]
+    """The inputs that it may overwrite, and did not."""
+
+
+def survey(
+    functions: Mapping[str, Function], arguments: Arguments, settings: CheckSettings
+) -> Survey:
+    caller, own_check = _Caller(arguments), callable(settings.check)
+    alone = len(functions) == 1 and not (settings.reference or own_check)
+    compares = not (alone or own_check or settings.check is False)
+    calls, outputs, unfit = {}, {}, {}
+    for name, function in functions.items():
+        try:
+            call = caller.call(function)
+            outputs[name], calls[name] = caller.outputs(call) if compares else {}, call
+        except Exception as error:
+            unfit[name] = outcome_of(error)
+    if not calls:
+        return Survey(unfit)
+
+    baseline = next(iter(calls))
+    nbytes = sum(getattr(value, "nbytes", 0) for value in calls[baseline].new)
+    unchecked = Survey(unfit, nbytes, scales=caller.has_reals, remarks=[UNCHECKED])
+    if settings.check is False:
+        return replace(unchecked, remarks=[UNCHECKED_AS_ASKED])
+    stands_in = not settings.reference and baseline != next(iter(functions))
+    if alone or (stands_in and len(calls) == 1):
+        return unchecked
+
+    reference, remarks = settings.reference or functions[baseline], []
+    if stands_in:
+        remarks.append(f"checked against {baseline}, since the first function gave no result")
+    try:
+        call = caller.call(reference)
+        expected = caller.outputs(call) if compares else {}
+    except Exception as error:
+        raise ValueError(f"the reference failed: {one_line(error)}") from error
+    if compares and not (expected or settings.inplace):
+        return unchecked  # Its results are empty.
+    if compares and caller.is_random(reference, call):
+        return replace(unchecked, remarks=[UNCHECKED_RANDOM])
+    if not (scales := caller.has_reals and caller.takes_half(reference, call)):
+        remarks.append(ONE_SET_OF_VALUES)
+    expected = _in_the_types_of(list(outputs.values()), expected)
+    scratch = call.untouched if call.new else ()
+    return Survey(unfit, nbytes, reference, expected, scratch, scales, remarks)
+
+
+def _in_the_types_of(
+    candidates: Sequence[dict[str, Tensor]], expected: dict[str, Tensor]
+) -> dict[str, Tensor]:
+    """A reference may compute in wider types. Its own count only if some function has them."""
+    shapes = [tensor.shape for tensor in expected.values()]
+    alike = [[*one.values()] for one in candidates if [t.shape for t in one.values()] == shapes]
+    if not alike or [*expected.values()] in alike:
+        return expected
+    return dict(zip(expected, alike[0], strict=True))
+
+
+class _Inputs(Problem):
+    outputs = ()
+
+    def __init__(self, inputs: Sequence[Tensor]) -> None:
+        self.inputs = inputs
+
+
+class _Caller:
+    """On operands between guard bands, which a stray write cannot get past."""
+
+    def __init__(self, arguments: Arguments) -> None:
+        self._arguments, self._arrays = arguments, arguments.arrays
+        self._operands = Operands(_Inputs(arguments.tensors()), self._arrays.device, 0)
+        self._bound = BoundArguments(arguments, self._operands)
+        self.has_reals = any(traits(one.values.dtype).is_float for one in arguments.inputs)
+
+    def call(self, function: Function, factor: float = 1) -> _Call:
+        operands, device = self._operands, self._arrays.device
+        operands.draw(scaled(self._arguments, factor))
+        before = {i: o.bits().copy() for i, o in enumerate(operands.inputs) if o.tensor.inplace}
+        kernel = self._bound.kernel(function)
+        device.synchronize()
+        kernel.once()
+        device.synchronize()
+        self._refuse_consumed_arguments()
+        positions = {one.position for one in self._arguments.inputs if one.inplace}
+        overwritten = set(map(id, leaves([self._bound.values[at] for at in positions])))
+        new = [value for value in leaves(kernel.returned) if id(value) not in overwritten]
+        untouched = [i for i, old in before.items() if not any_of(operands.inputs[i].bits() != old)]
+        return _Call(kernel.returned, new, untouched)
+
+    def outputs(self, call: _Call) -> dict[str, Tensor]:
+        if call.returned is None and not self._operands.restores:
+            raise WrongResult(
+                "it returned None: return the result, or name the arguments that hold it with "
+                "inplace=[position]"
+            )
+        names = ["out"] if len(call.new) == 1 else [f"outputs[{i}]" for i in range(len(call.new))]
+        if isinstance(call.returned, Mapping) and len(call.returned) == len(names):
+            names = [f"out[{key!r}]" for key in sorted(call.returned, key=str)]
+        arrays = zip(names, map(self._arrays.on_device, call.new), strict=True)
+        return {name: Tensor(array.shape, array.dtype) for name, array in arrays}
+
+    def is_random(self, function: Function, latest: _Call) -> bool:
+        first = self._results(latest)
+        second = self._results(self.call(function))
+        return not are_alike(self._arrays.device.xp, first, second, RANDOM)
+
+    def takes_half(self, function: Function, whole: _Call) -> bool:
+        """It may need probabilities that sum to 1, or return as many values as pass a test."""
+        with suppress(Exception), warnings.catch_warnings(action="ignore"):
+            return _shapes(self.call(function, HALF)) == _shapes(whole)
+        return False
+
+    def _results(self, latest: _Call) -> list[Array]:
+        arrays = [operand.array for operand in self._operands.results]
+        arrays += map(self._arrays.on_device, latest.new)
+        return [readable(self._arrays.device.xp, array).astype(np.float64) for array in arrays]
+
+    def _refuse_consumed_arguments(self) -> None:
+        """JAX deletes an array that is donated, and the other functions would find it gone."""
+        for one in self._arguments.inputs:
+            given = () if one.inplace else leaves(self._bound.values[one.position])
+            if any(map(one.library.is_deleted, filter(one.library.owns, given))):
+                advice = f"if that is meant, pass inplace=[{one.position}]"
+                raise WrongResult(f"it deleted arguments[{one.position}]; {advice}")
+
+
+def scaled(arguments: Arguments, factor: float, when: str = "") -> Pass:
+    """The pass on the user's own values, times a factor."""
+
+    def fill(xp: object, rng: object, *arrays: Array) -> None:
+        arguments.fill(arrays, factor)
+
+    return Pass(when, draw=False, prepare=fill, equal_nan=True)
+
+
+def _shapes(call: _Call) -> list[object]:
+    return [len(v) if isinstance(v, list) else getattr(v, "shape", ()) for v in call.new]

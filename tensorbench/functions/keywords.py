@@ -1,0 +1,116 @@
+"""Reads what a user passes to `timeit` and `sweep`, and refuses what does not fit."""
+
+import inspect
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from itertools import product
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from tensorbench.api import Value
+from tensorbench.api.axes import label as spelling
+from tensorbench.functions.arguments import Arguments, Function
+from tensorbench.functions.inspection import CheckSettings
+
+Functions = Function | Sequence[Function] | Mapping[str, Function]
+Count = float | Callable[..., float] | None
+
+LONGEST_KEYWORDS = 40
+"""Of a `functools.partial`, that are still shown in its name."""
+
+
+def check_settings(reference: Any, rtol: Any, atol: Any, check: Any, inplace: Any) -> CheckSettings:
+    require("reference", reference, reference is None or callable(reference), "a function")
+    require(
+        "check", check, isinstance(check, bool | None) or callable(check), "a function or False"
+    )
+    require_number("rtol", rtol, 0)
+    require_number("atol", atol, 0)
+    check = None if check is True else check
+    if check is not None and (rtol, atol) != (None, None):
+        raise ValueError("check replaces the comparison, so it takes no rtol or atol")
+    positions = list(inplace) if isinstance(inplace, Iterable) else [inplace]
+    return CheckSettings(reference, rtol, atol, check, positions)
+
+
+def by_name(functions: Functions) -> dict[str, Function]:
+    if isinstance(functions, Mapping):
+        pairs = [(str(name), function) for name, function in functions.items()]
+    else:
+        several = isinstance(functions, Iterable) and not callable(functions)
+        listed: Any = functions if several else [functions]
+        pairs = [(_name_of(function), function) for function in listed]
+    if not pairs:
+        raise ValueError("there is no function to time")
+    named: dict[str, Function] = {}
+    for name, function in pairs:
+        require("each of functions", function, callable(function), "a function")
+        if inspect.iscoroutinefunction(function) or inspect.isgeneratorfunction(function):
+            raise TypeError(f"{name} is async or a generator, so calling it does no work")
+        numbered = (f"{name}#{number}" for number in range(2, len(pairs) + 2))
+        named[next(one for one in (name, *numbered) if one not in named)] = function
+    return named
+
+
+def _name_of(function: object) -> str:
+    if isinstance(function, partial):
+        fixed = ",".join(f"{key}={spelling(plain(v))}" for key, v in function.keywords.items())
+        return _name_of(function.func) + (
+            f"({fixed})" if 0 < len(fixed) <= LONGEST_KEYWORDS else ""
+        )
+    return str(getattr(function, "__name__", type(function).__name__)).strip("<>")
+
+
+def points_of(axes: Mapping[str, Iterable[Any]]) -> list[dict[str, Any]]:
+    require("axes", axes, isinstance(axes, Mapping), 'a dict such as {"n": [256, 1024]}')
+    listed = {}
+    for axis, values in axes.items():
+        is_list = isinstance(values, Iterable) and not isinstance(values, str)
+        require(f"the axis {axis}", values, is_list, "a list of values")
+        if not (own := list(values)):
+            raise ValueError(f"the axis {axis} has no value")
+        listed[axis] = own
+    return [dict(zip(listed, values, strict=True)) for values in product(*listed.values())]
+
+
+def plain(value: Any) -> Value:
+    """As a results file can hold it. A type, such as `torch.float16`, becomes its name."""
+    if isinstance(value, tuple | list):
+        parts = map(plain, value)
+        return tuple(spelling(part) if isinstance(part, tuple) else part for part in parts)
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, int | float | str):
+        return value
+    return str(getattr(value, "__name__", value)).removeprefix("torch.")
+
+
+def count_at(keyword: str, value: Count, point: Mapping[str, Any]) -> int | None:
+    number = value(**point) if callable(value) else value
+    require_number(keyword, number, 0)
+    return None if number is None else int(number)
+
+
+def require_rotatable(arguments: Arguments) -> None:
+    if not arguments.inputs:
+        raise ValueError("cold rotates the arrays among the arguments, and there is none")
+    for library in arguments.libraries:
+        if not library.shares_memory:
+            raise ValueError(f"cold cannot rotate the arrays of {library.name}")
+
+
+def require_number(keyword: str, value: Any, least: float, whole: bool = False) -> None:
+    if value is None:
+        return
+    kind, expected = (Integral, "a whole number") if whole else (Real, "a number")
+    require(keyword, value, isinstance(value, kind), expected)
+    if not least <= value < math.inf:
+        raise ValueError(f"{keyword} cannot be {value}")
+
+
+def require(what: str, value: object, fits: bool, expected: str) -> None:
+    if not fits:
+        raise TypeError(f"{what} must be {expected}, not {type(value).__name__}")

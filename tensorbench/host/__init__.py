@@ -1,0 +1,1 @@
+"""Finds out about this machine: its processor, its limits and its load."""

@@ -1,0 +1,53 @@
+"""The cores and memory that this process may use."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import psutil
+
+from tensorbench.host import cgroups
+from tensorbench.host.sysfs import read
+
+CAN_PIN = hasattr(os, "sched_setaffinity")
+
+
+def usable_cpus() -> list[int]:
+    return sorted(os.sched_getaffinity(0)) if CAN_PIN else list(range(os.cpu_count() or 1))
+
+
+def free_memory() -> int:
+    return min([psutil.virtual_memory().available, *cgroups.free_memory()])
+
+
+def cpu_loads(seconds: float = 0.2) -> dict[int, float]:
+    """The share of the next moment for which each usable CPU is busy."""
+    percentages = psutil.cpu_percent(seconds, percpu=True)
+    return {cpu: percentages[cpu] / 100 if cpu < len(percentages) else 0.0 for cpu in usable_cpus()}
+
+
+def best_cpus_first(loads: dict[int, float]) -> list[int]:
+    """One CPU of every core before any second one, and idle CPUs before busy ones."""
+    taken: Counter[str] = Counter()
+    rank = {}
+    for cpu in sorted(loads, key=lambda cpu: round(loads[cpu])):
+        core = read(Path(f"/sys/devices/system/cpu/cpu{cpu}/topology/core_cpus_list")) or str(cpu)
+        rank[cpu] = taken[core]
+        taken[core] += 1
+    return sorted(rank, key=rank.__getitem__)
+
+
+@contextmanager
+def confined_to(cpus: Sequence[int] | None) -> Iterator[None]:
+    """Narrow this thread's affinity for a while, so that a child is born with it."""
+    if cpus is None or not CAN_PIN:
+        yield
+        return
+    before = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, cpus)
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, before)

@@ -1,0 +1,1 @@
+"""Loads plugins, and holds what they offer."""

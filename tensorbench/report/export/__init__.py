@@ -1,0 +1,1 @@
+"""Writes results in other tools' formats."""

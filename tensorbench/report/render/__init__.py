@@ -1,0 +1,1 @@
+"""Draws tables and progress for a terminal, as Markdown and as HTML."""

@@ -1,0 +1,1 @@
+"""Decides what each table holds. The package `render` draws it."""

@@ -1,0 +1,228 @@
+"""`tensorbench.timeit` and `sweep`: a user's own functions, on the user's own arguments."""
+
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from functools import cache, partial, reduce
+from time import perf_counter
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from tensorbench.api import CPU, Unsupported
+from tensorbench.api.axes import label as spelling
+from tensorbench.functions.arguments import Arguments, Function, parts_of
+from tensorbench.functions.inspection import CheckSettings
+from tensorbench.functions.keywords import (
+    Count,
+    Functions,
+    by_name,
+    check_settings,
+    count_at,
+    plain,
+    points_of,
+    require,
+    require_number,
+    require_rotatable,
+)
+from tensorbench.functions.run import FunctionRun
+from tensorbench.host import resources as host
+from tensorbench.measure.kernels import Arrays, leaves, library_of
+from tensorbench.plan.request import make_request
+from tensorbench.registry.catalog import load
+from tensorbench.report.render.notebook import progress_bar
+from tensorbench.results import revisions
+from tensorbench.results.key import Key, Place
+from tensorbench.results.record import Record
+from tensorbench.runner import machine
+from tensorbench.runner.results import Results
+
+_catalog = cache(load)
+
+
+def timeit(
+    functions: Functions,
+    *arguments: Any,
+    reference: Function | None = None,
+    rtol: float | None = None,
+    atol: float | None = None,
+    check: Callable[[Any, Any], object] | bool | None = None,
+    inplace: int | Iterable[int] = (),
+    flops: Count = None,
+    bytes: Count = None,
+    threads: int | None = None,
+    cold: bool = False,
+    budget: float | None = None,
+    name: str = "timeit",
+    label: str | None = None,
+) -> Results:
+    """Check and time functions on these arguments, in this process and in turns.
+
+    `functions` is a callable, a list, or a dict from names to callables. NumPy, CuPy, PyTorch and
+    JAX arrays are copied, so yours never change; anything else is passed as it is. A wrong or
+    raising function is a row of the results.
+
+    reference: gives the right answer, from float64 copies if it takes them. By default it is the
+        first function, which is then the baseline. One function alone is unchecked.
+    rtol, atol: replace the derived bound by `allclose`'s.
+    check: `check(output, expected)` replaces the comparison. False leaves the rows unchecked.
+    inplace: the positions of the arguments that the functions overwrite.
+    flops, bytes: per call. By default none, and every operand once.
+    threads: limits the pools of BLAS, OpenMP, Numba and PyTorch.
+    cold: on the CPU, rotates the arrays through more memory than the caches hold.
+    budget: seconds for the whole of it.
+    name, label: the benchmark's name, and the revision's, in a results file.
+    """
+    return sweep(
+        functions, lambda: arguments, {}, reference=reference, rtol=rtol, atol=atol, check=check,
+        inplace=inplace, flops=flops, bytes=bytes, threads=threads, cold=cold, budget=budget,
+        name=name, label=label,
+    )  # fmt: skip
+
+
+def sweep(
+    functions: Functions,
+    make_arguments: Callable[..., Sequence[Any]],
+    axes: Mapping[str, Iterable[Any]],
+    *,
+    reference: Function | None = None,
+    rtol: float | None = None,
+    atol: float | None = None,
+    check: Callable[[Any, Any], object] | bool | None = None,
+    inplace: int | Iterable[int] = (),
+    flops: Count = None,
+    bytes: Count = None,
+    threads: int | None = None,
+    cold: bool = False,
+    budget: float | None = None,
+    name: str = "timeit",
+    label: str | None = None,
+) -> Results:
+    """`timeit` on the tuple `make_arguments(**point)`, at every point of `axes`.
+
+    `flops` and `bytes` may be functions of the point. If it is interrupted or raises, the
+    exception's `results` holds the points that were finished.
+    """
+    started, points = perf_counter(), points_of(axes)
+    require("make_arguments", make_arguments, callable(make_arguments), "a function")
+    require_number("budget", budget, 1e-9)
+    require_number("threads", threads, 1, whole=True)
+    require("cold", cold, isinstance(cold, bool), "True or False")
+    settings = check_settings(reference, rtol, atol, check, inplace)
+    job = _Sweep(spelling(name), by_name(functions), settings, threads, cold)
+    with job.keeping_results(label), job.limited_threads(), progress_bar(len(points)) as show:
+        for done, point in enumerate(points):
+            given = make_arguments(**point)
+            require("make_arguments' result", given, isinstance(given, tuple | list), "a tuple")
+            work = count_at("flops", flops, point), count_at("bytes", bytes, point)
+            now = perf_counter()
+            deadline = budget and now + (started + budget - now) / (len(points) - done)
+            job.measure(point, given, work, deadline, partial(show, done))
+    return job.results(label)
+
+
+class _Sweep:
+    def __init__(
+        self,
+        name: str,
+        functions: Mapping[str, Function],
+        settings: CheckSettings,
+        threads: int | None,
+        cold: bool,
+    ) -> None:
+        self._name, self._functions = name, functions
+        self._settings, self._threads, self._cold = settings, threads, cold
+        self._catalog = _catalog()
+        self._request = make_request("run", [], [], [], self._catalog)
+        self._records: list[Record] = []
+        self._seen: Counter[str] = Counter()
+        self._devices: dict[Place, dict[str, Any]] = {}
+
+    @contextmanager
+    def limited_threads(self) -> Iterator[None]:
+        with ExitStack() as limits:
+            if self._threads:
+                # The libraries' own first: PyTorch reads its count back from OpenMP's.
+                for limit in self._catalog.hook.tensorbench_limit_threads(threads=self._threads):
+                    limits.enter_context(limit)
+                limits.enter_context(threadpool_limits(self._threads))
+            yield
+
+    @contextmanager
+    def keeping_results(self, label: str | None) -> Iterator[None]:
+        try:
+            yield
+        except BaseException as error:
+            if self._records:
+                vars(error)["results"] = self.results(label)
+                error.add_note("The finished points are in this exception's `results`.")
+            raise
+
+    def measure(
+        self, point: Mapping[str, Any], given: Sequence[Any], work: Sequence[int | None],
+        deadline: float | None, progress: Callable[[float], object],
+    ) -> None:  # fmt: skip
+        place, (flops, nbytes) = self._place(given), work
+        device = self._catalog.devices[place.kind]
+        with device.borrowed(place.device or 0):
+            arrays = Arrays(self._catalog.libraries.values(), device)
+            arguments = Arguments(given, self._settings.inplace, arrays)
+            options, rotates = self._request.options, self._cold and place.kind == CPU
+            if rotates:
+                require_rotatable(arguments)
+            run = FunctionRun(
+                self._functions, arguments, self._settings, options, flops or 0, rotates
+            )
+            try:
+                run.time(deadline and deadline - perf_counter(), progress)
+            except Unsupported as reason:
+                raise ValueError(str(reason)) from None
+            outcomes, nbytes = run.outcomes, run.nbytes if nbytes is None else nbytes
+            del run, arguments  # While the device can still take their memory back.
+        axes = {axis: plain(value) for axis, value in point.items()}
+        parts = tuple((axis, spelling(value)) for axis, value in axes.items())
+        stem = Key(self._name, parts, place=place, keyword_n=True)
+        self._seen[stem.problem] += 1
+        for name in self._functions:
+            key = replace(stem, backend=name, repeat=self._seen[stem.problem])
+            record = Record(key, axes, nbytes, flops or 0, family=self._name, one_process=True)
+            # Each case says so, since a test run's file joins calls of both kinds.
+            record = replace(record, settings={"cold": True}) if rotates else record
+            self._records.append(reduce(Record.after, outcomes[name], record))
+
+    def results(self, label: str | None) -> Results:
+        packages = [name for name in self._catalog.libraries if name in sys.modules]
+        idle = dict.fromkeys(host.usable_cpus(), 0.0)  # Measuring the load would take too long.
+        here = machine.describe(packages, idle, list(self._devices.values()))
+        here["revision"] = revisions.current(label)
+        metrics = list(self._catalog.metrics.values())
+        return Results([here], self._request.settings(), self._records, metrics)
+
+    def _place(self, given: Sequence[Any]) -> Place:
+        """That of the arguments; or without any array among them, of what the functions return."""
+        places = self._devices_of(value for _, value in parts_of(list(given)))
+        if not places:
+            with suppress(Exception):  # It will be the function's row.
+                places = self._devices_of(leaves(next(iter(self._functions.values()))(*given)))
+        others = sorted(places - {(CPU, 0)})
+        if len(others) > 1:
+            listed = ", ".join(f"{kind}:{index}" for kind, index in others)
+            raise ValueError(f"the arguments are on several devices: {listed}")
+        if not others:
+            return Place(threads=self._threads or len(host.usable_cpus()))
+        ((kind, index),) = others
+        if kind not in self._catalog.devices:
+            raise ValueError(f"no plugin supplies the device of the arguments, {kind}")
+        if (place := Place(kind, device=index)) not in self._devices:
+            try:
+                found = self._catalog.devices[kind].discover()[index]
+            except Unsupported as reason:
+                raise ValueError(str(reason)) from None
+            self._devices[place] = {"kind": kind, "index": index, **found}
+        return place
+
+    def _devices_of(self, values: Iterable[Any]) -> set[tuple[str, int]]:
+        libraries = self._catalog.libraries.values()
+        return {one.device(v) for v in values if (one := library_of(v, libraries))}

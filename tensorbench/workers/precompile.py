@@ -1,0 +1,58 @@
+"""Fills a backend's compile cache on many cores at once, while nothing is being timed."""
+
+import random
+from collections.abc import Generator, Iterable, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+
+from tensorbench.results.key import Key
+from tensorbench.workers.process import Job, WorkerLost, WorkerProcess, wait_for_news
+
+MAX_WORKERS = 16
+JOBS_PER_WORKER = 3
+"""With fewer, its start would cost more than it saves."""
+
+
+def set_ups(jobs: Iterable[Job]) -> list[Job]:
+    """One for each problem and variant, on one thread."""
+    distinct: dict[Key, Job] = {}
+    for job in jobs:
+        key, place = job.case.key, job.case.key.place
+        key = replace(key, place=place._replace(threads=place.threads and 1), repeat=1)
+        distinct.setdefault(key, Job(replace(job.case, key=key), 0, only_set_up=True))
+    return list(distinct.values())
+
+
+def cpus_for(jobs: Sequence[Job], cpus: Sequence[int]) -> Sequence[int]:
+    """None where it would not pay."""
+    count = min(len(cpus), len(jobs) // JOBS_PER_WORKER, MAX_WORKERS)
+    return cpus[:count] if count > 1 else ()
+
+
+def run(
+    jobs: Sequence[Job], plugins: Sequence[str], cpus: Sequence[int]
+) -> Generator[None, None, None]:
+    """Yields until all are done, or it is closed. A fault is left for the case itself to find."""
+    # Neighbours tend to need the same code, which two workers would then both compile.
+    waiting = iter(random.Random(0).sample(jobs, len(jobs)))
+
+    def give_next(worker: WorkerProcess) -> bool:
+        if job := next(waiting, None):
+            worker.send(job, job.case.options["kill_after"])
+        return job is not None
+
+    def is_busy(worker: WorkerProcess) -> bool:
+        try:
+            return worker.answer() is None or give_next(worker)
+        except WorkerLost:
+            return False
+
+    with ExitStack() as stack:
+        busy = []
+        for cpu in cpus:
+            busy.append(WorkerProcess(plugins, 1, [cpu]))
+            stack.callback(busy[-1].kill)
+        busy = list(filter(give_next, busy))
+        while busy := list(filter(is_busy, busy)):
+            wait_for_news(busy)
+            yield

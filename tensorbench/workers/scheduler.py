@@ -1,0 +1,222 @@
+"""Runs a plan in rounds: fresh workers for each, and one case at a time, the cheapest first."""
+
+import math
+import time
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import replace
+from itertools import count, takewhile
+from typing import NamedTuple
+
+from tensorbench.api import NANO
+from tensorbench.plan.case import Case
+from tensorbench.results.record import Measured, Outcome, Record, Unmeasured, grouped
+from tensorbench.workers import precompile
+from tensorbench.workers.added_rounds import ADDED_SHARE, extended, may_be_extended
+from tensorbench.workers.deadline import SHORTENED, Deadline, fitted
+from tensorbench.workers.estimate import Countdown, Estimate, cheapest_first
+from tensorbench.workers.pool import Pool
+from tensorbench.workers.process import TICK, Done, Job, WorkerLost, wait_for_news
+
+ESTIMATING_SHARE = 0.01
+"""Of a run's time, at most, for a plan may have very many cases."""
+
+COMPILING_SHARE = 0.4
+"""Of what is left of `--budget`, at most, for compiling ahead."""
+
+
+class Event(NamedTuple):
+    """A job has started; or with a record, ended. None of either: a while has passed."""
+
+    job: Job | None = None
+    record: Record | None = None
+    printed: str = ""
+
+
+class Scheduler:
+    def __init__(
+        self,
+        cases: Sequence[Case],
+        plugins: Sequence[str],
+        cpus: Sequence[int],
+        only_check: bool = False,
+        earlier: Sequence[Record] = (),
+        deadline: Deadline | None = None,
+    ) -> None:
+        """`cpus` are the usable ones, best first. The first cases go on from `earlier` records."""
+        self.cases = cases
+        self.rounds = 1 if only_check else max((c.options["rounds"] for c in cases), default=0)
+        self.records = [*earlier, *map(Case.new_record, cases[len(earlier) :])]
+        """Always current, so that they can be saved whenever the run ends."""
+        self.running: list[str] = []
+        """The names of the cases that were started, and have no outcome yet."""
+        self.dumped = False
+        self._only_check, self._plugins, self._cpus = only_check, plugins, cpus
+        self._problems = cheapest_first(cases)
+        self._pool = Pool(plugins, cpus)
+        self._with_added = max(map(self._planned, self.records), default=0)
+        self._compiles: dict[str | None, bool] = {}
+        """The backends that were seen to compile, and whether the rest is yet to be compiled."""
+        self._deadline = deadline or Deadline(None)
+        self._share = 1.0
+        """Of their sample time, that the deadline leaves to first rounds."""
+        self._estimate, self._next_estimate = Estimate(), 0.0
+        self._countdown = Countdown(self.expected_seconds(self._deadline.left))
+
+    def run(self, parallel_devices: bool = False) -> Generator[Event, None, None]:
+        try:
+            with closing(self._run_rounds(parallel_devices)) as events:
+                for event in events:
+                    yield event
+                    if self._deadline.has_passed:  # A case that is running stays as it was.
+                        break
+        finally:
+            self._pool.kill()
+
+    def left_of(self, record: Record) -> int:
+        """The rounds that are planned for it and not yet measured."""
+        going = record.status == "pending" or (record.status == "ok" and not self._only_check)
+        return max(0, self._planned(record) - len(record.rounds)) if going else 0
+
+    def seconds_left(self) -> float:
+        """To show: it changes smoothly, and costs nothing to ask."""
+        return self._countdown.seconds()
+
+    def expected_seconds(self, limit: float = math.inf) -> float:
+        """For all that is left, or the limit if that is less."""
+        jobs = (job for index in range(len(self.cases)) for job in self._expected_jobs(index))
+        total = 0.0
+        for seconds in self._estimate.each(jobs, self._pool.workers):
+            if (total := total + seconds) >= limit:
+                return limit
+        return total
+
+    def first_rounds_that_fit(self) -> tuple[int, float]:
+        """How many, and with what share of their sample time."""
+        return fitted(self._first_rounds(), self._deadline.left, self._estimate, self._pool.workers)
+
+    def _planned(self, record: Record) -> int:
+        return 1 if self._only_check else record.rounds_planned
+
+    def _job(self, index: int, round_index: int) -> Job:
+        case, record = self.cases[index], self.records[index]
+        job = Job(case, round_index, record.ns_per_op, self._only_check, record.restored)
+        return job.with_share(ADDED_SHARE) if round_index >= case.options["rounds"] else job
+
+    def _due(self, indices: Iterable[int], round_index: int) -> dict[int, Job]:
+        records = ((index, self.records[index]) for index in indices)
+        due = (i for i, one in records if len(one.rounds) == round_index and self.left_of(one))
+        return {index: self._job(index, round_index) for index in due}
+
+    def _first_rounds(self) -> list[Job]:
+        return [job for problem in self._problems for job in self._due(problem, 0).values()]
+
+    def _expected_jobs(self, index: int) -> list[Job]:
+        record, options = self.records[index], self.cases[index].options
+        if not (left := self.left_of(record)):
+            return []
+        job = self._job(index, len(record.rounds))
+        call_ns = self._estimate.call(job) / NANO
+        left += not self._only_check and may_be_extended(record, options, call_ns)
+        later = (self._job(index, job.round_index + ahead) for ahead in range(1, left))
+        return [job, *(each._replace(earlier_ns=call_ns) for each in later)]
+
+    def _cost(self, jobs: Iterable[Job]) -> float:
+        return sum(self._estimate.each(jobs, self._pool.workers))
+
+    def _revise_estimate(self) -> None:
+        """Only between jobs, since it would take a core from one that is being timed."""
+        if (started := time.monotonic()) < self._next_estimate:
+            return
+        self._countdown.expect(self.expected_seconds(self._deadline.left))
+        if self._deadline.left < math.inf:
+            _, self._share = self.first_rounds_that_fit()
+        self._next_estimate = started + (time.monotonic() - started) / ESTIMATING_SHARE
+
+    def _run_rounds(self, parallel_devices: bool) -> Generator[Event, None, None]:
+        for round_index in takewhile(lambda index: index < self._with_added, count()):
+            for problem in takewhile(lambda _: self._deadline.left, self._problems):
+                yield from self._run_problem(problem, round_index, parallel_devices)
+            self._pool.finish(self._deadline.left)
+
+    def _run_problem(self, indices: list[int], round_index: int, at_once: bool) -> Iterator[Event]:
+        """`at_once`: together, where they differ only in their device."""
+        due = self._due(indices, round_index)
+        # Rivals get a further round all or none. A first is worth having for any of them.
+        if not due or (round_index and self._cost(due.values()) > self._deadline.left):
+            return
+        yield from self._compile_ahead()
+        yield from (Event() for _ in self._pool.start(due.values()))
+
+        def step_of(index: int) -> object:
+            key = self.cases[index].key
+            return replace(key, place=key.place._replace(device=None)) if at_once else key
+
+        for step in grouped(due, step_of).values():
+            self._revise_estimate()
+            jobs = {i: due[i] if round_index else due[i].with_share(self._share) for i in step}
+            longest = max(self._cost([job]) for job in jobs.values())
+            if round_index or longest <= self._deadline.left:
+                yield from self._run_together(jobs)
+
+    def _compile_ahead(self) -> Iterator[Event]:
+        """Once a backend has had to compile, so that a full cache costs nothing."""
+        if not (backends := [name for name, ahead in self._compiles.items() if ahead]):
+            return
+        self._compiles = dict.fromkeys(self._compiles, False)
+        in_time = self._first_rounds()[: self.first_rounds_that_fit()[0]]
+        jobs = precompile.set_ups(job for job in in_time if job.case.key.backend in backends)
+        end = time.monotonic() + COMPILING_SHARE * self._deadline.left
+        cpus = precompile.cpus_for(jobs, self._cpus)
+        with closing(precompile.run(jobs, self._plugins, cpus)) as ticks:
+            yield from (Event() for _ in takewhile(lambda _: time.monotonic() < end, ticks))
+
+    def _run_together(self, jobs: dict[int, Job]) -> Iterator[Event]:
+        for job in jobs.values():
+            yield Event(job)
+            dump = None if self.dumped else job.case.options.own("dump")
+            self._pool.worker_for(job).send(job._replace(dump=dump), job.case.options["kill_after"])
+            self.running.append(job.case.key.name)
+        started = last_tick = time.monotonic()
+        while jobs:
+            wait_for_news(map(self._pool.worker_for, jobs.values()))
+            for index, job in list(jobs.items()):
+                if ended := self._collect(index, job, started):
+                    del jobs[index]
+                    self.running.remove(job.case.key.name)
+                    yield ended
+            if time.monotonic() - last_tick > TICK:
+                last_tick = time.monotonic()
+                yield Event()
+
+    def _collect(self, index: int, job: Job, started: float) -> Event | None:
+        """Record the job's outcome, if it has one yet."""
+        worker = self._pool.worker_for(job)
+        try:
+            done: Done | None = worker.answer()
+        except WorkerLost as lost:
+            done = Done(Unmeasured("failed", str(lost)), reusable=False)
+        if done is None:
+            return None
+        record = self.records[index].after(self._marked(done.outcome, job))
+        seconds = time.monotonic() - started
+        self._estimate.learn(job, record, seconds)
+        self.records[index] = extended(record, job.case.options, seconds)
+        self._with_added = max(self._with_added, self._planned(self.records[index]))
+        self.dumped |= done.dumped
+        if done.compiled:
+            self._compiles.setdefault(job.case.key.backend, True)
+        printed = worker.take_output()
+        if not done.reusable:
+            self._pool.drop(job.target)
+        return Event(job, self.records[index], printed)
+
+    def _marked(self, outcome: Outcome, job: Job) -> Outcome:
+        if not isinstance(outcome, Measured):
+            return outcome
+        if job.round_index == 0 and job.share < 1:
+            outcome = replace(outcome, round=replace(outcome.round, stopped=SHORTENED))
+        if (threads := job.case.key.place.threads or 0) > len(self._cpus):
+            warning = f"oversubscribed: {threads} threads on {len(self._cpus)} core(s)"
+            outcome = replace(outcome, warnings=(*outcome.warnings, warning))
+        return outcome
