@@ -20,4 +20,4 @@ from tensorbench.api.setup_context import Context, context
 from tensorbench.api.tensor import SIGNED, Tensor, Uniform
 from tensorbench.api.units import MIB, NANO, binary_size, duration
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
