@@ -2,7 +2,7 @@
 
     tensorbench -p examples/backend.py coeffWiseOp/640/ --backend mine,numpy --quick
 
-docs/tutorial.md walks through it.
+docs/start/tutorial.md walks through it.
 """
 
 import numpy as np

@@ -2,7 +2,7 @@
 
     python examples/from_python.py
 
-docs/python.md describes the functions.
+docs/how-to/python.md describes the functions.
 """
 
 from pathlib import Path

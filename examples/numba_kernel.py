@@ -2,7 +2,7 @@
 
     tensorbench -p examples/numba_kernel.py coeffWiseOp/10/ --quick
 
-docs/writing-a-numba-kernel.md walks through it.
+docs/how-to/writing-a-numba-kernel.md walks through it.
 """
 
 import numba

@@ -2,7 +2,7 @@
 
     pytest examples/pytest_gate.py --tensorbench-save main.json
 
-After a change, run it with `--tensorbench-compare main.json` instead. See docs/ci-gating.md.
+After a change, run it with `--tensorbench-compare main.json` instead. See docs/how-to/ci-gating.md.
 """
 
 import numpy as np

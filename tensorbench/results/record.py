@@ -102,7 +102,7 @@ Outcome = Measured | Passed | Unmeasured
 
 @dataclass(frozen=True)
 class Record:
-    """One case of some results. The fields in docs/results-file.md are its public members."""
+    """One case of some results. docs/reference/results-file.md lists its public fields."""
 
     key: Key
     axes: Mapping[str, Scalar | bool | tuple[Scalar | bool, ...]]

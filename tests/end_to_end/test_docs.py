@@ -15,7 +15,7 @@ from support import in_process
 
 ROOT = Path(__file__).parents[2]
 EXAMPLES = ROOT / "examples"
-PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("plugins/contrib/*/README.md")]
+PAGES = [ROOT / "README.md", *ROOT.glob("docs/*/*.md"), *ROOT.glob("plugins/contrib/*/README.md")]
 
 EXPECTED = {
     "autotuned": [r"\| tile \|", r"/tiled/.*\| +(32|64|128) \|", "2 cases: 2 ok"],
@@ -89,8 +89,8 @@ def test_an_examples_command_selects_cases(name):
 
 @pytest.mark.parametrize(("pages", "names"), [("plugins.md", PLUGINS), ("*.md", NAMES)])
 def test_the_manual_points_to_every_example(pages, names):
-    text = "".join(page.read_text() for page in ROOT.glob(f"docs/{pages}"))
-    assert [name for name in names if f"(../examples/{name}.py)" not in text] == []
+    text = "".join(page.read_text() for page in ROOT.glob(f"docs/*/{pages}"))
+    assert [name for name in names if f"(../../examples/{name}.py)" not in text] == []
 
 
 def prose_of(page):
@@ -115,4 +115,5 @@ def test_every_link_leads_somewhere():
 
 def test_the_readme_lists_every_page():
     text = (ROOT / "README.md").read_text()
-    assert [page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in text] == []
+    pages = [page.relative_to(ROOT) for page in ROOT.glob("docs/**/*.md")]
+    assert [page for page in pages if f"({page})" not in text] == []

@@ -1,6 +1,6 @@
 """The `cupy` backend: our own CUDA kernels, and cuBLAS for the products where it is faster.
 
-docs/cuda-kernels.md says how they work. CuPy is imported only while a case is set up.
+docs/internals/cuda-kernels.md says how they work. CuPy is imported only while a case is set up.
 """
 
 import tensorbench as tb

@@ -64,7 +64,7 @@ class Header:
         if not names.HARMLESS.search(words):
             raise ValueError(
                 f"the column {heading} may change the problem, and is not known for "
-                f"{self.kind.title}; remove it, or give it a name from docs/convolution-files.md"
+                f"{self.kind.title}; remove it, or use a name from docs/reference/shape-files.md"
             )
 
 
