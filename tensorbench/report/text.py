@@ -37,6 +37,13 @@ def significant(value: float | None, digits: int, grouped: bool = False) -> str:
     return f"{value:{',' if grouped else ''}.{decimals}f}"
 
 
+def number_text(value: float | None, digits: int, grouped: bool = True) -> str:
+    """Return every whole digit of a number, and decimals up to `digits` significant ones."""
+    if value is not None and 0 < abs(value) < 0.001:
+        return f"{value:.{digits}g}"
+    return significant(value, digits, grouped)
+
+
 def duration(ns: float) -> str:
     """Such as `250 ns` or `1.5 ms`."""
     number, unit = in_own_unit(ns)
@@ -51,6 +58,9 @@ def in_own_unit(ns: float) -> tuple[float, str]:
 
 
 def ratio_text(ratio: float) -> str:
+    """Return a ratio such as `1.50x`. It keeps two digits, so that 0.004 is not shown as 0.00."""
+    if not 0.1 <= ratio < 1e6:
+        return f"{ratio:.2g}x"
     return f"{ratio:.{2 if ratio < 9.995 else 1 if ratio < 99.95 else 0}f}x"
 
 
