@@ -7,15 +7,13 @@ import shutil
 import subprocess
 import sys
 from importlib.util import find_spec
-from pathlib import Path
 
 import pytest
 
+from doc_blocks import PAGES, ROOT
 from support import in_process
 
-ROOT = Path(__file__).parents[2]
 EXAMPLES = ROOT / "examples"
-PAGES = [ROOT / "README.md", *ROOT.glob("docs/*/*.md"), *ROOT.glob("plugins/contrib/*/README.md")]
 
 EXPECTED = {
     "autotuned": [r"\| tile \|", r"/tiled/.*\| +(32|64|128) \|", "2 cases: 2 ok"],
