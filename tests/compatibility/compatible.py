@@ -2,6 +2,7 @@
 
 import json
 import lzma
+import re
 import subprocess
 import sys
 from contextlib import redirect_stderr, redirect_stdout, suppress
@@ -12,8 +13,9 @@ from unittest import mock
 
 import pytest
 
-RELEASED = Path(__file__).with_name("released")
-PLUGINS = RELEASED / "plugins"
+FIRST = Path(__file__).with_name("released") / "c1fec52"
+SECOND = FIRST.with_name("fbb5da1")
+PLUGINS = FIRST / "plugins"
 BRIEFLY = ["--threads", "1", "--quick", "--max-time", "0.01"]
 
 
@@ -44,9 +46,28 @@ def output_of(done, status=0):
     return done.stdout
 
 
-def load(path):
+def content_of(path):
     content = path.read_bytes()
-    return json.loads(lzma.decompress(content) if path.suffix == ".xz" else content)
+    return lzma.decompress(content) if path.suffix == ".xz" else content
+
+
+def load(path):
+    return json.loads(content_of(path))
+
+
+def unescaped(markdown):
+    return re.sub(r"\\([^\w\s])", r"\1", markdown)
+
+
+def rows_of_cases(text):
+    """Parse the Markdown tables that have a `name` column into a dict of cells for each row."""
+    rows = []
+    for table in re.findall(r"(?:^\|.*\n?)+", text, re.MULTILINE):
+        lines = (re.split(r"(?<!\\)\|", line)[1:-1] for line in table.splitlines())
+        headings, _, *body = ([unescaped(cell.strip()) for cell in line] for line in lines)
+        if "name" in headings:
+            rows += [dict(zip(headings, cells, strict=True)) for cells in body]
+    return rows
 
 
 def cases_in(path):

@@ -7,18 +7,18 @@ import pytest
 
 from compatibility.compatible import (
     BRIEFLY,
+    FIRST,
     PLUGINS,
-    RELEASED,
     in_process,
     load,
     output_of,
     tensorbench,
 )
 
-FLAGS = load(RELEASED / "flags.json")
+FLAGS = load(FIRST / "flags.json")
 """For each command: an option's spellings, and a value that it took, or None for a switch."""
 
-SELECTIONS = load(RELEASED / "selections.json")
+SELECTIONS = load(FIRST / "selections.json")
 ON_RESULTS = ["compare", "report", "merge"]
 NEVER_A_PLUGINS = {"--fp16-conv-use-fp32-compute"}
 
@@ -64,7 +64,7 @@ def test_flags_that_only_ask_are_taken():
 
 
 def test_default_cases_keep_their_names_and_order():
-    released = (RELEASED / "default-cases.txt").read_text().split()
+    released = (FIRST / "default-cases.txt").read_text().split()
     arguments = ["--backend", "numba,numpy", "--threads", "1,2", "--list-cases"]
     names = output_of(tensorbench(*arguments)).split()
     assert [name for name in names if name in released] == released

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import tensorbench as tb
-from compatibility.compatible import RELEASED, load, losses
+from compatibility.compatible import FIRST, load, losses
 
-API = load(RELEASED / "api.json")
+API = load(FIRST / "api.json")
 Parameter = inspect.Parameter
 
 

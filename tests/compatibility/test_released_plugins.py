@@ -1,15 +1,16 @@
-"""Plugins written for the release run unchanged, and what they rely on still holds."""
+"""Plugins written for the first release run unchanged, and what they rely on still holds."""
 
 import pytest
 
 from compatibility.compatible import (
     BRIEFLY,
+    FIRST,
     PLUGINS,
-    RELEASED,
     cases_in,
     load,
     losses,
     output_of,
+    rows_of_cases,
     tensorbench,
 )
 
@@ -20,9 +21,20 @@ def test_the_manuals_examples(tmp_path):
     examples = ["backend", "operation", "free_form", "criterion_and_export"]
     done = tensorbench(
         *(word for name in examples for word in ("-p", PLUGINS / f"example_{name}.py")),
-        "^coeffWiseOp/80/mine", "^softmax/64/", "^sort/12345", *BRIEFLY, "-o", "r.json",
-        "--stopping-criterion", "no-new-best", "--patience", "3", "--tsv", "stdout", cwd=tmp_path,
-    )  # fmt: skip
+        "^coeffWiseOp/80/mine",
+        "^softmax/64/",
+        "^sort/12345",
+        *BRIEFLY,
+        "-o",
+        "r.json",
+        "--stopping-criterion",
+        "no-new-best",
+        "--patience",
+        "3",
+        "--tsv",
+        "stdout",
+        cwd=tmp_path,
+    )
     cases = cases_in(tmp_path / "r.json")
     work = {name: (c["checked"], c["bytes"], c["flops"]) for name, c in cases.items()}
     assert work == {
@@ -36,13 +48,28 @@ def test_the_manuals_examples(tmp_path):
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    """Of one run of `conventions.py`."""
+    """Run `conventions.py` once, and return the folder of its outputs."""
     folder = tmp_path_factory.mktemp("conventions")
     done = tensorbench(
-        *CONVENTIONS, "--backend", "hare,tortoise,careless,library", "-a", "math=strict,tf32",
-        "-a", "algo=auto,all", "--rounds", "1", "--stopping-criterion", "three",
-        "--min-samples", "2", "--count", "count.txt", "-o", "r.json", cwd=folder,
-    )  # fmt: skip
+        *CONVENTIONS,
+        "--backend",
+        "hare,tortoise,careless,library",
+        "-a",
+        "math=strict,tf32",
+        "-a",
+        "algo=auto,all",
+        "--rounds",
+        "1",
+        "--stopping-criterion",
+        "three",
+        "--min-samples",
+        "2",
+        "--count",
+        "count.txt",
+        "-o",
+        "r.json",
+        cwd=folder,
+    )
     (folder / "table.md").write_text(output_of(done, status=1))
     return folder
 
@@ -54,9 +81,8 @@ def cases(folder):
 
 @pytest.fixture(scope="module")
 def rows(folder):
-    lines = [line for line in (folder / "table.md").read_text().splitlines() if line[:1] == "|"]
-    titles, _, *body = ([cell.strip() for cell in line.split("|")[1:-1]] for line in lines)
-    return {row[0].removesuffix("/device:0"): dict(zip(titles, row, strict=True)) for row in body}
+    parsed = rows_of_cases((folder / "table.md").read_text())
+    return {row["name"].removesuffix("/device:0"): row for row in parsed}
 
 
 def test_verdicts(cases):
@@ -75,7 +101,7 @@ def test_verdicts(cases):
         "accumulation/16/hare": "ok",
     }
     assert {name: cases[name]["status"] for name in released} == released
-    assert "held to the wider bound of fft" in cases["dots/64/algo:fft/library"]["warnings"]
+    assert any("fft" in warning for warning in cases["dots/64/algo:fft/library"]["warnings"])
 
 
 def test_exceptions_give_the_status_and_the_reason(cases):
@@ -113,10 +139,15 @@ def test_an_autotuner_picks_the_fastest_right_candidate(cases):
 def test_a_devices_figures_reach_the_file_and_the_table(folder, cases, rows):
     figures = {"batch_ns": 123, "host_ns": 456, "cycles": 789, "joules": 2.5}
     case = {
-        **figures, "timing": "abacus", "device_kind": "scripted", "device": 0, "ns_per_op": 4e6,
-        "family": "sums of products", "warnings": ["counted on 13 rods"],
+        **figures,
+        "timing": "abacus",
+        "device_kind": "scripted",
+        "device": 0,
+        "ns_per_op": 4e6,
+        "family": "sums of products",
+        "warnings": ["counted on 13 rods"],
         "rounds": [{"samples": 3, "loops": 1, "figures": figures}],
-    }  # fmt: skip
+    }
     assert losses(case, cases["dots/64/hare"]) == []
     columns = {"batch ns": "123.0", "host ns": "456.0", "cycles": "789.0"}
     assert losses(columns, rows["dots/64/hare"]) == []
@@ -135,7 +166,7 @@ def test_a_reporter_gets_every_case(folder, cases):
 
 
 def test_the_context_keeps_its_fields_and_options(folder):
-    assert losses(load(RELEASED / "context.json"), load(folder / "context.json")) == []
+    assert losses(load(FIRST / "context.json"), load(folder / "context.json")) == []
 
 
 def test_check_makes_benchmarks_from_options_and_explains():

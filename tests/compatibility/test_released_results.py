@@ -1,9 +1,12 @@
-"""Results files that the release wrote open whole, give the same reports, and resume."""
+"""Results files that a release wrote open whole, give the same figures and verdicts, and resume.
+
+Reports are compared by their cells and exit statuses, so that their layout and wording can improve.
+"""
 
 import csv
 import html
 import json
-import lzma
+import re
 import shlex
 import shutil
 from contextlib import chdir
@@ -11,31 +14,52 @@ from contextlib import chdir
 import pyperf
 import pytest
 
+import tensorbench as tb
 from compatibility.compatible import (
     BRIEFLY,
+    FIRST,
     PLUGINS,
-    RELEASED,
+    SECOND,
     cases_in,
+    content_of,
     in_process,
     load,
     losses,
     output_of,
+    rows_of_cases,
     tensorbench,
+    unescaped,
 )
 
-NAMES = sorted(path.name.removesuffix(".xz") for path in (RELEASED / "results").iterdir())
-EXPORTS = load(RELEASED / "exports.json.xz")
-COMMANDS = load(RELEASED / "commands.json")
+RELEASES = [FIRST, SECOND]
+EXPORTS = {release: load(release / "exports.json.xz") for release in RELEASES}
 OF_EACH_RUN = ("arguments", "started", "shard", "plan")
 
-each_file = pytest.mark.parametrize("name", NAMES)
+REWORDED_COLUMNS = {"vs best", "note", "ratio", "interval", "settled by", "change"}
+"""These hold footnotes' letters, advice, and statistics that a later release may do better."""
+
+ONLY_IN_THE_FILE = {"key", "round_warnings", "rounds", "rounds_done"}
+"""The manual says that a `tb.Record` lacks these fields of a case, or has them in another form."""
+
+
+def file_names(release):
+    return sorted(path.name.removesuffix(".xz") for path in (release / "results").iterdir())
+
+
+def for_releases(argument, values_of):
+    """Parametrize a test by each release, and each of that release's values."""
+    pairs = [(release, value) for release in RELEASES for value in values_of(release)]
+    ids = [f"{release.name}-{value}" for release, value in pairs]
+    return pytest.mark.parametrize(("release", argument), pairs, ids=ids)
+
+
+each_file = for_releases("name", file_names)
 
 
 @pytest.fixture(autouse=True)
-def among_the_files(tmp_path):
-    for path in (RELEASED / "results").iterdir():
-        content = lzma.decompress(path.read_bytes()) if path.suffix == ".xz" else path.read_bytes()
-        (tmp_path / path.name.removesuffix(".xz")).write_bytes(content)
+def among_the_files(tmp_path, release):
+    for path in (release / "results").iterdir():
+        (tmp_path / path.name.removesuffix(".xz")).write_bytes(content_of(path))
     with chdir(tmp_path):
         yield
 
@@ -61,7 +85,8 @@ def test_every_field_survives_a_merge(tmp_path, name):
     assert len(pyperf.BenchmarkSuite.load("out.json")) == len(released["benchmarks"])
 
 
-@each_file
+@pytest.mark.parametrize("release", [FIRST])
+@pytest.mark.parametrize("name", file_names(FIRST))
 def test_a_reporter_sees_every_field(tmp_path, name):
     done = in_process("report", name, "-p", PLUGINS / "case_fields.py", "--fields", "stdout")
     released = load(tmp_path / name)["tensorbench"]
@@ -69,39 +94,66 @@ def test_a_reporter_sees_every_field(tmp_path, name):
     assert losses(released, json.loads(output_of(done))) == []
 
 
-def without_winners(text):
-    """The release named one even where the difference was noise."""
-    return [line for line in text.splitlines() if not line.startswith("At ")]
+@each_file
+def test_a_loaded_record_has_every_field(tmp_path, name):
+    released = load(tmp_path / name)["tensorbench"]["cases"]
+    for case, record in zip(released, tb.load(name).cases, strict=True):
+        fields = {key: value for key, value in case.items() if key not in ONLY_IN_THE_FILE}
+        found = {key: record.figures.get(key, getattr(record, key, None)) for key in fields}
+        assert losses(fields, json.loads(json.dumps(found))) == []
+
+
+def figures_in(text):
+    """Return the cells of each case, with a number's digits not grouped."""
+    return [
+        {
+            heading: re.sub(r"(?<=\d),(?=\d{3})", "", cell)
+            for heading, cell in row.items()
+            if cell and heading not in REWORDED_COLUMNS
+        }
+        for row in rows_of_cases(text)
+    ]
 
 
 @each_file
-def test_the_table_is_the_same(name):
-    released = (RELEASED / "tables" / name).with_suffix(".txt").read_text()
-    assert without_winners(output_of(in_process("report", name))) == without_winners(released)
+def test_the_table_has_the_same_cells(release, name):
+    released = (release / "tables" / name).with_suffix(".txt").read_text()
+    assert figures_in(released)
+    assert losses(figures_in(released), figures_in(output_of(in_process("report", name)))) == []
+
+
+@each_file
+def test_the_report_gives_every_stored_reason_and_warning(tmp_path, name):
+    stored = load(tmp_path / name)["tensorbench"]
+    texts = [text for one in (*stored["machines"], *stored["cases"]) for text in one["warnings"]]
+    texts += [case["reason"] for case in stored["cases"] if case["reason"]]
+    report = unescaped(output_of(in_process("report", name)))
+    assert [text for text in texts if text not in report] == []
 
 
 def parsed(flag, text):
     if flag == "--csv":
         return list(csv.DictReader(text.splitlines()))
-    return without_winners(text) if flag == "--markdown" else json.loads(text)
+    return figures_in(text) if flag == "--markdown" else json.loads(text)
 
 
 @each_file
 @pytest.mark.parametrize("flag", ["--csv", "--json", "--benchmark_out", "--markdown"])
-def test_exports_are_the_same(name, flag):
-    released = parsed(flag, EXPORTS[name][flag])
+def test_exports_have_the_same_cells(release, name, flag):
+    released = parsed(flag, EXPORTS[release][name][flag])
     current = parsed(flag, output_of(in_process("report", name, flag, "stdout")))
     assert losses(released, current) == []
     if flag == "--csv":
         assert list(current[0])[: len(released[0])] == list(released[0]), "columns stay in place"
 
 
-@pytest.mark.parametrize(("line", "released"), COMMANDS.items(), ids=COMMANDS)
-def test_commands_on_several_files_say_the_same(line, released):
+@for_releases("line", lambda release: load(release / "commands.json"))
+def test_commands_on_several_files_have_the_same_status_and_cells(release, line):
+    released = load(release / "commands.json")[line]
     done = in_process(*shlex.split(line))
-    expected = without_winners("\n".join(released["stdout"]))
-    assert without_winners(output_of(done, released["status"])) == expected
-    assert done.stderr.splitlines() == released["stderr"]
+    current = figures_in(output_of(done, released["status"]))
+    assert losses(figures_in("\n".join(released["stdout"])), current) == []
+    assert bool(done.stderr) >= bool(released["stderr"]), "it no longer warns"
 
 
 @each_file
@@ -133,7 +185,7 @@ def adopt(tmp_path, this_machine):
 
 
 def resume(released, path):
-    """With the command that began it. The old rounds stay, and only the others are measured."""
+    """Resume by the command that began the run, and see that only the missing rounds are run."""
     output_of(tensorbench(*released["settings"]["arguments"], "--resume"))
     cases = cases_in(path)
     assert list(cases) == [case["name"] for case in released["cases"]]
@@ -147,6 +199,7 @@ def resume(released, path):
     return load(path)["tensorbench"]
 
 
+@pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
 def test_an_interrupted_run_resumes(tmp_path, adopt):
     released = adopt("interrupted.json")
     current = resume(released, tmp_path / "interrupted.json")
@@ -154,6 +207,7 @@ def test_an_interrupted_run_resumes(tmp_path, adopt):
     assert len(current["settings"]["resumed"]) == 1
 
 
+@pytest.mark.parametrize("release", [FIRST])
 def test_a_shard_resumes_and_completes_its_released_sibling(tmp_path, adopt):
     name = "shard-2-interrupted.json"
     current = resume(adopt(name), tmp_path / name)

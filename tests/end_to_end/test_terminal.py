@@ -11,7 +11,7 @@ from pseudo_terminal import HEIGHT, terminal
 from support import in_process, installed
 
 TESTS = Path(__file__).parents[1]
-RELEASED = TESTS / "compatibility" / "released" / "results"
+RELEASED = TESTS / "compatibility" / "released" / "c1fec52" / "results"
 WRONG_KERNEL = TESTS.parent / "examples" / "wrong_kernel.py"
 
 slow = pytest.mark.slow

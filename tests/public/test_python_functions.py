@@ -10,7 +10,7 @@ import pytest
 import tensorbench as tb
 from support import in_process
 
-RELEASED = Path(__file__).parents[1] / "compatibility" / "released" / "results"
+RELEASED = Path(__file__).parents[1] / "compatibility" / "released" / "c1fec52" / "results"
 BRIEFLY = {"quick": True, "max_time": 0.01}
 
 COPIES = """

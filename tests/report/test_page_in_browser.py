@@ -24,7 +24,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.skipif(not CHROMIUM, reason="chromiu
 HERE = Path(__file__).parent
 STORED = {
     "mixed": HERE / "cpu-and-gpu.json.xz",
-    "cudnn": HERE.parent / "compatibility/released/results/gpu.json.xz",
+    "cudnn": HERE.parent / "compatibility/released/c1fec52/results/gpu.json.xz",
 }
 SKIPPED = 23
 expect.set_options(timeout=60_000)  # A busy machine is no failure.
