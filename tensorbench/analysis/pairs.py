@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import starmap, zip_longest
 
@@ -64,6 +64,11 @@ def against(baseline: str, results: Results) -> list[Pair]:
         for name, record in zip(machines.distinct_names(results), results.cases, strict=True)
         if record.backend not in (baseline, None)
     ]
+
+
+def representative(cases: Iterable[Record]) -> Record:
+    """Choose the case that counts for a backend: the one at its defaults, or else its fastest."""
+    return min(cases, key=lambda c: (not c.rounds, bool(c.key.variant), c.ns_per_op or math.inf))
 
 
 def _rank(record: Record) -> tuple[bool, float]:

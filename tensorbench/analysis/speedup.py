@@ -41,7 +41,7 @@ def speedup(pairs: Sequence[tuple[Record, Record]], side_by_side: bool = True) -
 
     `side_by_side` is whether their rounds are of one run, and so can be paired.
     """
-    ratio = geometric_mean(time_ratio(*pair) for pair in pairs)
+    ratio = mean_ratio(pairs)
     intervals = [
         (min(low, ratio), max(high, ratio)) for low, high in _intervals(pairs, side_by_side)
     ]
@@ -53,6 +53,17 @@ def speedup(pairs: Sequence[tuple[Record, Record]], side_by_side: bool = True) -
     else:
         verdict = Verdict.SAME if low >= 1 / SAME and high <= SAME else Verdict.UNSURE
     return Speedup(ratio, low, high, verdict.value)
+
+
+def mean_ratio(pairs: Sequence[tuple[Record, Record]]) -> float:
+    """Return the geometric mean of each second case's time over the first's."""
+    ratios = [time_of(rival) / time_of(case) for case, rival in pairs]
+    return ratios[0] if len(ratios) == 1 else geometric_mean(ratios)
+
+
+def time_of(case: Record) -> float:
+    """Return a case's `ns_per_op`, or infinity if it has none."""
+    return case.ns_per_op or math.inf
 
 
 def time_ratio(case: Record, rival: Record) -> float:
