@@ -7,7 +7,8 @@ from collections.abc import Mapping
 from typing import Any
 
 import tensorbench as tb
-from tensorbench_cudnn.options import SOURCE_OPTIONS, declared_options
+from tensorbench_cudnn.options import declared_options
+from tensorbench_shapes import Layer
 
 Array = Any
 Settings = Mapping[str, Any]
@@ -38,7 +39,9 @@ def _every_algorithm(problem: tb.Problem, axes: Settings, options: Settings) -> 
 
 
 backend = CudnnBackend("cudnn", "cuda", requires=["cupy"], install=HOW_TO_INSTALL)
-backend.axis("math", ["strict", "tf32"], default="strict", operations=CONVOLUTIONS)
+backend.axis(
+    "math", ["strict", "tf32"], default="strict", operations=CONVOLUTIONS, methods=["tf32"]
+)
 backend.axis(
     "algo",
     ["auto", "all"],
@@ -84,12 +87,21 @@ def tensorbench_options() -> list[tb.Option]:
 
 
 @tb.hookimpl
-def tensorbench_benchmarks(command: str, options: Settings, selecting: bool) -> list[tb.Benchmark]:
-    if options["list"] and not (selecting or any(options[name] for name in SOURCE_OPTIONS)):
-        return []
-    from tensorbench_cudnn.sources import benchmarks
+def tensorbench_benchmarks(command: str, options: Settings) -> None:
+    """Offer no benchmarks, but report a bad denylist here, before anything runs."""
+    if not options["list"]:
+        from tensorbench_cudnn.denylist import validate
 
-    return benchmarks(command == "check", options, selecting)
+        validate(options, checking=command == "check")
+
+
+@tb.hookimpl
+def tensorbench_defaults(problem: tb.Problem, command: str) -> Settings | None:
+    if not isinstance(problem, Layer):
+        return None
+    from tensorbench_cudnn.defaults import defaults_for
+
+    return defaults_for(problem, checking=command == "check")
 
 
 @tb.hookimpl

@@ -10,7 +10,7 @@ from typing import Any
 import tensorbench as tb
 from tensorbench_cudnn.denylist import Ban
 from tensorbench_cudnn.library import CLASSIC_NAMES, Algorithm, Arithmetic, LayerAlgorithms
-from tensorbench_cudnn.problems import Layer
+from tensorbench_shapes import Layer
 
 GEMM = "gemm1x1"
 IN_HALF = "+half"

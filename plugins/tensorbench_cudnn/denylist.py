@@ -6,18 +6,31 @@ import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping
 from contextlib import suppress
+from importlib.util import find_spec
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import tensorbench as tb
-from tensorbench_cudnn.problems.entries import error_context, read_text
-from tensorbench_cudnn.problems.hlo import parse_hlo
-from tensorbench_cudnn.problems.hlo_writer import hlo_of
-from tensorbench_cudnn.problems.layer import Layer
-from tensorbench_cudnn.problems.schema import Message, parse
 from tensorbench_cudnn.xla_flags import xla_flag
+from tensorbench_shapes import Layer, error_context, read_text
+from tensorbench_shapes.hlo import hlo_of, parse_hlo
+from tensorbench_shapes.textproto import Message, Schema
 
 XLA_FLAGS = ("--xla_gpu_algorithm_denylist_path", "--xla_gpu_algorithm_blacklist_path")
+
+SCHEMA = Schema(
+    {
+        "Version": """
+            major:int32 minor:int32 patch:int32
+            major_version:int32? minor_version:int32 patch_version:int32""",
+        "BackendConfig": "",
+        "Algorithm": "id:int64 tensor_ops:bool",
+        "Entry": """
+            hlo:string backend_config:BackendConfig cc:Version cudnn_version:Version
+            blas_version:string algos:Algorithm[]""",
+        "Denylist": "entries:Entry[]",
+    }
+)
 
 _TOKENS = re.compile(
     r""""(?:[^"\\\n]++|\\.)*+"?|'(?:[^'\\\n]++|\\.)*+'?|#.*|\bbackend_config\b|[{<>}]"""
@@ -25,10 +38,10 @@ _TOKENS = re.compile(
 """A string that is never closed ends with its line, so no text is scanned twice."""
 
 VERSION_FIELDS = ("major", "minor", "patch")
-RENAMED = "_version"
+NEW_FIELD_SUFFIX = "_version"
 """Ends those names from jaxlib 0.10.2 on. No XLA reads a file that has both kinds."""
 
-FIRST_WITH_ENGINES = 8
+FIRST_CUDNN_WITH_ENGINES = 8
 """From this cuDNN on, an id in XLA's file is an engine. Classic ones then go in a sibling file."""
 
 
@@ -51,8 +64,8 @@ class Denylist:
         self._bans: dict[Hashable, list[tuple[Platform, Ban]]] = defaultdict(list)
         if path is not None:
             self._read(Path(path), classic=False)
-            if _sibling(path).exists():
-                self._read(_sibling(path), classic=True)
+            if _classic_file(path).exists():
+                self._read(_classic_file(path), classic=True)
 
     def bans(self, layer: tb.ops.ConvolutionLayer, platform: Platform) -> list[Ban]:
         """What the entries that apply list, in their order."""
@@ -65,11 +78,11 @@ class Denylist:
     def _read(self, path: Path, classic: bool) -> None:
         for entry in _entries(path):
             platform = _platform(entry)
-            numbered = classic or platform.cudnn_version[0] < FIRST_WITH_ENGINES
+            is_classic = classic or platform.cudnn_version[0] < FIRST_CUDNN_WITH_ENGINES
             # A convolution that we cannot read is none that we run.
             with suppress(ValueError, tb.Unsupported):
                 self._bans[_layer_key(parse_hlo(entry.hlo))] += [
-                    (platform, Ban(algo.id, algo.tensor_ops, numbered)) for algo in entry.algos
+                    (platform, Ban(algo.id, algo.tensor_ops, is_classic)) for algo in entry.algos
                 ]
 
 
@@ -81,8 +94,19 @@ def denylist_path(flag: str | None, environment: Mapping[str, str] = os.environ)
 def files_read(flag: str | None) -> list[str]:
     with suppress(ValueError):  # Where a bad XLA_FLAGS matters, reading the list reports it.
         if path := denylist_path(flag):
-            return [path, str(_sibling(path))]
+            return [path, str(_classic_file(path))]
     return []
+
+
+def validate(options: Mapping[str, Any], checking: bool) -> None:
+    """Raise ValueError if a denylist that the options name cannot be read or written."""
+    if options["write_denylist"]:
+        if not checking:
+            raise ValueError("--write-denylist is an option of: tensorbench check")
+        create(options["write_denylist"])
+    # XLA_FLAGS may be there for another program, and matters only where cuDNN can run.
+    if options["denylist"] or find_spec("cupy"):
+        Denylist(denylist_path(options["denylist"]))
 
 
 def create(path: str | Path) -> None:
@@ -103,8 +127,8 @@ def add_bans(
     scale = layer.alpha if isinstance(layer, Layer) and layer.hlo else 1
     by_file: dict[Path, list[Ban]] = defaultdict(list)
     for ban in dict.fromkeys(map(_normalized, bans)):
-        hidden = ban.classic and platform.cudnn_version[0] >= FIRST_WITH_ENGINES
-        by_file[_sibling(path) if hidden else Path(path)].append(ban)
+        in_classic_file = ban.classic and platform.cudnn_version[0] >= FIRST_CUDNN_WITH_ENGINES
+        by_file[_classic_file(path) if in_classic_file else Path(path)].append(ban)
     create(path)
     for file, wanted in by_file.items():
         entries = _entries(file) if file.exists() else []
@@ -116,13 +140,13 @@ def add_bans(
             for algo in entry.algos
         }
         if new := [ban for ban in wanted if (ban.id, ban.tensor_ops) not in listed]:
-            renamed = any(entry.cc.HasField("major" + RENAMED) for entry in entries)
-            _append(file, _entry_text(hlo, scale, platform, new, RENAMED * renamed))
+            renamed = any(entry.cc.HasField("major" + NEW_FIELD_SUFFIX) for entry in entries)
+            _append(file, _entry_text(hlo, scale, platform, new, NEW_FIELD_SUFFIX * renamed))
 
 
 def _entries(path: Path) -> list[Message]:
     with error_context(path):
-        entries = parse("Denylist", _without_backend_configs(read_text(path))).entries
+        entries = SCHEMA.parse("Denylist", _without_backend_configs(read_text(path))).entries
         for number, entry in enumerate(entries, 1):
             present = {field.name for field, _ in entry.ListFields()}
             for name in ("hlo", "algos", "cc", "cudnn_version"):
@@ -148,7 +172,10 @@ def _without_backend_configs(text: str) -> str:
 
 def _platform(entry: Message) -> Platform:
     cc, cudnn = (
-        [getattr(version, name) or getattr(version, name + RENAMED) for name in VERSION_FIELDS]
+        [
+            getattr(version, name) or getattr(version, name + NEW_FIELD_SUFFIX)
+            for name in VERSION_FIELDS
+        ]
         for version in (entry.cc, entry.cudnn_version)
     )
     return Platform((cc[0], cc[1]), (cudnn[0], cudnn[1], cudnn[2]), entry.blas_version)
@@ -159,11 +186,11 @@ def _applies(listed: Platform, ours: Platform) -> bool:
 
 
 def _entry_text(
-    hlo: str, scale: float, platform: Platform, bans: Iterable[Ban], ending: str
+    hlo: str, scale: float, platform: Platform, bans: Iterable[Ban], suffix: str
 ) -> str:
     def version(numbers: Iterable[int]) -> str:
         parts = zip(VERSION_FIELDS, numbers, strict=False)
-        return f"{{ {' '.join(f'{name}{ending}: {number}' for name, number in parts)} }}"
+        return f"{{ {' '.join(f'{name}{suffix}: {number}' for name, number in parts)} }}"
 
     lines = [
         f"hlo: {json.dumps(hlo)}",
@@ -199,5 +226,5 @@ def _normalized(ban: Ban) -> Ban:
     return ban if ban.classic else Ban(ban.id)
 
 
-def _sibling(path: str | Path) -> Path:
+def _classic_file(path: str | Path) -> Path:
     return Path(f"{path}.classic")

@@ -8,7 +8,7 @@ import tensorbench as tb
 from tensorbench_cudnn.candidates import IN_HALF, arithmetic_of, ban_of
 from tensorbench_cudnn.convolution import as_layer
 from tensorbench_cudnn.denylist import Platform, add_bans
-from tensorbench_cudnn.problems import config_text
+from tensorbench_shapes.configs import config_text
 
 
 def explain(

@@ -27,22 +27,36 @@ class Switch(NamedTuple):
 SWITCHES = (
     Switch("TF_USE_CUDNN", "--use-cudnn", BOOLEANS, True, "false turns the backend off"),
     Switch(
-        "TF_CUDNN_USE_AUTOTUNE", "--cudnn-use-autotune", BOOLEANS, True,
+        "TF_CUDNN_USE_AUTOTUNE",
+        "--cudnn-use-autotune",
+        BOOLEANS,
+        True,
         "false takes cuDNN's heuristic instead of timing the candidates",
     ),
     Switch(
-        "TF_CUDNN_DISABLE_CONV_1X1_OPTIMIZATION", "--cudnn-disable-conv-1x1-optimization",
-        BOOLEANS, False, "true keeps a 1x1 layer from running as one matrix product",
+        "TF_CUDNN_DISABLE_CONV_1X1_OPTIMIZATION",
+        "--cudnn-disable-conv-1x1-optimization",
+        BOOLEANS,
+        False,
+        "true keeps a 1x1 layer from running as one matrix product",
     ),
     Switch(
-        "TF_FP16_CONV_MODE", "--fp16-conv-mode", MODES, "accurate",
-        "fast lets half tensors be computed in half precision", "MODE",
+        "TF_FP16_CONV_MODE",
+        "--fp16-conv-mode",
+        MODES,
+        "accurate",
+        "fast lets half tensors be computed in half precision",
+        "MODE",
     ),
     Switch(
-        "TF_FP16_CONV_USE_FP32_COMPUTE", "--fp16-conv-use-fp32-compute", BITS, True,
-        "0 computes half tensors in half precision only", "0|1",
+        "TF_FP16_CONV_USE_FP32_COMPUTE",
+        "--fp16-conv-use-fp32-compute",
+        BITS,
+        True,
+        "0 computes half tensors in half precision only",
+        "0|1",
     ),
-)  # fmt: skip
+)
 
 
 def switch_options(group: str) -> list[tb.Option]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from tensorbench_cudnn.problems.entries import error_context, read_text
+from tensorbench_shapes import error_context, read_text
 
 _FLAG = re.compile(
     r"""\s*+(-[\w-]*+)(?:='([^']*+)'?|="((?:[^"\\]++|\\.)*+)"?|=?(\S*+))""", re.DOTALL | re.ASCII

@@ -11,8 +11,8 @@ from support import tensorbench
 from tensorbench_cudnn import autotune
 from tensorbench_cudnn.candidates import Candidates, arithmetic_of, ban_of
 from tensorbench_cudnn.denylist import Ban
-from tensorbench_cudnn.problems import Layer
 from tensorbench_cudnn.switches import switch_options
+from tensorbench_shapes import Layer
 
 LAYER = Layer((2, 8, 5, 5), (8, 8, 1, 1), dtype="float16", layout="nhwc")
 SECONDS = {"eng1_k2=0": 5, "eng1_k2=1": 4, "eng70": 1, "GEMM": 3, "gemm1x1": 6, "GEMM+half": 2}

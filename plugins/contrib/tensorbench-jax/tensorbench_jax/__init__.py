@@ -53,7 +53,7 @@ class CudaBackend(tb.Backend):
 
 cpu = tb.Backend("jax", default=False, requires=["jax"])
 cuda = CudaBackend("jax-cuda", "cuda", default=False, requires=["jax"])
-cuda.axis("math", ["strict", "tf32"], default="strict", operations=MAY_USE_TF32)
+cuda.axis("math", ["strict", "tf32"], default="strict", operations=MAY_USE_TF32, methods=["tf32"])
 
 
 def _set_up(

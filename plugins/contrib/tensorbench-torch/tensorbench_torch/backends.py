@@ -32,7 +32,9 @@ compiled_cuda = CudaBackend(
     "torch-compile-cuda", "cuda", default=False, requires=["torch", "triton"], precompile=True
 )
 for _backend in (cuda, compiled_cuda):
-    _backend.axis("math", ["strict", "tf32"], default="strict", operations=MAY_USE_TF32)
+    _backend.axis(
+        "math", ["strict", "tf32"], default="strict", operations=MAY_USE_TF32, methods=["tf32"]
+    )
 
 
 def implements(operation: str | type[tb.Problem]) -> Callable[[SetUp], SetUp]:

@@ -1,0 +1,81 @@
+"""The arguments of one call of an operator, as far as the profiler records them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import msgspec
+
+import tensorbench as tb
+from tensorbench_shapes.dtypes import FLOATS, QUANTIZED, parse_dtype
+from tensorbench_shapes.trace.events import Arguments
+
+NO_VALUES = "the trace lacks its arguments' values, which a later PyTorch records"
+
+
+class Operand(NamedTuple):
+    shape: tuple[int, ...]
+    dtype: str
+    strides: tuple[int, ...]
+    """Empty where the trace has none."""
+
+    @property
+    def transposed(self) -> bool:
+        """Whether a matrix's columns, and not its rows, lie together."""
+        if not self.strides or 1 in self.shape[-2:]:
+            return False
+        return self.strides[-2] == 1 < self.strides[-1]
+
+    @property
+    def channels_last(self) -> bool:
+        return bool(self.strides) and self.strides[1] == 1 < self.strides[-1]
+
+
+@dataclass(frozen=True)
+class Call:
+    """Arguments are asked for by their position."""
+
+    dims: Sequence[Any]
+    strides: Sequence[Any]
+    types: Sequence[str]
+    values: Sequence[str]
+
+    @classmethod
+    def decode(cls, arguments: Arguments) -> Self:
+        return cls(
+            msgspec.json.decode(arguments.dims, type=list),
+            msgspec.json.decode(arguments.strides, type=list),
+            msgspec.json.decode(arguments.types, type=list[str]),
+            msgspec.json.decode(arguments.values, type=list[str]),
+        )
+
+    def tensor(self, position: int) -> Operand:
+        shape = _integers(self.dims[position])
+        strides = _integers(self.strides[position]) if self.strides else ()
+        if not shape or 0 in shape:
+            raise tb.Unsupported("an operand is empty, or has no fixed shape")
+        dtype = parse_dtype(self.types[position])
+        if dtype is None or dtype not in (*FLOATS, *QUANTIZED):
+            raise tb.Unsupported(f"tensorbench does not run it on {self.types[position]}")
+        return Operand(shape, dtype, strides)
+
+    def has_tensor(self, position: int) -> bool:
+        return position < len(self.dims) and bool(self.dims[position])
+
+    def numbers(self, position: int) -> tuple[int, ...]:
+        """Of a list. Booleans are 0 and 1."""
+        text = self._text(position).replace("True", "1").replace("False", "0")
+        return _integers(msgspec.json.decode(text))
+
+    def number(self, position: int) -> float:
+        text = self._text(position)
+        return float({"True": 1, "False": 0}.get(text, text))
+
+    def _text(self, position: int) -> str:
+        if not (self.values and self.values[position]):
+            raise tb.Unsupported(NO_VALUES)
+        return self.values[position]
+
+
+def _integers(value: Any) -> tuple[int, ...]:
+    return msgspec.convert(value, tuple[int, ...], strict=False)

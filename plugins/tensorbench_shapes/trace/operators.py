@@ -1,0 +1,210 @@
+"""PyTorch's operators as problems. `linear` and `matmul` are read from the products inside them."""
+
+import math
+import re
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import tensorbench as tb
+from tensorbench_shapes.entries import Entry, format_shape
+from tensorbench_shapes.layer import describe_geometry
+from tensorbench_shapes.trace.call import Call, Operand
+from tensorbench_shapes.trace.events import Arguments
+
+
+def entries_of(operator: str, arguments: Arguments) -> list[Entry]:
+    """A call that cannot be run is a skip, which says why."""
+    try:
+        return READERS[operator](Call.decode(arguments))
+    except tb.Unsupported as error:
+        reason = error
+    except (ValueError, IndexError, OverflowError) as error:
+        reason = tb.Unsupported(f"cannot read its arguments: {error}")
+    dims, types = (bytes(raw).decode(errors="replace") for raw in (arguments.dims, arguments.types))
+    shapes = [
+        format_shape(re.findall(r"\d+", shape)) for shape in re.findall(r"\[[\d,\s]+\]", dims)
+    ]
+    first_type = re.findall(r"(\w+)\"", types)[:1]
+    label = "_".join([operator.removeprefix("aten::").strip("_"), *shapes[:3], *first_type])
+    return [Entry(label, reason)]
+
+
+def _product(call: Call, first: int = 0, without: tuple[str, ...] = ()) -> list[Entry]:
+    """`first` is the position of the left operand. A vector on the right is one column."""
+    left, right = call.tensor(first), call.tensor(first + 1)
+    if len(right.shape) == 1:
+        right = Operand((*right.shape, 1), right.dtype, ())
+    (*batch, m, k), (*right_batch, right_k, n) = left.shape, right.shape
+    if (batch, k) != (right_batch, right_k):
+        raise ValueError(f"{left.shape} and {right.shape} cannot be multiplied")
+    dtype = _one_dtype(left, right)
+    letters = "".join("T" if operand.transposed else "N" for operand in (left, right))
+    sizes = f"m{m}_n{n}_k{k}"
+    problem: tb.Problem
+    if batch:
+        problem = tb.ops.BatchedContraction(
+            batch, m, k, n, dtype, a_t=left.transposed, b_t=right.transposed
+        )
+        label = f"batchedContraction_b{problem.batch}_{sizes}_{letters}_{dtype}"
+    else:
+        # A layer's weight reaches `mm` transposed, and that is how `linear` takes it.
+        w_t = not right.transposed and min(k, n) > 1
+        problem = tb.ops.Linear(m, k, n, dtype, x_t=left.transposed, w_t=w_t)
+        label = f"linear_{sizes}{'_xT' * left.transposed}{'_wT' * w_t}_{dtype}"
+    return [Entry(label, problem, differences=_without(*without))]
+
+
+def _convolution(call: Call) -> list[Entry]:
+    x, w, transposed = call.tensor(0), call.tensor(1), call.number(6)
+    geometry = _Geometry.of(call, len(x.shape) - 2, first=3)
+    left_out = _without("bias") if call.has_tensor(2) else ()
+    if not transposed:
+        return [geometry.entry(x.shape, x, w, "forward", left_out)]
+    # A transposed convolution is the data gradient of the layer that undoes it.
+    extra = _per_axis(call.numbers(7), len(x.shape) - 2)
+    sizes = [
+        (size - 1) * stride - 2 * pad + dilation * (filter_size - 1) + more + 1
+        for size, filter_size, more, stride, pad, dilation in zip(
+            x.shape[2:], w.shape[2:], extra, *geometry[:3], strict=True
+        )
+    ]
+    output = (x.shape[0], w.shape[1] * geometry.groups, *sizes)
+    return [geometry.entry(output, x, w, "backward_data", left_out)]
+
+
+def _convolution_backward(call: Call) -> list[Entry]:
+    dy, x, w, transposed = call.tensor(0), call.tensor(1), call.tensor(2), call.number(7)
+    geometry = _Geometry.of(call, len(x.shape) - 2, first=4)
+    for_input, for_weight, for_bias = map(bool, call.numbers(10))
+    of_input = "forward" if transposed else "backward_data"
+    directions = [of_input] * for_input + ["backward_filter"] * for_weight
+    left_out = _without("bias") if for_bias else ()
+    image = dy.shape if transposed else x.shape
+    return [geometry.entry(image, x, w, direction, left_out) for direction in directions]
+
+
+class _Geometry(NamedTuple):
+    stride: tuple[int, ...]
+    padding: tuple[int, ...]
+    dilation: tuple[int, ...]
+    groups: int
+
+    @classmethod
+    def of(cls, call: Call, axes: int, first: int) -> "_Geometry":
+        """`first` is the position of the stride."""
+        stride, padding, dilation = (_per_axis(call.numbers(first + i), axes) for i in range(3))
+        return cls(stride, padding, dilation, int(call.number(first + 5)))
+
+    def entry(
+        self,
+        image: tuple[int, ...],
+        x: Operand,
+        w: Operand,
+        direction: str,
+        differences: tuple[str, ...],
+    ) -> Entry:
+        # PyTorch runs the whole layer with channels last if either operand has them so.
+        layout = "nhwc" if len(image) > 3 and (x.channels_last or w.channels_last) else "nchw"
+        dtype = _one_dtype(x, w)
+        layer = tb.ops.ConvolutionLayer(
+            image, w.shape, direction, dtype=dtype, layout=layout, **self._asdict()
+        )
+        geometry = describe_geometry(layer, abbreviate=False)
+        parts = "conv", direction, geometry, dtype, layout.upper()
+        return Entry("_".join(parts), layer, differences=differences)
+
+
+def _softmax(call: Call) -> list[Entry]:
+    x, axis = call.tensor(0), int(call.number(1))
+    columns, after = x.shape[axis], x.shape[axis % len(x.shape) + 1 :]
+    if math.prod(after) > 1:
+        raise tb.Unsupported("tensorbench runs a softmax only along the last axis")
+    differences = ("with a result of their input's type",) if call.number(2) else ()
+    return [_of_rows(tb.ops.Softmax, x, columns, differences)]
+
+
+def _layer_norm(call: Call) -> list[Entry]:
+    affine = call.has_tensor(2) and call.has_tensor(3)
+    differences = () if affine else ("with a weight and a bias, which they lack",)
+    return [_of_rows(tb.ops.LayerNorm, call.tensor(0), _normalized(call), differences)]
+
+
+def _rms_norm(call: Call) -> list[Entry]:
+    differences = ("as addRmsNorm, which also adds a residual",)
+    return [_of_rows(tb.ops.AddRmsNorm, call.tensor(0), _normalized(call), differences)]
+
+
+def _normalized(call: Call) -> int:
+    """How many elements a norm takes together. Its weight shows that even in an old trace."""
+    return math.prod(call.tensor(2).shape if call.has_tensor(2) else call.numbers(1))
+
+
+def _of_rows(
+    operation: Callable[..., tb.Problem], x: Operand, columns: int, differences: tuple[str, ...]
+) -> Entry:
+    if columns < 1 or math.prod(x.shape) % columns:
+        raise ValueError(f"{x.shape} has no rows of {columns}")
+    matrix = math.prod(x.shape) // columns, columns
+    problem = operation(matrix, x.dtype)
+    return Entry(
+        f"{problem.name}_{format_shape(matrix)}_{x.dtype}", problem, differences=differences
+    )
+
+
+def _attention(call: Call, dropout: int, mask: int | None = None) -> list[Entry]:
+    """These are positions. `is_causal` follows the dropout in every variant."""
+    q, k, v = map(call.tensor, range(3))
+    causal, dtype = bool(call.number(dropout + 1)), _one_dtype(q, k, v)
+    problem = tb.ops.Attention(q.shape, k.shape, dtype, causal=causal, value_size=v.shape[-1])
+    left_out = ["dropout"] if call.number(dropout) else []
+    if mask is not None and call.has_tensor(mask):
+        left_out.append("mask")
+    shapes = dict.fromkeys(format_shape(tensor.shape) for tensor in problem.inputs[1:])
+    parts = "attention", format_shape(problem.inputs[0].shape), *shapes, *["causal"] * causal, dtype
+    return [Entry("_".join(parts), problem, differences=_without(*left_out))]
+
+
+def _one_dtype(*operands: Operand) -> str:
+    first, *others = dict.fromkeys(operand.dtype for operand in operands)
+    if others:
+        raise tb.Unsupported(f"tensorbench does not run it on {first} with {others[0]}")
+    return first
+
+
+def _per_axis(values: tuple[int, ...], axes: int) -> tuple[int, ...]:
+    return values * axes if len(values) == 1 else values
+
+
+def _without(*extras: str) -> tuple[str, ...]:
+    return tuple(f"without their {extra}" for extra in extras)
+
+
+_with_bias = partial(_product, first=1, without=("bias",))
+
+READERS: dict[str, Callable[[Call], list[Entry]]] = {
+    "aten::mm": _product,
+    "aten::mv": _product,
+    "aten::bmm": _product,
+    "aten::_int_mm": _product,
+    "aten::_scaled_mm": partial(_product, without=("scales",)),
+    "aten::addmm": _with_bias,
+    "aten::addmm_": _with_bias,
+    "aten::addmv": _with_bias,
+    "aten::addmv_": _with_bias,
+    "aten::baddbmm": _with_bias,
+    "aten::baddbmm_": _with_bias,
+    "aten::_addmm_activation": partial(_product, first=1, without=("bias", "activation")),
+    "aten::convolution": _convolution,
+    "aten::_convolution": _convolution,
+    "aten::convolution_backward": _convolution_backward,
+    "aten::_softmax": _softmax,
+    "aten::native_layer_norm": _layer_norm,
+    "aten::rms_norm": _rms_norm,
+    "aten::_fused_rms_norm": _rms_norm,
+    "aten::scaled_dot_product_attention": partial(_attention, dropout=4, mask=3),
+    "aten::_scaled_dot_product_flash_attention": partial(_attention, dropout=3),
+    "aten::_scaled_dot_product_flash_attention_for_cpu": partial(_attention, dropout=3, mask=5),
+    "aten::_scaled_dot_product_efficient_attention": partial(_attention, dropout=5, mask=3),
+    "aten::_scaled_dot_product_cudnn_attention": partial(_attention, dropout=5, mask=3),
+}
