@@ -3,7 +3,6 @@
 A column that can change the problem is honoured or refused. A row that cannot run is a skip.
 """
 
-import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
