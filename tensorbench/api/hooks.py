@@ -79,6 +79,14 @@ def tensorbench_benchmarks(
 
 
 @hookspec
+def tensorbench_defaults(problem: Problem, command: str) -> Mapping[str, Any] | None:
+    """Return defaults for options and backends' axes on a problem, which may be another plugin's.
+
+    The problem's own `defaults` win over these, and what the user gives wins over both.
+    """
+
+
+@hookspec
 def tensorbench_explain(
     problem: Problem, facts: Mapping[str, Any], options: Mapping[str, Any]
 ) -> str | None:

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections import Counter
+from collections import ChainMap, Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
@@ -196,11 +196,15 @@ class _Planner:
                 cause = one_line(error)
                 raise UsageError(f"cannot make the problem {stem.key.name}: {cause}") from None
             return [replace(case, skip=Unmeasured("skipped", str(error))) for case in cases]
-        for name in problem.defaults.keys() - self._options.keys() - self._catalog.backend_axes:
+        offered = self._catalog.hook.tensorbench_defaults(
+            problem=problem, command=self._request.command
+        )
+        defaults = ChainMap(dict(problem.defaults), *offered)
+        for name in defaults.keys() - self._options.keys() - self._catalog.backend_axes:
             text = f"{problem.name} has a default for {name!r}, which is no option or axis"
             self.warnings[text] = None
         stem = replace(stem, made=problem if self._benchmark.made else None)
-        cases = self._selected(stem, problem, problem.defaults)
+        cases = self._selected(stem, problem, defaults)
         cases = self._within_cpu_limits(cases, problem)
         return [self._sized(case, problem) if case.key.backend else case for case in cases]
 
