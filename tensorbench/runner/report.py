@@ -10,7 +10,7 @@ from types import ModuleType
 from tensorbench.api import OUTPUT, Option, Options, UsageError
 from tensorbench.api.parsers import file, folder
 from tensorbench.registry.catalog import Catalog
-from tensorbench.report.plot import axes as sweeps
+from tensorbench.report.plot import axes
 from tensorbench.results import machines, merging, settings
 from tensorbench.results.file import write_atomically
 from tensorbench.results.record import grouped
@@ -69,8 +69,8 @@ def report(paths: Sequence[Path], options: Options, catalog: Catalog) -> Results
             raise UsageError(f"--by-family: no case ran on the backend {backend!r}")
         results = replace(results, settings={**results.settings, "by_family": backend})
     if (x := options["x"]) is not None:
-        sweeps.require_axis(x, results.cases)
-        if x not in sweeps.swept(results.cases):
+        axes.require_axis(x, results.cases)
+        if x not in axes.swept(results.cases):
             raise UsageError(f"--x: no benchmark ran at several values of {x}")
     drawn = replace(results, settings={**results.settings, "x": x})
     declared = {**catalog.options, **{option.name: option for option in OPTIONS}}

@@ -69,13 +69,14 @@ def test_a_backends_tuples_are_plotted_against_the_other_backends_level():
     (axes,) = held(*tiles, case("b", 25)).plot().axes
     assert texts(axes.get_xticklabels()) == ["16x4", "8x4", "2x4"]
     assert lines(axes)["a (1 wrong)"] == pytest.approx([30, 20, math.nan], nan_ok=True)
-    assert lines(axes)["b"] == [25, 25]
+    assert lines(axes)["b: 25.0 ns/op"] == [25, 25]
+    assert [line.get_linestyle() for line in axes.lines] == ["-", "--"]
 
 
 def test_threads_are_lines_or_the_axis():
     pytest.importorskip("matplotlib")
     swept = held(*(case("a", n / t, threads=t, n=n) for n in (8, 16) for t in (1, 2, 4)))
-    assert lines(swept.plot().axes[0])["a/threads:2"] == [4, 8]
+    assert lines(swept.plot().axes[0])["a, 2 threads"] == [4, 8]
     assert lines(swept.plot(x="threads").axes[1]) == {"a": [16, 8, 4]}
 
 

@@ -171,8 +171,11 @@ def test_the_page_marks_changes_and_compares_no_machines(files):
     built = {one.anchor: one for one in sections.build(rows_of(whole), whole)}
     a, b, c = built["history"].charts[:3]
     assert [point.value for point in a.series[0].points] == pytest.approx([1000, 1001, 2002])
-    assert [(mark.at, mark.caption) for mark in b.marks] == [(1, "wrong"), (2, "3.00x slower")]
-    assert [mark.caption for mark in c.marks] == ["4.00x faster"]
+    assert [(mark.at, mark.caption) for mark in b.annotations] == [
+        (1, "wrong"),
+        (2, "3.00x slower"),
+    ]
+    assert [mark.caption for mark in c.annotations] == ["4.00x faster"]
     assert '"caption":"4.00x faster"' in render(whole)
     assert built["machines"].empty
     assert [len(chart.series[0].points) for chart in built["throughput"].charts] == [7]

@@ -75,7 +75,12 @@ def section(anchor, run):
 def texts(anchor, run, *headings):
     """Those columns of a section's table."""
     table = section(anchor, run).table
-    return [tuple(row[table.header.index(name)].text for name in headings) for row in table.rows]
+    columns = [table.columns[table.headings.index(name)].cells for name in headings]
+    return list(zip(*(map(shown_text, cells) for cells in columns), strict=True))
+
+
+def shown_text(cell):
+    return "\n".join([f"{cell.text} {cell.mark}".strip(), *cell.items])
 
 
 def coordinates(line):
@@ -196,9 +201,9 @@ def test_a_plot_and_the_table_have_one_unit():
 
 def test_a_gpus_columns_are_explained():
     run = results(case("op", "cupy", device=0, rounds=[timed(5, host_ns=9, batch_ns=2)]))
-    terms = section("cases", run).terms
+    terms = section("cases", run).glossary
     assert ("waits" in terms["host ns"], "back to back" in terms["batch ns"]) == (True, True)
-    assert "host ns" not in section("cases", results(case("op", "a", 5))).terms
+    assert "host ns" not in section("cases", results(case("op", "a", 5))).glossary
 
 
 def tiled():
@@ -217,7 +222,7 @@ def test_a_swept_number_is_plotted_where_no_size_is_and_a_backend_without_it_is_
     half, single = section("sweep", tiled()).charts
     assert (half.title, single.title, half.x_label) == ("op/dtype:half", "op/dtype:single", "tile")
     assert coordinates(half.series[0]) == [(4, 4), (8, 8)]
-    assert single.guides[0].label == "b, 1 thread: 0.500 GiB/s"
+    assert single.guides[0].label == "b: 0.500 GiB/s"
     assert coordinates(half.guides[0]) == [(4, 1), (8, 1)]
 
 
@@ -229,7 +234,7 @@ def test_x_plots_against_an_axis_of_names(tmp_path):
     readings = {(one["series"], one["at"]): one["reading"] for one in spec["data"]["values"]}
     assert spec["encoding"]["x"]["title"] == "dtype"
     assert len(readings) == 6
-    assert readings["a/tile:8, 1 thread", "single"] == "4.00 GiB/s"
+    assert readings["a/tile:8", "single"] == "4.00 GiB/s"
 
 
 @pytest.mark.parametrize(
@@ -276,7 +281,7 @@ def test_a_speed_up_within_the_noise_is_no_finding():
     noisy = case("op", "b", rounds=[timed(90), timed(170), timed(130)])
     run = results(case("op", "a", 100), noisy)
     assert "a and b cannot be told apart" in section("speed-up", run).finding
-    assert texts("cases", run, "vs best") == [("best\xa0?",), ("1.30x\xa0?",)]
+    assert texts("cases", run, "vs best") == [("best ?",), ("1.30x ?",)]
     run = results(case("op", "a", 100), case("op", "b", 101))
     assert "a and b are equally fast" in section("speed-up", run).finding
 
@@ -432,7 +437,7 @@ def test_backends_and_threads_are_compared_only_within_a_machine():
         three=[on_gpu("op", 1, 2)],
     )
     assert all(section(anchor, run).empty for anchor in ("speed-up", "scaling"))
-    assert "vs best" not in section("cases", run).table.header
+    assert "vs best" not in section("cases", run).table.headings
 
 
 def test_a_case_that_two_machines_ran_has_a_row_and_a_verdict_on_each():
@@ -472,7 +477,7 @@ def test_failures_come_worst_first_with_their_reasons():
         ("skipped", "1", "too large"),
     ]
     shown = section("failures", run)
-    wrong, _, pending, _ = (row[-1].names for row in shown.table.rows)
+    wrong, _, pending, _ = (row[-1].items for row in shown.table.rows)
     assert (wrong, len(pending)) == (["off/a/threads:1"], 12)
     assert (
         shown.finding
@@ -540,7 +545,7 @@ def test_the_head_has_the_command_of_each_merged_file():
 
 def test_numbers_are_sorted_by_their_value_and_not_their_text():
     html = page.render(results(case("op", "a", 1234.56)))
-    assert '<td data-number="1234.56">1,235</td>' in html
+    assert 'data-number="1234.56">1,235</td>' in html
 
 
 @pytest.mark.parametrize("word", ['"></script><img src=x>', r"$\no{$&lt;]]><!--{{7}}"])

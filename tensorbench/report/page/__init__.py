@@ -12,10 +12,11 @@ from functools import partial
 import jinja2
 
 from tensorbench.report.page import sections
-from tensorbench.report.page.content import HeatMap
 from tensorbench.report.page.rows import Row, are_shards, rows_of
-from tensorbench.report.plot import vega as drawing
+from tensorbench.report.plot import vega
 from tensorbench.report.plot.look import Palette
+from tensorbench.report.plot.model import HeatMap
+from tensorbench.report.render import html
 from tensorbench.report.table import header
 from tensorbench.report.text import counted, listed, printable
 from tensorbench.results.machines import device_of, hosts, warnings
@@ -39,15 +40,16 @@ def render(results: Results, more_warnings: Sequence[str] = ()) -> str:
     templates.filters["printable"] = printable
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     rows = rows_of(results)
-    palette = Palette(rows)
+    palette = Palette(results.cases)
     page = templates.get_template("page.html").render(
         title=_title(rows, results),
         overview=_overview(results),
         warnings=[*warnings(results), *more_warnings],
         sections=sections.build(rows, results),
         palette=palette,
-        spec=partial(drawing.for_page, palette=palette),
-        library=drawing.library,
+        spec=partial(vega.for_page, palette=palette),
+        html_table=html.table,
+        library=vega.library,
     )
     # A name from the command line can hold bytes that are not UTF-8.
     return page.encode(errors="backslashreplace").decode()
@@ -56,13 +58,13 @@ def render(results: Results, more_warnings: Sequence[str] = ()) -> str:
 def images(results: Results) -> Iterator[tuple[str, bytes]]:
     """Each figure of the page, as a file name and a PNG."""
     rows = rows_of(results)
-    palette = Palette(rows)
+    palette = Palette(results.cases)
     for section in sections.build(rows, results):
         # The number keeps names apart where case is ignored, and keeps them in the page's order.
         for number, chart in enumerate(section.charts, 1):
             words = re.findall(r"\w+", chart.title, re.ASCII)
             stem = "-".join([section.anchor, f"{number:02}", *words])[:LONGEST_FILE_STEM]
-            yield f"{stem}.png", drawing.png(chart, palette)
+            yield f"{stem}.png", vega.png(chart, palette)
 
 
 def _title(rows: Sequence[Row], results: Results) -> str:

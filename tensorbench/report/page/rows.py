@@ -3,19 +3,16 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
 from tensorbench.analysis.speedup import speedup, time_ratio
 from tensorbench.analysis.verdicts import Verdict
+from tensorbench.report.plot.against import place_names
 from tensorbench.report.plot.axes import problem_without, size_axis
-from tensorbench.report.standings import has_several_kinds
-from tensorbench.report.text import counted, joined
+from tensorbench.report.text import joined
 from tensorbench.results.key import Key, Part, spelled
 from tensorbench.results.machines import hosts, labels, share_one_sweep
 from tensorbench.results.merging import is_one_run
 from tensorbench.results.record import LARGEST, Record, Results, Round, hinted
-
-Item = TypeVar("Item")
 
 FREE_FORM = "free-form"
 
@@ -79,12 +76,6 @@ class Row:
     def whole_contender(self) -> str:
         return joined(self.contender, self.machine)
 
-    @property
-    def spread_ns(self) -> tuple[float, float]:
-        """It holds the middle half of the samples of every round."""
-        rounds = self.record.rounds
-        return min(one.q1_ns for one in rounds), max(one.q3_ns for one in rounds)
-
     def lead_over(self, rival: "Row") -> float:
         """How many times as fast it is, as the terminal's table has it."""
         return time_ratio(self.record, rival.record)
@@ -92,7 +83,7 @@ class Row:
 
 def rows_of(results: Results) -> list[Row]:
     nodes = labels(results.machines) if len(results.machines) > 1 else [""]
-    host, by_kind = hosts(results.machines), has_several_kinds(results)
+    host, places = hosts(results.machines), place_names(results.cases)
     as_one = are_shards(results) or len(set(host)) == 1
     axis = size_axis(results.cases)
     sizes: defaultdict[str, set[int]] = defaultdict(set)
@@ -103,10 +94,7 @@ def rows_of(results: Results) -> list[Row]:
         operation, size = _without_size(record, axis), _size(record, axis)
         if len(sizes[operation]) == 1:
             operation, size = record.problem, 0
-        kind, threads, device = record.key.place
-        place = counted(threads, "thread") if threads else ""
-        if device is not None:
-            place = f"{kind}:{device}" if by_kind else f"GPU {device}"
+        place = places[record.key.place]
         approximate = _backends_approximations(record.key)
         parts = tuple(part for part in record.key.variant if part not in approximate)
         node, ns = nodes[record.machine], record.ns_per_op or 0
@@ -150,10 +138,6 @@ def beats(row: Row, rival: Row, results: Results) -> bool:
     """Whether it is faster beyond the noise."""
     side_by_side = is_one_run(results) and row.record.machine == rival.record.machine
     return speedup([(row.record, rival.record)], side_by_side).verdict == Verdict.FASTER
-
-
-def batches(items: Sequence[Item], most: int) -> list[Sequence[Item]]:
-    return [items[start : start + most] for start in range(0, len(items), most)]
 
 
 def _size(record: Record, axis: str) -> int:

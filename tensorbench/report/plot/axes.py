@@ -1,4 +1,4 @@
-"""The axes along which results can be plotted."""
+"""Finds the axes along which results can be plotted."""
 
 import math
 from collections import Counter
@@ -11,12 +11,10 @@ from tensorbench.api import SIZE, UsageError
 from tensorbench.results.record import Record, grouped
 
 THREADS = "threads"
-WIDEST_LINEAR = 8
-"""The largest value over the smallest, from which an axis is logarithmic."""
 
 
 def axes_of(case: Record) -> dict[str, Any]:
-    """Its thread count is one too."""
+    """Return a case's axes, with its thread count as one of them."""
     return {
         **case.axes,
         **({THREADS: case.axes.get(THREADS, case.threads)} if case.threads else {}),
@@ -24,7 +22,7 @@ def axes_of(case: Record) -> dict[str, Any]:
 
 
 def swept(cases: Iterable[Record]) -> list[str]:
-    """The axes with several values: the size first, then by how many they have; threads last."""
+    """Return the axes with several values: the size, then those with most, and threads last."""
     values = dict.fromkeys((c.benchmark, *item) for c in cases for item in axes_of(c).items())
     counts = Counter((benchmark, name) for benchmark, name, _ in values)
     names = dict.fromkeys(name for (_, name), count in counts.most_common() if count > 1)
@@ -32,7 +30,10 @@ def swept(cases: Iterable[Record]) -> list[str]:
 
 
 def size_axis(cases: Sequence[Record]) -> str:
-    """`tb.sweep` declares none, so its size is the first swept count that changes the work."""
+    """Return the axis that is the problem's size.
+
+    `tb.sweep` declares none, so its size is the first swept integer that changes the work.
+    """
     if not all(case.one_process for case in cases):
         return SIZE
     for x in swept(cases):
@@ -51,6 +52,7 @@ def require_axis(x: str, cases: Iterable[Record]) -> None:
 
 
 def problem_without(x: str, case: Record) -> str:
+    """Return the name that a case's problem shares with those that differ from it in `x`."""
     return replace(case.key, point=tuple(part for part in case.key.point if part[0] != x)).problem
 
 

@@ -1,133 +1,123 @@
-"""`Results.plot`: time against a swept axis, in a figure that the user can go on editing."""
+"""Draws plots with matplotlib for `Results.plot`, in a figure that the user can go on editing."""
 
 import io
 import math
-from collections import Counter
-from collections.abc import Sequence
-from itertools import cycle
-from typing import Any
 
+from matplotlib import rcParams
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, NullFormatter
 
 from tensorbench.api import UsageError
 from tensorbench.api.axes import as_text
-from tensorbench.report.plot.axes import (
-    THREADS,
-    WIDEST_LINEAR,
-    are_numbers,
-    axes_of,
-    problem_without,
-    require_axis,
-    swept,
-)
+from tensorbench.report.plot.against import plots_against
+from tensorbench.report.plot.axes import require_axis, swept
+from tensorbench.report.plot.look import INK, Look, Palette
+from tensorbench.report.plot.model import Plot, Series
+from tensorbench.report.plot.quantities import TIME
 from tensorbench.report.text import duration
 from tensorbench.results import machines
-from tensorbench.results.key import spelled
-from tensorbench.results.record import Record, Results, grouped
+from tensorbench.results.record import Results
 
-COLUMNS, MAX_PANELS = 3, 60
+COLUMNS = 3
+"""Three panels side by side are still legible when a notebook scales them to its width."""
+
+MAX_PANELS = 60
+"""A figure with more panels than this is slow to draw, and too tall to read."""
+
 PANEL_INCHES = 5.6, 3.8
-MAX_TICKS, ROOM_FOR_NAMES = 8, 40
-MARKERS = "osD^vPX*<>h"
+"""A panel is a little smaller than matplotlib's default figure, which is 6.4 by 4.8 inches."""
+
+TICK_CHARACTERS = 40
+"""About this many characters fit side by side under a panel. Longer labels are slanted."""
 
 
 class _Figure(Figure):
     def _repr_png_(self) -> bytes:
-        """A notebook shows a plain figure only once pyplot has been used."""
+        """Draw it for a notebook, which shows a plain figure only once pyplot has been used."""
         self.savefig(picture := io.BytesIO(), format="png")
         return picture.getvalue()
 
 
 def draw(results: Results, x: str | None) -> Figure:
-    """A panel for each benchmark, and for each value of its other axes."""
+    """Return a figure of time against `x`, or by default against the main swept axis."""
+    plots, palette = _plots(results, x), Palette(results.cases)
+    columns = min(len(plots), COLUMNS)
+    rows, (width, height) = math.ceil(len(plots) / columns), PANEL_INCHES
+    figure = _Figure(figsize=(width * columns, height * rows), layout="constrained")
+    for number, plot in enumerate(plots, 1):
+        _draw_panel(figure.add_subplot(rows, columns, number), plot, palette)
+    return figure
+
+
+def _plots(results: Results, x: str | None) -> list[Plot]:
     if not any(case.rounds for case in results.cases):
         raise UsageError("there is nothing to plot: no case has a time")
     if x is None and not (x := next(iter(swept(results.cases)), None)):
         raise UsageError("there is nothing to plot against: no axis has more than one value")
     require_axis(x, results.cases)
-    panels = {
-        title: cases
-        for title, cases in grouped(results.cases, lambda case: problem_without(x, case)).items()
-        if any(case.rounds and x in axes_of(case) for case in cases)
-    }
-    if not 0 < len(panels) <= MAX_PANELS:
+    as_one = len(results.machines) == 1 or machines.share_one_sweep(results)
+    machine_names = () if as_one else machines.labels(results.machines)
+    plots = plots_against(x, results.cases, lambda cases: TIME, machine_names)
+    if not 0 < len(plots) <= MAX_PANELS:
         raise UsageError(
-            f"a plot against {x} would have {len(panels)} panels, not 1 to {MAX_PANELS}"
+            f"a plot against {x} would have {len(plots)} panels, not 1 to {MAX_PANELS}"
         )
-    columns = min(len(panels), COLUMNS)
-    rows, (width, height) = math.ceil(len(panels) / columns), PANEL_INCHES
-    figure = _Figure(figsize=(width * columns, height * rows), layout="constrained")
-    names = _line_names([case for own in panels.values() for case in own], x, results)
-    looks = zip(dict.fromkeys(names.values()), cycle(MARKERS))
-    styles = {name: {"color": f"C{i}", "marker": mark} for i, (name, mark) in enumerate(looks)}
-    for number, (title, cases) in enumerate(panels.items(), 1):
-        axes = figure.add_subplot(rows, columns, number)
-        axes.set_title(title, parse_math=False)
-        _panel(axes, x, grouped(cases, lambda case: names[case.name, case.machine]), styles)
-    return figure
+    return plots
 
 
-def _line_names(cases: Sequence[Record], x: str, results: Results) -> dict[tuple[str, int], str]:
-    """The backend, with whatever else tells its cases apart."""
-    labels = machines.labels(results.machines)
-    as_one = len(labels) == 1 or machines.share_one_sweep(results)
-    one_place = len({case.key.place for case in cases if case.backend}) == 1
-
-    def name(case: Record) -> str:
-        own = spelled(part for part in case.key.variant if part[0] != x)
-        on_x = x == THREADS and case.threads and THREADS not in case.axes
-        place = "" if one_place or on_x or not case.backend else f"/{case.key.place}"
-        machine = "" if as_one else f" @{labels[case.machine]}"
-        return f"{case.backend or case.benchmark}{own}{place}{machine}"
-
-    return {(case.name, case.machine): name(case) for case in cases}
+def _draw_panel(axes: Axes, plot: Plot, palette: Palette) -> None:
+    looks = zip((*plot.series, *plot.guides), palette.looks(plot), strict=True)
+    lines = [_draw_series(axes, series, look) for series, look in looks]
+    axes.set_title(plot.title, parse_math=False)
+    _lay_out_x(axes, plot)
+    _lay_out_times(axes, plot)
+    axes.grid(alpha=0.3)
+    # Names are set afterwards, because matplotlib leaves out one that starts with an underscore.
+    legend = axes.legend(lines, ["name"] * len(lines), fontsize="small")
+    for text, line in zip(legend.get_texts(), lines, strict=True):
+        text.set(text=line.get_label(), parse_math=False)
 
 
-def _panel(axes: Axes, x: str, lines: dict[str, list[Record]], styles: dict[str, Any]) -> None:
-    cases = [case for own in lines.values() for case in own]
-    places = _lay_out(axes, list(dict.fromkeys(axes_of(c)[x] for c in cases if x in axes_of(c))))
-    handles = []
-    for name, own in lines.items():
-        untimed = Counter(case.status for case in own if not case.rounds)
-        gaps = ", ".join(f"{number} {status}" for status, number in untimed.items())
-        style = {**styles[name], "label": f"{name} ({gaps})" if gaps else name}
-        # A case without a time leaves a gap, which the legend explains.
-        points = [(places[axes_of(c)[x]], c.ns_per_op or math.nan) for c in own if x in axes_of(c)]
-        if points:
-            handles += axes.plot(*zip(*sorted(points), strict=True), **style)
-        else:  # The axis is another backend's, so this one is the level to beat.
-            level = own[0].ns_per_op or math.nan
-            style |= {"marker": "", "linestyle": "--"}
-            handles.append(axes.axhline(level, **style))
-    times = [ns for case in cases if (ns := case.ns_per_op)]
-    if max(times) >= WIDEST_LINEAR * min(times):
+def _draw_series(axes: Axes, series: Series, look: Look) -> Line2D:
+    color = rcParams["text.color"] if look.color == INK else look.color
+    values = dict.fromkeys(series.gaps, math.nan) | {p.at: p.value for p in series.points}
+    along = sorted(values)
+    (line,) = axes.plot(
+        along,
+        [values[at] for at in along],
+        label=series.label,
+        color=color,
+        marker=look.marker.symbol,
+        fillstyle="none" if look.hollow else "full",
+        linestyle=(0, look.dashes) if all(look.dashes) else "solid",
+    )
+    if bars := [(p.at, p.low, p.high) for p in series.points if p.low < p.high]:
+        at, low, high = zip(*bars, strict=True)
+        axes.vlines(at, low, high, color=color)
+    return line
+
+
+def _lay_out_x(axes: Axes, plot: Plot) -> None:
+    axes.set(xlabel=plot.x_label, xscale="log" if plot.log_x else "linear")
+    if ticks := plot.x_ticks:
+        names = plot.categories or list(map(as_text, ticks))
+        axes.set_xticks(ticks, names, parse_math=False)
+        axes.set_xticks([], minor=True)
+        if sum(map(len, names)) > TICK_CHARACTERS:
+            for label in axes.get_xticklabels():
+                label.set(rotation=40, horizontalalignment="right")
+
+
+def _lay_out_times(axes: Axes, plot: Plot) -> None:
+    shortest, longest = min(plot.y_values), max(plot.y_values)
+    if plot.log_y:
         axes.set_yscale("log")
-        if max(times) < 100 * min(times):
+        if longest < 100 * shortest:  # Powers of ten alone would give it at most two labels.
             axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         axes.yaxis.set_minor_formatter(NullFormatter())
     else:
-        axes.set_ylim(0, 1.1 * max(times))
+        axes.set_ylim(0, 1.1 * longest)
     axes.yaxis.set_major_formatter(lambda ns, _: duration(ns))
-    axes.set(xlabel=x, ylabel="time per call")
-    axes.grid(alpha=0.3)
-    # Names are set afterwards, because matplotlib leaves out one that starts with an underscore.
-    legend = axes.legend(handles, ["name"] * len(handles), fontsize="small")
-    for text, handle in zip(legend.get_texts(), handles, strict=True):
-        text.set(text=handle.get_label(), parse_math=False)
-
-
-def _lay_out(axes: Axes, values: Sequence[Any]) -> dict[Any, float]:
-    """Where each value stands: a number at itself, and anything else in the order of the run."""
-    numeric = are_numbers(values)
-    places = {value: value if numeric else index for index, value in enumerate(values)}
-    if numeric and 0 < WIDEST_LINEAR * min(values) <= max(values):
-        axes.set_xscale("log")
-    if not numeric or len(values) <= MAX_TICKS:
-        names = list(map(as_text, values))
-        crowded = sum(map(len, names)) > ROOM_FOR_NAMES
-        slant: dict[str, Any] = {"rotation": 40, "ha": "right"} if crowded else {}
-        axes.set_xticks(list(places.values()), names, parse_math=False, **slant)
-        axes.set_xticks([], minor=True)
-    return places
+    axes.set_ylabel("time per call")

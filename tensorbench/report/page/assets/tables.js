@@ -73,7 +73,6 @@ function enliven(listing) {
       if (row.list) showNames(row.list, namesIn(row));
       [...row.element.cells].forEach((cell, column) => {
         cell.dataset.heading = headings[column].textContent;
-        cell.classList.toggle("number", isNumeric[column]);
         if (cell.textContent) allowBreaks(cell);
       });
     }
@@ -97,7 +96,10 @@ function enliven(listing) {
   }
 
   headings.forEach((heading, column) => {
-    heading.querySelector("button").addEventListener("click", () => {
+    const button = Object.assign(document.createElement("button"), { type: "button" });
+    button.append(...heading.childNodes);
+    heading.append(button);
+    button.addEventListener("click", () => {
       const descending = heading.getAttribute("aria-sort") === "ascending";
       headings.forEach((other) => other.removeAttribute("aria-sort"));
       heading.setAttribute("aria-sort", descending ? "descending" : "ascending");

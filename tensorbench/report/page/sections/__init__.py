@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tensorbench.analysis.history import outdated
-from tensorbench.report.page.content import Section
 from tensorbench.report.page.rows import Row
+from tensorbench.report.page.section import Section
 from tensorbench.report.page.sections import (
     algorithms,
     cases,

@@ -6,9 +6,11 @@ from dataclasses import replace
 from functools import partial
 
 from tensorbench.api import Metric
-from tensorbench.report.page.content import Dots, Point, Section, Series, number_text
 from tensorbench.report.page.rows import Row, fastest
-from tensorbench.report.text import joined
+from tensorbench.report.page.section import Section
+from tensorbench.report.plot.model import DotPlot, Series
+from tensorbench.report.plot.quantities import TIME
+from tensorbench.report.text import joined, number_text
 from tensorbench.results.record import Results, grouped, hinted, quantity
 
 MAX_FASTEST = 20
@@ -44,7 +46,7 @@ def _unnamed(row: Row, metrics: Sequence[Metric]) -> Row:
     return replace(row, parts=tuple(part for part in row.parts if part[0] not in axes))
 
 
-def _chart(rows: Sequence[Row], metrics: Sequence[Metric]) -> Dots:
+def _chart(rows: Sequence[Row], metrics: Sequence[Metric]) -> DotPlot:
     shown, least_workspace = [], math.inf
     for rank, row in enumerate(sorted(rows, key=lambda row: row.ns)):
         workspace = _workspace_mib(row, metrics)
@@ -53,8 +55,8 @@ def _chart(rows: Sequence[Row], metrics: Sequence[Metric]) -> Dots:
             shown.append(row)
         least_workspace = min(least_workspace, workspace)
     first, cut = rows[0], f"{len(shown)} of {len(rows)}" if len(shown) < len(rows) else ""
-    points = [Point(line, row.ns, *row.spread_ns) for line, row in enumerate(shown)]
-    return Dots(
+    points = [TIME.point(line, row.record) for line, row in enumerate(shown)]
+    return DotPlot(
         joined(first.problem, first.place, first.node, cut),
         "ns/op",
         [_label(row, metrics) for row in shown],

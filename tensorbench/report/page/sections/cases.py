@@ -7,11 +7,12 @@ from functools import partial
 from tensorbench.analysis import history
 from tensorbench.api import Metric
 from tensorbench.report import changes, standings
-from tensorbench.report.page.content import Cell, Section, Table
-from tensorbench.report.page.rates import BANDWIDTH
 from tensorbench.report.page.rows import Row
+from tensorbench.report.page.section import Section, explained
+from tensorbench.report.plot.quantities import BANDWIDTH
 from tensorbench.report.standings import DOUBT, DOUBT_MEANS
 from tensorbench.report.table.columns import metric_columns, noise_text, roofline_text
+from tensorbench.report.table.model import Cell, Table
 from tensorbench.results import machines, merging
 from tensorbench.results.record import Results, grouped
 
@@ -49,7 +50,7 @@ def section(rows: Sequence[Row], results: Results) -> Section:
         cells.append(first | _cells(row, vs_best.get(key, Cell("")), columns))
     table = Table.from_rows(cells)
     known = TERMS | {m.heading: HINTED_TERMS[m.hint] for m in columns if m.hint in HINTED_TERMS}
-    return titled(TEXT, table=table, terms={h: known[h] for h in table.header if h in known})
+    return titled(TEXT, table=explained(table, known))
 
 
 def _against_best(results: Results) -> dict[tuple[str, int], Cell]:
@@ -57,23 +58,23 @@ def _against_best(results: Results) -> dict[tuple[str, int], Cell]:
     behind = standings.behind_best(rivals)
     doubted = standings.doubted(rivals, merging.is_one_run(results))
     return {
-        key: Cell(f"{mark}\N{NO-BREAK SPACE}{DOUBT}" if key in doubted else mark, behind[key])
+        key: Cell(mark, behind[key], mark=DOUBT if key in doubted else "")
         for key, mark in standings.marks(rivals).items()
     }
 
 
 def _cells(row: Row, vs_best: Cell, columns: Sequence[Metric]) -> dict[str, Cell]:
     record = row.record
-    bandwidth = BANDWIDTH.point(0, row).value if row.ns and record.bytes else None
+    bandwidth = BANDWIDTH.point(0, record).value if row.ns and record.bytes else None
     in_columns = {metric.name for metric in columns}
     other_notes = {name: v for name, v in record.note_values.items() if name not in in_columns}
     return {
         "status": Cell(record.status),
-        "ns/op": Cell.from_number(record.ns_per_op),
-        "GiB/s": Cell.from_number(bandwidth, 3),
-        "GFLOP/s": Cell.from_number(record.gflops_per_second, 3),
+        "ns/op": Cell.number(record.ns_per_op),
+        "GiB/s": Cell.number(bandwidth, 3),
+        "GFLOP/s": Cell.number(record.gflops_per_second, 3),
         "noise": Cell(noise_text(record), record.noise),
-        "rounds": Cell.from_number(len(record.rounds) or None, 1),
+        "rounds": Cell.number(len(record.rounds) or None, 1),
         **{metric.heading: _metric(row, metric) for metric in columns},
         "roofline": Cell(roofline_text(record), record.roofline),
         "vs best": vs_best,
@@ -82,5 +83,5 @@ def _cells(row: Row, vs_best: Cell, columns: Sequence[Metric]) -> dict[str, Cell
 
 
 def _metric(row: Row, metric: Metric) -> Cell:
-    figure = Cell.from_number(row.record.figures.get(metric.name))
-    return Cell(row.record.notes.get(metric.name) or figure.text, figure.number)
+    figure = Cell.number(row.record.figures.get(metric.name))
+    return Cell(row.record.notes.get(metric.name) or figure.text, figure.value)

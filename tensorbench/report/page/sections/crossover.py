@@ -6,8 +6,10 @@ from functools import partial
 from itertools import pairwise, product, takewhile
 from typing import NamedTuple
 
-from tensorbench.report.page.content import Cell, Chart, Section, Table, heat_maps
 from tensorbench.report.page.rows import Row, as_waits, beats, fastest, fastest_first
+from tensorbench.report.page.section import Section
+from tensorbench.report.plot.model import Chart, heat_maps
+from tensorbench.report.table.model import Cell, Table
 from tensorbench.report.text import counted, listed
 from tensorbench.results.record import Results, grouped
 
@@ -113,7 +115,7 @@ def _cells(row: Row, sides: str, verdict: str, sweep: Sequence[Pair]) -> dict[st
         "which": Cell(sides),
         "the GPU": Cell(verdict),
         f"largest {row.size_axis}": Cell(str(size or ""), size or None),
-        "speed-up there": Cell.from_ratio(last.speed_up if last else None),
+        "speed-up there": Cell.ratio(last.speed_up if last else None),
         "of": Cell(last.gpu.contender if last else ""),
         "over": Cell(last.cpu.contender if last else ""),
     }

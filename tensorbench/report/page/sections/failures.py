@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 
-from tensorbench.report.page.content import Cell, Section, Table
 from tensorbench.report.page.rows import Row
+from tensorbench.report.page.section import Section
+from tensorbench.report.table.model import Cell, Table
 from tensorbench.report.text import counted, listed
 from tensorbench.results.machines import heading
 from tensorbench.results.record import Results, grouped
@@ -37,6 +38,6 @@ def _cells(rows: Sequence[Row], node: str) -> dict[str, Cell]:
         "status": Cell(rows[0].record.status),
         "cases": Cell(str(len(rows)), len(rows)),
         "reason": Cell(rows[0].record.remarks),
-        "names": Cell("", names=[row.record.name for row in rows]),
+        "names": Cell(items=[row.record.name for row in rows]),
         node: Cell(rows[0].node),
     }

@@ -7,8 +7,11 @@ from functools import partial
 from tensorbench.analysis import history
 from tensorbench.analysis.verdicts import DEFAULT_THRESHOLD, Finding, Verdict
 from tensorbench.report.changes import Findings, wording
-from tensorbench.report.page.content import Cell, Mark, Plot, Point, Section, Series, Table
-from tensorbench.report.page.rows import Row, batches
+from tensorbench.report.page.rows import Row
+from tensorbench.report.page.section import Section
+from tensorbench.report.plot.model import Annotation, Plot, Series, batches
+from tensorbench.report.plot.quantities import TIME
+from tensorbench.report.table.model import Cell, Table
 from tensorbench.report.text import counted, joined, listed
 from tensorbench.results import machines
 from tensorbench.results.record import Results, grouped
@@ -38,7 +41,7 @@ def section(rows: Sequence[Row], results: Results) -> Section:
         own = (row for row in rows if row.record.machine in names)
         for problem in grouped(own, lambda row: row.problem).values():
             charts += _charts(problem, names, findings)
-    charts.sort(key=lambda chart: not chart.marks)
+    charts.sort(key=lambda chart: not chart.annotations)
     labels = machines.labels(results.machines)
     changed = [_cells(one, labels) for one in findings.values() if one.verdict in history.CHANGES]
     remarks = [UNSURE] if any(one.verdict is Verdict.UNSURE for one in findings.values()) else []
@@ -71,18 +74,22 @@ def _charts(rows: Sequence[Row], names: dict[int, str], findings: Findings) -> I
         marks = []
         for own in batch:
             first, at = own[0], [places[row.record.machine] for row in own]
-            points = [Point(x, r.ns, *r.spread_ns) for x, r in zip(at, own, strict=True) if r.ns]
-            stroke = sum(line.backend == first.record.backend for line in series)
-            series.append(Series(first.contender, sorted(points), first.record.backend, stroke))
+            points = [TIME.point(x, r.record) for x, r in zip(at, own, strict=True) if r.ns]
+            style = sum(line.backend == first.record.backend for line in series)
+            series.append(Series(first.contender, sorted(points), first.record.backend, style))
             for x, row in zip(at, own, strict=True):
                 finding = findings.get((row.record.name, row.record.machine))
                 if row.record.faulty:  # At the height of its nearest time.
                     near = min(points, key=lambda point: (point.at > x, abs(point.at - x)))
-                    marks.append(Mark(x, near.value, row.record.status, series[-1], timed=False))
+                    marks.append(
+                        Annotation(x, near.value, row.record.status, series[-1], timed=False)
+                    )
                 elif finding and finding.ratio and finding.verdict in history.CHANGES:
-                    marks.append(Mark(x, row.ns, wording(finding), series[-1]))
+                    marks.append(Annotation(x, row.ns, wording(finding), series[-1]))
         title = joined(rows[0].problem, rows[0].machine)
-        yield Plot(title, "revision", "ns/op", series, steps=[*names.values()], marks=marks)
+        yield Plot(
+            title, "revision", "ns/op", series, categories=[*names.values()], annotations=marks
+        )
 
 
 def _cells(finding: Finding, labels: Sequence[str]) -> dict[str, Cell]:
@@ -94,8 +101,8 @@ def _cells(finding: Finding, labels: Sequence[str]) -> dict[str, Cell]:
         "at": Cell(labels[new.machine]),
         "change": Cell(wording(finding)),
         "since": Cell(labels[old.machine]),
-        "ns/op before": Cell.from_number(old.ns_per_op),
-        "ns/op after": Cell.from_number(new.ns_per_op),
-        "time ratio": Cell.from_ratio(finding.ratio),
+        "ns/op before": Cell.number(old.ns_per_op),
+        "ns/op after": Cell.number(new.ns_per_op),
+        "time ratio": Cell.ratio(finding.ratio),
         "reason": Cell(new.reason or ""),
     }

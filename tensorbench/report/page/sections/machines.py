@@ -6,8 +6,10 @@ from functools import partial
 from statistics import geometric_mean
 from typing import NamedTuple
 
-from tensorbench.report.page.content import Cell, HeatMap, Section, Table, heat_maps
 from tensorbench.report.page.rows import Row, as_waits, fastest
+from tensorbench.report.page.section import Section
+from tensorbench.report.plot.model import HeatMap, heat_maps
+from tensorbench.report.table.model import Cell, Table
 from tensorbench.report.text import counted, listed
 from tensorbench.results.machines import device_of
 from tensorbench.results.record import Results, grouped
@@ -55,8 +57,8 @@ def _finding(table: Sequence[dict[str, Cell]]) -> str:
     widest = [row for row in table if row["using"] == table[-1]["using"]]
     parts = [
         f"{row['machine'].text} is {row['speed-up'].text} as fast as {row['over'].text} "
-        f"({counted(int(row['operations'].number or 0), 'operation')})"
-        for row in sorted(widest, key=lambda row: -(row["speed-up"].number or 0))
+        f"({counted(int(row['operations'].value or 0), 'operation')})"
+        for row in sorted(widest, key=lambda row: -(row["speed-up"].value or 0))
         if row["machine"] != row["over"]
     ]
     using = widest[0]["using"].text
@@ -114,7 +116,7 @@ def _summary(
 
 
 def _mean(pairs: Sequence[Pair]) -> Cell:
-    return Cell.from_ratio(geometric_mean(pair.speed_up for pair in pairs) if pairs else None)
+    return Cell.ratio(geometric_mean(pair.speed_up for pair in pairs) if pairs else None)
 
 
 def _hardware(row: Row, results: Results) -> str:

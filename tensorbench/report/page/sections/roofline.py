@@ -5,9 +5,10 @@ from functools import partial
 from typing import Any
 
 from tensorbench.api import MIB, binary_size
-from tensorbench.report.page.content import Plot, Point, Section, Series
-from tensorbench.report.page.rates import ARITHMETIC, BANDWIDTH, GIB, GIGA
 from tensorbench.report.page.rows import Row
+from tensorbench.report.page.section import Section
+from tensorbench.report.plot.model import Plot, Point, Series
+from tensorbench.report.plot.quantities import ARITHMETIC, BANDWIDTH, GIB, GIGA
 from tensorbench.report.text import joined
 from tensorbench.results.record import Results, grouped
 
@@ -40,7 +41,9 @@ def _charts(rows: Sequence[Row], ceiling: Mapping[str, Any]) -> Iterator[Plot]:
     bandwidths = {int(size): rate for size, rate in ceiling["bytes_per_second"].items()}
     where = joined(rows[0].place, rows[0].node)
     if computing := [row for row in rows if row.record.flops]:
-        series = _series(computing, lambda row: ARITHMETIC.point(_intensity(row), row, _name(row)))
+        series = _series(
+            computing, lambda row: ARITHMETIC.point(_intensity(row), row.record, _name(row))
+        )
         roofs = _roofs(list(map(_intensity, computing)), bandwidths, ceiling["flops_per_second"])
         yield Plot(
             f"Arithmetic, {where}",
@@ -48,12 +51,12 @@ def _charts(rows: Sequence[Row], ceiling: Mapping[str, Any]) -> Iterator[Plot]:
             "GFLOP/s",
             series,
             roofs,
-            joined=False,
+            scatter=True,
             logarithmic=True,
         )
     if moving := [row for row in rows if not row.record.flops]:
         series = _series(
-            moving, lambda row: BANDWIDTH.point(row.record.bytes / MIB, row, _name(row))
+            moving, lambda row: BANDWIDTH.point(row.record.bytes / MIB, row.record, _name(row))
         )
         roofs = [_bandwidth_roof(moving, bandwidths)] if bandwidths else []
         yield Plot(
@@ -62,7 +65,7 @@ def _charts(rows: Sequence[Row], ceiling: Mapping[str, Any]) -> Iterator[Plot]:
             "GiB/s",
             series,
             roofs,
-            joined=False,
+            scatter=True,
             logarithmic=True,
         )
 

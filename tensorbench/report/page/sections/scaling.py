@@ -3,8 +3,10 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from tensorbench.report.page.content import Plot, Point, Section, Series
 from tensorbench.report.page.rows import Row
+from tensorbench.report.page.section import Section
+from tensorbench.report.plot.model import Plot, Point, Series
+from tensorbench.report.plot.quantities import spread_ns
 from tensorbench.report.text import counted, joined
 from tensorbench.results.record import Results, grouped
 
@@ -50,10 +52,10 @@ def _plot(sweeps: Sequence[Sequence[Row]], cores: int) -> Plot:
 
 def _series(sweep: Sequence[Row]) -> Series:
     base, *rest = sweep
-    base_shortest, base_longest = base.spread_ns
+    base_shortest, base_longest = spread_ns(base.record)
     points = [Point.exact(_threads(base), 1)]
     for row in rest:
-        shortest, longest = row.spread_ns
+        shortest, longest = spread_ns(row.record)
         spread = base_shortest / longest, base_longest / shortest
         points.append(Point(_threads(row), base.ns / row.ns, *spread))
     return Series(base.backend, points, base.record.backend)

@@ -6,8 +6,9 @@ from functools import partial
 from statistics import geometric_mean
 
 from tensorbench.report import standings
-from tensorbench.report.page.content import Chart, Section, heat_maps
 from tensorbench.report.page.rows import Row
+from tensorbench.report.page.section import Section
+from tensorbench.report.plot.model import Chart, heat_maps
 from tensorbench.report.text import joined
 from tensorbench.results.merging import is_one_run
 from tensorbench.results.record import Results, grouped

@@ -3,10 +3,19 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
-from tensorbench.report.page.content import MAX_ROWS, MAX_SERIES, Dots, Plot, Point, Section, Series
-from tensorbench.report.page.rates import Rate, rate_of
-from tensorbench.report.page.rows import Row, batches
+from tensorbench.report.page.rows import Row
+from tensorbench.report.page.section import Section
 from tensorbench.report.page.sections.algorithms import with_fastest_algorithms
+from tensorbench.report.plot.model import (
+    MAX_ROWS,
+    MAX_SERIES,
+    DotPlot,
+    Plot,
+    Point,
+    Series,
+    batches,
+)
+from tensorbench.report.plot.quantities import Quantity, rate_of
 from tensorbench.report.text import counted, joined
 from tensorbench.results.record import Results, grouped
 
@@ -39,6 +48,10 @@ def section(rows: Sequence[Row], results: Results) -> Section:
     return titled(TEXT, [*plots, *dots], left_out=left_out)
 
 
+def _rate_of(rows: Sequence[Row]) -> Quantity:
+    return rate_of([row.record for row in rows])
+
+
 def _name(row: Row) -> str:
     return row.operation + row.variant
 
@@ -58,26 +71,26 @@ def _at_extreme_thread_counts(rows: Sequence[Row]) -> list[Row]:
 
 
 def _plots(rows: Sequence[Row]) -> Iterator[Plot]:
-    rate = rate_of(rows)
-    for series in batches(_series(rows, lambda row: rate.point(row.size, row)), MAX_SERIES):
+    rate = _rate_of(rows)
+    for series in batches(_series(rows, lambda row: rate.point(row.size, row.record)), MAX_SERIES):
         yield Plot(joined(_name(rows[0]), rows[0].machine), rows[0].size_axis, rate.unit, series)
 
 
-def _dot_charts(problems: Sequence[Sequence[Row]]) -> Iterator[Dots]:
+def _dot_charts(problems: Sequence[Sequence[Row]]) -> Iterator[DotPlot]:
     """A chart has one unit and one machine."""
-    for (rate, _), alike in grouped(problems, lambda own: (rate_of(own), own[0].machine)).items():
+    for (rate, _), alike in grouped(problems, lambda own: (_rate_of(own), own[0].machine)).items():
         for batch in batches(alike, MAX_ROWS):
             yield from _dots(batch, rate)
 
 
-def _dots(problems: Sequence[Sequence[Row]], rate: Rate) -> Iterator[Dots]:
+def _dots(problems: Sequence[Sequence[Row]], rate: Quantity) -> Iterator[DotPlot]:
     lines = {own[0].problem + own[0].variant: line for line, own in enumerate(problems)}
     rows = [row for own in problems for row in own]
     title = joined("Problems with one size", rows[0].machine)
     for series in batches(
-        _series(rows, lambda r: rate.point(lines[r.problem + r.variant], r)), MAX_SERIES
+        _series(rows, lambda r: rate.point(lines[r.problem + r.variant], r.record)), MAX_SERIES
     ):
-        yield Dots(title, rate.unit, list(lines), series)
+        yield DotPlot(title, rate.unit, list(lines), series)
 
 
 def _series(rows: Sequence[Row], point: Callable[[Row], Point]) -> list[Series]:
@@ -87,7 +100,7 @@ def _series(rows: Sequence[Row], point: Callable[[Row], Point]) -> list[Series]:
     series = []
     for _, own in sorted(grouped(rows, lambda row: (row.backend, row.place_order)).items()):
         first = own[0]
-        stroke = first.record.device or int(first.record.threads == dashed)
+        style = first.record.device or int(first.record.threads == dashed)
         points = sorted(map(point, own))
-        series.append(Series(first.contender, points, first.record.backend, stroke))
+        series.append(Series(first.contender, points, first.record.backend, style))
     return series

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from functools import partial
 
-from tensorbench.report.page.content import Cell, Section, Table
+from tensorbench.report.page.section import Section, explained
+from tensorbench.report.table.model import Cell, Table
 from tensorbench.report.text import counted, duration, listed
 from tensorbench.report.totals import Total, by_whole
 from tensorbench.results.record import Results
@@ -32,7 +33,7 @@ def section(results: Results) -> Section:
         return titled(WANTED)
     table = Table.from_rows([_cells(whole, total) for whole in wholes for total in wholes[whole]])
     findings = [_finding(whole, totals) for whole, totals in wholes.items()]
-    return titled(TEXT, table=table, finding=" ".join(findings[:MAX_FINDINGS]), terms=TERMS)
+    return titled(TEXT, table=explained(table, TERMS), finding=" ".join(findings[:MAX_FINDINGS]))
 
 
 def _cells(whole: str, total: Total) -> dict[str, Cell]:
@@ -41,7 +42,7 @@ def _cells(whole: str, total: Total) -> dict[str, Cell]:
         "backend": Cell(total.name),
         "total of": Cell(whole),
         "problems": Cell(total.coverage, len(total.cases)),
-        "calls": Cell.from_number(total.calls, 1),
+        "calls": Cell.number(total.calls, 1),
         "time": Cell(duration(total.ns), total.ns),
         "not covered": Cell("" if share is None else f"{share:.1%}", share),
     }

@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from tensorbench.report.page.content import Cell, Section, Table
 from tensorbench.report.page.rows import Row, as_waits, beats, fastest_first
+from tensorbench.report.page.section import Section, explained
+from tensorbench.report.table.model import Cell, Table
 from tensorbench.report.text import counted, joined, listed, ratio_text
 from tensorbench.results.record import Results, grouped
 
@@ -42,19 +43,16 @@ def section(rows: Sequence[Row], results: Results) -> Section:
         by_place = grouped(rivals, lambda row: row.place)
         table.append({
             "problem": Cell(problem),
-            "fastest": Cell("\n".join([best.whole_contender, *_ties(best, rest, results)])),
-            time: Cell.from_number(best.ns),
-            "lead": Cell.from_ratio(best.lead_over(other) if other else None),
+            "fastest": Cell(best.whole_contender, items=list(_ties(best, rest, results))),
+            time: Cell.number(best.ns),
+            "lead": Cell.ratio(best.lead_over(other) if other else None),
             "over": Cell(other.whole_contender if other else ""),
             **{place: _at_place(by_place.get(place, []), results) for place in places},
         })  # fmt: skip
     if not table:
         return titled(WANTED)
-    shown = Table.from_rows(table)
-    terms = {heading: TERMS[heading] for heading in shown.header if heading in TERMS}
-    if compared := [place for place in places if place in shown.header]:
-        terms["; ".join(compared)] = OF_A_PLACE
-    return titled(TEXT, table=shown, finding=_finding(wins), terms=terms)
+    shown = explained(Table.from_rows(table), TERMS | dict.fromkeys(places, OF_A_PLACE))
+    return titled(TEXT, table=shown, finding=_finding(wins))
 
 
 def _entrant(row: Row) -> str:
@@ -76,7 +74,7 @@ def _at_place(rows: Sequence[Row], results: Results) -> Cell:
         if second := next((row for row in rest if row.backend != best.backend), None):
             tie = "" if beats(best, second, results) else f" or {second.backend}{second.variant}"
             lines.append(joined(best.backend + best.variant + tie, machine))
-    return Cell("\n".join(lines))
+    return Cell("; ".join(lines))
 
 
 def _finding(wins: Counter[str | None]) -> str:
