@@ -1,4 +1,8 @@
-"""The `numba` backend: explicit vectors and pinned threads, compiled for the host."""
+"""The `numba` backend: explicit vectors and pinned threads, compiled for the host.
+
+The comment on a tuned constant gives a measurement where one was recorded. Otherwise the value is a
+judgement, and the comment gives its reason.
+"""
 
 import sys
 from collections.abc import Iterator
@@ -14,7 +18,8 @@ Operation: TypeAlias = str | type[tb.Problem]
 
 DTYPES = ("float32", "float64")
 
-# Where each operation is planned, under `kernels`. Named, not imported: that would load Numba.
+# The function under `kernels` that plans each operation. They are named here, because importing
+# them would load Numba.
 PLANNERS: dict[Operation, str] = {
     "memcpy": "copies.copy",
     "typeCasting": "copies.copy",
@@ -55,6 +60,8 @@ PARAMETERS: dict[Operation, tuple[str, ...]] = {
 
 
 def _implement(operation: Operation, planner: str) -> None:
+    """Register the backend's set-up for an operation, which imports its planner when run."""
+
     @backend.implements(operation, threaded=True)
     def set_up(problem: Any, *operands: Any) -> tb.Loop:
         if problem.dtype.name not in DTYPES:
@@ -83,7 +90,7 @@ def tensorbench_limit_threads(threads: int) -> AbstractContextManager[None] | No
 
 @contextmanager
 def _limited_threads(threads: int) -> Iterator[None]:
-    """Of the pool that a user's own `parallel=True` functions run on."""
+    """Limit Numba's own thread pool, on which a user's `parallel=True` functions run."""
     import numba
 
     before = numba.get_num_threads()

@@ -16,7 +16,7 @@ PAGE = 4 * KIB
 
 @dataclass(frozen=True)
 class Shape:
-    """The size of a register tile: so many rows of so many vectors."""
+    """The size of a register tile, as a number of rows and of vectors in each row."""
 
     rows: int
     vectors: int
@@ -31,11 +31,12 @@ class InstructionSet:
     vector_bytes: int
     contraction_tiles: tuple[Shape, ...]
     convolution_tiles: tuple[Shape, ...]
-    # A vector of partial sums for each pair of rows of two matrices.
+    # The tile for dot products holds a vector of partial sums for each pair of rows.
     dot_tile: Shape
     # A filter of one column loads no more rows at once than an L1 set has ways.
     column_filter_tile: Shape = Shape(2, 4)
-    # More vectors than the multiply-add units have pipeline stages between them.
+    # This tile has more vectors than the multiply-add units have pipeline stages in all, so none of
+    # them waits.
     multiply_add_tile: Shape = Shape(1, 12)
     # AVX2 has masked stores too, but AMD's take tens of cycles.
     fast_masked_stores: bool = False
@@ -43,14 +44,18 @@ class InstructionSet:
     slow_square_root: bool = False
 
     def lanes(self, itemsize: int) -> int:
+        """Return how many elements of this size fill a vector."""
         return self.vector_bytes // itemsize
 
     def columns(self, shape: Shape, itemsize: int) -> int:
+        """Return the width of a tile, in elements of this size."""
         return shape.vectors * self.lanes(itemsize)
 
 
 VECTOR = Shape(1, 1)
 
+# Each tile's sums leave a few registers for its operands. AVX-512 and NEON have 32 vector
+# registers, and the others 16.
 AVX512 = InstructionSet(
     name="avx512",
     features=frozenset({"avx512f"}),
@@ -90,7 +95,7 @@ INSTRUCTION_SETS = {isa.name: isa for isa in (AVX512, AVX2, NEON, GENERIC)}
 
 
 def choose_instruction_set(features: str, override: str | None = None) -> InstructionSet:
-    """The widest set that LLVM's feature string ("+avx2,-avx512f,...") allows."""
+    """Return the widest set that LLVM's feature string ("+avx2,-avx512f,...") allows."""
     if override:
         if override not in INSTRUCTION_SETS:
             choices = ", ".join(INSTRUCTION_SETS)
@@ -101,7 +106,7 @@ def choose_instruction_set(features: str, override: str | None = None) -> Instru
 
 
 def _target_features() -> str:
-    """The features Numba compiles for, which its NUMBA_CPU_* variables can narrow."""
+    """Return the features that Numba compiles for, which NUMBA_CPU_* variables can narrow."""
     features: str | None = config.CPU_FEATURES
     if features is None:
         features = str(codegen.get_host_cpu_features())
@@ -110,7 +115,7 @@ def _target_features() -> str:
 
 
 def _cache_bytes(level: int, default: int) -> int:
-    """The size of a data cache, where the operating system tells it."""
+    """Return the size of a data cache, or `default` if the operating system does not tell it."""
     for cache in Path("/sys/devices/system/cpu/cpu0/cache").glob("index*"):
         try:
             found, kind, size = ((cache / name).read_text() for name in ("level", "type", "size"))
@@ -124,13 +129,14 @@ def _cache_bytes(level: int, default: int) -> int:
 TRIPLE: str = llvm.get_process_triple()
 FEATURES = _target_features()
 ISA = choose_instruction_set(FEATURES, os.environ.get(OVERRIDE_VARIABLE))
-# False if the override names a set whose own instructions the processor may lack.
+# This is false if the override names a set whose own instructions the processor may lack.
 ISA_IS_NATIVE = choose_instruction_set(FEATURES) == ISA
 HAS_AVX512 = ISA_IS_NATIVE and ISA == AVX512
 # One core of an Intel server reads and writes L3 hardly faster than memory. Only AMD has SSE4a.
 SLOW_L3 = "+avx512f" in FEATURES and "+sse4a" not in FEATURES
 # The same processors copy with `rep movsb` without first reading the lines that it fills.
 FAST_STRING_COPY = SLOW_L3
+# The defaults are ordinary sizes for a processor of today.
 L1_BYTES = _cache_bytes(1, default=32 * KIB)
 L2_BYTES = _cache_bytes(2, default=1 * MIB)
 L3_BYTES = _cache_bytes(3, default=16 * MIB)

@@ -29,13 +29,14 @@ from tensorbench_numba.target import ISA
 Scratch: TypeAlias = tuple[Matrix, Matrix, Matrix]
 
 TILE = ISA.contraction_tiles[0]
-# Whole strips of keys, whose scores stay in L1.
+# A block has about 64 keys, so that its scores stay in L1. It is a whole number of tiles high.
 KEY_BLOCK = math.ceil(64 / TILE.rows) * TILE.rows
-# Up to so many queries for each key head, `decoding` is faster.
+# So few queries for each key head would leave lanes empty here, and `decoding` is faster.
 FEW_QUERIES = 32
 
 
 def attention(q: Array, k: Array, v: Array, out: Array, causal: bool, scale: float) -> Plan:
+    """Plan an attention. Threads share out panels of queries, by the keys that they see."""
     positions, keys = np.arange(q.shape[2]), k.shape[2]
     heads, group = math.prod(k.shape[:2]), q.shape[1] // k.shape[1]
     q, k, v, out = (array.reshape(heads, -1, array.shape[-1]) for array in (q, k, v, out))
@@ -62,7 +63,7 @@ def attention(q: Array, k: Array, v: Array, out: Array, causal: bool, scale: flo
 
 @jit
 def _score(tile: Tile, keys: Matrix, queries: Matrix, scores: Matrix, values: Matrix) -> None:
-    """`scores = keys @ queries`, while the block's values are fetched."""
+    """Compute `scores = keys @ queries`, and meanwhile prefetch the block's values."""
     for key in range(0, keys.rows, tile.rows):
         total = multiply_streaming(tile, keys.at(key, 0), queries, values.at(key, 0), 1)
         store(scores.at(key, 0), total)
@@ -70,6 +71,7 @@ def _score(tile: Tile, keys: Matrix, queries: Matrix, scores: Matrix, values: Ma
 
 @jit
 def _mask(visible: Tile, scores: Matrix, first_key: int) -> None:
+    """Set the scores of the keys that a query does not see to minus infinity."""
     for row in range(scores.rows):
         line = scores.at(row, 0)
         store(line, where(visible > first_key + row, load(visible, line), -math.inf))
@@ -107,7 +109,7 @@ def _scale_columns(factors: Tile, matrix: Matrix) -> None:
 def _add_values(
     tile: Tile, values: Matrix, weights: Matrix, outputs: Matrix, next_keys: Matrix
 ) -> None:
-    """`outputs += values.T @ weights`, while the next block's keys are fetched."""
+    """Compute `outputs += values.T @ weights`, and meanwhile prefetch the next block's keys."""
     features = values.transposed()
     upcoming = next_keys.reshaped(features.rows, features.columns)
     for row in range(0, features.rows, tile.rows):
@@ -118,7 +120,7 @@ def _add_values(
 
 @jit
 def _attend(k: Matrix, v: Matrix, visible: Matrix, scale: float, scratch: Scratch) -> None:
-    """One panel of queries. Blocks that none of them sees are skipped."""
+    """Compute the outputs of one panel of queries, skipping the keys that none of them sees."""
     queries, outputs, scores = scratch
     tile = zeros(TILE, k)
     zero = one_row(tile)
@@ -162,7 +164,7 @@ def _attention(
     outputs: Matrix,
     scores: Matrix,
 ) -> None:
-    """The panels are numbered through all the key heads."""
+    """Compute a range of panels, which are numbered through all the key heads."""
     width = queries.columns
     panels_per_head = (q.rows + width - 1) // width
     for index in range(first_panel, stop_panel):

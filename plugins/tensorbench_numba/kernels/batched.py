@@ -14,7 +14,7 @@ from tensorbench_numba.target import Shape
 
 
 def batched_contraction(a: Array, b: Array, out: Array) -> Plan:
-    """Threads share out the rows of all the products, so the batch need not divide evenly."""
+    """Plan a batch. Threads share out the rows of all products, so it need not divide evenly."""
     batch, height, depth = a.shape
     first = a[0], b[0], out[0]
     if batch == 1:
@@ -41,7 +41,7 @@ def _for_each_product(
     stop: int,
     *blocking: Any,
 ) -> None:
-    """The rows from `start` to `stop`, which are numbered through the whole batch."""
+    """Compute the rows from `start` to `stop`, which are numbered through the whole batch."""
     while start < stop:
         product, top = divmod(start, out.rows)
         rows = min(out.rows - top, stop - start)

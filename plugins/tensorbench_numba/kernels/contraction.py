@@ -10,30 +10,34 @@ from tensorbench_numba.runtime.memory import Array, aligned_zeros, has_contiguou
 from tensorbench_numba.runtime.plan import Part, Plan, estimate_ns, exceeds_cache
 from tensorbench_numba.target import CACHE_LINE, ISA, L1_BYTES, L2_BYTES, Shape
 
-# A packed block is at most this deep, and leaves half of L2 to the other two matrices.
+# A packed block is at most this deep, so that the strip of `left` that it meets stays in L1.
 BLOCK_DEPTH = 512
+# A packed block leaves half of L2 to the other two matrices.
 BLOCK_BYTES = L2_BYTES // 2
 # With fewer strips than this, packing is much of the work. It is fused with the arithmetic if it
 # need not transpose, and otherwise leaves room in L2 for the next block.
 FEW_STRIPS = 32
-# Packing pays once this many strips reuse a block.
+# Packing is an extra pass over a block, so it does not pay if only one or two strips use it.
 STRIPS_WORTH_PACKING = 3
-# Staging pays once this many blocks reuse a part of `left`, which is at most this high.
+# Staging copies a part of `left`, which pays once this many blocks reuse it. It saved one thread
+# about 5% at N = 5000.
 BLOCKS_WORTH_STAGING = 8
+# A staged part is at most this high, so that it stays in L3: it takes 2 MiB in float32.
 STAGE_ROWS = 1024
-# Unpacked, each row of a block is a stream for the hardware prefetcher to follow.
+# Each row of an unpacked block is a stream for the hardware prefetcher, which follows only a few.
 UNPACKED_DEPTH = 16
-# A tile with fewer sums than this waits for the latency of its multiply-adds.
+# A tile with fewer sums than this waits for its multiply-adds: two units of up to five cycles.
 SUMS_IN_FLIGHT = 10
-# A later tile of the instruction set must save this much padding to be preferred.
+# The tiles are listed best first, so a later one must save this much padding to be preferred.
 TILE_MARGIN = 1.04
-# What fetching an element of `right` or `left` costs a thread, counted in multiply-adds.
+# These are rough costs of fetching an element of `right` and of `left`, counted in multiply-adds.
+# `right` costs double because it is packed too. They only choose how threads divide the output.
 PACKING_COST = 32
 READING_COST = 16
 
 
 def contraction(right: Array, left: Array, out: Array) -> Plan:
-    """`out = left @ right`, with the operands in Eigen's order."""
+    """Plan `out = left @ right`, with the operands in Eigen's order."""
     rows, columns = out.shape
     if columns == 1:
         return sums.along_rows(left, out.ravel(), weights=right.ravel())
@@ -43,7 +47,7 @@ def contraction(right: Array, left: Array, out: Array) -> Plan:
 
 
 def matrix_product(left: Array, right: Array, out: Array) -> Plan:
-    """`out = left @ right`, where either operand may be column-major."""
+    """Plan `out = left @ right`, where either operand may be column-major."""
     shape = choose_tile(out)
 
     def call(part: Part) -> Call:
@@ -56,6 +60,7 @@ def matrix_product(left: Array, right: Array, out: Array) -> Plan:
 
 
 def choose_tile(out: Array) -> Shape:
+    """Return the register tile that wastes the least at the edges of this output."""
     return cheapest_tile(ISA.contraction_tiles, out, _tile_cost, TILE_MARGIN)
 
 
@@ -64,7 +69,7 @@ def _tile_cost(shape: Shape) -> int:
 
 
 def _share(part: Part, shape: Shape, out: Array) -> tuple[slice, slice]:
-    """A cell of the grid over the output whose busiest thread has the least to do."""
+    """Return a part's rows and columns, in the grid whose busiest thread has the least to do."""
     rows, columns = out.shape
     down, across = count_tiles(shape, out)
     tile_columns = ISA.columns(shape, out.itemsize)
@@ -86,7 +91,7 @@ def _share(part: Part, shape: Shape, out: Array) -> tuple[slice, slice]:
 def choose_gemm(
     shape: Shape, left: Array, right: Array, out: Array, may_stage: bool
 ) -> tuple[Kernel, tuple[Argument, ...]]:
-    """A kernel, and the arguments that it takes after the shape and the operands."""
+    """Return a kernel, and the arguments that it takes after the shape and the operands."""
     if has_contiguous_rows(right):
         if right.nbytes <= L1_BYTES:
             return gemm_in_place, (len(right),)

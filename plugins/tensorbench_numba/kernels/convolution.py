@@ -27,26 +27,33 @@ from tensorbench_numba.simd.shuffles import shift_left, splice_rows
 from tensorbench_numba.simd.tile import Tile, zeros
 from tensorbench_numba.target import CACHE_LINE, HAS_AVX512, ISA, L2_BYTES, VECTOR, Shape
 
-# A later tile of the instruction set must save this much work to be preferred.
+# The tiles are listed best first, so a later one must save this much work to be preferred.
 TILE_MARGIN = 1.05
-# With no more taps than this, a filter waits for memory or for its loops, not for arithmetic.
+# With no more taps than this, a filter waits for memory or for its loops, not for arithmetic. It
+# lies between the suite's filters of 7 taps, which do, and those of 28.
 FEW_TAPS = 16
-# A taller tile has more seams, whose short loops cost much beside a small filter.
+# A filter with fewer taps than this is small. It lies between the suite's filters of 28 and 448.
 MANY_TAPS = 64
+# A taller tile has more seams, whose short loops cost much beside a small filter.
 MAX_ROWS_FOR_SMALL_FILTER = 6
-# The hardware follows this many rows of input at once, and combines streaming stores to this many.
+# The hardware prefetcher follows about this many rows of input at once.
 FOLLOWED_ROWS = 8
+# The processor has few buffers in which to combine streamed stores, so only low tiles stream.
 STREAMED_ROWS = 2
-# How many tiles ahead to prefetch: in a strip, and along a row that is streamed.
+# Prefetches run this many tiles ahead in a strip, to cover the latency of memory.
 STRIP_LOOKAHEAD = 4
+# They run further ahead along a streamed row, since a small filter's tiles take less time.
 STREAM_LOOKAHEAD = 8
-# The input rows under the filter stay in L2. The hardware prefetcher needs long rows. With our
-# own prefetches, a large filter's strip can be narrow enough for two threads to share a core.
+# The input rows under the filter stay in L2, and are long enough for the hardware prefetcher.
 STRIP_BYTES = L2_BYTES // 2
+# With our own prefetches, a large filter's strip can be narrow enough for two threads to share a
+# core. That ran a tall filter a tenth faster on 16 threads of a Xeon.
 PREFETCHED_STRIP_BYTES = L2_BYTES // 8
 
 
 def convolution(a: Array, weights: Array, out: Array) -> Plan:
+    """Plan a convolution. Threads share out the rows of the output."""
+
     def call(part: Part) -> Call:
         rows = part.span(len(out), ISA.convolution_tiles[0].rows)
         return _call(a[rows.start :], weights, out[rows], exceeds_cache(a, out))
@@ -65,7 +72,7 @@ def _call(a: Array, weights: Array, out: Array, is_uncached: bool) -> Call:
 
 
 def _choose_tile(weights: Array, out: Array, is_uncached: bool) -> Shape | None:
-    """None if the output is smaller than any."""
+    """Return the best tile, or None if the output is smaller than any."""
     shape = ISA.column_filter_tile
     is_short_column = weights.size <= FEW_TAPS and weights.shape[1] == 1
     # Where it can neither stream nor stay cached, a taller tile reads less.
@@ -85,19 +92,19 @@ def _fits(shape: Shape, weights: Array, out: Array) -> bool:
 
 
 def _tap_cost(shape: Shape) -> int:
-    """The multiply-adds, the weights, and the loads of input, twice since they are unaligned."""
+    """Count a tile's instructions for one tap. Loads of input count twice, being unaligned."""
     return shape.rows * shape.vectors + shape.rows + 2 * shape.vectors
 
 
 def _can_stream(shape: Shape, out: Array) -> bool:
-    """Streaming stores must be aligned in every row of a tile, and should fill cache lines."""
+    """Return whether streamed stores would be aligned in every row, and fill cache lines."""
     rows_align = shape.rows == 1 or out.strides[0] % ISA.vector_bytes == 0
     fills_lines = shape.vectors * ISA.vector_bytes % CACHE_LINE == 0
     return shape.rows <= STREAMED_ROWS and rows_align and fills_lines
 
 
 def _strips(shape: Shape, weights: Array, out: Array) -> tuple[int, int | None]:
-    """The columns in a strip, and how many tiles ahead to prefetch, if at all."""
+    """Return the columns in a strip, and how many tiles ahead to prefetch, if at all."""
     prefetching = len(weights) + shape.rows - 1 > FOLLOWED_ROWS and out.nbytes > L2_BYTES
     tile_bytes = (len(weights) + 2 * shape.rows) * shape.vectors * ISA.vector_bytes
     is_narrow = prefetching and weights.size >= MANY_TAPS
@@ -107,13 +114,13 @@ def _strips(shape: Shape, weights: Array, out: Array) -> tuple[int, int | None]:
 
 @jit
 def _taps(like: Tile, weights: Matrix, step: int, column: int) -> Tile:
-    """In row r of the tile, the weight at row `step - r`."""
+    """Return a tile whose row r holds the weight at row `step - r`."""
     return load_column(like, weights.at(step, column).upwards(like.rows))
 
 
 @jit
 def _rolled(stop: int, step: int) -> int:
-    """A loop's end, hidden unless it takes one step. Unrolled, these loops spill their tile."""
+    """Hide a loop's end from LLVM unless it takes one step. Unrolled, it would spill the tile."""
     return stop if stop <= step else int(opaque(stop))
 
 
@@ -131,7 +138,10 @@ def _step(total: Tile, step: int, a: Matrix, weights: Matrix) -> Tile:
 
 @jit
 def _shifting_step(total: Tile, step: int, a: Matrix, weights: Matrix) -> Tile:
-    """Most loads of so wide a vector would straddle two cache lines, so registers are shifted."""
+    """Do a step on AVX-512, by shifting registers in place of loading again.
+
+    Most loads of so wide a vector would straddle two cache lines.
+    """
     vector = zeros(VECTOR, a)
     for start in range(0, _rolled(weights.columns, vector.columns), vector.columns):
         row = a.at(step, start).with_columns(total.columns + weights.columns - 1 - start)
@@ -148,7 +158,10 @@ def _shifting_step(total: Tile, step: int, a: Matrix, weights: Matrix) -> Tile:
 
 @jit
 def _seam_step(total: Tile, seam: int, a: Matrix, weights: Matrix) -> Tile:
-    """`seam` is a constant once unrolled, so the rows that a splice drops are never computed."""
+    """Do a step in which the lower rows of the tile wrap round to the end of the filter.
+
+    `seam` is a constant once unrolled, so the rows that a splice drops are never computed.
+    """
     step, wrapped = seam - 1, seam - 1 + weights.rows
     if HAS_AVX512:
         # Shifting leaves no registers for a second row of the input.
@@ -177,7 +190,10 @@ def _convolve_tile(tile: Tile, window: Matrix, weights: Matrix) -> Tile:
 
 @jit
 def _prefetch_tile(tile: Tile, a: Matrix, weights: Matrix, band: Matrix, left: int) -> None:
-    """Its output, and the input that no tile above it reads. Past the band, the next one starts."""
+    """Prefetch a tile's output, and the input that no tile above it reads.
+
+    A tile past the end of the band is taken from the start of the next band.
+    """
     top = 0
     if left >= band.columns:
         top, left = tile.rows, left - band.columns
@@ -196,7 +212,7 @@ def _convolve(
     strip_columns: int,
     lookahead: int | None,
 ) -> None:
-    """Down one strip of columns after another. Tiles at the edges overlap their neighbours."""
+    """Go down one strip of columns after another. Tiles at the edges overlap their neighbours."""
     tile, weights = zeros(shape, out), weights.reshaped(height, width)
     for start in range(0, out.columns, strip_columns):
         for next_top in range(0, out.rows, tile.rows):
@@ -211,7 +227,11 @@ def _convolve(
 
 @jit
 def _stream_band(tile: Tile, a: Matrix, weights: Matrix, out: Matrix) -> None:
-    """The ends do not overlap the tiles: mixing plain and streaming stores in a line is slow."""
+    """Compute a band of rows, one tile high, with streamed stores.
+
+    Its ends do not overlap the tiles, because mixing plain and streamed stores in a cache line is
+    slow.
+    """
     done = min(columns_to_next_line(out), out.columns)
     _convolve_narrow(a, weights, out.first(tile.rows, done))
     # Plain stores that miss the cache would hold up the streaming ones behind them.
@@ -226,7 +246,7 @@ def _stream_band(tile: Tile, a: Matrix, weights: Matrix, out: Matrix) -> None:
 
 @jit
 def _stream(shape: Shape, a: Matrix, weights: Matrix, height: int, width: int, out: Matrix) -> None:
-    """Along whole rows, with stores that bypass the caches."""
+    """Go along whole rows, with stores that bypass the caches."""
     tile, weights = zeros(shape, out), weights.reshaped(height, width)
     for next_top in range(0, out.rows, tile.rows):
         top = min(next_top, out.rows - tile.rows)
@@ -236,7 +256,7 @@ def _stream(shape: Shape, a: Matrix, weights: Matrix, height: int, width: int, o
 
 @jit
 def _convolve_narrow(a: Matrix, weights: Matrix, out: Matrix) -> None:
-    """For an output, or a part of one, that is smaller than a tile.
+    """Compute an output, or a part of one, that is smaller than a tile.
 
     Unrolling any of these loops would cost seconds of compilation, for little work.
     """

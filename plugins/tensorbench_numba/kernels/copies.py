@@ -14,12 +14,12 @@ from tensorbench_numba.simd.tile import Tile, full, zeros
 from tensorbench_numba.target import CACHE_LINE, FAST_STRING_COPY, ISA, VECTOR
 
 ZERO_ROWS_ABOVE = 2
-# From so many cache lines on, the string instruction makes up for its slow start.
+# `rep movsb` is slow to start. A copy of this many cache lines, 2 KiB, makes up for that.
 MIN_STRING_LINES = 32
 
 
 def copy(a: Array, out: Array) -> Plan:
-    """Also casts, since loads convert to the output's type."""
+    """Plan a copy. It also casts, since loads convert to the output's type."""
     a, out = a.ravel(), out.ravel()
 
     def call(part: Part) -> Call:
@@ -30,7 +30,7 @@ def copy(a: Array, out: Array) -> Plan:
 
 
 def slicing(a: Array, b: Array, out: Array) -> Plan:
-    """Quadrants that lie side by side are one run of memory, so four copies make two."""
+    """Plan the copy of four quadrants as two copies, since each pair is one run of memory."""
     half = len(out) // 2
 
     def call(part: Part) -> Call:
@@ -85,7 +85,7 @@ def gather(table: Array, indices: Array, out: Array) -> Plan:
 
 
 def _share(part: Part, *arrays: Array) -> list[Array]:
-    """The same part of each of these contiguous arrays."""
+    """Return the same part of each of these contiguous arrays."""
     span = part.column_span(arrays[-1].ravel())
     return [array.ravel()[span] for array in arrays]
 
@@ -139,7 +139,7 @@ def _copy_rows_kernel(source: Matrix, out: Matrix, streaming: int) -> None:
 
 @jit
 def _copy_short_rows_kernel(source: Matrix, out: Matrix) -> None:
-    """Down the columns, since a loop along such a row would cost more than its copying."""
+    """Copy down the columns, since a loop along so short a row would cost more than its copying."""
     vector = zeros(VECTOR, out)
     for next_column in range(0, out.columns, vector.columns):
         column = min(next_column, out.columns - vector.columns)

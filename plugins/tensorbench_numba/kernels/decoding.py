@@ -20,10 +20,12 @@ from tensorbench_numba.simd.shuffles import tile_max
 from tensorbench_numba.simd.tile import full, zeros
 from tensorbench_numba.target import ISA, VECTOR, Shape
 
+# A block is a whole number of vectors on every instruction set. Its scores take 1.5 KiB for each
+# query in float32, so they stay cached.
 KEY_BLOCK = 384
-# How many keys or values ahead to prefetch.
+# Prefetches run this many keys or values ahead, to cover the latency of memory.
 LOOKAHEAD = 32
-# So many values stay in L1 while every tile of the output takes them in.
+# This many values stay in L1 while every tile of the output takes them in.
 VALUE_DEPTH = 16
 VALUE_TILE = Shape(GROUP_ROWS, ISA.contraction_tiles[0].vectors)
 # The columns of `running`, which has a row for each query.
@@ -31,7 +33,7 @@ PEAK, TOTAL = range(2)
 
 
 def attend_to_all(q: Array, k: Array, v: Array, out: Array, scale: float) -> Plan:
-    """Each operand is a batch with one matrix for each key head."""
+    """Plan an attention without a mask. Each operand has a matrix for each key head."""
     heads, queries, size = q.shape
 
     def call(part: Part) -> Call:
@@ -46,7 +48,7 @@ def attend_to_all(q: Array, k: Array, v: Array, out: Array, scale: float) -> Pla
 
 @jit
 def _weigh(scores: Matrix, running: Matrix, output: Matrix) -> None:
-    """Turn one query's scores into weights. A new peak shrinks what earlier blocks have added."""
+    """Turn one query's scores into weights. A new maximum shrinks what earlier blocks added."""
     peak = max(running[0, PEAK], row_max(scores))
     decay = tile_max(exp_nonpositive(full(zeros(VECTOR, scores), running[0, PEAK] - peak)))
     running[0, PEAK] = peak

@@ -1,4 +1,4 @@
-"""`out = left @ right.T` for a `left` of few rows, as dot products. Nothing is packed.
+"""Computes `out = left @ right.T` for a `left` of few rows, as dot products, without packing.
 
 A strip of `right` comes from memory once, and stays cached while it meets each group of those rows.
 """
@@ -20,7 +20,10 @@ GROUP, STRIP = Shape(GROUP_ROWS, 1), Shape(STRIP_ROWS, 1)
 
 @jit
 def _dot_tile(group: Matrix, strip: Matrix, upcoming: Matrix, groups: int) -> Tile:
-    """Meanwhile fetch this group's share of the columns of `upcoming`, at an even pace."""
+    """Return the dot products of a group of rows with a strip.
+
+    Meanwhile it prefetches this group's share of the columns of `upcoming`, at an even pace.
+    """
     total, left, right = zeros(PAIRS, group), zeros(GROUP, group), zeros(STRIP, group)
     whole = strip.columns - strip.columns % left.columns
     fetched = 0
@@ -37,7 +40,7 @@ def _dot_tile(group: Matrix, strip: Matrix, upcoming: Matrix, groups: int) -> Ti
 
 @jit
 def dot_products(left: Matrix, right: Matrix, out: Matrix, accumulate: bool, ahead: int) -> None:
-    """Over the columns of `right`, which is prefetched so many rows `ahead`."""
+    """Store `left @ right.T`, or add it to `out`. `right` is prefetched `ahead` rows ahead."""
     groups = (left.rows + GROUP_ROWS - 1) // GROUP_ROWS
     for column in range(0, right.rows, STRIP_ROWS):
         strip = right.at(column, 0).first(STRIP_ROWS, right.columns)

@@ -29,6 +29,7 @@ def swiglu(gate: Array, up: Array, out: Array) -> Plan:
 
 
 def _plan(kernel: Kernel, a: Array, b: Array, out: Array, instructions_each: int) -> Plan:
+    """Plan a formula. `instructions_each` is a rough count, to narrow the thread counts."""
     a, b, out = a.ravel(), b.ravel(), out.ravel()
 
     def call(part: Part) -> Call:
@@ -45,7 +46,7 @@ def _coeff_wise(a: Tile, b: Tile) -> Tile:
 
 @jit
 def _algebraic(a: Tile, b: Tile) -> Tile:
-    """Where `quick_sqrt` loses bits, b² is zero."""
+    """Return `1 / sqrt(a) + sqrt(b) * b * b`. Where `quick_sqrt` loses bits, b² is zero anyway."""
     result = fma(quick_sqrt(b), b * b, quick_rsqrt(a))
     if unlikely(not all_finite_from(result, 0)):
         return fma(divider_sqrt(b), b * b, 1.0 / divider_sqrt(a))

@@ -1,4 +1,4 @@
-"""`out = left @ right` for so few rows that a pass to pack `right` would be much of the work.
+"""Computes `out = left @ right` for so few rows that packing `right` first would dominate.
 
 A shallow panel stays in L1 while it meets every strip of `left`. The first strip reads it from
 where it lies, and packs it on the way. The others fetch the next block of `right`, row by row.
@@ -23,12 +23,15 @@ from tensorbench_numba.target import ISA, L1_BYTES, Shape
 # The packed panel, the totals, and how many rows of the next block each strip fetches.
 Scratch: TypeAlias = tuple[Matrix, Matrix, int]
 
-# The rest of L1 is for the strips, and for what passes through.
+# A panel takes a little under half of L1. The rest is for the strips, and what passes through.
 PANEL_BYTES = L1_BYTES * 5 // 12
 
 
 def blocking(shape: Shape, right: Array, out: Array) -> tuple[Argument, ...]:
-    """What `gemm_few_rows` takes after its operands. The output must be two strips high or more."""
+    """Return the arguments that `gemm_few_rows` takes after its operands.
+
+    The output must be at least two strips high.
+    """
     strips, columns = count_tiles(shape, out)[0], ISA.columns(shape, out.itemsize)
     depth = even_block(len(right), PANEL_BYTES // (columns * out.itemsize), RUN)
     # A block has a panel for each run of a strip, so that one strip can fetch whole rows.
@@ -45,6 +48,7 @@ def blocking(shape: Shape, right: Array, out: Array) -> tuple[Argument, ...]:
 def _multiply_packing(
     total: Tile, read: Loader, strip: Matrix, source: Matrix, panel: Matrix
 ) -> Tile:
+    """Multiply a strip by a panel that is read from `source`, and pack the panel on the way."""
     for step in range(strip.columns):
         prefetch_rows(source.at(step + PACKING_LOOKAHEAD, 0), 1, total)
         total = add_outer_product(total, read, strip, source, step)
@@ -57,7 +61,10 @@ def _multiply_packing(
 def _multiply_fetching(
     total: Tile, strip: Matrix, panel: Matrix, next_left: Matrix, next_right: Matrix
 ) -> Tile:
-    """Each run fetches a piece of a row of `next_left`, and of every row of `next_right`."""
+    """Multiply a strip by a packed panel, and prefetch what comes next.
+
+    Each run of steps fetches a piece of a row of `next_left`, and of every row of `next_right`.
+    """
     runs = strip.columns // RUN
     for run in range(runs):
         prefetch_to_l2(next_left.at(0, run * RUN))
@@ -83,7 +90,7 @@ def _multiply_block(
     upcoming: Matrix,
     scratch: Scratch,
 ) -> None:
-    """The block meets the columns of `left` from `start` on. The last one writes the output."""
+    """Multiply the block by `left`'s columns from `start` on. The last block writes the output."""
     panel, totals, pace = scratch
     is_last = start + block.rows == left.columns
     for index, column in enumerate(range(0, block.columns, tile.columns)):

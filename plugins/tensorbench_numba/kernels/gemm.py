@@ -1,9 +1,9 @@
-"""`out = left @ right`: a register micro-kernel, and the blocking around it.
+"""Computes `out = left @ right` with a register micro-kernel, and the blocking around it.
 
 A block of `right` is packed into panels, one tile wide, and stays in L2. A strip of `left`, one
 tile high, stays in L1 while it meets every panel. `left` is read in place: the micro-kernel
-broadcasts its elements one by one, and they already lie in order along each row. Only a `left`
-that would come from memory again for each of many blocks is first copied, a part at a time.
+broadcasts its elements one by one, and they already lie in order along each row. Only a `left` that
+would come from memory again for each of many blocks is first copied, a part at a time.
 """
 
 from tensorbench_numba.kernels.packing import (
@@ -33,7 +33,7 @@ def add_outer_product(total: Tile, read: Loader, strip: Matrix, panel: Matrix, s
 def multiply(
     total: Tile, read: Loader, strip: Matrix, panel: Matrix, lookahead: int | None
 ) -> Tile:
-    """The micro-kernel: a sum of outer products in registers. It may prefetch rows of the panel."""
+    """Add `strip @ panel` to `total`, as outer products in registers. This is the micro-kernel."""
     for step in range(strip.columns):
         if lookahead is not None:
             prefetch_rows(panel.at(step + lookahead, 0), 1, total)
@@ -46,7 +46,10 @@ def multiply(
 def multiply_streaming(
     total: Tile, strip: Matrix, panel: Matrix, upcoming: Matrix, turns: int
 ) -> Tile:
-    """Meanwhile fetch from `upcoming`, so evenly that `turns` calls fetch as much as the strip."""
+    """Add `strip @ panel` to `total`, and meanwhile prefetch from `upcoming`.
+
+    The prefetches are paced so that `turns` calls fetch as many columns as the strip has.
+    """
     line = line_columns(strip)
     whole = strip.columns - strip.columns % line
     fetched = 0
@@ -69,7 +72,7 @@ def write_tile(out: Matrix, total: Tile, accumulate: bool) -> None:
 def multiply_unpacked(
     tile: Tile, left: Matrix, block: Matrix, out: Matrix, accumulate: bool, lookahead: int | None
 ) -> None:
-    """With as many columns of `left` as the block has rows."""
+    """Multiply the block, where it lies, by as many columns of `left` as it has rows."""
     for row in range(0, out.rows, tile.rows):
         strip = left.at(row, 0).first(tile.rows, block.rows)
         for column in range(0, out.columns, tile.columns):
@@ -83,7 +86,7 @@ def multiply_unpacked(
 
 @jit
 def gemm_in_place(shape: Shape, left: Matrix, right: Matrix, out: Matrix, depth: int) -> None:
-    """Without packing, for a `right` that is small or is used only once or twice."""
+    """Multiply without packing, for a `right` that is small or is used only once or twice."""
     for start in range(0, right.rows, depth):
         block = right.at(start, 0).first(depth, right.columns)
         multiply_unpacked(zeros(shape, out), left.at(0, start), block, out, start > 0, None)
@@ -93,7 +96,7 @@ def gemm_in_place(shape: Shape, left: Matrix, right: Matrix, out: Matrix, depth:
 def _multiply_prefetching(
     total: Tile, strip: Matrix, panel: Matrix, next_left: Matrix, next_right: Matrix
 ) -> Tile:
-    """Meanwhile fetch a row of `next_left` and the band `next_right`, a piece for each run."""
+    """Add `strip @ panel` to `total`, and prefetch a row of `next_left` and all `next_right`."""
     runs = strip.columns // RUN
     for run in range(runs):
         prefetch(next_left.at(0, run * RUN))
@@ -108,7 +111,7 @@ def _multiply_prefetching(
 def _multiply_block(
     tile: Tile, left: Matrix, panels: Matrix, out: Matrix, accumulate: bool, next_block: Matrix
 ) -> None:
-    """The strips fetch the next block in bands, so that packing finds it cached."""
+    """Multiply by a packed block. The strips prefetch the next, so packing finds it cached."""
     next_block = next_block.with_rows(left.columns)
     strips = (out.rows + tile.rows - 1) // tile.rows
     for number, row in enumerate(range(0, out.rows, tile.rows)):
@@ -127,7 +130,7 @@ def _multiply_block(
 def gemm_packed(
     shape: Shape, left: Matrix, right: Matrix, out: Matrix, panels: Matrix, depth: int, width: int
 ) -> None:
-    """In blocks of `right` that are `depth` by `width`, and are packed into `panels`."""
+    """Multiply in blocks of `right` that are `depth` by `width`, and are packed into `panels`."""
     tile = zeros(shape, out)
     for column in range(0, out.columns, width):
         target = out.at(0, column).first(out.rows, width)
@@ -150,7 +153,7 @@ def gemm_staged(
     width: int,
     stage: Matrix,
 ) -> None:
-    """With the same blocks, but each part of `left` is copied to `stage`, which stays in L3."""
+    """Multiply as `gemm_packed` does, but first copy each part of `left` to `stage`, in L3."""
     tile = zeros(shape, out)
     for row in range(0, out.rows, stage.rows):
         for start in range(0, right.rows, depth):

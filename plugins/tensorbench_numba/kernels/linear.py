@@ -1,4 +1,4 @@
-"""`out = x @ w.T`, by the method that suits the number of tokens, which are the rows of `x`.
+"""Computes `out = x @ w.T`, by the method that suits the number of tokens, the rows of `x`.
 
 With few tokens, packing `w` would cost as much as the arithmetic. So it is streamed: each strip is
 read once, from where it lies, and meets every token before the next.
@@ -21,11 +21,13 @@ from tensorbench_numba.simd.tile import Tile, one_row, zeros
 from tensorbench_numba.target import CACHE_LINE, ISA, L2_BYTES
 
 TILE = ISA.contraction_tiles[0]
-# Up to so many tokens, `w` is streamed: if it stays cached, and if it comes from memory.
+# Up to this many tokens, packing `w` would cost as much as the arithmetic, so it is streamed.
 FEW_TOKENS = 32
+# A `w` that comes from memory costs more to pack, so it is streamed up to this many tokens.
 MAX_STREAMED_TOKENS = 256
-# A block of `x` leaves the rest of L2 to `w`, and is at most this deep.
+# A block of `x` leaves half of L2 to `w`.
 BLOCK_BYTES = L2_BYTES // 2
+# With very few tokens a block could be very deep. This keeps the strip of `w` that it meets cached.
 BLOCK_DEPTH = 4096
 
 
@@ -59,7 +61,7 @@ def _streamed(x: Array, w: Array, out: Array) -> Plan:
 def _multiply_panels(
     tile: Tile, strip: Matrix, panels: Matrix, totals: Matrix, accumulate: bool
 ) -> None:
-    """The panels take turns to fetch the next strip."""
+    """Multiply a strip of `w` by each panel. The panels take turns to prefetch the next strip."""
     turns = totals.columns // tile.columns
     for turn in range(turns):
         panel, corner = panels.at(turn * strip.columns, 0), totals.at(0, turn * tile.columns)
@@ -72,7 +74,10 @@ def _multiply_panels(
 def _linear_streamed(
     x: Matrix, w: Matrix, out: Matrix, panels: Matrix, depth: int, totals: Matrix
 ) -> None:
-    """Tokens that fill whole panels give `totals = w @ x.T`. The rest are taken as dot products."""
+    """Multiply without packing `w`.
+
+    The tokens that fill whole panels give `totals = w @ x.T`. The rest are taken as dot products.
+    """
     tile, packed = zeros(TILE, out), totals.columns
     for start in range(0, x.columns, depth):
         pack(one_row(tile), x.transposed().at(start, 0).first(depth, packed), panels)

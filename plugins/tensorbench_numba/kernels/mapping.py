@@ -27,25 +27,28 @@ from tensorbench_numba.target import ISA, L1_BYTES, PAGE, SLOW_L3, VECTOR, Shape
 Formula: TypeAlias = Callable[..., Tile]
 Operands: TypeAlias = tuple[Any, ...]
 
+# Four vectors at a time spread the loop's own cost, and leave registers for the formula.
 BLOCK = Shape(1, 4)
 # Shorter rows are not worth extra stores to reach an aligned address.
 BLOCKS_WORTH_ALIGNING = 8
 FAST_MASKS = ISA.fast_masked_stores
-# How many blocks ahead to prefetch.
+# Prefetches run this many blocks ahead of stores and of loads. The loads come from memory, and so
+# need the longer lead.
 STORE_LOOKAHEAD = 2
 LOAD_LOOKAHEAD = 4
 # Intel's prefetcher keeps only so many lines in flight for each page, too few to fill the bus.
 STREAMED_RUNS = 4 if SLOW_L3 else 1
+# A row is cut into such runs only if each is still several pages long.
 MIN_PAGES_FOR_RUNS = 32
 BLOCK_BYTES = BLOCK.vectors * ISA.vector_bytes
 BLOCKS_PER_PAGE = PAGE // BLOCK_BYTES
-# An output of so many stays in L1 beside two operands, and needs no prefetching.
+# An output of this many blocks stays in L1 beside two operands, and needs no prefetching.
 MAX_BLOCKS_IN_L1 = L1_BYTES // 3 // BLOCK_BYTES
 
 
 @jit
 def _map_vectors(formula: Formula, operands: Operands, out: Matrix, start: int, stop: int) -> None:
-    """Where masks are slow, a last partial vector overlaps its neighbours instead."""
+    """Apply the formula a vector at a time. Where masks are slow, the last overlaps the others."""
     vector = zeros(VECTOR, out)
     whole = stop - (stop - start) % vector.columns if FAST_MASKS else stop
     while start < whole:
@@ -67,7 +70,10 @@ def _store_blocks(
     stop: int,
     upcoming: Matrix | None,
 ) -> None:
-    """Stores miss one at a time, so their lines are fetched ahead: but never another thread's."""
+    """Apply the formula a block at a time, with plain stores.
+
+    Stores miss the cache one at a time, so their lines are prefetched, but never another thread's.
+    """
     block = zeros(BLOCK, out)
     ahead = STORE_LOOKAHEAD * block.columns
     fetch_until = stop - ahead if stop > MAX_BLOCKS_IN_L1 * block.columns else 0
@@ -90,7 +96,10 @@ def _stream_blocks(
     stop: int,
     upcoming: Matrix | None,
 ) -> None:
-    """A long row comes from memory, and is taken in several runs side by side."""
+    """Apply the formula a block at a time, with streamed stores.
+
+    A long row comes from memory, and is taken in several runs side by side.
+    """
     block = zeros(BLOCK, out)
     pages = (stop - start) // (BLOCKS_PER_PAGE * block.columns)
     is_long, run = pages >= MIN_PAGES_FOR_RUNS, stop - start
@@ -118,7 +127,7 @@ def map_row(
     streaming: int,
     upcoming: Matrix | None = None,
 ) -> None:
-    """`out = formula(*operands)` on the first row, while the first row of `upcoming` is fetched.
+    """Compute `out = formula(*operands)` on the first row, and prefetch that of `upcoming`.
 
     An end may overlap the middle instead of being masked, so `out` may not be an operand.
     """
@@ -142,7 +151,7 @@ def map_row(
 
 @jit
 def sum_row(formula: Formula, operands: Operands) -> Scalar:
-    """The sum of `formula(*operands)` along the first row of the first operand."""
+    """Return the sum of `formula(*operands)` along the first row of the first operand."""
     row = operands[0]
     vector, block = zeros(VECTOR, row), zeros(BLOCK, row)
     whole = row.columns - row.columns % block.columns
@@ -167,5 +176,6 @@ def write(out: Matrix, tile: Tile, streaming: int) -> None:
 
 @jit
 def finish(streaming: int) -> None:
+    """End a kernel, by flushing its streamed stores if it made any."""
     if streaming:
         flush_streams()

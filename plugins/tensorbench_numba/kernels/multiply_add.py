@@ -12,7 +12,7 @@ from tensorbench_numba.target import ISA, Shape
 
 
 def multiply_add(a: Array, factor: Array, out: Array, steps: int) -> Plan:
-    """Each element starts as `x = a`, and takes `steps` steps of `x = x * factor[0] + 1`."""
+    """Plan `steps` steps of `x = x * factor[0] + 1` for each element, starting from `x = a`."""
     a, out, shape = a.ravel(), out.ravel(), ISA.multiply_add_tile
 
     def call(part: Part) -> Call:

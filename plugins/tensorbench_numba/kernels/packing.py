@@ -12,9 +12,10 @@ from tensorbench_numba.simd.matrix import Matrix, by_layout, line_columns, prefe
 from tensorbench_numba.simd.memory import load, load_edge, store
 from tensorbench_numba.simd.tile import Tile
 
-# Packing prefetches this many rows ahead.
+# Packing prefetches this many rows ahead, since its rows lie too far apart for the hardware to.
 PACKING_LOOKAHEAD = 8
-# Between prefetches, the micro-kernel takes a run of this many steps, which LLVM unrolls.
+# Between prefetches, the micro-kernel takes a run of this many steps, which LLVM unrolls. That many
+# float64 elements fill a cache line.
 RUN = 8
 
 
@@ -50,7 +51,7 @@ def pack(like: Tile, block: Matrix, panels: Matrix) -> None:
 
 @jit
 def copy_block(like: Tile, block: Matrix, target: Matrix) -> None:
-    """The target's rows must have room for a last whole tile."""
+    """Copy a block to a target whose rows have room for a last whole tile."""
     for row in range(block.rows):
         for column in range(0, block.columns, like.columns):
             source = block.at(row, column)
@@ -61,21 +62,24 @@ def copy_block(like: Tile, block: Matrix, target: Matrix) -> None:
 
 @jit
 def _band_of_rows(block: Matrix, tile: Tile, strip: int, strips: int) -> Matrix:
-    """The last `RUN` strips each take a band. The others ask for one row again and again."""
+    """Return a strip's band of a row-major block.
+
+    The last `RUN` strips each take a band. The others prefetch one row again and again.
+    """
     band = RUN - (strips - strip)
     return block.at(band * (block.rows // RUN), 0) if band >= 0 else block.repeated(1)
 
 
 @jit
 def _band_of_columns(block: Matrix, tile: Tile, strip: int, strips: int) -> Matrix:
-    """Every strip takes a few columns, since each of those is contiguous."""
+    """Return a strip's few columns of a column-major block, since each of those is contiguous."""
     start, stop = tile.columns * strip // strips, tile.columns * (strip + 1) // strips
     return block.at(0, start).with_columns(stop - start)
 
 
 @jit
 def band_to_prefetch(block: Matrix, column: int, tile: Tile, strip: int, strips: int) -> Matrix:
-    """What one of so many strips fetches of the panel at `column`."""
+    """Return what strip number `strip` of `strips` prefetches of the panel at `column`."""
     band_of = by_layout(block, _band_of_rows, _band_of_columns)
     return band_of(block.at(0, column), tile, strip, strips)
 
@@ -87,7 +91,7 @@ def _prefetch_row(band: Matrix, tile: Tile, run: int) -> None:
 
 @jit
 def _prefetch_columns(band: Matrix, _: Tile, run: int) -> None:
-    """The runs that fall within one line take the columns in turn."""
+    """Prefetch some of the band's columns. The runs within one cache line take them in turn."""
     runs_per_line = line_columns(band) // RUN
     for column in range(run % runs_per_line, band.columns, runs_per_line):
         prefetch_to_l2(band.at(run * RUN, column))
@@ -96,4 +100,5 @@ def _prefetch_columns(band: Matrix, _: Tile, run: int) -> None:
 
 @jit
 def prefetch_piece(band: Matrix, tile: Tile, run: int) -> None:
+    """Prefetch the piece of a band that belongs to one run of the micro-kernel."""
     by_layout(band, _prefetch_row, _prefetch_columns)(band, tile, run)

@@ -15,13 +15,16 @@ from tensorbench_numba.simd.tile import Tile, full, zeros
 from tensorbench_numba.target import ISA, Shape
 
 STATE_WORDS = 4
+# These are part of the definition of xoshiro256+.
 SHIFT, ROTATION = 17, 45
-# The mantissas in a 64-bit word, once its weak low bits have been shifted out.
+# The generator's lowest bits are its weakest, so they are shifted out. The masks then pick the
+# mantissas in a 64-bit word.
 WEAK_BITS = 9
 SINGLE_MANTISSAS = (2**23 - 1) * (2**32 + 1)
 DOUBLE_MANTISSA = 2**52 - 1
 
 State = tuple[Tile, Tile, Tile, Tile]
+# Two vectors of generators hide each other's latency, and their state still fits the registers.
 BLOCK = Shape(1, 2)
 
 
@@ -45,7 +48,10 @@ def _advance(state: State) -> State:
 
 @jit
 def _uniform(like: Tile, state: State) -> Tile:
-    """Random mantissas under the exponent of 1.0 lie in [1, 2), so none can round up to 1."""
+    """Return values in [0, 1).
+
+    Random mantissas under the exponent of 1.0 lie in [1, 2), so no result can round up to 1.
+    """
     mantissas = by_precision(like, SINGLE_MANTISSAS, DOUBLE_MANTISSA)
     bits = ((state[0] + state[3]) >> WEAK_BITS) & mantissas
     return from_bits(like, bits | from_bits(bits, full(like, 1.0))) - 1.0

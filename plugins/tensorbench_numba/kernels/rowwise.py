@@ -18,7 +18,8 @@ from tensorbench_numba.simd.shuffles import tile_max, tile_sum
 from tensorbench_numba.simd.tile import Scalar, Tile, full, zeros
 from tensorbench_numba.target import VECTOR
 
-# A softmax streams only larger shares than other kernels, since no arithmetic hides those stores.
+# A softmax streams only once a thread's share is this many times its L2. That is later than other
+# kernels, since no arithmetic hides those stores.
 SOFTMAX_L2_SIZES = 8
 
 
@@ -73,7 +74,7 @@ def row_max(x: Matrix) -> Scalar:
 
 @jit
 def exponentiate(x: Matrix, peak: float, exponentials: Matrix) -> Scalar:
-    """Store `exp(x - peak)` and return its sum. Memory is idle, so it fetches the next row."""
+    """Store `exp(x - peak)` and return its sum. Memory is idle, so it prefetches the next row."""
     vector, block = zeros(VECTOR, x), zeros(BLOCK, x)
     whole = x.columns - x.columns % block.columns
     for column in range(0, whole, block.columns):
@@ -108,7 +109,7 @@ def scale_in_place(row: Matrix, factor: float) -> None:
 
 @jit
 def _softmax(x: Matrix, out: Matrix, stage: Matrix, streaming: int) -> None:
-    """A streamed output is written only once, so its exponentials wait in `stage`."""
+    """Compute each row. A streamed output is written only once, so exponentials wait in `stage`."""
     for row in range(x.rows):
         scores, target = x.at(row, 0), out.at(row, 0)
         total = exponentiate(scores, row_max(scores), stage if streaming else target)
@@ -133,7 +134,10 @@ def _standardised(x: Tile, weight: Tile, bias: Tile, mean: float, scale: float) 
 def _layer_norm(
     x: Matrix, weight: Matrix, bias: Matrix, out: Matrix, epsilon: float, streaming: int
 ) -> None:
-    """The variance has a pass of its own: from a sum of squares, a large mean would cancel it."""
+    """Normalise each row.
+
+    The variance has a pass of its own, because a large mean would cancel it in a sum of squares.
+    """
     for row in range(x.rows):
         values = x.at(row, 0)
         mean = sum_row(same, (values,)) / x.columns
@@ -169,7 +173,7 @@ def _add_rms_norm(
     epsilon: float,
     streaming: int,
 ) -> None:
-    """Each pass adds the terms anew, since a streamed `total` has left the caches."""
+    """Add and normalise each row. Each pass adds anew, since a streamed `total` is not cached."""
     for row in range(x.rows):
         terms = x.at(row, 0), residual.at(row, 0)
         map_row(_sum, terms, total.at(row, 0), streaming)

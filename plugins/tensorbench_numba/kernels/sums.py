@@ -28,11 +28,11 @@ WIDE = Shape(1, 8)
 QUAD = Shape(1, 4)
 PAIR = Shape(1, 2)
 STACKED_PAIRS = Shape(4, 2)
-# Shorter chains of additions overlap with the work around them.
+# With fewer rows than this, a chain of additions is short enough to overlap the work around it.
 ROWS_WORTH_STACKING = 24
 # Memory delivers several runs of an array at once faster than one.
 STREAMS = Shape(8, 1)
-# As many rows as the hardware prefetcher follows at once.
+# A band has as many rows as the hardware prefetcher follows at once.
 BAND_ROWS = 8
 # One thread adds up all the partial sums, which must be little work beside its own rows.
 ROWS_PER_PARTIAL_SUM = 16
@@ -50,7 +50,10 @@ def along_rows(a: Array, out: Array, weights: Array | None = None) -> Plan:
 
 
 def down_columns(a: Array, out: Array, weights: Array | None = None) -> Plan:
-    """Threads share out the rows if there are enough, since each then reads one run of memory."""
+    """Plan the sums of the columns.
+
+    Threads share out the rows if there are enough, since each then reads one run of memory.
+    """
     factors = None if weights is None else weights[:, np.newaxis]
     partial_sums = _partial_sums(len(out), out.dtype)
 
@@ -90,7 +93,10 @@ def full_reduction(a: Array, out: Array) -> Plan:
 
 
 def _partial_sums(columns: int, dtype: np.dtype[Any]) -> Callable[[int], tuple[Array, Array]]:
-    """What so many threads share: a row each, on cache lines of its own, and an arrival count."""
+    """Return a function that gives the threads their shared rows of sums and count of arrivals.
+
+    Each thread's row lies on cache lines of its own.
+    """
     stride = columns + -columns % (ALIGNMENT // dtype.itemsize)
 
     @functools.cache
@@ -118,7 +124,7 @@ def _add_columns(
 
 @jit
 def _sum_along_rows(shape: Shape, a: Matrix, weights: Matrix | None, out: Matrix) -> None:
-    """The last band of rows overlaps the one before it."""
+    """Sum each row, a band of rows at a time. The last band overlaps the one before it."""
     tile = zeros(shape, a)
     whole = a.columns - a.columns % tile.columns
     for next_row in range(0, a.rows, tile.rows):
@@ -134,7 +140,7 @@ def _sum_along_rows(shape: Shape, a: Matrix, weights: Matrix | None, out: Matrix
 
 @jit
 def _add_rows(total: Tile, read: Loader, band: Matrix, weights: Matrix | None, top: int) -> Tile:
-    """The band is a whole number of tiles high, and `weights` is a column."""
+    """Add the rows of a band that is a whole number of tiles high. `weights` is a column."""
     for row in range(0, band.rows, total.rows):
         terms = read(total, band.at(row, 0).with_rows(total.rows))
         if weights is None:
@@ -150,7 +156,7 @@ def _add_rows(total: Tile, read: Loader, band: Matrix, weights: Matrix | None, t
 def _add_narrow_rows(
     shape: Shape, total: Tile, band: Matrix, weights: Matrix | None, top: int
 ) -> Tile:
-    """`shape.rows` rows at a time, since one has too few sums to hide their latency."""
+    """Add `shape.rows` rows at a time, since one has too few sums to hide their latency."""
     stack = zeros(shape, band)
     whole = band.rows - band.rows % stack.rows if stack.rows > 1 else 0
     total = _add_rows(total, load_edge, band.at(whole, 0), weights, top + whole)
@@ -161,7 +167,11 @@ def _add_narrow_rows(
 
 @jit
 def _add_full_band(band: Matrix, weights: Matrix | None, top: int, out: Matrix) -> int:
-    """Unrolled, so that each load walks along one row, which prefetches best. Returns how far."""
+    """Add a band of `BAND_ROWS` rows, and return how many columns were done.
+
+    It is unrolled so that each load walks along one row. One load that hopped between rows read
+    memory a fifth slower than OpenBLAS does.
+    """
     quad = zeros(QUAD, band)
     whole = band.columns - band.columns % quad.columns
     for left in range(0, whole, quad.columns):
@@ -200,7 +210,7 @@ def _sum_down_columns(
 def _sum_share_of_rows(
     a: Matrix, weights: Matrix | None, partial: Matrix, arrivals: Matrix, rank: int, out: Matrix
 ) -> None:
-    """The last thread to finish adds up all the threads' sums, always in the same order."""
+    """Sum one thread's rows. The last thread to finish adds all their sums, in a fixed order."""
     _sum_down_columns(PAIR, a, weights, partial.at(rank, 0), BAND_ROWS)
     if _is_last_to_arrive(arrivals, partial.rows):
         pair = zeros(PAIR, out)
@@ -211,7 +221,7 @@ def _sum_share_of_rows(
 
 @jit
 def _sum_all(runs: Matrix, rest: Matrix) -> float:
-    """`runs` is a whole number of tiles; `rest` is one short row."""
+    """Return the sum of `runs`, which is a whole number of tiles, and of the short row `rest`."""
     tile, vector = zeros(STREAMS, runs), zeros(VECTOR, runs)
     total = 0.0
     for start in range(0, runs.columns, CHUNK):
@@ -232,7 +242,7 @@ def _sum_all(runs: Matrix, rest: Matrix) -> float:
 def _full_reduction_kernel(
     runs: Matrix, rest: Matrix, partial: Matrix, arrivals: Matrix, rank: int, out: Matrix
 ) -> None:
-    """The last thread to finish adds up all the threads' sums, always in the same order."""
+    """Sum one thread's share. The last thread to finish adds all their sums, in a fixed order."""
     total = _sum_all(runs, rest)
     if partial.rows > 1:
         partial[rank, 0] = total

@@ -11,7 +11,7 @@ from tensorbench_numba.target import ISA, Shape
 
 
 def count_tiles(shape: Shape, out: Array) -> tuple[int, int]:
-    """How many tiles cover the output, down and across."""
+    """Return how many tiles cover the output, down and across."""
     rows, columns = out.shape
     return math.ceil(rows / shape.rows), math.ceil(columns / ISA.columns(shape, out.itemsize))
 
@@ -19,20 +19,20 @@ def count_tiles(shape: Shape, out: Array) -> tuple[int, int]:
 def cheapest_tile(
     shapes: Sequence[Shape], out: Array, tile_cost: Callable[[Shape], int], margin: float
 ) -> Shape:
-    """The first shape that covers the output within `margin` times the least cost."""
+    """Return the first shape that covers the output within `margin` times the least cost."""
     costs = {shape: math.prod(count_tiles(shape, out)) * tile_cost(shape) for shape in shapes}
     return next(shape for shape, cost in costs.items() if cost <= min(costs.values()) * margin)
 
 
 def even_block(length: int, limit: int, multiple: int) -> int:
-    """A block size near `limit` that leaves no thin last block."""
+    """Return a block size near `limit` that leaves no thin last block."""
     blocks = math.ceil(length / limit)
     return math.ceil(length / blocks / multiple) * multiple
 
 
 @jit
 def prefetch_rows(corner: Matrix, rows: int, tile: Tile) -> None:
-    """Start fetching these rows, as wide as a tile. The tile to the left has brought the start."""
+    """Prefetch these rows, as wide as a tile. The tile to the left has fetched their start."""
     for row in range(rows):
         for column in range(tile.columns - 1, -1, -line_columns(corner)):
             prefetch(corner.at(row, column))
@@ -40,9 +40,10 @@ def prefetch_rows(corner: Matrix, rows: int, tile: Tile) -> None:
 
 @jit
 def prefetch_paced(upcoming: Matrix, rows: int, fetched: int, progress: int, slowdown: int) -> int:
-    """Fetch a line of each row, if `fetched` columns lag `progress / slowdown`. Returns how many.
+    """Prefetch a line of each row if it is due, and return how many columns are now fetched.
 
-    Memory keeps up with the arithmetic only if it is asked steadily, and for several rows at once.
+    A line is due once `fetched` lags `progress / slowdown`. Memory keeps up with the arithmetic
+    only if it is asked steadily, and for several rows at once.
     """
     if fetched * slowdown > progress:
         return fetched

@@ -13,9 +13,11 @@ from tensorbench_numba.simd.shuffles import square, transposed
 from tensorbench_numba.simd.tile import zeros
 from tensorbench_numba.target import CACHE_LINE, VECTOR
 
-# A staged block reads runs of STAGE_ROWS elements and writes runs of STAGE_COLUMNS.
+# A staged block reads runs of STAGE_ROWS elements and writes runs of STAGE_COLUMNS. Both are
+# several cache lines long, and the block stays in L2.
 STAGE_ROWS = 128
 STAGE_COLUMNS = 256
+# Prefetches run one band ahead, which is 16 rows in float32.
 PREFETCH_ROWS = 16
 # Staging is a second pass, so it pays only for larger shares than streaming alone does.
 L2_SIZES_WORTH_STAGING = 8
@@ -35,7 +37,7 @@ def shuffling(a: Array, out: Array) -> Plan:
 
 @jit
 def transpose(a: Matrix, out: Matrix, lookahead: int | None) -> None:
-    """`lookahead` is how many rows ahead to prefetch, where `a` comes from memory."""
+    """Transpose `a` into `out`. If `a` comes from memory, prefetch `lookahead` rows ahead."""
     tile = square(zeros(VECTOR, out))
     size = tile.rows
     if a.rows < size or a.columns < size:

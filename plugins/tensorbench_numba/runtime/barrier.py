@@ -27,11 +27,16 @@ SLEEPERS, MUTEX, CONDITION, COUNTERS = range(LINE, 5 * LINE, LINE)
 
 # More threads than this would mostly wait their turn at a counter that they all share.
 MAX_THREADS_ON_ONE_COUNTER = 4
+# Reading the clock takes longer than a spin, so a waiting thread does it only now and then.
 SPINS_PER_CLOCK_READING = 64
 
 
 class Barrier:
-    """The native function at `address`, given `state` and a rank, returns once all have called."""
+    """A barrier for compiled code.
+
+    A thread calls the native function at `address` with `state` and its rank. The call returns once
+    all the threads have made it.
+    """
 
     def __init__(self, threads: int, spin_ns: int) -> None:
         libc = ctypes.CDLL(None)
@@ -56,7 +61,7 @@ def _native_wait() -> Any:
 
 
 def _wait(state: Words, rank: int) -> None:
-    """Counters are never reset, so no thread can miss the end of a round."""
+    """Wait for the other threads. Counters are never reset, so none can miss a round's end."""
     threads = state[THREADS]
     # Among sleeping threads, one counter also saves waking them all at each arrival.
     if threads <= MAX_THREADS_ON_ONE_COUNTER or state[SPIN_NS] == 0:
@@ -78,14 +83,17 @@ def _wait(state: Words, rank: int) -> None:
 
 @jit
 def _await(state: Words, first: int, stop: int, goal: int) -> None:
-    """Until the counters from `first` to `stop` have all reached the goal."""
+    """Wait until the counters from `first` to `stop` have all reached the goal."""
     if not _spin_until(state, first, stop, goal):
         _sleep_until(state, first, stop, goal)
 
 
 @jit
 def _have_reached(state: Words, first: int, stop: int, goal: int) -> bool:
-    """It reads them all, so that their cache misses overlap."""
+    """Return whether the counters have reached the goal.
+
+    It reads them all without stopping early, so that their cache misses overlap.
+    """
     least = goal
     for counter in range(first, stop):
         least = min(least, atomic_load(state, COUNTERS + counter * LINE))
@@ -94,6 +102,7 @@ def _have_reached(state: Words, first: int, stop: int, goal: int) -> bool:
 
 @jit
 def _spin_until(state: Words, first: int, stop: int, goal: int) -> bool:
+    """Spin until the counters reach the goal or time is up, and return whether they did."""
     deadline = 0
     while state[SPIN_NS] > 0:
         for _ in range(SPINS_PER_CLOCK_READING):

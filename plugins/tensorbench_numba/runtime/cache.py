@@ -29,7 +29,7 @@ _CODE_SETTINGS = ("OPT", "LOOP_VECTORIZE", "SLP_VECTORIZE", "BOUNDSCHECK", "DEBU
 
 
 def fingerprint(package: Path) -> str:
-    """A hash of every source file in `package`, of the compilers' versions and of the target."""
+    """Hash every source file in `package`, the compilers' versions and the target."""
     versions = (sys.version, numba.__version__, llvmlite.__version__)
     processor = (target.TRIPLE, numba.config.CPU_NAME, target.FEATURES, target.ISA.name)
     settings = [getattr(numba.config, name) for name in _CODE_SETTINGS]
@@ -45,6 +45,7 @@ FINGERPRINT = fingerprint(PACKAGE)
 
 
 def cache_root() -> Path:
+    """Return the folder under which the user keeps caches."""
     if chosen := os.environ.get("NUMBA_CACHE_DIR") or os.environ.get("XDG_CACHE_HOME"):
         return Path(chosen)
     return Path.home() / ("Library/Caches" if sys.platform == "darwin" else ".cache")
@@ -52,7 +53,7 @@ def cache_root() -> Path:
 
 @functools.cache
 def cache_folder() -> Path | None:
-    """This version's folder, or None if it cannot be written."""
+    """Return the cache folder for this version of the code, or None if it cannot be written."""
     try:
         folder = cache_root() / "tensorbench-numba" / FINGERPRINT
         folder.mkdir(parents=True, exist_ok=True)
@@ -64,7 +65,7 @@ def cache_folder() -> Path | None:
 
 @contextmanager
 def _numba_caching_in(folder: Path) -> Iterator[None]:
-    """Numba has only a global setting for this, so other code gets it back afterwards."""
+    """Point Numba's cache at `folder`, and then restore it, since the setting is global."""
     config = numba.config
     saved = config.CACHE_DIR, config.CACHE_LOCATOR_CLASSES
     config.CACHE_DIR, config.CACHE_LOCATOR_CLASSES = str(folder), "UserProvidedCacheLocator"
@@ -91,7 +92,7 @@ class _CheckedFiles:
         return None
 
     def save(self, key: object, compiled: object) -> None:
-        """Not atomic, as it need not be: a reader takes half a file for a damaged one."""
+        """Write an entry. It need not be atomic, since a reader takes half a file as damaged."""
         data = serialize.dumps(compiled)
         with suppress(OSError):
             self._path(key).write_bytes(_hash(data).encode() + b"\n" + data)
@@ -105,13 +106,17 @@ def _hash(data: bytes) -> str:
 
 
 def _load(cache: Any, signature: Any, context: Any) -> Any:
-    """Numba would first import all that it can compile, and SciPy: half a second in each worker."""
+    """Load cached code without the compiler.
+
+    Numba's own loader would first import all that it can compile, and SciPy, which takes half a
+    second in each worker.
+    """
     rtsys.initialize(context)
     return cache._load_overload(signature, context)
 
 
 def compile_native(function: Callable[..., Any], signature: Any) -> Any:
-    """`function` as a C function (it has `address` and `ctypes`), from the cache if it is there."""
+    """Compile a C function, or load it from the cache. It has `address` and `ctypes`."""
     native = CFunc(function, (signature.args, signature.return_type), {}, OPTIONS)
     if folder := cache_folder():
         with _numba_caching_in(folder):

@@ -23,7 +23,8 @@ Kernel: TypeAlias = Callable[..., None]
 Argument: TypeAlias = Array | Shape | int | float | None
 
 NO_BARRIER = 0
-# Under this, loops are so short that their counting and their edges are much of the work.
+# Operands up to this size fit in L1. Their loops are so short that counting and edges are much of
+# the work, so their sizes are compiled in.
 SMALL_BYTES = 32 * KIB
 _LOOP_PROTOTYPE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, *[ctypes.c_int64] * 4)
 
@@ -49,7 +50,7 @@ class Call:
         self.arguments_address: int = self._block.ctypes.data
 
     def compile(self, with_sizes: bool = False) -> int:
-        """The address of its native loop. `with_sizes` compiles every integer in."""
+        """Return the address of its native loop. `with_sizes` compiles every integer in."""
         constants = Constants(
             tuple(
                 int(word)
@@ -61,14 +62,14 @@ class Call:
         return int(_compile_loop(self._kernel, self._types, constants).address)
 
     def loop(self) -> Callable[[int], None]:
-        """A function that repeats it on the calling thread alone."""
+        """Return a function that repeats the call on the calling thread alone."""
         nbytes = sum(each.nbytes for each in self._arguments if isinstance(each, np.ndarray))
         native = _LOOP_PROTOTYPE(self.compile(with_sizes=nbytes <= SMALL_BYTES))
         return lambda iterations: native(self.arguments_address, iterations, NO_BARRIER, 0, 0)
 
 
 def _encode(argument: Argument) -> tuple[Any, list[int]]:
-    """An argument's Numba type, and the 64-bit words that hold it."""
+    """Return an argument's Numba type, and the 64-bit words that hold it."""
     if argument is None:
         return types.none, [0]
     if isinstance(argument, Shape):
@@ -88,6 +89,8 @@ def _encode(argument: Argument) -> tuple[Any, list[int]]:
 
 @functools.cache
 def _compile_loop(kernel: Kernel, argument_types: tuple[Any, ...], constants: Constants) -> Any:
+    """Compile a native loop that repeats the kernel, with a barrier after each iteration."""
+
     def loop(block: Any, iterations: int, barrier: int, barrier_state: int, rank: int) -> None:
         align_stack()
         arguments = load_arguments(block, constants)

@@ -1,4 +1,4 @@
-"""From a plan to the function that is timed, on as many threads as the work pays for."""
+"""Turns a plan into the function that is timed, on as many threads as the work pays for."""
 
 from itertools import pairwise
 
@@ -7,13 +7,16 @@ from tensorbench_numba.runtime.plan import Part, Plan
 from tensorbench_numba.runtime.pool import shared_pool
 from tensorbench_numba.target import ISA
 
-# A thread's estimated share of the work. Under the first, no barrier is quick enough to pay.
-# Over the second, any is. Between them, only a trial tells.
+# If each thread's estimated share of the work is shorter than this, no barrier is quick enough for
+# threads to pay.
 MIN_SHARE_NS = 40
+# If each share is longer than this, any barrier is quick enough. Both limits are deliberately wide,
+# because between them the thread counts are timed and the fastest is used.
 AMPLE_SHARE_NS = 10_000
 
 
 def launch(plan: Plan) -> tb.Loop:
+    """Return the plan's loop, on the number of threads that proves fastest."""
     context = tb.context()
     context.note("isa", ISA.name)
     loops = {size: _loop(plan, size, context.threads) for size in team_sizes(plan, context.threads)}
@@ -24,7 +27,7 @@ def launch(plan: Plan) -> tb.Loop:
 
 
 def team_sizes(plan: Plan, threads: int) -> list[int]:
-    """The numbers of threads that may be the fastest, among the powers of two and the most."""
+    """Return the thread counts worth trying: some powers of two, and the most allowed."""
     most = max(1, min(threads, plan.max_parts, int(plan.serial_ns / MIN_SHARE_NS)))
     sizes = sorted({most, *(2**power for power in range(most.bit_length()))})
     fewer = [size for size, more in pairwise(sizes) if plan.serial_ns / more < AMPLE_SHARE_NS]

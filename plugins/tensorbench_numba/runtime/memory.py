@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
 
-# Two cache lines, since processors fetch them in pairs.
+# Scratch memory is aligned to two cache lines, since processors fetch them in pairs.
 ALIGNMENT = 128
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
-    """Zeros that share no cache line with anything else."""
+    """Return an array of zeros that shares no cache line with anything else."""
     size = math.prod(shape) * dtype.itemsize
     raw = np.zeros(size + 2 * ALIGNMENT, np.uint8)
     start = -raw.ctypes.data % ALIGNMENT
@@ -21,7 +21,7 @@ def aligned_zeros(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
 
 
 def as_rows(array: Array) -> Array:
-    """A view of a contiguous array, with all axes but the last made one."""
+    """View a contiguous array as a matrix, by joining all its axes but the last."""
     return array.reshape(-1, array.shape[-1])
 
 

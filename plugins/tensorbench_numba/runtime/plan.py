@@ -10,14 +10,17 @@ from tensorbench_numba.runtime.call import Call
 from tensorbench_numba.runtime.memory import Array
 from tensorbench_numba.target import CACHE_LINE, ISA, L2_BYTES, L3_BYTES, SLOW_L3
 
-# Rough rates of one core on cached data. They only narrow down how many threads to try.
+# These are rough rates of one core on cached data. They need not be exact, since they only narrow
+# down which thread counts to try.
 BYTES_PER_NS = 100
 VECTOR_INSTRUCTIONS_PER_NS = 6
-# Conflicts and other data evict an array before it fills the cache.
+# Arrays of nearly the size of L3 do not stay in it, because conflicts and other data evict them.
 USABLE_L3_SHARE = 0.75
-# A slow L3 is no better than memory for a thread whose share is this many times its L2.
+# Once a thread's share is this many times its L2, most of it goes through L3. Where L3 is no faster
+# than memory, streamed stores then pay.
 L2_SIZES_WORTH_STREAMING = 1.5
-# Where a row ends inside a cache line, a plain store meets a streamed one, and stalls.
+# Where a row ends inside a cache line, a plain store meets a streamed one, and stalls. In rows
+# shorter than this, those stalls would outweigh what streaming saves.
 MIN_RAGGED_ROW_BYTES = 2048
 
 
@@ -29,17 +32,17 @@ class Part:
     count: int
 
     def span(self, length: int, multiple: int = 1) -> slice:
-        """This part of `range(length)`, cut only at multiples of `multiple`. May be empty."""
+        """Return this part of `range(length)`, cut at multiples of `multiple`. It may be empty."""
         units = -(-length // multiple)
         start, stop = (units * i // self.count * multiple for i in (self.index, self.index + 1))
         return slice(min(start, length), min(stop, length))
 
     def column_span(self, array: Array) -> slice:
-        """This part of the last axis, in whole cache lines so that threads write to their own."""
+        """Return this part of the last axis, in whole cache lines so that threads share none."""
         return self.span(array.shape[-1], CACHE_LINE // array.itemsize)
 
     def weighted_span(self, costs: Array) -> slice:
-        """This part of items whose costs differ, so that all parts cost about the same."""
+        """Return this part of items whose costs differ, so that all parts cost about the same."""
         midpoints = np.cumsum(costs) - costs / 2
         cuts = costs.sum() * np.array([self.index, self.index + 1]) / self.count
         return slice(*np.searchsorted(midpoints, cuts).tolist())
@@ -47,28 +50,31 @@ class Part:
 
 @dataclass(frozen=True)
 class Plan:
-    """The call that does each part, and a guess at how long one thread needs for them all."""
+    """An operation's work: the call that does each part, and an estimate of one thread's time."""
 
     call: Callable[[Part], Call]
     serial_ns: float
-    # Further parts would be empty.
+    # The work cannot be cut into more parts than this.
     max_parts: int = sys.maxsize
 
 
 def estimate_ns(*arrays: Array, instructions: float = 0) -> float:
-    """The time to touch the arrays once, or to run so many scalar instructions as vectors."""
+    """Estimate the time to touch the arrays once, or to run the instructions if that is longer.
+
+    `instructions` counts scalar instructions, which are taken to run as vectors.
+    """
     vector_instructions = instructions / ISA.lanes(arrays[-1].itemsize)
     memory_ns = sum(array.nbytes for array in arrays) / BYTES_PER_NS
     return max(memory_ns, vector_instructions / VECTOR_INSTRUCTIONS_PER_NS)
 
 
 def exceeds_cache(*arrays: Array) -> bool:
-    """Whether the arrays come from memory in every iteration."""
+    """Return whether the arrays are so large that they come from memory in every iteration."""
     return sum(array.nbytes for array in arrays) > USABLE_L3_SHARE * L3_BYTES
 
 
 def streaming_pays(part: Part, *arrays: Array, l2_sizes: float = L2_SIZES_WORTH_STREAMING) -> bool:
-    """Whether to store the rows of the last array past the caches."""
+    """Return whether to write the last array with streamed stores, which bypass the caches."""
     row_bytes = arrays[-1].shape[-1] * arrays[-1].itemsize
     if row_bytes % CACHE_LINE and row_bytes < MIN_RAGGED_ROW_BYTES:
         return False

@@ -16,7 +16,8 @@ from tensorbench_numba.runtime.call import Call
 from tensorbench_numba.runtime.memory import Array
 from tensorbench_numba.runtime.system import Words, call_address
 
-# Long enough to bridge the gap between two samples, short enough not to disturb the next case.
+# A thread spins long enough to bridge the gap between two samples, and not so long that it disturbs
+# the next case.
 SPIN_NS = 5_000_000
 
 # Word offsets in the mailbox, and in the slot that follows for each thread.
@@ -28,9 +29,10 @@ _SERVE_PROTOTYPE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)
 
 
 class Pool:
-    """`threads - 1` helpers and whichever thread launches the work, one launch at a time.
+    """A pool of `threads - 1` helper threads, which work beside the thread that launches them.
 
-    Each helper waits for the launcher at a gate of its own, so those that are not needed sleep on.
+    It runs one launch at a time. Each helper waits for the launcher at a barrier of its own, its
+    gate, so those that are not needed stay asleep.
     """
 
     def __init__(self, threads: int) -> None:
@@ -57,7 +59,7 @@ class Pool:
             helper.start()
 
     def loop(self, calls: Sequence[Call]) -> Callable[[int], None]:
-        """A function that repeats the calls side by side, with a barrier after each iteration."""
+        """Return a function that repeats the calls in parallel, with a barrier after each time."""
         words = np.array([(call.compile(), call.arguments_address) for call in calls])
         return functools.partial(self._repeat, calls, words)
 
@@ -91,13 +93,14 @@ class Pool:
 
 @functools.cache
 def shared_pool(threads: int) -> Pool:
+    """Return this process's pool of so many threads, and start it if it is new."""
     pool = Pool(threads)
     atexit.register(pool.close)
     return pool
 
 
 def _allowed_cpus() -> set[int]:
-    """The CPUs that threads may be pinned to: none where the system has or permits no affinity."""
+    """Return the CPUs that threads may be pinned to, or none if the system allows no pinning."""
     try:
         allowed = os.sched_getaffinity(0)
         os.sched_setaffinity(0, allowed)

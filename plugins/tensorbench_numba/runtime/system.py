@@ -24,11 +24,13 @@ def atomic_add(code: Code, words: Value, index: Value, amount: Value) -> Any:
 
 @primitive(integer)
 def atomic_load(code: Code, words: Value, index: Value) -> Any:
+    """Return `words[index]`, read atomically."""
     return code.builder.load_atomic(code.builder.gep(words.llvm, [index.llvm]), "seq_cst", align=8)
 
 
 @primitive(integer)
 def address_of(code: Code, words: Value, index: Value) -> Any:
+    """Return the address of `words[index]`."""
     return code.builder.ptrtoint(code.builder.gep(words.llvm, [index.llvm]), INT64)
 
 
@@ -49,6 +51,7 @@ def pause(code: Code) -> None:
 
 @primitive(integer)
 def monotonic_ns(code: Code) -> Any:
+    """Return the time of the monotonic clock, in nanoseconds."""
     builder = code.builder
     timespec = cgutils.alloca_once(builder, ir.ArrayType(INT64, 2))
     code.call("clock_gettime", INT32, INT32(time.CLOCK_MONOTONIC), timespec)

@@ -74,7 +74,7 @@ def _intrinsic(code: Code, name: str) -> Callable[..., Any]:
 
 @primitive(_tile_among)
 def fma(code: Code, left: Value, right: Value, addend: Value) -> Any:
-    """`left * right + addend`, fused where the processor can."""
+    """Return `left * right + addend`, fused where the processor can."""
     return _lanewise(code, _intrinsic(code, "fmuladd"), left, right, addend)
 
 
@@ -86,25 +86,25 @@ def fma_pairs(code: Code, total: Value, left: Value, right: Value) -> Any:
 
 
 def larger(builder: Any, first: Any, second: Any) -> Any:
-    """In the form that is one instruction on x86."""
+    """Emit the larger of two floats, in the form that is one instruction on x86."""
     return builder.select(builder.fcmp_ordered(">", first, second), first, second)
 
 
 @primitive(_tile_among)
 def maximum(code: Code, first: Value, second: Value) -> Any:
-    """Of floats. If either is NaN, the second."""
+    """Return the larger float in each lane. If either is NaN, the result is the second."""
     return _lanewise(code, partial(larger, code.builder), first, second)
 
 
 @primitive(like_first)
 def divider_sqrt(code: Code, tile: Value) -> Any:
-    """The processor's own square root."""
+    """Return the square root, by the processor's own instruction."""
     return _lanewise(code, _intrinsic(code, "sqrt"), tile)
 
 
 @primitive(like_first)
 def rsqrt_estimate(code: Code, tile: Value, fallback: Value) -> Any:
-    """The processor's 1/sqrt to 11 bits or more. Where it has none, `fallback`."""
+    """Return the processor's estimate of 1/sqrt, to 11 bits or more, or else `fallback`."""
     register = tile.type.register
 
     def avx2(vector: Any) -> Any:
@@ -122,7 +122,10 @@ def rsqrt_estimate(code: Code, tile: Value, fallback: Value) -> Any:
 
 @primitive(like_first)
 def ldexp(code: Code, tile: Value, exponent: Value, fallback: Value) -> Any:
-    """`tile * 2 ** exponent`, for whole floats. Where that is not one instruction, `fallback`."""
+    """Return `tile * 2 ** exponent` if that is one instruction, or else `fallback`.
+
+    The exponents are floats that hold whole numbers.
+    """
     if not HAS_AVX512:
         return fallback.llvm
     name = f"llvm.x86.avx512.mask.scalef.p{'s' if tile.type.dtype == types.float32 else 'd'}.512"
@@ -136,7 +139,7 @@ def ldexp(code: Code, tile: Value, exponent: Value, fallback: Value) -> Any:
 
 @primitive(like_first)
 def polynomial(code: Code, x: Value, coefficients: Value) -> Any:
-    """Horner's rule, with the constant coefficient first."""
+    """Evaluate a polynomial by Horner's rule. The constant coefficient comes first."""
     terms = [
         registers(
             code, Value(types.float64, code.builder.extract_value(coefficients.llvm, i)), x.type
@@ -153,13 +156,14 @@ def polynomial(code: Code, x: Value, coefficients: Value) -> Any:
 
 @primitive(lambda _, *choices: _tile_among(*choices))
 def where(code: Code, mask: Value, chosen: Value, otherwise: Value) -> Any:
+    """Return `chosen` in the lanes where the mask is true, and `otherwise` in the rest."""
     choices = (registers(code, choice, code.result_type) for choice in (chosen, otherwise))
     return assemble(code, map(code.builder.select, registers(code, mask), *choices))
 
 
 @primitive(lambda _: types.boolean)
 def all_lanes(code: Code, mask: Value) -> Any:
-    """Whether a comparison held in all lanes."""
+    """Return whether a comparison held in all lanes."""
     combined = reduce(code.builder.and_, registers(code, mask))
     return code.call(f"llvm.vector.reduce.and.v{mask.type.lanes}i1", ir.IntType(1), combined)
 
@@ -170,17 +174,17 @@ def _reinterpret(code: Code, tile: Value) -> Any:
 
 @primitive(lambda tile: TileType.for_target(types.Integer(f"int{tile.dtype.bitwidth}"), tile.shape))
 def to_bits(code: Code, tile: Value) -> Any:
-    """The same bits as signed integers."""
+    """Return the tile's bits as signed integers."""
     return _reinterpret(code, tile)
 
 
 @primitive(like_first)
 def from_bits(code: Code, _like: Value, bits: Value) -> Any:
-    """The same bits as the elements of `like`."""
+    """Return the bits as elements of the same type as those of `like`."""
     return _reinterpret(code, bits)
 
 
 @primitive(lambda tile, single, double: single if tile.dtype.bitwidth == 32 else double)
 def by_precision(_: Code, tile: Value, single: Value, double: Value) -> Any:
-    """`single` for a float32 tile and `double` for a float64 tile, chosen while compiling."""
+    """Choose `single` for a float32 tile and `double` for a float64 tile, while compiling."""
     return (single if tile.type.dtype.bitwidth == 32 else double).llvm

@@ -1,4 +1,4 @@
-"""Compiling the values of some arguments in, which removes their branches and unrolls their loops.
+"""Compiles the values of some arguments in, which removes branches and unrolls loops.
 
 The types stay the same, so another value repeats only LLVM's share of the compilation.
 """
@@ -17,7 +17,7 @@ from tensorbench_numba.simd.extend import INT64, Code, Value, primitive
 
 @dataclass(frozen=True)
 class Constants:
-    """For each 64-bit word of a block of arguments: its value, or None if it is read when run."""
+    """The value of each 64-bit word of a block of arguments, or None if it is read at run time."""
 
     words: tuple[int | None, ...]
 
@@ -43,7 +43,7 @@ def _lower_constants(context: Any, *_: Any) -> Any:
 
 @primitive(lambda block, _: block.dtype)
 def load_arguments(code: Code, block: Value, constants: Value) -> Any:
-    """`block[0]`, with the constants in place of their words."""
+    """Return `block[0]`, with the constants in place of their words."""
     builder = code.builder
     copy = cgutils.alloca_once_value(builder, builder.load(block.llvm))
     words = builder.bitcast(copy, INT64.as_pointer())

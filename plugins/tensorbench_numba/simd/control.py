@@ -10,13 +10,13 @@ from tensorbench_numba.target import PAGE
 
 
 def empty_assembly(code: Code, constraints: str = "") -> None:
-    """No instruction, but LLVM may not move, merge or delete it."""
+    """Emit an assembly statement with no instructions, which LLVM may not move or delete."""
     code.builder.asm(ir.FunctionType(ir.VoidType(), []), "", constraints, [], side_effect=True)
 
 
 @primitive(nothing)
 def clobber_memory(code: Code) -> None:
-    """Make LLVM assume that all memory is read and rewritten here. Costs no instruction."""
+    """Make LLVM assume that all memory is read and rewritten here. It costs no instruction."""
     empty_assembly(code, "~{memory}")
 
 
@@ -40,21 +40,21 @@ def keep_rolled(code: Code) -> None:
 
 @primitive(like_first)
 def opaque(code: Code, number: Value) -> Any:
-    """The integer, but no longer a constant to LLVM, which would unroll a loop up to it."""
+    """Return the integer, but hide its value from LLVM, which would unroll a loop up to it."""
     signature = ir.FunctionType(INT64, [INT64])
     return code.builder.asm(signature, "", "=r,0", [number.llvm], side_effect=False)
 
 
 @primitive(like_first)
 def unlikely(code: Code, condition: Value) -> Any:
-    """`if unlikely(condition)` gives the registers and the straight path to the other branch."""
+    """Mark a condition as rare, so the other branch gets the registers and the straight path."""
     boolean = condition.llvm.type
     return code.call("llvm.expect.i1", boolean, condition.llvm, boolean(0))
 
 
 @primitive(lambda _, tile, _arguments: tile)
 def unroll_seams(code: Code, step: Value, tile: Value, arguments: Value) -> Any:
-    """`for seam in range(1, tile.rows): tile = step(tile, seam, *arguments)`, written out."""
+    """Emit `for seam in range(1, tile.rows): tile = step(tile, seam, *arguments)`, unrolled."""
     builder, context = code.builder, code.context
     parameters = (tile.type, types.int64, *arguments.type)
     signature = context.typing_context.resolve_function_type(step.type, parameters, {})

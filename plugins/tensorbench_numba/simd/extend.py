@@ -72,7 +72,7 @@ def overload(key: Any, result: TypeRule, emit: Callable[..., Any], *accepts: Seq
 
 
 def method(owner: type, result: TypeRule) -> Callable[[Function], Function]:
-    """Like `primitive`, for a method of the Numba type `owner`."""
+    """Define a method of the Numba type `owner`, in the way that `primitive` defines a function."""
 
     def define(emit: Function) -> Function:
         template = _template(emit, result)
@@ -89,15 +89,17 @@ def method(owner: type, result: TypeRule) -> Callable[[Function], Function]:
 
 
 def nothing(*_: Any) -> Any:
-    """The type rule of a primitive that has no result."""
+    """Give the result type of a primitive that returns nothing."""
     return types.none
 
 
 def integer(*_: Any) -> Any:
+    """Give the result type of a primitive that returns an integer."""
     return types.int64
 
 
 def like_first(first: Any, *_: Any) -> Any:
+    """Give the result type of a primitive that returns the type of its first argument."""
     return first
 
 

@@ -1,4 +1,4 @@
-"""exp, log, sqrt and 1/sqrt on tiles, to about one unit in the last place."""
+"""Computes exp, log, sqrt and 1/sqrt on tiles, to about one unit in the last place."""
 
 import math
 from decimal import Decimal
@@ -62,6 +62,7 @@ def _format(dtype: type[np.floating], exp_terms: int, log_terms: int, rsqrt_step
     )
 
 
+# The series have enough terms to keep exp and log within 1.5 units in the last place.
 SINGLE = _format(np.float32, exp_terms=6, log_terms=4, rsqrt_steps=1)
 DOUBLE = _format(np.float64, exp_terms=12, log_terms=10, rsqrt_steps=2)
 LOG2_E = 1 / math.log(2)
@@ -76,7 +77,7 @@ HAS_FINE_ESTIMATE = HAS_AVX512
 
 @jit
 def exp(x: Tile) -> Tile:
-    """exp(x) = 2ⁿ exp(r), where x = n ln 2 + r and |r| ≤ ln 2 / 2."""
+    """Return exp(x) as 2ⁿ exp(r), where x = n ln 2 + r and |r| ≤ ln 2 / 2."""
     form = by_precision(x, SINGLE, DOUBLE)
     x = where(x > form.exp_limit, form.exp_limit, x)
     x = where(x < -form.exp_limit, -form.exp_limit, x)
@@ -95,7 +96,10 @@ def exp(x: Tile) -> Tile:
 
 @jit
 def exp_nonpositive(x: Tile) -> Tile:
-    """A shorter `exp` for x ≤ 0, as in a softmax. Results under 2^-126.5 in float32 become 0."""
+    """Return exp(x) for x ≤ 0, as in a softmax, in fewer instructions than `exp`.
+
+    Results under 2^-126.5 in float32 become 0.
+    """
     form = by_precision(x, SINGLE, DOUBLE)
     x = maximum(-form.exponent_bias / LOG2_E, x)
     # With the bias in it, the rounded sum ends in the exponent bits of 2ⁿ.
@@ -109,7 +113,10 @@ def exp_nonpositive(x: Tile) -> Tile:
 
 @jit
 def all_finite_from(x: Tile, minimum: float) -> bool:
-    """Positive floats order like their bits, and comparing those spares the multipliers."""
+    """Return whether every element is finite and at least `minimum`, which is not negative.
+
+    Positive floats are ordered like their bits, and comparing the bits leaves the multipliers free.
+    """
     bits = to_bits(x)
     in_range = (bits >= to_bits(full(x, minimum))) & (bits < to_bits(full(x, math.inf)))
     return bool(all_lanes(in_range))
@@ -117,7 +124,7 @@ def all_finite_from(x: Tile, minimum: float) -> bool:
 
 @jit
 def log(x: Tile) -> Tile:
-    """log(x) = n ln 2 + log(1 + f), where x = 2ⁿ (1 + f) and √½ ≤ 1 + f < √2."""
+    """Return log(x) as n ln 2 + log(1 + f), where x = 2ⁿ (1 + f) and √½ ≤ 1 + f < √2."""
     form = by_precision(x, SINGLE, DOUBLE)
     ordinary = all_finite_from(x, form.smallest_normal)
     normal, offset = x, full(x, form.rounder)
@@ -155,7 +162,10 @@ def _refine_rsqrt(x: Tile, y: Tile) -> Tile:
 
 @jit
 def _rough_rsqrt(x: Tile) -> Tile:
-    """To 11 bits or more. Where x is not positive and normal, its error may be inf or NaN."""
+    """Estimate 1/sqrt(x) to 11 bits or more.
+
+    Where x is not positive and normal, the estimate's error may be inf or NaN.
+    """
     form = by_precision(x, SINGLE, DOUBLE)
     seed = full(x, by_precision(x, SINGLE_RSQRT_SEED, DOUBLE_RSQRT_SEED))
     guess = from_bits(x, to_bits(seed) - (to_bits(x) >> 1))
@@ -165,9 +175,10 @@ def _rough_rsqrt(x: Tile) -> Tile:
 
 @jit
 def quick_rsqrt(x: Tile) -> Tile:
-    """1/sqrt(x) without the slow divider. Outside the positive normal range, it may be inf or NaN.
+    """Return 1/sqrt(x) without using the slow divider.
 
-    What is finite is right, so a formula needs to test only its result.
+    Outside the positive normal range, the result may be inf or NaN. Any finite result is right, so
+    a formula needs to test only its result.
     """
     form = by_precision(x, SINGLE, DOUBLE)
     y = _rough_rsqrt(x)
@@ -180,9 +191,10 @@ def quick_rsqrt(x: Tile) -> Tile:
 
 @jit
 def quick_sqrt(x: Tile) -> Tile:
-    """Where the divider is slow, a float32 estimate is corrected twice by its exact residual.
+    """Return sqrt(x), without the divider for float32 where the divider is slow.
 
-    It may then be NaN where `quick_rsqrt` is, and loses bits under 2^-78, as the residual does.
+    In that case an estimate is corrected twice by its exact residual. It may then be NaN where
+    `quick_rsqrt` is, and it loses bits under 2^-78, as the residual does.
     """
     if not by_precision(x, SLOW_SQUARE_ROOT, False):
         return divider_sqrt(x)

@@ -31,7 +31,11 @@ FIELDS = ("data", "rows", "columns", "stride")
 
 
 class MatrixType(types.Type):
-    """If it is `column_major`, the stride lies between columns, and rows hold no vectors."""
+    """Numba's type for a `Matrix`.
+
+    If it is `column_major`, the stride lies between columns, and vectors cannot be loaded from its
+    rows.
+    """
 
     def __init__(self, dtype: Any, column_major: bool = False) -> None:
         self.dtype, self.column_major = dtype, column_major
@@ -65,7 +69,7 @@ class View:
         return self.builder.gep(start, [minor])
 
     def clamp(self, row: int) -> Any:
-        """`row`, or the last if there are fewer."""
+        """Return `row`, or the last row if the matrix has fewer."""
         last_row = self.builder.sub(self.rows, INT64(1))
         return smaller(self.builder, INT64(row), last_row) if row else INT64(0)
 
@@ -83,7 +87,7 @@ def _replace(code: Code, matrix: Value, **fields: Any) -> Any:
 
 @method(MatrixType, like_first)
 def at(code: Code, matrix: Value, row: Value, column: Value) -> Any:
-    """NumPy's `matrix[row:, column:]`."""
+    """Return NumPy's `matrix[row:, column:]`."""
     view = View(code, matrix)
     return _replace(
         code,
@@ -96,7 +100,7 @@ def at(code: Code, matrix: Value, row: Value, column: Value) -> Any:
 
 @method(MatrixType, like_first)
 def first(code: Code, matrix: Value, rows: Value, columns: Value) -> Any:
-    """NumPy's `matrix[:rows, :columns]`."""
+    """Return NumPy's `matrix[:rows, :columns]`."""
     view = View(code, matrix)
     return _replace(
         code,
@@ -108,45 +112,45 @@ def first(code: Code, matrix: Value, rows: Value, columns: Value) -> Any:
 
 @method(MatrixType, like_first)
 def with_rows(code: Code, matrix: Value, rows: Value) -> Any:
-    """NumPy's `matrix[:rows]` where they are known to exist, so that a constant stays constant."""
+    """Return `matrix[:rows]` without checking that they exist, so a constant stays constant."""
     return _replace(code, matrix, rows=rows.llvm)
 
 
 @method(MatrixType, like_first)
 def with_columns(code: Code, matrix: Value, columns: Value) -> Any:
-    """The same for `matrix[:, :columns]`."""
+    """Return `matrix[:, :columns]` without checking that they exist."""
     return _replace(code, matrix, columns=columns.llvm)
 
 
 @method(MatrixType, like_first)
 def repeated(code: Code, matrix: Value, rows: Value) -> Any:
-    """The first row, `rows` times over. A tile loads such a row only once."""
+    """Return the first row, `rows` times over. A tile loads such a row only once."""
     return _replace(code, matrix, rows=rows.llvm, stride=INT64(0))
 
 
 @method(MatrixType, like_first)
 def upwards(code: Code, matrix: Value, rows: Value) -> Any:
-    """`rows` rows, starting at the first and going up through the matrix that this is a part of."""
+    """Return `rows` rows, from the first one upwards through the matrix that contains this one."""
     stride = code.builder.neg(View(code, matrix).stride)
     return _replace(code, matrix, rows=rows.llvm, stride=stride)
 
 
 @method(MatrixType, lambda matrix: MatrixType(matrix.dtype, not matrix.column_major))
 def transposed(code: Code, matrix: Value) -> Any:
-    """NumPy's `matrix.T`."""
+    """Return NumPy's `matrix.T`."""
     view = View(code, matrix)
     return _replace(code, matrix, rows=view.columns, columns=view.rows)
 
 
 @method(MatrixType, like_first)
 def reshaped(code: Code, matrix: Value, rows: Value, columns: Value) -> Any:
-    """The memory from the first element on, as contiguous rows of another length."""
+    """View the memory from the first element on as contiguous rows of another length."""
     return _replace(code, matrix, rows=rows.llvm, columns=columns.llvm, stride=columns.llvm)
 
 
 @method(MatrixType, like_first)
 def in_batch(code: Code, matrix: Value, index: Value) -> Any:
-    """NumPy's `batch[index]`, where this is the first matrix of a batch without gaps."""
+    """Return NumPy's `batch[index]`, where this is the first matrix of a batch without gaps."""
     builder, view = code.builder, View(code, matrix)
     offset = builder.mul(index.llvm, builder.mul(view.rows, view.columns))
     return _replace(code, matrix, data=builder.gep(view.data, [offset]))
@@ -154,7 +158,7 @@ def in_batch(code: Code, matrix: Value, index: Value) -> Any:
 
 @primitive(lambda matrix, by_rows, by_columns: by_columns if matrix.column_major else by_rows)
 def by_layout(_: Code, matrix: Value, row_major: Value, column_major: Value) -> Any:
-    """The choice that suits the matrix's layout, made while compiling."""
+    """Choose the argument that suits the matrix's layout, while compiling."""
     return (column_major if matrix.type.column_major else row_major).llvm
 
 
@@ -185,13 +189,13 @@ overload(operator.setitem, _assignment_type, _set, [MatrixType, types.BaseTuple,
 
 @primitive(integer)
 def line_columns(_: Code, matrix: Value) -> Any:
-    """How many elements fill a cache line."""
+    """Return how many elements fill a cache line."""
     return INT64(CACHE_LINE * 8 // matrix.type.dtype.bitwidth)
 
 
 @primitive(integer)
 def columns_to_next_line(code: Code, matrix: Value) -> Any:
-    """How many elements come before the first that starts a cache line."""
+    """Return how many elements come before the first that starts a cache line."""
     builder = code.builder
     address = builder.ptrtoint(View(code, matrix).data, INT64)
     gap = builder.urem(builder.neg(address), INT64(CACHE_LINE))
@@ -200,13 +204,13 @@ def columns_to_next_line(code: Code, matrix: Value) -> Any:
 
 @primitive(nothing)
 def prefetch(code: Code, matrix: Value) -> None:
-    """Start fetching the line of the first element. Harmless at any address."""
+    """Start fetching the cache line of the first element. It is harmless at any address."""
     _prefetch(code, matrix, locality=3)
 
 
 @primitive(nothing)
 def prefetch_to_l2(code: Code, matrix: Value) -> None:
-    """The same for a line that is not needed soon, and would only crowd L1."""
+    """Start fetching that line into L2, if it is not needed soon and would only crowd L1."""
     _prefetch(code, matrix, locality=2)
 
 

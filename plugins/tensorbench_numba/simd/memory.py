@@ -48,7 +48,7 @@ class _Access:
         return self.builder.icmp_signed("<", INT64(column), self.view.columns)
 
     def mask(self, row: int, column: int) -> Any:
-        """Which lanes of a register lie inside the matrix."""
+        """Return which lanes of a register lie inside the matrix."""
         builder, lanes = self.builder, self.tile.lanes
         width = builder.trunc(smaller(builder, self.view.columns, INT64(self.tile.columns)), INT32)
         width = builder.select(self.has_row(row), width, INT32(0)) if row else width
@@ -66,13 +66,14 @@ class _Access:
 
 @primitive(like_first)
 def load(code: Code, like: Value, matrix: Value) -> Any:
+    """Load a tile that lies wholly inside the matrix."""
     access = _Access(code, like.type, matrix)
     return assemble(code, (access.read(row, column) for row, column in like.type.positions()))
 
 
 @primitive(like_first)
 def load_edge(code: Code, like: Value, matrix: Value) -> Any:
-    """Zeros stand in for what lies outside. The matrix must have a row."""
+    """Load a tile, with zeros for what lies outside the matrix. The matrix must have a row."""
     access = _Access(code, like.type, matrix)
     name, register = f"llvm.masked.load.{access.stored.suffix}.p0", access.stored.register
 
@@ -86,14 +87,14 @@ def load_edge(code: Code, like: Value, matrix: Value) -> Any:
 
 @primitive(like_first)
 def load_clamped(code: Code, like: Value, matrix: Value) -> Any:
-    """The columns must fit, but past the bottom of the matrix its last row repeats."""
+    """Load a tile whose columns fit. Past the bottom of the matrix, its last row repeats."""
     access = _Access(code, like.type, matrix, clamped=True)
     return assemble(code, (access.read(row, column) for row, column in like.type.positions()))
 
 
 @primitive(like_first)
 def fill_outside(code: Code, tile: Value, matrix: Value, filler: Value) -> Any:
-    """The tile, with `filler` wherever it overhangs the matrix."""
+    """Return the tile, with `filler` wherever it overhangs the matrix."""
     access = _Access(code, tile.type, matrix)
     inside = (access.mask(row, column) for row, column in tile.type.positions())
     choices = registers(code, tile), registers(code, filler, tile.type)
@@ -105,7 +106,10 @@ def _loaded_types(like: TileType, operands: Any, _column: Any) -> Any:
 
 
 def _for_each_operand(read: Callable[..., Any]) -> Callable[..., Any]:
-    """`read_each(like, operands, column)`: a tuple's matrices become tiles; its numbers stay."""
+    """Return a primitive that applies `read` to each matrix of a tuple, from some column on.
+
+    It is called as `read_each(like, operands, column)`. Numbers in the tuple stay as they are.
+    """
 
     @primitive(_loaded_types)
     def read_each(code: Code, like: Value, operands: Value, column: Value) -> Any:
@@ -130,7 +134,10 @@ def _prefetch_row(code: Code, like: Value, matrix: Value) -> Any:
 
 
 def _load_among_ones(code: Code, like: Value, matrix: Value) -> Any:
-    """Zeros would send a logarithm or a root down its path for special values."""
+    """Load a tile, with ones for what lies outside the matrix.
+
+    Zeros would send a logarithm or a root down its slow path for special values.
+    """
     tile = Value(like.type, load_edge(code, like, matrix))
     return fill_outside(code, tile, matrix, Value(types.int64, INT64(1)))
 
@@ -142,7 +149,7 @@ load_each_edge = _for_each_operand(_load_among_ones)
 
 @primitive(like_first)
 def load_column(code: Code, like: Value, matrix: Value) -> Any:
-    """The first column of the matrix, in every column of the tile.
+    """Load the first column of the matrix into every column of the tile.
 
     Past the bottom of the matrix its last row repeats, so this is safe at an edge.
     """
@@ -156,6 +163,7 @@ def load_column(code: Code, like: Value, matrix: Value) -> Any:
 
 @primitive(nothing)
 def store(code: Code, matrix: Value, tile: Value) -> None:
+    """Store a tile that lies wholly inside the matrix."""
     access = _Access(code, tile.type, matrix)
     for pointer, vector in zip(access.pointers(), registers(code, tile), strict=True):
         code.builder.store(vector, pointer, align=access.itemsize)
@@ -163,6 +171,7 @@ def store(code: Code, matrix: Value, tile: Value) -> None:
 
 @primitive(nothing)
 def store_edge(code: Code, matrix: Value, tile: Value) -> None:
+    """Store the part of a tile that lies inside the matrix."""
     access, vectors = _Access(code, tile.type, matrix), registers(code, tile)
     write_row = _store_row_masked if ISA.fast_masked_stores else _store_row_in_pieces
     width = tile.type.shape.vectors
@@ -180,7 +189,11 @@ def _store_row_masked(code: Code, access: _Access, row: int, vectors: list[Any])
 
 
 def _store_row_in_pieces(code: Code, access: _Access, row: int, vectors: list[Any]) -> None:
-    """Whole vectors, then half of the cut one, a quarter, and so on, as its length's bits say."""
+    """Store part of a row without masks.
+
+    Whole vectors come first. Then come half of the next, a quarter, and so on, as the bits of the
+    remaining length say.
+    """
     builder, lanes = code.builder, access.tile.lanes
     cut = vectors[0]
     for index, vector in enumerate(vectors):
@@ -214,7 +227,7 @@ def stream(code: Code, matrix: Value, tile: Value) -> None:
 
 @primitive(nothing)
 def copy_string(code: Code, source: Value, out: Value) -> None:
-    """Copy the first row, between matrices of one type, with `rep movsb`. Only for x86."""
+    """Copy the first row, between matrices of one type, with x86's `rep movsb`."""
     binding.initialize_native_asmparser()
     builder, target = code.builder, View(code, out)
     addresses = [builder.ptrtoint(view.data, INT64) for view in (target, View(code, source))]
@@ -226,4 +239,5 @@ def copy_string(code: Code, source: Value, out: Value) -> None:
 
 @primitive(nothing)
 def flush_streams(code: Code) -> None:
+    """Wait until all streamed stores are visible to other threads."""
     code.builder.fence("seq_cst")

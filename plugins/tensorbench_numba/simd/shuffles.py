@@ -22,7 +22,7 @@ def _square_type(vector: TileType) -> TileType:
 
 @primitive(_square_type)
 def square(code: Code, _vector: Value) -> Any:
-    """Zeros, in as many rows as a vector has lanes."""
+    """Return zeros, in as many rows as a vector has lanes."""
     return code.context.get_constant_null(code.result_type)
 
 
@@ -55,7 +55,7 @@ def _swap_off_diagonal(builder: Any, rows: list[Any], size: int) -> list[Any]:
 
 @primitive(like_first)
 def transposed(code: Code, tile: Value) -> Any:
-    """The transpose of a `square` tile."""
+    """Return the transpose of a `square` tile."""
     lanes, size = tile.type.lanes, SEGMENT_BITS // tile.type.dtype.bitwidth
     source, rows = registers(code, tile), []
     for start in range(0, lanes, size):
@@ -67,7 +67,7 @@ def transposed(code: Code, tile: Value) -> Any:
 
 
 def _add_pairwise(code: Code, vectors: list[Any]) -> Any:
-    """Pairwise, which keeps the chain of dependent additions short."""
+    """Add the vectors in pairs, which keeps the chain of dependent additions short."""
     while len(vectors) > 1:
         vectors = [*vectors[2:], code.builder.fadd(*vectors[:2])]
     return vectors[0]
@@ -75,6 +75,7 @@ def _add_pairwise(code: Code, vectors: list[Any]) -> Any:
 
 @primitive(lambda tile: tile.dtype)
 def tile_sum(code: Code, tile: Value) -> Any:
+    """Return the sum of all the tile's elements."""
     total = _add_pairwise(code, registers(code, tile))
     name, element = f"llvm.vector.reduce.fadd.{tile.type.suffix}", tile.type.register.element
     return code.call(name, element, element(-0.0), total, fastmath=("reassoc",))
@@ -82,21 +83,21 @@ def tile_sum(code: Code, tile: Value) -> Any:
 
 @primitive(lambda tile: tile.dtype)
 def tile_max(code: Code, tile: Value) -> Any:
-    """Of a tile that holds no NaN."""
+    """Return the largest element of a tile that holds no NaN."""
     largest = reduce(partial(larger, code.builder), registers(code, tile))
     name, element = f"llvm.vector.reduce.fmax.{tile.type.suffix}", tile.type.register.element
     return code.call(name, element, largest, fastmath=("nnan",))
 
 
 def _add_neighbours(builder: Any, first: Any, second: Any) -> Any:
-    """The sums of neighbouring lanes: those of `first`, and then those of `second`."""
+    """Return the sums of neighbouring lanes: those of `first`, and then those of `second`."""
     both = 2 * first.type.count
     even, odd = (shuffle(builder, first, second, range(start, both, 2)) for start in (0, 1))
     return builder.fadd(even, odd)
 
 
 def _add_lanes(code: Code, tile: Value) -> list[Any]:
-    """Vectors that hold the sum of each of the tile's vectors, in order."""
+    """Return vectors that hold the sum of each of the tile's vectors, in order."""
     sums = registers(code, tile)
     for _ in range(tile.type.lanes.bit_length() - 1):
         pairs = zip_longest(sums[::2], sums[1::2], fillvalue=sums[-1])
@@ -108,7 +109,7 @@ def _add_lanes(code: Code, tile: Value) -> list[Any]:
     lambda tile: TileType.for_target(tile.dtype, Shape(1, math.ceil(tile.rows / tile.lanes)))
 )
 def row_sums(code: Code, tile: Value) -> Any:
-    """Of a tile that is one vector wide, laid along a row. Further columns hold anything."""
+    """Return the row sums of a tile one vector wide, along a row. Later columns are undefined."""
     return assemble(code, _add_lanes(code, tile))
 
 
@@ -119,7 +120,7 @@ def _sums_type(tile: TileType) -> TileType:
 
 @primitive(_sums_type)
 def vector_sums(code: Code, tile: Value) -> Any:
-    """The sum of vector j of row i, at row i and column j. Further columns hold anything."""
+    """Return the sum of vector j of row i, at row i and column j. Later columns are undefined."""
     builder, lanes, sums = code.builder, tile.type.lanes, _add_lanes(code, tile)
 
     def starting_at(position: int) -> Any:
@@ -133,7 +134,7 @@ def vector_sums(code: Code, tile: Value) -> Any:
 
 @primitive(lambda tile: TileType.for_target(tile.dtype, Shape(1, tile.shape.vectors)))
 def column_sums(code: Code, tile: Value) -> Any:
-    """The sum of each column, as a tile of one row."""
+    """Return the sum of each column, as a tile of one row."""
     vectors, width = registers(code, tile), tile.type.shape.vectors
     return assemble(code, (_add_pairwise(code, vectors[i::width]) for i in range(width)))
 
@@ -142,7 +143,7 @@ def column_sums(code: Code, tile: Value) -> Any:
 def shift_left(code: Code, repeated: Value, following: Value, count: Value) -> Any:
     """Move a tile of equal rows left, by at most a vector, and fill it up from `following`.
 
-    Only for AVX-512: elsewhere, a call must lie under `if HAS_AVX512`, which Numba prunes.
+    It exists only on AVX-512, so a call must lie under `if HAS_AVX512`, which Numba prunes.
     """
     builder, tile = code.builder, repeated.type
     index = ir.IntType(tile.dtype.bitwidth)
@@ -160,7 +161,10 @@ def shift_left(code: Code, repeated: Value, following: Value, count: Value) -> A
 
 @primitive(lambda _, upper, _lower: upper)
 def splice_rows(code: Code, count: Value, upper: Value, lower: Value) -> Any:
-    """The first `count` rows of `upper` and the rest of `lower`. Free if `count` is constant."""
+    """Return the first `count` rows of `upper` and the rest of `lower`.
+
+    It costs no instruction if `count` is constant.
+    """
     masks = (
         code.builder.icmp_signed("<", INT64(row), count.llvm) for row, _ in upper.type.positions()
     )

@@ -21,7 +21,7 @@ Scalar: TypeAlias = Any
 
 
 class ShapeType(types.Type):
-    """A shape is part of the type, so each shape gets its own unrolled code."""
+    """Numba's type for a `Shape`. It holds the value, so each shape gets its own unrolled code."""
 
     def __init__(self, shape: Shape) -> None:
         self.shape = shape
@@ -29,6 +29,8 @@ class ShapeType(types.Type):
 
 
 class TileType(types.Type):
+    """Numba's type for a `Tile`."""
+
     def __init__(self, dtype: Any, shape: Shape, lanes: int) -> None:
         self.dtype, self.shape, self.lanes = dtype, shape, lanes
         self.rows, self.columns = shape.rows, shape.vectors * lanes
@@ -40,7 +42,7 @@ class TileType(types.Type):
 
     @property
     def register(self) -> Any:
-        """The LLVM type of one vector."""
+        """Return the LLVM type of one vector."""
         if isinstance(self.dtype, types.Float):
             element = ir.FloatType() if self.dtype.bitwidth == 32 else ir.DoubleType()
         else:
@@ -49,12 +51,12 @@ class TileType(types.Type):
 
     @property
     def suffix(self) -> str:
-        """How the names of LLVM's intrinsics spell the type of one vector."""
+        """Return the type of one vector, as the names of LLVM's intrinsics spell it."""
         kind = "f" if isinstance(self.dtype, types.Float) else "i"
         return f"v{self.lanes}{kind}{self.dtype.bitwidth}"
 
     def positions(self) -> Iterator[tuple[int, int]]:
-        """The row and first column of each register."""
+        """Yield the row and first column of each register."""
         for row in range(self.rows):
             for column in range(0, self.columns, self.lanes):
                 yield row, column
@@ -94,18 +96,19 @@ def _tile_attribute(_context: Any, _builder: Any, tile: TileType, _value: Any, n
 
 
 def shuffle(builder: Any, first: Any, second: Any, picks: Iterable[int]) -> Any:
-    """A vector of the chosen lanes, numbered through `first` and on through `second`."""
+    """Emit a vector of the chosen lanes, numbered through `first` and on through `second`."""
     mask = [INT32(pick) for pick in picks]
     return builder.shuffle_vector(first, second, ir.VectorType(INT32, len(mask))(mask))
 
 
 def splat(builder: Any, scalar: Any, lanes: int) -> Any:
+    """Emit a vector with the scalar in every lane."""
     empty = ir.VectorType(scalar.type, lanes)(ir.Undefined)
     return shuffle(builder, builder.insert_element(empty, scalar, INT32(0)), empty, [0] * lanes)
 
 
 def registers(code: Code, value: Value, tile: TileType | None = None) -> list[Any]:
-    """The vectors of a tile, row by row. A number is converted and spread over `tile`."""
+    """Return a tile's vectors, row by row. A number is converted and spread over `tile`."""
     if isinstance(value.type, TileType):
         return [code.builder.extract_value(value.llvm, i) for i in range(value.llvm.type.count)]
     assert tile is not None
@@ -114,7 +117,7 @@ def registers(code: Code, value: Value, tile: TileType | None = None) -> list[An
 
 
 def assemble(code: Code, vectors: Iterable[Any]) -> Any:
-    """The primitive's result, from its vectors."""
+    """Build a primitive's result from its vectors."""
     tile = code.context.get_value_type(code.result_type)(ir.Undefined)
     for index, vector in enumerate(vectors):
         tile = code.builder.insert_value(tile, vector, index)
@@ -123,17 +126,17 @@ def assemble(code: Code, vectors: Iterable[Any]) -> Any:
 
 @primitive(lambda shape, matrix: TileType.for_target(matrix.dtype, shape.shape))
 def zeros(code: Code, _shape: Value, _matrix: Value) -> Any:
-    """A tile of zeros of the matrix's element type."""
+    """Return a tile of zeros of the matrix's element type."""
     return code.context.get_constant_null(code.result_type)
 
 
 @primitive(like_first)
 def full(code: Code, like: Value, number: Value) -> Any:
-    """A tile with `number` everywhere."""
+    """Return a tile with `number` everywhere."""
     return assemble(code, registers(code, number, like.type))
 
 
 @primitive(lambda tile: TileType.for_target(tile.dtype, Shape(1, tile.shape.vectors)))
 def one_row(code: Code, _like: Value) -> Any:
-    """Zeros, as wide as a tile and one row high."""
+    """Return zeros, as wide as a tile and one row high."""
     return code.context.get_constant_null(code.result_type)
