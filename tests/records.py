@@ -3,8 +3,7 @@
 from dataclasses import replace
 
 from support import installed, options
-from tensorbench.results.first_release import key_from_name
-from tensorbench.results.key import Place
+from tensorbench.results.key import Place, key_from_name
 from tensorbench.results.record import Measured, Record, Results, Round
 
 GPU = {

@@ -14,26 +14,30 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from tensorbench.api import NANO, UsageError
+from tensorbench.api import NANO, UsageError, __version__
 from tensorbench.api.options import FileName
 from tensorbench.api.parsers import is_stream
 from tensorbench.results.machines import distinct_names
 from tensorbench.results.record import Record, Results
 
 FORMAT = 1
+"""This rises only if an earlier release would misread a file. Upgrades go by the `version`."""
+
 PYPERF_FORMAT = "1.0"
 
 MAX_TIME_SAVING = 0.04
-"""The share of a run that rewriting the file may take."""
+"""Rewriting the file may take this share of a run, which is under the manual's limit of 5%."""
 
 
 def dumps(results: Results) -> str:
+    """Return the text of a results file."""
     named = zip(distinct_names(results), results.cases, strict=True)
     document = {
         "version": PYPERF_FORMAT,
         "benchmarks": [_pyperf_benchmark(name, r, results) for name, r in named if r.rounds],
         "tensorbench": {
             "format": FORMAT,
+            "version": __version__,
             "machines": results.machines,
             "settings": results.settings,
             "cases": [_case(record) for record in results.cases],
@@ -83,7 +87,7 @@ def reserved(path: FileName) -> Iterator[None]:
 
 
 def _locked(path: Path) -> BinaryIO | None:
-    """The lock ends with the process, however that ends. None if another has it."""
+    """Lock a file until it is closed or the process ends. Return None if another has the lock."""
     while True:
         file = path.open("ab")
         try:
@@ -100,7 +104,7 @@ def _locked(path: Path) -> BinaryIO | None:
 
 
 def _writable(path: FileName) -> Path:
-    """The file behind any links, with its folder made."""
+    """Return the file behind any links, having made its folder and seen that it can be written."""
     target = Path(os.path.realpath(path))
     try:
         target.stat()
@@ -156,7 +160,7 @@ def _case(record: Record) -> dict[str, Any]:
 
 
 def _pyperf_benchmark(name: str, record: Record, results: Results) -> dict[str, Any]:
-    """One value per round, its median: processes, not samples, are independent observations."""
+    """Give pyperf each round's median, because processes are independent and samples are not."""
     machine = results.machines[record.machine]
     # pyperf calls any difference significant if two benchmarks have unequal numbers of values.
     asked = record.rounds_planned - record.rounds_added if record.rounds_added else None

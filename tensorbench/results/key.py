@@ -1,5 +1,6 @@
-"""What tells one case from another, from which its name is made; and one shard from another."""
+"""The keys that tell cases apart, from which their names are made, and the names of shards."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,6 +8,7 @@ from typing import NamedTuple, Self, TypeAlias
 
 from tensorbench.api import CPU, SIZE, Axis, Value
 from tensorbench.api.axes import label
+from tensorbench.results.outcomes import Count
 
 Part: TypeAlias = tuple[str, str]
 """An axis, and the label of its value."""
@@ -16,8 +18,8 @@ class Place(NamedTuple):
     """Where a case runs: on some threads of the CPU, or on one device of another kind."""
 
     kind: str = CPU
-    threads: int | None = None
-    device: int | None = None
+    threads: Count | None = None
+    device: Count | None = None
 
     def __str__(self) -> str:
         return f"threads:{self.threads}" if self.device is None else f"device:{self.device}"
@@ -28,19 +30,21 @@ ANYWHERE = Place()
 
 @dataclass(frozen=True)
 class Key:
+    """The identity of a case: its problem, its backend and its place."""
+
     benchmark: str
     point: tuple[Part, ...] = ()
     """The benchmark's axes that are not at their default."""
 
     variant: tuple[Part, ...] = ()
-    """The same of the backend's."""
+    """The backend's axes that are not at their default."""
 
     backend: str | None = None
-    """None for a free-form benchmark."""
+    """A free-form benchmark has no backend."""
 
     place: Place = ANYWHERE
     repeat: int = 1
-    """Tells apart cases that would have one name."""
+    """The number that tells apart cases which would otherwise have one name."""
 
     approximations: tuple[Part, ...] = ()
     """The axes whose value declares an approximate method, even as their default."""
@@ -80,11 +84,21 @@ def spelled(parts: Iterable[Part], keyword_n: bool = False) -> str:
     return "".join(f"/{value}" if axis == bare else f"/{axis}:{value}" for axis, value in parts)
 
 
+def key_from_name(name: str) -> Key:
+    """Parse as much of a key as a name alone tells. Every part is taken for a benchmark's axis."""
+    numbered, *parts = name.split("/")
+    found = re.fullmatch(r"(.*)#([2-9]|[1-9]\d{1,8})", numbered)
+    benchmark, repeat = (found[1], int(found[2])) if found else (numbered, 1)
+    split = (part.partition(":") for part in parts)
+    pairs = tuple((axis, value) if colon else (SIZE, axis) for axis, colon, value in split)
+    return Key(benchmark, pairs, repeat=repeat)
+
+
 @dataclass(frozen=True)
 class Shard:
-    number: int
-    """From 1."""
+    """One of the `count` parts into which a run is split. They are numbered from 1."""
 
+    number: int
     count: int
 
     @classmethod

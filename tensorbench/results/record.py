@@ -7,97 +7,29 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self, TypeVar
 
-import numpy as np
-
 from tensorbench.api import CPU, MIB, NANO, Metric, Mismatch
 from tensorbench.api.axes import Scalar, as_text
 from tensorbench.api.reporting import Hint
 from tensorbench.results.key import Key
-
-Status = Literal["ok", "skipped", "wrong", "failed", "pending"]
-
-SMALLEST, LARGEST = 1e-12, 1e30
-"""Beyond any measurement, and yet no product or ratio of a few such numbers overflows."""
+from tensorbench.results.outcomes import LARGEST as LARGEST
+from tensorbench.results.outcomes import SMALLEST, Count, NotNegative
+from tensorbench.results.outcomes import Measured as Measured
+from tensorbench.results.outcomes import Outcome as Outcome
+from tensorbench.results.outcomes import Passed as Passed
+from tensorbench.results.outcomes import Round as Round
+from tensorbench.results.outcomes import Status as Status
+from tensorbench.results.outcomes import Unmeasured as Unmeasured
 
 COLD = "cold"
-"""The `timing` of a case on the CPU whose operands were rotated."""
+"""This is the `timing` of a case on the CPU whose operands were rotated."""
 
 MAX_ROOFLINE = 1.5
+"""A case gets a warning above this share of its ceiling. Noise alone can take one a bit over 1."""
+
 BEATS_CEILING = "far above the measured ceiling: it may do less work than is counted"
 
-
-@dataclass(frozen=True)
-class Round:
-    """What one process measured. Times are nanoseconds per operation."""
-
-    samples: int
-    loops: int
-    """Calls in each sample."""
-
-    median_ns: float
-    mean_ns: float
-    stdev_ns: float | None
-    min_ns: float
-    q1_ns: float
-    q3_ns: float
-    max_ns: float
-    stopped: str
-    figures: Mapping[str, float] = field(default_factory=dict)
-    """What the device measured besides."""
-
-    @classmethod
-    def from_samples(
-        cls, seconds: Sequence[float], loops: int, stopped: str, figures: Mapping[str, float]
-    ) -> Self:
-        """From each sample's seconds per call."""
-        times = np.asarray(seconds) / NANO
-        low, q1, median, q3, high = np.quantile(times, [0, 0.25, 0.5, 0.75, 1]).tolist()
-        stdev = float(times.std(ddof=1)) if len(times) > 1 else None
-        mean = float(times.mean())
-        return cls(len(times), loops, median, mean, stdev, low, q1, q3, high, stopped, figures)
-
-
-@dataclass(frozen=True, kw_only=True)
-class _Outcome:
-    notes: Mapping[str, str] = field(default_factory=dict)
-    facts: Mapping[str, Any] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class Measured(_Outcome):
-    """A round in which the kernel was right, with what the worker learnt of the case."""
-
-    round: Round
-    timing: str
-    warnings: Sequence[str] = ()
-    error: float | None = None
-    bound_used: float | None = None
-    bytes: int | None = None
-    """Of a free-form benchmark, which alone knows them."""
-
-    checked_calls: int | None = None
-    identical: bool | None = None
-    restored: bool = False
-
-
-@dataclass(frozen=True)
-class Passed(_Outcome):
-    """A kernel that was checked and not timed."""
-
-    error: float
-    bound_used: float
-
-
-@dataclass(frozen=True)
-class Unmeasured(_Outcome):
-    """Why a case has no time, or why a question to a device has no answer."""
-
-    status: Status
-    reason: str
-    worst: Sequence[Mismatch] = ()
-
-
-Outcome = Measured | Passed | Unmeasured
+TRIMMED_SHARE = 0.2
+"""A trimmed mean drops this share of the rounds at each end, as is usual for Yuen's test."""
 
 
 @dataclass(frozen=True)
@@ -110,21 +42,21 @@ class Record:
     flops: int
     status: Status = "pending"
     reason: str | None = None
-    machine: int = 0
+    machine: Count = 0
     settings: Mapping[str, Any] = field(default_factory=dict)
     family: str | None = None
     part_of: str | None = None
-    calls: int | None = None
-    share: float | None = None
-    """These three are from `Benchmark.part_of`."""
+    calls: Count | None = None
+    share: NotNegative | None = None
+    """`part_of`, `calls` and `share` are the arguments of `Benchmark.part_of`."""
 
-    roofline: float | None = None
+    roofline: NotNegative | None = None
     bound_by: str | None = None
     timing: str | None = None
     error: float | None = None
     bound_used: float | None = None
     checked_calls: int | None = None
-    """In the round that checked most."""
+    """The number of results that were checked, in the round that checked most."""
 
     identical: bool | None = None
     """Whether the checked calls on one set of inputs all gave the same bits."""
@@ -133,17 +65,26 @@ class Record:
     """Whether what a call overwrites was restored, untimed, before the next."""
 
     one_process: bool = False
-    """Whether its rounds are stretches of one process, and so all share its luck."""
+    """Whether all of its rounds were measured in one process."""
+
+    baseline: str | None = None
+    """The function that the others of its `tb.timeit` call are compared with."""
+
+    size_axis: str | None = None
+    """The axis of its `tb.sweep` that is the size. It is None for the command, whose size is N."""
+
+    estimator: Literal["median", "trimmed mean"] = "median"
+    """The way in which the rounds' medians make `ns_per_op`."""
 
     note_values: Mapping[str, Sequence[str]] = field(default_factory=dict)
     facts: Mapping[str, Sequence[Any]] = field(default_factory=dict)
-    """Rounds may disagree, as an autotuner's do, so these two list each value."""
+    """Rounds may disagree, as an autotuner's do, so `note_values` and `facts` list each value."""
 
     round_warnings: Sequence[str] = ()
     rounds: Sequence[Round] = ()
     rounds_planned: int = 0
     rounds_added: int = 0
-    """Of the planned ones, those that the run added because the others disagreed."""
+    """The number of planned rounds that the run added because the others disagreed."""
 
     position: int | None = None
     worst: Sequence[Mismatch] = ()
@@ -167,38 +108,52 @@ class Record:
         if (self.roofline or 0) > MAX_ROOFLINE:
             warnings.append(BEATS_CEILING)
         vars(self).update(
-            name=key.name, benchmark=key.benchmark, problem=key.problem, backend=key.backend,
-            threads=key.place.threads, device=key.place.device, device_kind=key.place.kind,
+            name=key.name,
+            benchmark=key.benchmark,
+            problem=key.problem,
+            backend=key.backend,
+            threads=key.place.threads,
+            device=key.place.device,
+            device_kind=key.place.kind,
             notes={name: " or ".join(values) for name, values in self.note_values.items()},
             warnings=tuple(warnings),
-        )  # fmt: skip
+        )
 
     def __repr__(self) -> str:
         outcome = f"{self.ns_per_op:.4g} ns/op" if self.rounds else self.remarks
         return f"<{self.name}: {self.status}, {outcome}>"
 
     def after(self, outcome: Outcome) -> Self:
-        """With one more round. A round that is not right voids the earlier ones."""
+        """Return the record with one more round. One that is not right voids the earlier ones."""
         notes, facts = ({k: (v,) for k, v in of.items()} for of in (outcome.notes, outcome.facts))
         noted = replace(self, note_values=notes, facts=facts)
         if isinstance(outcome, Unmeasured):
             return replace(
-                noted, status=outcome.status, reason=outcome.reason,
-                rounds=(), error=None, bound_used=None, worst=outcome.worst,
-            )  # fmt: skip
+                noted,
+                status=outcome.status,
+                reason=outcome.reason,
+                rounds=(),
+                error=None,
+                bound_used=None,
+                worst=outcome.worst,
+            )
         passed = replace(noted, status="ok", error=outcome.error, bound_used=outcome.bound_used)
         if isinstance(outcome, Passed):
             return passed
         timed = replace(
-            passed, rounds=(outcome.round,), timing=outcome.timing, round_warnings=outcome.warnings,
+            passed,
+            rounds=(outcome.round,),
+            timing=outcome.timing,
+            round_warnings=outcome.warnings,
             bytes=self.bytes if outcome.bytes is None else outcome.bytes,
-            checked_calls=outcome.checked_calls, identical=outcome.identical,
+            checked_calls=outcome.checked_calls,
+            identical=outcome.identical,
             restored=outcome.restored,
-        )  # fmt: skip
+        )
         return self.followed_by(timed)
 
     def followed_by(self, later: Self) -> Self:
-        """With later rounds of this case on this machine."""
+        """Return the record with later rounds of the same case on the same machine."""
         if not later.rounds:
             return later
         return replace(
@@ -233,17 +188,17 @@ class Record:
 
     @property
     def task(self) -> tuple[str, int, tuple[str, ...]]:
-        """What rivals share: the problem, the machine, and the methods that their axes declare."""
+        """Rivals share this: the problem, the machine, and the methods that their axes declare."""
         return self.problem, self.machine, self.key.methods
 
     @property
     def flat_axes(self) -> dict[str, Scalar]:
-        """For formats that have no tuples, which are then spelt as in the name."""
+        """The axes with each tuple spelt as in the name, for formats that have no tuples."""
         return {name: as_text(v) if isinstance(v, tuple) else v for name, v in self.axes.items()}
 
     @property
     def remarks(self) -> str:
-        """Why it has no time; or else its warnings and notes."""
+        """The reason why it has no time, or else its warnings and notes."""
         if self.status != "ok":
             return self.reason or "the run ended before its turn"
         return "; ".join([*self.warnings, *(f"{key}: {text}" for key, text in self.notes.items())])
@@ -254,7 +209,7 @@ class Record:
 
     @property
     def mean_ns(self) -> float | None:
-        """Of all samples of all rounds."""
+        """The mean of all samples of all rounds."""
         total = sum(r.samples * r.mean_ns for r in self.rounds)
         return total / self.samples if self.rounds else None
 
@@ -269,12 +224,15 @@ class Record:
 
     @property
     def ns_per_op(self) -> float | None:
-        """The median of the rounds' medians."""
-        return statistics.median(self.medians) if self.rounds else None
+        """The time of one call: the median of the rounds' medians, or their trimmed mean."""
+        medians = sorted(self.medians)
+        if self.estimator == "trimmed mean" and (dropped := int(TRIMMED_SHARE * len(medians))):
+            return statistics.geometric_mean(medians[dropped:-dropped])
+        return statistics.median(medians) if medians else None
 
     @property
     def iterations(self) -> int:
-        """Timed calls, over all rounds."""
+        """The number of timed calls in all rounds."""
         return sum(r.samples * r.loops for r in self.rounds)
 
     @property
@@ -318,13 +276,13 @@ class Results:
 
 
 def hinted(hint: Hint, values: Mapping[str, Any], metrics: Iterable[Metric]) -> Any:
-    """Among a case's figures, notes or facts, the one that a metric gives this meaning; or None."""
+    """Return the figure, note or fact to which a metric gives this meaning, or None."""
     found = next((values[m.name] for m in metrics if m.hint == hint and m.name in values), None)
     return found if hint in ("algorithm", "workspace", "pick") else quantity(found)
 
 
 def quantity(value: object) -> Any:
-    """What a plugin gave as an amount, if reports can compute with it; or None."""
+    """Return what a plugin gave as an amount if reports can compute with it, or else None."""
     fits = isinstance(value, int | float) and (value == 0 or SMALLEST <= value <= LARGEST)
     return value if fits else None
 
@@ -346,7 +304,7 @@ Group = TypeVar("Group")
 
 
 def grouped(items: Iterable[Item], key: Callable[[Item], Group]) -> dict[Group, list[Item]]:
-    """In the order of first appearance."""
+    """Group the items by a key. The groups are in the order of their first items."""
     groups: defaultdict[Group, list[Item]] = defaultdict(list)
     for item in items:
         groups[key(item)].append(item)

@@ -15,11 +15,13 @@ import msgspec
 
 from tensorbench.api import UsageError
 from tensorbench.plan.request import Use, spell
-from tensorbench.results import first_release
-from tensorbench.results.key import Key
+from tensorbench.results.key import Key, key_from_name
 from tensorbench.results.reading import read
 from tensorbench.results.record import Results
 from tensorbench.workers.process import ProcessGroup
+
+NO_MATCH = "tensorbench: no case matches"
+"""The first release says this, and fails, where a later one lists no cases."""
 
 log = logging.getLogger(__name__)
 
@@ -36,9 +38,9 @@ class Environment(NamedTuple):
             keys = msgspec.convert(json.loads(done.stdout), list[Key])
         else:  # The first release has only names.
             done = self._run([*selection, "--list-cases"])
-            if done.returncode and first_release.NO_MATCH not in done.stderr:
+            if done.returncode and NO_MATCH not in done.stderr:
                 raise self._fault(done)
-            keys = list(map(first_release.key_from_name, done.stdout.splitlines()))
+            keys = list(map(key_from_name, done.stdout.splitlines()))
         for line in done.stderr.splitlines():
             if line.startswith("warning: "):
                 log.warning(f"{self.python}:{line.removeprefix('warning:')}")

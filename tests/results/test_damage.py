@@ -19,9 +19,12 @@ from tensorbench.report.table import comparison as comparison_table
 from tensorbench.results import file, merging, reading
 
 CEILING = {
-    "device_kind": "cpu", "threads": 1, "device": None,
-    "bytes_per_second": {"65536": 1e10}, "flops_per_second": {"float32": 1e10},
-}  # fmt: skip
+    "device_kind": "cpu",
+    "threads": 1,
+    "device": None,
+    "bytes_per_second": {"65536": 1e10},
+    "flops_per_second": {"float32": 1e10},
+}
 NOTED = {"notes": {"algorithm": "fft"}, "facts": {"workspace_mib": 1.5, "heuristic": True}}
 CASES = (
     record("sum/8", "numba", [1, 2], [3, 4], flops=9, variant="/algo:fft", **NOTED),
@@ -36,10 +39,30 @@ TEXTS = {
 }
 ABSENT = object()
 VALUES = [
-    ABSENT, None, True, 0, -1, 1e-12, 5e-324, 1e30, 1e308, 2**63, 10**400, math.nan, math.inf,
-    "", "1", "1e999", "\x1b\ud800", [], [[]], [1, "a"], {}, {"given": 1},
+    ABSENT,
+    None,
+    True,
+    0,
+    -1,
+    1e-12,
+    5e-324,
+    1e30,
+    1e308,
+    2**63,
+    10**400,
+    math.nan,
+    math.inf,
+    "",
+    "1",
+    "1e999",
+    "\x1b\ud800",
+    [],
+    [[]],
+    [1, "a"],
+    {},
+    {"given": 1},
     json.loads("[" * 200 + "]" * 200),
-]  # fmt: skip
+]
 
 
 def paths(node):
@@ -105,13 +128,13 @@ def test_any_one_change(folder, place, value):
 @pytest.mark.parametrize(
     ("place", "value", "cause"),
     [
-        (("rounds", 0, "stdev_ns"), 1e308, "has a stdev_ns that is not a number from 0 to 1e"),
-        (("rounds", 0, "samples"), 10**400, "has a samples that is not a positive number"),
-        (("rounds", 0, "min_ns"), 5e-324, "has a min_ns that is not a positive number"),
-        (("flops",), 10**400, "has a flops that"),
+        (("rounds", 0, "stdev_ns"), 1e308, r"rounds\[0\].stdev_ns"),
+        (("rounds", 0, "samples"), 10**400, r"rounds\[0\].samples"),
+        (("rounds", 0, "min_ns"), 5e-324, r"rounds\[0\].min_ns"),
+        (("flops",), 10**400, "has bytes or flops outside"),
         (("key", "place"), {}, r"cases\[0\].key.place"),
         (("note_values", "algorithm"), 1, r"cases\[0\].note_values"),
-        (("facts", "heuristic"), VALUES[-1], "nested more than 100 deep"),
+        (("rounds", 0, "mean_ns"), math.nan, r"rounds\[0\].mean_ns"),
     ],
     ids=lambda value: str(value)[:20],
 )

@@ -1,12 +1,13 @@
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
-from records import gpu_record, record, results
-from tensorbench.api import UsageError
+from records import MACHINE, gpu_record, record, results
+from tensorbench.api import UsageError, __version__
 from tensorbench.results import file
-from tensorbench.results.reading import read
+from tensorbench.results.reading import loads, read
 
 RELEASED = Path(__file__).with_name("format-1.json")
 TEXT = RELEASED.read_text()
@@ -27,7 +28,25 @@ def test_a_file_of_format_1_opens_whole():
     for old, new in zip(then["tensorbench"]["cases"], now["tensorbench"]["cases"], strict=True):
         assert {key: new[key] for key in old} == old
     del then["tensorbench"]["cases"], now["tensorbench"]["cases"], now["tensorbench"]["metrics"]
+    assert now["tensorbench"].pop("version") == __version__
     assert now == then
+
+
+@pytest.mark.parametrize(("version", "is_upgraded"), [(None, True), ("0.2.0", False), ("9", False)])
+def test_a_file_is_upgraded_by_its_version(version, is_upgraded):
+    warning = "incomplete: a plugin's own words"
+    made = replace(results(record("a")), machines=[{**MACHINE, "warnings": [warning]}])
+    document = json.loads(file.dumps(made))
+    del document["tensorbench"]["version"]
+    document["tensorbench"] |= {"version": version} if version else {}
+    assert ("incomplete" in loads(json.dumps(document)).settings) == is_upgraded
+
+
+def test_a_fact_that_is_a_table_is_read_back():
+    rows = [{"name": "gemm", "calls": 2, "ns": 20.5}, {"name": "copy", "calls": 1, "ns": 3.0}]
+    made = record("a", "numba", [1], [2], facts={"kernels": rows})
+    (found,) = loads(file.dumps(results(made))).cases
+    assert list(found.facts["kernels"]) == [rows]
 
 
 def test_what_is_written_is_read_back(tmp_path):
@@ -54,7 +73,7 @@ def test_a_file_that_an_editor_saved_again(tmp_path, encoding):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("", "it is empty"),
+        ("", "truncated"),
         (TEXT[: len(TEXT) // 2], "truncated"),
         (TEXT[: TEXT.rindex("}")], "truncated"),
         ("name,time\n", "not a tensorbench results file"),
@@ -62,14 +81,17 @@ def test_a_file_that_an_editor_saved_again(tmp_path, encoding):
         ("[1, 2]", "not a tensorbench results file"),
         ('{"version": "1.0", "benchmarks": []}', "not a tensorbench results file"),
         (edited(lambda ours: ours.update(format=2)), "newer format 2"),
-        (edited(lambda ours: ours.update(format="1")), "damaged"),
+        (edited(lambda ours: ours.update(format="one")), "damaged"),
         (edited(lambda ours: ours.pop("cases")), "damaged"),
-        (edited(lambda ours: ours.update(machines=[])), "names no machine"),
+        (edited(lambda ours: ours.update(machines=[])), r"length >= 1.*machines"),
         (edited(lambda ours: ours["settings"].update(shard="3/2")), "damaged"),
         (edited(lambda ours: ours["cases"][0].update(machine=7)), "names machine 7"),
         (edited(lambda ours: ours["cases"].append(ours["cases"][0])), "there twice"),
         (edited(lambda ours: first_timed(ours).update(status="wrong")), "is wrong with"),
-        (edited(lambda ours: first_timed(ours)["rounds"][0].update(median_ns=0)), "not a positive"),
+        (
+            edited(lambda ours: first_timed(ours)["rounds"][0].update(median_ns=0)),
+            "median_ns",
+        ),
     ],
     ids=lambda value: value[:30],
 )

@@ -1,18 +1,19 @@
-"""Reads into fields what the first release kept only in names and sentences."""
+"""Brings a results file that an earlier release wrote up to date, one version at a time."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 from msgspec import to_builtins
 
-from tensorbench.api import CPU, SIZE, Metric
-from tensorbench.api.axes import IMPLIED
-from tensorbench.results.key import Key, Place
-from tensorbench.results.record import BEATS_CEILING
+from tensorbench.api import CPU, Metric
+from tensorbench.results.key import Key, Place, key_from_name
 
-METRICS = (
+Content: TypeAlias = Mapping[str, Any]
+"""The `tensorbench` part of a file, as JSON gives it."""
+
+METRICS_OF_0_1_0 = (
     Metric("batch_ns", "batch", "ns", "batch time"),
     Metric("host_ns", "host", "ns", "host time"),
     Metric("cycles", "cycles"),
@@ -23,29 +24,34 @@ METRICS = (
     Metric("workspace_mib", unit="MiB", hint="workspace"),
     Metric("heuristic", hint="pick"),
 )
-NO_MATCH = "tensorbench: no case matches"
+"""These describe the figures and notes of a file that lists no metrics itself."""
 
 
-def upgraded(content: Mapping[str, Any]) -> dict[str, Any]:
-    """A file's `tensorbench` part, with the fields that it lacks."""
+def upgraded(content: Content) -> Content:
+    """Return the content as this release would have written it. 0.1.0 wrote no `version`."""
+    while step := STEPS.get(content.get("version", "0.1.0")):
+        content = step(content)
+    return content
+
+
+def _from_0_1_0(content: Content) -> Content:
+    """Fill in the fields that 0.1.0 lacked, or kept only in names and sentences.
+
+    Two releases had that version. The second already wrote some of the fields, and those stay.
+    """
     machines, settings = content["machines"], content["settings"]
     gaps = [text for one in machines for text in one["warnings"] if text.startswith("incomplete: ")]
     return {
+        "version": "0.2.0",
         "machines": list(map(_machine, machines)),
         "settings": {"incomplete": gaps, **settings} if gaps else settings,
         "cases": [case if "key" in case else _case(case) for case in content["cases"]],
-        "metrics": content.get("metrics", METRICS),
+        "metrics": content.get("metrics", METRICS_OF_0_1_0),
     }
 
 
-def key_from_name(name: str) -> Key:
-    """Enough of a key to select the case again: any part may be an axis."""
-    numbered, *parts = name.split("/")
-    found = re.fullmatch(r"(.*)#([2-9]|[1-9]\d{1,8})", numbered)
-    benchmark, repeat = (found[1], int(found[2])) if found else (numbered, 1)
-    split = (part.partition(":") for part in parts)
-    pairs = tuple((axis, value) if colon else (SIZE, axis) for axis, colon, value in split)
-    return Key(benchmark, pairs, repeat=repeat)
+STEPS: Mapping[str, Callable[[Content], Content]] = {"0.1.0": _from_0_1_0}
+"""Each step takes a file of the version that is its key, and gives one of a later version."""
 
 
 def _machine(machine: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -58,17 +64,22 @@ def _case(case: Mapping[str, Any]) -> dict[str, Any]:
     for text in case.get("warnings", ()):
         if short := re.fullmatch(r"interrupted after \d+ of (\d{1,9}) rounds", text):
             planned = int(short[1])
-        elif text != BEATS_CEILING:
+        elif not text.startswith("far above the measured ceiling"):  # A record adds that itself.
             warnings.append(text)
     workspaces = re.findall(r"(\d+\.?\d*) MiB", notes.get("workspace", ""))
     picked = "(heuristic)" in notes.get("algorithm", "")
     facts = {"workspace_mib": list(map(float, workspaces)), "heuristic": [True] * picked}
     return {
-        "device_kind": CPU, "notes": {}, "warnings": [], **case, "key": to_builtins(_key(case)),
+        "device_kind": CPU,
+        "notes": {},
+        "warnings": [],
+        **case,
+        "key": to_builtins(_key(case)),
         "note_values": {name: text.split(" or ") for name, text in notes.items()},
         "facts": {name: values for name, values in facts.items() if values},
-        "round_warnings": warnings, "rounds_planned": planned,
-    }  # fmt: skip
+        "round_warnings": warnings,
+        "rounds_planned": planned,
+    }
 
 
 def _key(case: Mapping[str, Any]) -> Key:
@@ -77,6 +88,6 @@ def _key(case: Mapping[str, Any]) -> Key:
     key, own = key_from_name(name), case["problem"].count("/")
     if key.numbered_benchmark == case["benchmark"]:  # It was declared with its number.
         key = replace(key, benchmark=case["benchmark"], repeat=1)
-    implied = tuple((a, v) for a, v in case["axes"].items() if v in IMPLIED.get(a, ()))
+    implied = (("math", "tf32"),) if case["axes"].get("math") == "tf32" else ()
     point, variant = key.point[:own], key.point[own:]
     return Key(key.benchmark, point, variant, case["backend"], place, key.repeat, implied)
