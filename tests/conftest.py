@@ -9,7 +9,7 @@ from hypothesis import settings
 import nvml_guard
 from support import take_declarations
 from tensorbench.results.record import Unmeasured
-from tensorbench.workers.process import Probe
+from tensorbench.workers.probe import Probe
 
 nvml_guard.install()
 

@@ -24,7 +24,7 @@ from tensorbench.runner.outputs import claimed
 from tensorbench.runner.results import Results, load
 from tensorbench.runner.selection import Selection
 from tensorbench.workers.deadline import SHORTENED, Deadline, closed, given_up
-from tensorbench.workers.process import CannotStart
+from tensorbench.workers.messages import CannotStart
 from tensorbench.workers.scheduler import Scheduler
 
 EXPECTED, BUDGET_WARNING = "expected_seconds", "budget_warning"

@@ -20,7 +20,7 @@ from tensorbench.registry.catalog import Catalog, after_replacing
 from tensorbench.report.render.layout import Layout
 from tensorbench.report.table import listing
 from tensorbench.results.record import Unmeasured, grouped
-from tensorbench.workers.process import Probe
+from tensorbench.workers.probe import Probe
 
 ON_RESULTS = ("compare", "report", "merge")
 """The commands that select no cases."""

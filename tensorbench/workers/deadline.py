@@ -7,8 +7,8 @@ from dataclasses import replace
 from itertools import accumulate, takewhile
 
 from tensorbench.results.record import Record
+from tensorbench.workers.case_round import CaseRound, Target
 from tensorbench.workers.estimate import Estimate
-from tensorbench.workers.process import Job, Target
 
 SHORTENED = "budget"
 """Why a round stopped whose sample time was cut."""
@@ -38,7 +38,10 @@ class Deadline:
 
 
 def fitted(
-    first_rounds: Sequence[Job], seconds: float, estimate: Estimate, started: Collection[Target]
+    first_rounds: Sequence[CaseRound],
+    seconds: float,
+    estimate: Estimate,
+    started: Collection[Target],
 ) -> tuple[int, float]:
     """How many of these fit at all, and the largest share of sample time with which they do."""
 

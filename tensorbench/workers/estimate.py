@@ -12,7 +12,7 @@ from tensorbench.api import CPU, NANO
 from tensorbench.measure.stopping import PATIENCE, sampling_seconds
 from tensorbench.plan.case import Case
 from tensorbench.results.record import LARGEST, Record, grouped
-from tensorbench.workers.process import Job, Target
+from tensorbench.workers.case_round import CaseRound, Target
 
 
 class Rates(NamedTuple):
@@ -74,7 +74,7 @@ class Estimate:
         self._sampled = Ratio(TRUSTED_SECONDS / PATIENCE, TRUSTED_SECONDS)
         """The share of their sample time that whole rounds use, since many settle early."""
 
-    def each(self, jobs: Iterable[Job], started: Collection[Target]) -> Iterator[float]:
+    def each(self, jobs: Iterable[CaseRound], started: Collection[Target]) -> Iterator[float]:
         """Their seconds, and those of their workers' start. Each round needs its own."""
         first_round: dict[Target, int] = {}
         counted: set[tuple[Target, int]] = set()
@@ -84,7 +84,7 @@ class Estimate:
             counted.add((job.target, job.round_index))
             yield self.seconds(job) + (0.0 if is_up else WORKER_START)
 
-    def seconds(self, job: Job) -> float:
+    def seconds(self, job: CaseRound) -> float:
         """Without the start of its worker."""
         first = job.round_index == 0
         checking = _checking(job) * self._checking[job.case.family, first].value
@@ -95,14 +95,14 @@ class Estimate:
         running = _checked_calls(job) * call + (0.0 if job.only_check else sampling)
         return self._overhead[first].value + checking + running
 
-    def call(self, job: Job) -> float:
+    def call(self, job: CaseRound) -> float:
         """Seconds. Until it has run, a kernel is as far from its guess as the most like it was."""
         if job.earlier_ns:
             return job.earlier_ns * NANO
         known = (self._slowness[kind][1] for kind in _kinds(job) if kind in self._slowness)
         return _guessed_call(job.case) * next(known, 1.0)
 
-    def learn(self, job: Job, record: Record, seconds: float) -> None:
+    def learn(self, job: CaseRound, record: Record, seconds: float) -> None:
         """From a round that took this long."""
         if record.status != "ok":
             return
@@ -127,7 +127,7 @@ def cheapest_first(cases: Sequence[Case]) -> list[list[int]]:
     """The indices of each problem's cases."""
 
     def work(indices: Iterable[int]) -> float:
-        jobs = [Job(cases[index], 0) for index in indices if not cases[index].skip]
+        jobs = [CaseRound(cases[index], 0) for index in indices if not cases[index].skip]
         return max((_guessed_call(job.case) + _checking(job) for job in jobs), default=0.0)
 
     return sorted(grouped(range(len(cases)), lambda i: cases[i].key.problem).values(), key=work)
@@ -165,22 +165,22 @@ def _guessed_call(case: Case) -> float:
     return max(nbytes / rates.bytes, flops / rates.flops / threads)
 
 
-def _checking(job: Job) -> float:
+def _checking(job: CaseRound) -> float:
     passes = FIRST_PASSES if job.round_index == 0 else 1
     nbytes = max(job.case.bytes, job.case.operand_bytes)
     return passes * min(nbytes, LARGEST) / _rates(job.case).checked_bytes
 
 
-def _checked_calls(job: Job) -> int:
+def _checked_calls(job: CaseRound) -> int:
     return FIRST_PASSES if job.round_index == 0 else 0 if job.is_slow else 1
 
 
-def _may_end_early(job: Job, call: float) -> bool:
+def _may_end_early(job: CaseRound, call: float) -> bool:
     whole = job.share == 1 and not job.only_check
     return whole and job.case.key.place.kind == CPU and call < sampling_seconds(job.case.options)
 
 
-def _kinds(job: Job) -> list[object]:
+def _kinds(job: CaseRound) -> list[object]:
     """What it has in common with other cases, the closest first."""
     case = job.case
     return [(case.key.benchmark, case.dtype, job.target), (case.family, case.dtype, job.target)]

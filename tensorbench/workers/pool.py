@@ -3,7 +3,10 @@
 import time
 from collections.abc import Iterable, Iterator, Sequence
 
-from tensorbench.workers.process import GRACE, Job, Target, WorkerLost, WorkerProcess, wait_for_news
+from tensorbench.workers.case_job import get_ready
+from tensorbench.workers.case_round import CaseRound, Target
+from tensorbench.workers.messages import JobFailed
+from tensorbench.workers.process import EXIT_SECONDS, WorkerProcess, wait_for_news
 
 
 class Pool:
@@ -11,22 +14,24 @@ class Pool:
         self._plugins, self._cpus = plugins, cpus
         self.workers: dict[Target, WorkerProcess] = {}
 
-    def start(self, jobs: Iterable[Job]) -> Iterator[None]:
+    def start(self, jobs: Iterable[CaseRound]) -> Iterator[None]:
         """Start those that are missing, side by side, and yield until all of them are idle."""
         starting = []
         for job in jobs:
             if job.target not in self.workers:
-                self.worker_for(job).send(("ready",), job.case.options["kill_after"])
+                self.worker_for(job).send(get_ready, job.case.options["kill_after"])
                 starting.append(job.target)
         while starting := [target for target in starting if not self._is_up(target)]:
             wait_for_news(self.workers[target] for target in starting)
             yield
 
-    def worker_for(self, job: Job) -> WorkerProcess:
+    def worker_for(self, job: CaseRound) -> WorkerProcess:
         if job.target not in self.workers:
             threads = job.case.key.place.threads
             cpus = self._cpus[:threads] if threads else None
-            self.workers[job.target] = WorkerProcess(self._plugins, threads, cpus)
+            self.workers[job.target] = WorkerProcess(
+                self._plugins, threads, cpus, job.case.key.backend
+            )
         return self.workers[job.target]
 
     def drop(self, target: Target) -> None:
@@ -36,7 +41,7 @@ class Pool:
         """Let idle workers exit by themselves, so that profilers can write their files."""
         for worker in self.workers.values():
             worker.dismiss()
-        deadline = time.monotonic() + min(GRACE, seconds_left)
+        deadline = time.monotonic() + min(EXIT_SECONDS, seconds_left)
         for worker in self.workers.values():
             worker.wait_for_exit(deadline - time.monotonic())
         self.kill()
@@ -48,6 +53,6 @@ class Pool:
     def _is_up(self, target: Target) -> bool:
         try:
             return self.workers[target].answer() is not None
-        except WorkerLost:  # Its first job starts another, and tells of any fault.
+        except JobFailed:  # Its first job starts another, and tells of any fault.
             self.drop(target)
             return True

@@ -4,33 +4,37 @@ import random
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 
 from tensorbench.results.key import Key
-from tensorbench.workers.process import Job, WorkerLost, WorkerProcess, wait_for_news
+from tensorbench.workers.case_job import run_round
+from tensorbench.workers.case_round import CaseRound
+from tensorbench.workers.messages import JobFailed
+from tensorbench.workers.process import WorkerProcess, wait_for_news
 
 MAX_WORKERS = 16
 JOBS_PER_WORKER = 3
 """With fewer, its start would cost more than it saves."""
 
 
-def set_ups(jobs: Iterable[Job]) -> list[Job]:
+def set_ups(jobs: Iterable[CaseRound]) -> list[CaseRound]:
     """One for each problem and variant, on one thread."""
-    distinct: dict[Key, Job] = {}
+    distinct: dict[Key, CaseRound] = {}
     for job in jobs:
         key, place = job.case.key, job.case.key.place
         key = replace(key, place=place._replace(threads=place.threads and 1), repeat=1)
-        distinct.setdefault(key, Job(replace(job.case, key=key), 0, only_set_up=True))
+        distinct.setdefault(key, CaseRound(replace(job.case, key=key), 0, only_set_up=True))
     return list(distinct.values())
 
 
-def cpus_for(jobs: Sequence[Job], cpus: Sequence[int]) -> Sequence[int]:
+def cpus_for(jobs: Sequence[CaseRound], cpus: Sequence[int]) -> Sequence[int]:
     """None where it would not pay."""
     count = min(len(cpus), len(jobs) // JOBS_PER_WORKER, MAX_WORKERS)
     return cpus[:count] if count > 1 else ()
 
 
 def run(
-    jobs: Sequence[Job], plugins: Sequence[str], cpus: Sequence[int]
+    jobs: Sequence[CaseRound], plugins: Sequence[str], cpus: Sequence[int]
 ) -> Generator[None, None, None]:
     """Yields until all are done, or it is closed. A fault is left for the case itself to find."""
     # Neighbours tend to need the same code, which two workers would then both compile.
@@ -38,13 +42,13 @@ def run(
 
     def give_next(worker: WorkerProcess) -> bool:
         if job := next(waiting, None):
-            worker.send(job, job.case.options["kill_after"])
+            worker.send(partial(run_round, job), job.case.options["kill_after"])
         return job is not None
 
     def is_busy(worker: WorkerProcess) -> bool:
         try:
             return worker.answer() is None or give_next(worker)
-        except WorkerLost:
+        except JobFailed:
             return False
 
     with ExitStack() as stack:

@@ -1,6 +1,5 @@
-"""The parent's handle on a worker: what they say, and its birth, silence, output and death."""
+"""The parent's handle on a worker: it starts one, sends it jobs, watches it and ends it."""
 
-import math
 import os
 import signal
 import subprocess
@@ -10,26 +9,21 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from multiprocessing import Pipe
 from multiprocessing.connection import wait
-from pathlib import Path
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any
 
-from tensorbench.api import CPU, Options, UsageError
 from tensorbench.host.resources import confined_to
-from tensorbench.measure.stopping import least_share, of_round
-from tensorbench.plan.case import Case
 from tensorbench.registry.neighbors import pickled
-from tensorbench.results.key import Place
-from tensorbench.results.record import Outcome, Unmeasured
+from tensorbench.workers.messages import Answer, CannotStart, JobFailed, Progress, Start
+from tensorbench.workers.worker import Job
 
 TICK = 0.25
-KEPT_OUTPUT = 2000
-GRACE = 2.0
-STARTING = "starting"
-"""The stage of a job until its operands exist."""
+"""The parent looks at its workers this often, in seconds: enough for a progress bar to move."""
 
-SETTING_UP = "setting up"
+KEPT_OUTPUT_BYTES = 2000
+"""This much of the end of a worker's output is shown, which is a screenful or a traceback."""
 
-SLOW_CALL_NS = 5e8
+EXIT_SECONDS = 2.0
+"""A worker gets this long to exit by itself, so that a profiler can write its file."""
 
 THREAD_COUNT_VARIABLES = (
     "OMP_NUM_THREADS",
@@ -39,12 +33,9 @@ THREAD_COUNT_VARIABLES = (
     "NUMBA_NUM_THREADS",
 )
 
-Target: TypeAlias = tuple[str | None, Place]
-"""A backend and a place, which have a worker of their own in each round."""
-
 
 class ProcessGroup:
-    """For children that must not outlive this process, nor anything that they start.
+    """A group for children that must not outlive this process, nor may anything that they start.
 
     Its leader kills it when its input closes, which it does however this process ends. Being a
     process of its own, that works when a child hangs in native code.
@@ -66,87 +57,15 @@ class ProcessGroup:
         self._reaper.communicate()
 
 
-class Start(NamedTuple):
-    """The parent's first message."""
-
-    plugins: tuple[str, ...]
-    import_path: tuple[str, ...]
-
-
-class Job(NamedTuple):
-    """One round of one case."""
-
-    case: Case
-    round_index: int
-
-    earlier_ns: float | None = None
-    """The ns/op of its earlier rounds."""
-
-    only_check: bool = False
-    restore_outputs: bool = False
-    """Whether an earlier round found that each call needs its outputs restored."""
-
-    dump: Path | None = None
-    """Where to save the arrays, should the kernel be wrong."""
-
-    share: float = 1.0
-    """Of a round's usual sample time."""
-
-    only_set_up: bool = False
-    """To fill the backend's compile cache."""
-
-    def with_share(self, share: float) -> Self:
-        """Or the least that still gives a time."""
-        return self._replace(share=max(share, least_share(self.case.options)))
-
-    @property
-    def target(self) -> Target:
-        return self.case.key.backend, self.case.key.place
-
-    @property
-    def options(self) -> Options:
-        """With this round's share of each budget."""
-        return of_round(self.case.options, self.round_index, self.share)
-
-    @property
-    def is_slow(self) -> bool:
-        """Whether its one sample may be the call that is checked."""
-        asked_to_warm_up = "cold_warmup_runs" in self.case.options.given
-        on_cpu = self.case.key.place.kind == CPU
-        return on_cpu and not asked_to_warm_up and (self.earlier_ns or 0) > SLOW_CALL_NS
-
-
-class Progress(NamedTuple):
-    """A sign of life."""
-
-    stage: str
-
-
-class Done(NamedTuple):
-    outcome: Outcome
-    reusable: bool
-    """False if the worker is no longer fit to take another case."""
-
-    dumped: bool = False
-    compiled: bool = False
-    """Whether its set-up had to compile, and its backend lets other processes do that ahead."""
-
-
-class WorkerLost(Exception):
-    """The worker crashed or hung. The message says which, and at what stage."""
-
-
-class CannotStart(UsageError):
-    """No case is to blame, and no other would fare better, so it ends the run."""
-
-    @classmethod
-    def because(cls, cause: object) -> Self:
-        return cls(f"a worker could not start: {cause}")
-
-
 class WorkerProcess:
+    """A worker, as the parent sees it. It takes one job at a time."""
+
     def __init__(
-        self, plugins: Sequence[str], threads: int | None = None, cpus: Sequence[int] | None = None
+        self,
+        plugins: Sequence[str],
+        threads: int | None = None,
+        cpus: Sequence[int] | None = None,
+        backend: str | None = None,
     ) -> None:
         environment = dict(os.environ)
         if threads is not None:
@@ -157,8 +76,8 @@ class WorkerProcess:
             raise CannotStart.because(error) from None
         self._started = False
         self.sources: list[Any] = [self._channel, self._output]
-        """What to wait on for news of the worker."""
-        self.send(Start(tuple(plugins), tuple(sys.path)), math.inf)
+        """These become readable when there is news of the worker."""
+        self._send_bytes(pickled(Start(tuple(plugins), tuple(sys.path), backend)))
 
     def _spawn(self, environment: dict[str, str], cpus: Sequence[int] | None) -> None:
         self._group = ProcessGroup()
@@ -178,15 +97,24 @@ class WorkerProcess:
             )
         os.close(printed)
 
-    def send(self, message: object, kill_after: float) -> None:
-        """Give the worker something to answer."""
-        self._stage, self._kill_after = STARTING, kill_after
-        self._silence, self._last_look = 0.0, time.monotonic()
-        with suppress(ConnectionError):  # `answer` will find out why.
-            self._channel.send_bytes(pickled(message))
+    def run(self, job: Job, kill_after: float) -> Any:
+        """Send a job, wait for it, and return what it returned. Raises as `answer` does."""
+        self.send(job, kill_after)
+        while (answer := self.answer()) is None:
+            wait_for_news([self])
+        return answer.value
 
-    def answer(self) -> Any:
-        """The answer if it has come, else None. Raises WorkerLost or CannotStart if none will."""
+    def send(self, job: Job, kill_after: float) -> None:
+        """Start a job, which fails if it reports no progress for `kill_after` seconds."""
+        self.progress, self.kill_after = Progress(), kill_after
+        self._silence, self._last_look = 0.0, time.monotonic()
+        self._send_bytes(pickled(job))
+
+    def answer(self) -> Answer | None:
+        """Return the job's answer, or None if it is still running.
+
+        Raises JobFailed or CannotStart if no answer will come.
+        """
         self._read_output()
         # Of a longer wait than a tick, the rest passed while the job was suspended.
         now = time.monotonic()
@@ -194,35 +122,38 @@ class WorkerProcess:
         try:
             while self._channel.poll():
                 message = self._channel.recv()
-                if isinstance(message, CannotStart):
+                if isinstance(message, CannotStart | JobFailed):
                     raise message
                 self._started = True
-                if not isinstance(message, Progress):
+                if isinstance(message, Answer):
                     return message
-                self._stage, self._silence = message.stage, 0.0
+                self.progress, self._silence = message, 0.0
             if self._process.poll() is not None:
                 raise EOFError  # A child of the worker holds the channel open.
         except (EOFError, ConnectionError):
-            raise self._lost(f"the worker {self._cause_of_death()}") from None
-        if self._silence > self._kill_after:
-            raise self._lost(f"killed after {self._kill_after:g} s without progress")
+            raise self._failure(f"the worker {self._cause_of_death()}") from None
+        if self._silence > self.kill_after:
+            raise self._failure(f"killed after {self.kill_after:g} s without progress")
         return None
 
-    def _lost(self, how: str) -> Exception:
+    def _send_bytes(self, message: bytes) -> None:
+        with suppress(ConnectionError):  # `answer` will find out why.
+            self._channel.send_bytes(message)
+
+    def _failure(self, how: str) -> Exception:
         if self._started:
-            return WorkerLost(f"{how} while {self._stage}")
+            return JobFailed(how, self.progress)
         return CannotStart.because(": ".join([how, *self.take_output().splitlines()[-1:]]))
 
     def take_output(self) -> str:
-        """The end of what the worker has printed since the last call."""
+        """Return the end of what the worker has printed since the last call."""
         self._read_output()
         printed, self._printed = self._printed, b""
         return printed.decode(errors="replace").strip()
 
     def dismiss(self) -> None:
         """Tell an idle worker to exit."""
-        with suppress(ConnectionError):
-            self._channel.send(None)
+        self._send_bytes(b"")
 
     def wait_for_exit(self, seconds: float) -> None:
         with suppress(subprocess.TimeoutExpired):
@@ -239,13 +170,13 @@ class WorkerProcess:
     def _read_output(self) -> None:
         with suppress(BlockingIOError):
             chunk = os.read(self._output, 2**20)
-            self._printed = (self._printed + chunk)[-KEPT_OUTPUT:]
+            self._printed = (self._printed + chunk)[-KEPT_OUTPUT_BYTES:]
             if not chunk:
                 self.sources = [self._channel]
 
     def _cause_of_death(self) -> str:
         try:
-            code = self._process.wait(GRACE)
+            code = self._process.wait(EXIT_SECONDS)
         except subprocess.TimeoutExpired:
             return "closed its channel"
         if code >= 0:
@@ -256,28 +187,3 @@ class WorkerProcess:
 def wait_for_news(workers: Iterable[WorkerProcess]) -> None:
     """Sleep until one of the workers says something, or for a tick."""
     wait([source for worker in workers for source in worker.sources], TICK)
-
-
-class Probe:
-    """A worker for the planner's questions. It starts with the first."""
-
-    def __init__(self, plugins: Sequence[str], kill_after: float) -> None:
-        self._plugins = plugins
-        self._kill_after = kill_after
-        self._worker: WorkerProcess | None = None
-
-    def close(self) -> None:
-        if self._worker is not None:
-            self._worker.kill()
-            self._worker = None
-
-    def ask(self, *question: object) -> Any:
-        self._worker = self._worker or WorkerProcess(self._plugins)
-        try:
-            self._worker.send(question, self._kill_after)
-            while (answer := self._worker.answer()) is None:
-                wait_for_news([self._worker])
-        except WorkerLost as lost:
-            self.close()
-            return Unmeasured("failed", str(lost))
-        return answer

@@ -27,7 +27,7 @@ from tensorbench.measure.workload import CheckedWorkload, Report, Sampling
 from tensorbench.results.record import Measured, Passed, Round, Unmeasured
 from tensorbench.verify.checker import Checker
 from tensorbench.verify.comparison import Accuracy
-from tensorbench.workers.process import SETTING_UP, SLOW_CALL_NS, Job
+from tensorbench.workers.case_round import SETTING_UP, SLOW_CALL_NS, CaseRound
 
 FIRST_CALL_MARGIN, CONFIRMING_MARGIN = 1.25, 1.1
 """A first call is a sample if it is this near to earlier rounds, or to the later checked calls."""
@@ -53,7 +53,7 @@ class OpRound:
     implementation: Implementation
     device: Device
     criterion: type[Criterion]
-    job: Job
+    job: CaseRound
     report: Report
     arrays: Arrays
     notes: dict[str, str]
@@ -271,7 +271,7 @@ class OpRound:
             return math.inf
 
 
-def _skip_if_fast(job: Job, time_briefly: Callable[[], Measured]) -> None:
+def _skip_if_fast(job: CaseRound, time_briefly: Callable[[], Measured]) -> None:
     """`--skip-time`, for a kernel that has run before: a first call may compile."""
     limit = job.case.options["skip_time"]
     if limit > 0 and job.round_index == 0:
@@ -290,7 +290,7 @@ def call_dominates(ns: float, nbytes: int, flops: int) -> bool:
 
 
 def run_free_form(
-    benchmark: Declared, criterion: type[Criterion], job: Job, report: Report
+    benchmark: Declared, criterion: type[Criterion], job: CaseRound, report: Report
 ) -> Measured:
     if job.case.is_cold:
         raise Unsupported("--cold cannot rotate the data of a free-form benchmark")

@@ -5,6 +5,7 @@ import time
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from itertools import count, takewhile
 from typing import NamedTuple
 
@@ -13,10 +14,13 @@ from tensorbench.plan.case import Case
 from tensorbench.results.record import Measured, Outcome, Record, Unmeasured, grouped
 from tensorbench.workers import precompile
 from tensorbench.workers.added_rounds import ADDED_SHARE, extended, may_be_extended
+from tensorbench.workers.case_job import run_round
+from tensorbench.workers.case_round import CaseRound, Done
 from tensorbench.workers.deadline import SHORTENED, Deadline, fitted
 from tensorbench.workers.estimate import Countdown, Estimate, cheapest_first
+from tensorbench.workers.messages import JobFailed
 from tensorbench.workers.pool import Pool
-from tensorbench.workers.process import TICK, Done, Job, WorkerLost, wait_for_news
+from tensorbench.workers.process import TICK, wait_for_news
 
 ESTIMATING_SHARE = 0.01
 """Of a run's time, at most, for a plan may have very many cases."""
@@ -28,7 +32,7 @@ COMPILING_SHARE = 0.4
 class Event(NamedTuple):
     """A job has started; or with a record, ended. None of either: a while has passed."""
 
-    job: Job | None = None
+    job: CaseRound | None = None
     record: Record | None = None
     printed: str = ""
 
@@ -98,20 +102,20 @@ class Scheduler:
     def _planned(self, record: Record) -> int:
         return 1 if self._only_check else record.rounds_planned
 
-    def _job(self, index: int, round_index: int) -> Job:
+    def _job(self, index: int, round_index: int) -> CaseRound:
         case, record = self.cases[index], self.records[index]
-        job = Job(case, round_index, record.ns_per_op, self._only_check, record.restored)
+        job = CaseRound(case, round_index, record.ns_per_op, self._only_check, record.restored)
         return job.with_share(ADDED_SHARE) if round_index >= case.options["rounds"] else job
 
-    def _due(self, indices: Iterable[int], round_index: int) -> dict[int, Job]:
+    def _due(self, indices: Iterable[int], round_index: int) -> dict[int, CaseRound]:
         records = ((index, self.records[index]) for index in indices)
         due = (i for i, one in records if len(one.rounds) == round_index and self.left_of(one))
         return {index: self._job(index, round_index) for index in due}
 
-    def _first_rounds(self) -> list[Job]:
+    def _first_rounds(self) -> list[CaseRound]:
         return [job for problem in self._problems for job in self._due(problem, 0).values()]
 
-    def _expected_jobs(self, index: int) -> list[Job]:
+    def _expected_jobs(self, index: int) -> list[CaseRound]:
         record, options = self.records[index], self.cases[index].options
         if not (left := self.left_of(record)):
             return []
@@ -121,7 +125,7 @@ class Scheduler:
         later = (self._job(index, job.round_index + ahead) for ahead in range(1, left))
         return [job, *(each._replace(earlier_ns=call_ns) for each in later)]
 
-    def _cost(self, jobs: Iterable[Job]) -> float:
+    def _cost(self, jobs: Iterable[CaseRound]) -> float:
         return sum(self._estimate.each(jobs, self._pool.workers))
 
     def _revise_estimate(self) -> None:
@@ -171,11 +175,12 @@ class Scheduler:
         with closing(precompile.run(jobs, self._plugins, cpus)) as ticks:
             yield from (Event() for _ in takewhile(lambda _: time.monotonic() < end, ticks))
 
-    def _run_together(self, jobs: dict[int, Job]) -> Iterator[Event]:
+    def _run_together(self, jobs: dict[int, CaseRound]) -> Iterator[Event]:
         for job in jobs.values():
             yield Event(job)
             dump = None if self.dumped else job.case.options.own("dump")
-            self._pool.worker_for(job).send(job._replace(dump=dump), job.case.options["kill_after"])
+            to_send = partial(run_round, job._replace(dump=dump))
+            self._pool.worker_for(job).send(to_send, job.case.options["kill_after"])
             self.running.append(job.case.key.name)
         started = last_tick = time.monotonic()
         while jobs:
@@ -189,15 +194,15 @@ class Scheduler:
                 last_tick = time.monotonic()
                 yield Event()
 
-    def _collect(self, index: int, job: Job, started: float) -> Event | None:
+    def _collect(self, index: int, job: CaseRound, started: float) -> Event | None:
         """Record the job's outcome, if it has one yet."""
         worker = self._pool.worker_for(job)
         try:
-            done: Done | None = worker.answer()
-        except WorkerLost as lost:
-            done = Done(Unmeasured("failed", str(lost)), reusable=False)
-        if done is None:
-            return None
+            if (answer := worker.answer()) is None:
+                return None
+            done: Done = answer.value
+        except JobFailed as failure:
+            done = Done(Unmeasured("failed", str(failure)), reusable=False)
         record = self.records[index].after(self._marked(done.outcome, job))
         seconds = time.monotonic() - started
         self._estimate.learn(job, record, seconds)
@@ -211,7 +216,7 @@ class Scheduler:
             self._pool.drop(job.target)
         return Event(job, self.records[index], printed)
 
-    def _marked(self, outcome: Outcome, job: Job) -> Outcome:
+    def _marked(self, outcome: Outcome, job: CaseRound) -> Outcome:
         if not isinstance(outcome, Measured):
             return outcome
         if job.round_index == 0 and job.share < 1:

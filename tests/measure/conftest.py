@@ -8,8 +8,10 @@ from tensorbench.measure.stopping import sampling_seconds
 from tensorbench.results.record import Measured, Round
 from tensorbench.runner import run
 from tensorbench.workers import pool, precompile, scheduler
+from tensorbench.workers.case_round import Done
 from tensorbench.workers.deadline import Deadline
-from tensorbench.workers.process import TICK, Done, Job
+from tensorbench.workers.messages import Answer
+from tensorbench.workers.process import TICK
 
 
 class Workers:
@@ -28,16 +30,17 @@ class Workers:
 
 
 class Worker:
-    def __init__(self, all_, plugins, threads, cpus):
+    def __init__(self, all_, plugins, threads, cpus, backend=None):
         self._all, self.cpus, self.end = all_, cpus, 0.0
         self.dismiss = self.wait_for_exit = self.take_output = str
         all_.alive.append(self)
 
-    def send(self, job, _):
+    def send(self, sent, _):
+        job = sent.args[0] if isinstance(sent, partial) else None
         all_, self._answer, seconds = self._all, True, 0.5
-        if isinstance(job, Job) and job.only_set_up:
+        if job and job.only_set_up:
             all_.set_ups.append((job, self.cpus))
-        elif isinstance(job, Job):
+        elif job:
             if len(all_.jobs) >= all_.interrupt_after:
                 raise KeyboardInterrupt
             all_.jobs.append(job)
@@ -49,7 +52,7 @@ class Worker:
         self.end = all_.now + seconds
 
     def answer(self):
-        return self._answer if self._all.now >= self.end else None
+        return Answer(self._answer) if self._all.now >= self.end else None
 
     def kill(self):
         self._all.alive.remove(self)

@@ -8,8 +8,8 @@ from support import options
 from tensorbench.plan.case import Case
 from tensorbench.results.key import Key, Place
 from tensorbench.results.record import Measured, Round
+from tensorbench.workers.case_round import CaseRound
 from tensorbench.workers.estimate import Countdown, Estimate, cheapest_first
-from tensorbench.workers.process import Job
 
 
 def product(n, backend="a", *flags):
@@ -28,7 +28,7 @@ def test_problems_go_from_cheap_to_costly_with_their_rivals_together():
 
 def test_the_guess_grows_with_the_work_and_with_the_budget():
     def guess(*case):
-        return Estimate().seconds(Job(product(*case), 0))
+        return Estimate().seconds(CaseRound(product(*case), 0))
 
     assert guess(10) < 1 < 10 < guess(5000) < 60
     assert guess(10, "a", "--min-time=30", "--timeout=99") == pytest.approx(10, abs=0.5)
@@ -36,17 +36,21 @@ def test_the_guess_grows_with_the_work_and_with_the_budget():
 
 
 def test_a_slow_kernel_at_one_size_is_expected_to_be_slow_at_the_next():
-    estimate, large, rival = Estimate(), Job(product(5000), 0), Job(product(5000, "b"), 0)
+    estimate, large, rival = (
+        Estimate(),
+        CaseRound(product(5000), 0),
+        CaseRound(product(5000, "b"), 0),
+    )
     guess = estimate.call(large)
-    estimate.learn(Job(product(10), 0), taking(product(10), 1e-4), 0.4)
+    estimate.learn(CaseRound(product(10), 0), taking(product(10), 1e-4), 0.4)
     assert estimate.call(large) == guess, "a tiny case is all overhead"
-    estimate.learn(Job(product(500), 0), taking(product(500), 0.1), 0.7)
+    estimate.learn(CaseRound(product(500), 0), taking(product(500), 0.1), 0.7)
     assert estimate.call(large) == pytest.approx(100)
     assert estimate.call(rival) == guess
 
 
 def test_one_compilation_hardly_moves_the_estimate_and_many_do():
-    estimate, job = Estimate(), Job(product(10), 0)
+    estimate, job = Estimate(), CaseRound(product(10), 0)
     before = estimate.seconds(job)
     estimate.learn(job, taking(job.case, 1e-6), 3.0)
     assert estimate.seconds(job) < before + 0.1
@@ -68,7 +72,7 @@ def test_the_countdown_follows_a_new_estimate_without_a_jump():
 
 
 def test_rounds_that_settle_early_shorten_the_estimate():
-    estimate, job = Estimate(), Job(product(10), 1, earlier_ns=1e3)
+    estimate, job = Estimate(), CaseRound(product(10), 1, earlier_ns=1e3)
     settled = Measured(Round.from_samples([1e-6] * 30, 2000, "settled", {}), "wall")
     for _ in range(300):
         estimate.learn(job, job.case.new_record().after(settled), 0.08)

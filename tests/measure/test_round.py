@@ -12,7 +12,7 @@ from tensorbench.measure.kernels import Arrays
 from tensorbench.plan.case import Case
 from tensorbench.results.key import Key
 from tensorbench.verify.checker import Checker
-from tensorbench.workers.process import Job
+from tensorbench.workers.case_round import CaseRound
 from tensorbench.workers.round import OpRound
 from verify.simulated import Clock, product_problem, seconds_of
 
@@ -44,7 +44,7 @@ def later_round(seconds, earlier, offset=0):
         return run
 
     case = Case(Key("memcpy"), {}, options("--max-time", "1e-9"))
-    job = Job(case, round_index=1, earlier_ns=earlier * 1e9)
+    job = CaseRound(case, round_index=1, earlier_ns=earlier * 1e9)
     implementation = Implementation(set_up, threaded=False)
     one = OpRound(
         implementation, device, StdRel, job, lambda stage: None, Arrays([], device), {}, {}

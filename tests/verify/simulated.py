@@ -16,7 +16,7 @@ from tensorbench.results.key import Key
 from tensorbench.verify import checker
 from tensorbench.verify.rules import Rules
 from tensorbench.workers import round as op_round
-from tensorbench.workers.process import Job
+from tensorbench.workers.case_round import CaseRound
 
 WORK, CALL = 200e-6, 5e-6
 """Seconds, for a product and for a call that does none."""
@@ -48,7 +48,7 @@ class Clock:
             return self.costing_a_call(kernel) if callable(kernel) else kernel
 
         device, given = cpu.Cpu(), options("--max-time", "1e-9", *arguments)
-        job = Job(Case(Key(problem.name), {}, given), round_index, earlier and earlier * 1e9)
+        job = CaseRound(Case(Key(problem.name), {}, given), round_index, earlier and earlier * 1e9)
         implementation = Implementation(with_the_cost_of_a_call, threaded=False)
         arrays = Arrays(installed().libraries.values(), device)
         one = op_round.OpRound(implementation, device, StdRel, job, lambda _: None, arrays, {}, {})

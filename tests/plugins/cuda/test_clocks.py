@@ -8,7 +8,7 @@ import pytest
 
 from nvml_guard import FAKE
 from tensorbench.cli import main
-from tensorbench.workers.process import Probe
+from tensorbench.workers.probe import Probe
 
 TDP = 0xFFFFFF01
 GPUS = [

@@ -1,0 +1,73 @@
+"""A worker runs any picklable job, and the parent learns what was running if that fails."""
+
+from contextlib import ExitStack
+from functools import partial
+
+import pytest
+
+from tensorbench.workers.messages import JobFailed, Progress
+from tensorbench.workers.process import WorkerProcess, wait_for_news
+from workers import jobs
+
+NEVER = 600
+"""No worker is silent for this many seconds."""
+
+
+@pytest.fixture
+def start():
+    with ExitStack() as stack:
+
+        def started():
+            process = WorkerProcess([])
+            stack.callback(process.kill)
+            return process
+
+        yield started
+
+
+def solutions(folder, **bodies):
+    for name, body in bodies.items():
+        (folder / f"{name}.py").write_text(f"import os, signal\ndef solve():\n    {body}\n")
+    return [folder / f"{name}.py" for name in bodies]
+
+
+def test_a_users_files_are_run_again_without_each_one_that_fails(start, tmp_path):
+    paths = solutions(
+        tmp_path,
+        first="return 1",
+        raises="raise KeyError('tile')",
+        crashes="os.kill(os.getpid(), signal.SIGKILL)",
+        last="return 2",
+    )
+    process, failures = start(), {}
+    for _ in range(2):
+        with pytest.raises(JobFailed) as failure:
+            process.run(partial(jobs.run_files, paths), NEVER)
+        culprit = failure.value.progress.running
+        failures[culprit] = str(failure.value)
+        paths.remove(tmp_path / f"{culprit}.py")
+    assert start().run(partial(jobs.run_files, paths), NEVER) == {"first": 1, "last": 2}
+    assert failures["raises"] == "KeyError: 'tile' while being called"
+    assert failures["crashes"].startswith("the worker died of signal 9")
+
+
+def test_a_job_that_hangs_is_named(start, tmp_path):
+    process, hanging = start(), Progress("being called", "hangs")
+    paths = solutions(tmp_path, first="return 1", hangs="signal.pause()")
+    process.send(partial(jobs.run_files, paths), NEVER)
+    while process.progress != hanging:
+        wait_for_news([process])
+        assert process.answer() is None
+    process.kill_after = 0
+    with pytest.raises(JobFailed, match="without progress while being called") as failure:
+        process.answer()
+    assert failure.value.progress == hanging
+
+
+def test_a_worker_keeps_state_and_outlives_an_answer_that_cannot_be_sent(start):
+    process = start()
+    assert process.run(jobs.return_nothing, NEVER) is None
+    assert process.run(jobs.count_visits, NEVER) == 1
+    with pytest.raises(JobFailed, match="cannot pickle"):
+        process.run(jobs.return_a_lock, NEVER)
+    assert process.run(jobs.count_visits, NEVER) == 2
