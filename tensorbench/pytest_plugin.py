@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,13 +18,15 @@ import pytest
 
 if TYPE_CHECKING:
     from tensorbench.functions.keywords import Functions
-    from tensorbench.runner.results import Results
+    from tensorbench.runner.results import Comparison, Results
 
-SAVE, COMPARE = "--tensorbench-save", "--tensorbench-compare"
+SAVE = "--tensorbench-save"
+COMPARE = "--tensorbench-compare"
+THRESHOLD = "--tensorbench-threshold"
 SHARED_MACHINE = "pytest-xdist ran other tests meanwhile, which disturbs the times; -n0 does not"
 
 _MEASURED = pytest.StashKey[list[str]]()
-"""A results file's text for each of a test's calls. Text can travel from a pytest-xdist worker."""
+"""The results of each of a test's calls, as text, which can travel from a pytest-xdist worker."""
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -32,6 +34,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption(SAVE, metavar="FILE", help="write the results of the tensorbench fixture")
     group.addoption(
         COMPARE, metavar="FILE", help="fail on a confident slowdown against this results file"
+    )
+    group.addoption(
+        THRESHOLD, metavar="PERCENT", help="the smallest slowdown that fails (default: 5)"
     )
 
 
@@ -42,22 +47,22 @@ def pytest_configure(config: pytest.Config) -> None:
 
 @pytest.fixture(name="tensorbench")
 def timeit_fixture(request: pytest.FixtureRequest) -> Callable[..., Results]:
-    """`tensorbench.timeit`, which names its cases after the test and fails it on a wrong result.
+    """Call `tensorbench.timeit`, name its cases after the test, and fail it on a wrong result.
 
     Several calls in one test are numbered, unless `name=` tells them apart.
     """
     from tensorbench.results.file import dumps
-    from tensorbench.runner import timeit as timing
+    from tensorbench.runner.timeit import timeit
 
     test, calls = _name_of(request.node), Counter[str]()
     measured = request.node.stash[_MEASURED] = []
     workers = getattr(request.config, "workerinput", {}).get("workercount", 1)
 
-    def timeit(
+    def timeit_in_test(
         functions: Functions, *arguments: Any, name: str | None = None, **keywords: Any
     ) -> Results:
         __tracebackhide__ = True
-        results = timing.timeit(functions, *arguments, **keywords)
+        results = timeit(functions, *arguments, **keywords)
         benchmark = test if name is None else f"{test}::{name}"
         calls[benchmark] += 1
         results = _renamed(results, benchmark, calls[benchmark], family=test.partition("[")[0])
@@ -70,7 +75,7 @@ def timeit_fixture(request: pytest.FixtureRequest) -> Callable[..., Results]:
             raise error.with_traceback(None) from None  # Our source would hide the test's line.
         return results
 
-    return timeit
+    return timeit_in_test
 
 
 @pytest.hookimpl(wrapper=True)
@@ -89,28 +94,28 @@ class _Session:
     def __init__(self, config: pytest.Config) -> None:
         self._save: str | None = config.getoption(SAVE)
         self._compare: str | None = config.getoption(COMPARE)
+        self._threshold: str | None = config.getoption(THRESHOLD)
         self._folder = Path.cwd()  # A test may leave it.
-        self._baseline: Results | None = None
+        self._against_baseline: Callable[[Results], Comparison] | None = None
         self._reports: dict[str, pytest.TestReport] = {}
         self._sections: dict[str, list[str]] = {}
         self._failures: list[str] = []
-        self._claims = ExitStack()
-        config.add_cleanup(self._claims.close)
+        self._reservations = ExitStack()
+        config.add_cleanup(self._reservations.close)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self) -> None:
         if self._compare is not None:
-            from tensorbench.runner.results import load
-
-            with _refusing(COMPARE):
-                self._baseline = load(self._compare)
+            self._against_baseline = _comparer(self._compare, self._threshold)
+        elif self._threshold is not None:
+            raise pytest.UsageError(f"{THRESHOLD}: it needs {COMPARE}")
         if self._save is not None:
             with _refusing(SAVE):
-                self._claim(self._save)
+                self._reserve(self._save)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if getattr(report, "tensorbench", None):
-            self._reports[report.nodeid] = report  # Of a test that is run again, the last.
+            self._reports[report.nodeid] = report  # If a test is run again, the last counts.
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if not self._reports:
@@ -128,8 +133,8 @@ class _Session:
         lines = self._sections["tensorbench" if others else f"tensorbench: {only}"] = [str(results)]
         if self._save:
             lines += self._write(results, Path(self._save), passed)
-        if self._baseline is not None:
-            self._judge(self._baseline, results)
+        if self._against_baseline:
+            self._report(self._against_baseline(results))
         if self._failures and passed:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
@@ -140,7 +145,7 @@ class _Session:
         for failure in self._failures:
             terminalreporter.line(f"FAILED {failure}", red=True, bold=True)
 
-    def _claim(self, save: str) -> None:
+    def _reserve(self, save: str) -> None:
         from tensorbench.api import Option, parsers
         from tensorbench.results.reading import holds_results
         from tensorbench.runner.outputs import claimed
@@ -153,7 +158,9 @@ class _Session:
                 raise ValueError(f"{SAVE} would replace {file}, which is not a results file")
         option = Option(SAVE, "", writes=lambda _: files)
         inputs = [self._compare] if self._compare else []
-        self._claims.enter_context(claimed([option], {option.name: path}, inputs, option.name))
+        self._reservations.enter_context(
+            claimed([option], {option.name: path}, inputs, option.name)
+        )
 
     def _write(self, results: Results, path: Path, tests_passed: bool) -> list[str]:
         from tensorbench.results.reading import holds_results
@@ -168,29 +175,30 @@ class _Session:
             return []
         return [f"Saved to {path}.{kept}"]
 
-    def _judge(self, baseline: Results, results: Results) -> None:
-        from tensorbench.analysis import caveats
-        from tensorbench.analysis import verdicts as comparison
-        from tensorbench.report.table import comparison as comparison_table
+    def _report(self, found: Comparison) -> None:
         from tensorbench.report.text import printable
 
-        found = comparison.between_runs(baseline, results, comparison.DEFAULT_THRESHOLD)
-        warnings = [f"warning: {printable(c)}" for c in caveats.find(found, baseline, results, ())]
         title = f"tensorbench: this run (NEW) against {self._compare} (OLD)"
-        lines = self._sections[title] = [comparison_table.render(found).rstrip(), *warnings]
-        if found.having(comparison.Verdict.UNSURE):
-            lucks = comparison.USUAL_LUCK, comparison.USUAL_LUCK_ON_A_DEVICE
-            cpu, gpu = (luck * (1 + found.threshold) for luck in lucks)
-            lines.append(
-                f"An unsure case may be slower: it takes about {cpu:.1f}x the time to be sure, "
-                f"or {gpu:.1f}x on a GPU."
-            )
+        self._sections[title] = [str(found), *(f"warning: {printable(c)}" for c in found.caveats)]
         if not found.passed:
             self._failures.append(f"{COMPARE}: {len(found.failures)} case(s) got worse")
 
 
+def _comparer(path: str, threshold: str | None) -> Callable[[Results], Comparison]:
+    """Read the baseline and the threshold now, so that a bad one is refused before any test."""
+    from tensorbench.analysis.verdicts import DEFAULT_THRESHOLD
+    from tensorbench.api.parsers import percent
+    from tensorbench.runner.compare import compare_runs
+    from tensorbench.runner.results import load
+
+    with _refusing(THRESHOLD):
+        share = DEFAULT_THRESHOLD if threshold is None else percent(threshold)
+    with _refusing(COMPARE):
+        return partial(compare_runs, load(path), threshold=share)
+
+
 def _name_of(test: pytest.Item) -> str:
-    """Its node ID, but for what changes between two runs of one test.
+    """Return a test's node ID, without what changes between two runs of it.
 
     pytest-xdist may add a group. Without a configuration file, pytest's root moves with every path
     on the command line, our FILE included.
@@ -236,5 +244,5 @@ def _refusing(flag: str) -> Iterator[None]:
 
 
 def _set_aside(path: Path) -> Path:
-    """Where the results of a failed test run go, if they would replace earlier ones."""
+    """Return where the results of a failed test run go, if they would replace earlier ones."""
     return path.parent / f"{path.stem}.failed{path.suffix}"

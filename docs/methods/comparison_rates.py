@@ -1,7 +1,8 @@
 """How often `compare` errs, on seeded simulations of two runs: python comparison_rates.py [TRIALS]
 
-A round's time is a case's own, times the run's drift, the round's drift and the process's luck.
-Those slow all of its samples. A neighbour's spell of work slows most of them, and sometimes all.
+A round's time is a case's own, times the run's drift, the round's drift and a factor
+of the process's own. Those slow all of its samples. A neighbour's spell of work slows most of them,
+and sometimes all.
 """
 
 import sys
@@ -11,31 +12,30 @@ from dataclasses import dataclass
 import numpy as np
 
 from tensorbench.analysis import inference
-from tensorbench.analysis import verdicts as comparison
+from tensorbench.analysis.verdicts import DEFAULT_THRESHOLD, between_runs
 from tensorbench.results.key import Key
 from tensorbench.results.record import Record, Results, Round
 from tensorbench.runner.interleaving import Interleaving
 
-THRESHOLD = comparison.DEFAULT_THRESHOLD
 PLANTED = "case0"
 HOST = {"hostname": "simulated", "versions": {}, "blas": [], "devices": [], "warnings": []}
 
 
 @dataclass(frozen=True)
 class Machine:
-    """Luck and drift are standard deviations of a logarithm."""
+    """A simulated machine. Its noise and drift are standard deviations of a logarithm."""
 
-    luck: float
-    """Of a process, in the typical case. Cases differ in it by a factor of 1.6."""
+    noise: float
+    """The variation between processes in the typical case. Cases differ by a factor of 1.6."""
 
-    shared_luck: float = 0.0
-    """Of a process, in all of its cases alike."""
+    shared_noise: float = 0.0
+    """The variation between processes that affects all of their cases alike."""
 
     stalls: float = 0.0
     """The share of processes that are 1.3 to 2 times as slow."""
 
     drift: float = 0.0
-    """Between two runs; and when interleaved, of each round."""
+    """The drift between two runs, or between rounds if the runs are interleaved."""
 
     spells: float = 0.0
     """The mean share of rounds whose median a neighbour slows. Each run has a share of its own."""
@@ -46,10 +46,10 @@ class Machine:
 
 MACHINES = {
     "quiet": Machine(0.01, drift=0.005),
-    "noisy": Machine(0.05, shared_luck=0.05, stalls=0.05, drift=0.03),
+    "noisy": Machine(0.05, shared_noise=0.05, stalls=0.05, drift=0.03),
     "drifting": Machine(0.03, drift=0.10),
     # Fitted to the rounds of a cloud machine, a little on the harsh side.
-    "shared": Machine(0.03, shared_luck=0.02, drift=0.03, spells=0.55, scatter=0.1),
+    "shared": Machine(0.03, shared_noise=0.02, drift=0.03, spells=0.55, scatter=0.1),
 }
 
 
@@ -58,8 +58,8 @@ class Trial:
         self.machine, self.slowdown = machine, slowdown
         self.random = np.random.default_rng(seed)
         names = [f"case{index}" for index in range(cases)]
-        lucks = machine.luck * self.random.lognormal(0, 0.5, cases)
-        self.luck = dict(zip(names, lucks, strict=True))
+        noises = machine.noise * self.random.lognormal(0, 0.5, cases)
+        self.noise = dict(zip(names, noises, strict=True))
         self.drift_of_round = self.random.normal(0, machine.drift, 100)
         # A spell makes half of the cases 1.5 to 2 times as slow, and hardly touches the others.
         small = self.random.random(cases) < 0.5
@@ -70,7 +70,7 @@ class Trial:
         """Without `rounds`, it is a default run, which adds rounds where they disagree."""
         random, machine = self.random, self.machine
         most = rounds or inference.MAX_ROUNDS_TO_AGREE
-        drifts = drift + random.normal(0, machine.shared_luck, most)
+        drifts = drift + random.normal(0, machine.shared_noise, most)
         spells = machine.spells * random.uniform(0.4, 1.6)
         records = []
         for name in names:
@@ -83,7 +83,7 @@ class Trial:
 
     def rounds(self, name, drifts, spells, new):
         random, count = self.random, len(drifts)
-        times = np.exp(drifts + random.normal(0, self.luck[name], count))
+        times = np.exp(drifts + random.normal(0, self.noise[name], count))
         stalled = random.random(count) < self.machine.stalls
         times *= np.where(stalled, random.uniform(1.3, 2, count), 1)
         times *= self.slowdown if new and name == PLANTED else 1
@@ -97,14 +97,14 @@ class Trial:
         return [Round(1, 1, t, t, None, best, t, t, t, "criterion") for t, best in both]
 
     def separately(self):
-        old = self.results(self.luck, 0, new=False)
-        new = self.results(self.luck, self.drift_of_round[0], new=True)
-        return comparison.between_runs(old, new, THRESHOLD)
+        old = self.results(self.noise, 0, new=False)
+        new = self.results(self.noise, self.drift_of_round[0], new=True)
+        return between_runs(old, new, DEFAULT_THRESHOLD)
 
     def interleaved(self):
         interleaving = Interleaving(Side(self, False), Side(self, True), 3, 24)
-        interleaving.run(THRESHOLD)
-        return comparison.between_runs(*interleaving.results({}), THRESHOLD)
+        interleaving.run(DEFAULT_THRESHOLD)
+        return between_runs(*interleaving.results({}), DEFAULT_THRESHOLD)
 
 
 class Side:
@@ -114,7 +114,7 @@ class Side:
         self.trial, self.new, self.done = trial, new, Counter()
 
     def cases(self):
-        return list(map(Key, self.trial.luck))
+        return list(map(Key, self.trial.noise))
 
     def measure(self, keys):
         names = [key.name for key in keys]

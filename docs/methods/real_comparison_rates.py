@@ -13,7 +13,7 @@ from statistics import fmean
 from tempfile import TemporaryDirectory
 
 import tensorbench as tb
-from tensorbench.analysis import verdicts as comparison
+from tensorbench.analysis.verdicts import DEFAULT_THRESHOLD, between_runs
 
 PATTERN = "^(memcpy|shuffling)/"
 SELECTION = {"axes": {"N": [10, 80, 640]}, "backend": ["numba", "numpy"], "threads": [1]}
@@ -30,7 +30,7 @@ def measure(count, folder):
 
 
 def compare(old, new):
-    return comparison.between_runs(old, new, comparison.DEFAULT_THRESHOLD)
+    return between_runs(old, new, DEFAULT_THRESHOLD)
 
 
 def doubled(run, index):

@@ -1,4 +1,4 @@
-"""What, besides the code, may lie behind a difference between two runs."""
+"""Finds what, besides the code, may lie behind a difference between two runs."""
 
 import statistics
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,12 +9,16 @@ from tensorbench.results import machines, settings
 from tensorbench.results.record import Results
 
 MAX_NAMED = 8
+"""The most differences that one caveat lists, so that it stays a few lines long."""
+
 HARMLESS = ("rounds", "roofline")
+"""The options that change how much is measured, but not the times."""
 
 
 def find(
     found: Comparison, old: Results, new: Results, declared: Iterable[Option]
 ) -> Iterator[str]:
+    """Yield a sentence for each caveat. The `declared` options are compared between the runs."""
     timed = [both for finding in found.findings if (both := finding.pair.timed)]
     for side, records in (("OLD", old.cases), ("NEW", new.cases)):
         if short := sum(record.unfinished for record in records):

@@ -2,16 +2,21 @@
 
 from dataclasses import replace
 
-from tensorbench.analysis import verdicts as comparison
-from tensorbench.analysis.verdicts import Finding, Verdict
+from tensorbench.analysis.verdicts import (
+    DEFAULT_THRESHOLD,
+    REGRESSIONS,
+    Finding,
+    Verdict,
+    between_runs,
+)
 from tensorbench.results import machines
 from tensorbench.results.record import Record, Results, grouped
 
-CHANGES = (Verdict.FASTER, *comparison.REGRESSIONS, Verdict.NEWLY_TIMED)
+CHANGES = (Verdict.FASTER, *REGRESSIONS, Verdict.NEWLY_TIMED)
 
 
 def findings(results: Results) -> dict[tuple[str, int], Finding]:
-    """By name and machine, in order of revision: each case against the last time that it ran."""
+    """Judge each case against the last time that it ran. The keys are its name and machine."""
     found: dict[tuple[str, int], Finding] = {}
     ran = grouped((r for r in results.cases if r.status != "pending"), lambda r: r.machine)
     for steps in machines.histories(results.machines):
@@ -21,8 +26,8 @@ def findings(results: Results) -> dict[tuple[str, int], Finding]:
             new = [record for record in ran.get(step, ()) if record.name in last]
             # A slowdown must not hide behind a revision at which the case had no time.
             old = [(r.rounds and last_timed.get(r.name)) or last[r.name] for r in new]
-            sides = (replace(results, cases=cases) for cases in (old, new))
-            judged = comparison.between_runs(next(sides), next(sides), comparison.DEFAULT_THRESHOLD)
+            before, after = replace(results, cases=old), replace(results, cases=new)
+            judged = between_runs(before, after, DEFAULT_THRESHOLD)
             found |= {(finding.pair.name, step): finding for finding in judged.findings}
             last |= {record.name: record for record in ran.get(step, ())}
             last_timed |= {record.name: record for record in ran.get(step, ()) if record.rounds}
@@ -30,7 +35,7 @@ def findings(results: Results) -> dict[tuple[str, int], Finding]:
 
 
 def outdated(results: Results) -> set[tuple[str, int]]:
-    """Each problem and machine that a later revision has measured again."""
+    """Return each problem and machine that a later revision has measured again."""
     ran = grouped((r for r in results.cases if r.status != "pending"), lambda r: r.machine)
     found = set()
     for steps in machines.histories(results.machines):

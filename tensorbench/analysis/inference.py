@@ -1,6 +1,10 @@
-"""Intervals for changes in time. A change is the logarithm of a ratio.
+"""Estimates changes in time, with confidence intervals. A change is the logarithm of a ratio.
 
-An observation is one round's median or its best sample: samples within a process share its luck.
+An observation is one round's median or its best sample. The samples within a round are not
+independent, because whatever slows a process slows them all.
+
+The constants that are called judgements have no derivation. `docs/methods/comparison_rates.py`
+measures the rates of false alarms and of found slowdowns that they give together.
 """
 
 import math
@@ -8,134 +12,208 @@ from collections.abc import Sequence
 from importlib import import_module
 from statistics import fmean, median, median_low
 from types import ModuleType
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tensorbench.results.record import Round
+from tensorbench.results.record import TRIMMED_SHARE, Round
 
 Floats = NDArray[np.float64]
 
 RISK = 0.05
-"""That any interval of a comparison misses its true change."""
+"""The chance that any interval of a comparison misses its true change. It is the customary 5%."""
 
 MIN_VARIANCE = 0.002**2
-"""A coarse clock can give rounds that agree exactly."""
+"""The least variance that a round is given, since a coarse clock can make rounds agree exactly.
+
+It is a judgement: a tenth of the smallest difference that is ever reported.
+"""
 
 MAX_BORROWED_FREEDOM = 10.0
+"""The most degrees of freedom that a case gains from the others' noise.
+
+It is a judgement: Student's quantiles shrink little beyond it.
+"""
+
 BORROWED_PER_OWN = 2
-"""Cases share processes, so with few rounds they can all be steady by the same luck."""
+"""The most degrees of freedom that a case gains for each of its own.
 
-DOUBT_OF_STEADINESS = 4.0
-"""The least weight, in degrees of freedom, that the others' noise has on a steady case's. Where
-processes come in two speeds, a few rounds can all be of one by luck."""
+It is a judgement. Cases share processes, so over few rounds they can all be steady by chance.
+"""
 
-TRIMMED_SHARE = 0.2
+WEIGHT_OF_THE_MEDIAN_CASE = 4.0
+"""The degrees of freedom with which the median case's variance raises that of a steadier case.
+
+It is a judgement, made on a machine whose processes come in two speeds. There, three rounds that
+were all fast by chance made the next run look like a regression.
+"""
 
 STEADY_VARIANCE = 0.02**2
-"""Of rounds' medians. Below it, their best samples have nothing to add."""
+"""The variance of rounds' medians below which their best samples have nothing to add.
 
-CALM = 1.1
-"""Nothing disturbed a case whose every median is within this factor of its best sample."""
+It is a judgement: noise of this size is no more than the least allowance for drift.
+"""
+
+UNDISTURBED_SPREAD = 1.1
+"""A case whose every median is within this factor of its best sample needs no added rounds.
+
+It is a judgement, far below the factor of 1.5 to 2 by which other work slows a small case.
+"""
 
 AGREEMENT = 1.3
-"""A round was disturbed throughout if its best sample is this much slower than another round's."""
+"""A round whose best sample is this much slower than another round's was disturbed throughout.
 
-ROUNDS_TO_AGREE, MAX_ROUNDS_TO_AGREE = 4, 9
-"""On a shared machine, three rounds too often agree only because all were disturbed."""
+It is a judgement: above the usual variation between processes, and below that factor of 1.5.
+"""
 
-MIN_DRIFT, MAX_DRIFT = math.log(1.02), math.log(1.12)
+ROUNDS_TO_AGREE = 4
+"""The number of rounds that must agree. On a shared machine, three were too often all slow."""
+
+MAX_ROUNDS_TO_AGREE = 9
+"""The number of rounds after which none is added. It is a judgement: thrice the default."""
+
+MIN_DRIFT = math.log(1.02)
+"""The least allowance for drift between runs. The same code differs from itself by about this."""
+
+MAX_DRIFT = math.log(1.12)
+"""The largest allowance for drift. In simulations, it keeps drift's false alarms under 2%."""
+
 MEDIAN_SQUARE = 0.455
-"""Of normal noise, over its variance."""
+"""The median of the square of a standard normal variable (chi-squared with one degree)."""
 
 FORESEEN_ROUNDS = np.array([*range(3, 10), *range(10, 30, 2), *range(30, 101, 10)])
+"""The numbers of rounds that may be suggested for an unsure case."""
 
 
-class Observed(NamedTuple):
+class Estimate(NamedTuple):
+    """A change, and how precisely some rounds give it."""
+
     change: float
     variance: float
-    """Of `change`, times `rounds`."""
+    """The variance of `change`, multiplied by `rounds`."""
 
-    freedom: int
+    freedom: float
+    """The degrees of freedom of that variance."""
+
     rounds: float
 
 
-class Judged(NamedTuple):
+class Interval(NamedTuple):
+    """The changes that the measurements allow."""
+
     low: float
     high: float
     rounds_to_settle: int | None = None
-    """With which the interval would clear the threshold, if the change and the noise stayed."""
+    """The rounds with which it would clear the threshold, if the change and the noise stayed."""
 
     within_drift: bool = False
-    """Whether drift could explain its distance from the threshold. Then those rounds need none."""
+    """Whether drift could explain its distance from the threshold, so that rounds need pairing."""
 
-    def holding(self, change: float) -> "Judged":
-        """Best samples are blind to a change in the others, so the medians must agree with them."""
+    def including(self, change: float) -> Self:
+        """Also allow a change that another statistic gave, so that a verdict needs both."""
         return self._replace(low=min(self.low, change), high=max(self.high, change))
 
 
 def undisturbed(bests: Sequence[float]) -> list[float]:
-    """Rounds' best samples, with the disturbed ones cut down to what would agree."""
+    """Return rounds' best samples, with the disturbed ones cut down to a time that would agree."""
     fastest, second, *_ = sorted(bests)
     return [min(best, max(AGREEMENT * fastest, second)) for best in bests]
 
 
 def wants_another_round(rounds: Sequence[Round]) -> bool:
-    """Whether they disagree, so that even the fastest of them may have been disturbed."""
+    """Return whether rounds disagree so much that even the fastest may have been disturbed."""
     medians, bests = [one.median_ns for one in rounds], [one.min_ns for one in rounds]
-    if max(medians) <= CALM * min(bests) or len(bests) >= MAX_ROUNDS_TO_AGREE:
+    if max(medians) <= UNDISTURBED_SPREAD * min(bests) or len(bests) >= MAX_ROUNDS_TO_AGREE:
         return False
     return sum(best <= AGREEMENT * min(bests) for best in bests) < ROUNDS_TO_AGREE
 
 
-def are_steady(cases: Sequence[Observed]) -> bool:
-    """By the mean, so that a few noisy cases among many steady ones count."""
-    return fmean(case.variance for case in cases) / math.pi < STEADY_VARIANCE
+def are_steady(estimates: Sequence[Estimate]) -> bool:
+    """Return whether the rounds of separate runs vary little. A few noisy cases count."""
+    return fmean(estimate.variance for estimate in estimates) / math.pi < STEADY_VARIANCE
 
 
-def despite(luck: float, old: Sequence[float], new: Sequence[float]) -> Judged:
-    """The least and the most change, if no process is slowed by a factor above `luck`."""
-    low = math.log(min(new)) - math.log(max(old)) - math.log(luck)
-    return Judged(low, math.log(max(new)) - math.log(min(old)) + math.log(luck))
+def worst_case(old: Sequence[float], new: Sequence[float], slowdown: float) -> Interval:
+    """Return every change that is possible if chance slows no process by more than `slowdown`."""
+    low = math.log(min(new)) - math.log(max(old)) - math.log(slowdown)
+    return Interval(low, math.log(max(new)) - math.log(min(old)) + math.log(slowdown))
 
 
-def separate(old: Sequence[float], new: Sequence[float]) -> Observed:
-    """From two runs of at least two rounds each. The change is that of their median."""
+def separate(old: Sequence[float], new: Sequence[float]) -> Estimate:
+    """Estimate the change of the median between two runs of at least two rounds each."""
     freedom = len(old) + len(new) - 2
     pooled = sum(_squares([math.log(time) for time in side]) for side in (old, new)) / freedom
     change = math.log(median(new) / median(old))
     # A median varies up to pi / 2 times as much as a mean, and there are two of them.
-    return Observed(change, math.pi * pooled, freedom, 2 / (1 / len(old) + 1 / len(new)))
+    return Estimate(change, math.pi * pooled, freedom, 2 / (1 / len(old) + 1 / len(new)))
 
 
-def paired(old: Sequence[float], new: Sequence[float]) -> Observed:
-    """From rounds measured side by side: a trimmed mean, with Tukey and McLaughlin's variance."""
+def paired(old: Sequence[float], new: Sequence[float]) -> Estimate:
+    """Estimate the trimmed mean of the changes in pairs of rounds that were measured side by side.
+
+    The variance is Tukey and McLaughlin's. A stall on one side of a few pairs has no effect.
+    """
     changes = sorted(math.log(b / a) for a, b in zip(old, new, strict=False))
     rounds = len(changes)
     trimmed = int(TRIMMED_SHARE * rounds)
     kept = changes[trimmed : rounds - trimmed]
     winsorized = [*[kept[0]] * trimmed, *kept, *[kept[-1]] * trimmed]
     variance = _squares(winsorized) / (rounds - 1) * (rounds / len(kept)) ** 2
-    return Observed(fmean(kept), variance, len(kept) - 1, rounds)
+    return Estimate(fmean(kept), variance, len(kept) - 1, rounds)
 
 
-def drift(cases: Sequence[Observed]) -> float:
-    """How much of any change may be the machine's: what the typical case moved beyond its noise."""
-    change, variance, _, rounds = np.array(cases, dtype=float).T
+def paired_times(old: Sequence[float], new: Sequence[float]) -> Estimate:
+    """Estimate the change of the trimmed mean from rounds that were measured side by side.
+
+    This is Yuen's method for dependent groups. Each side is trimmed on its own, so the change is
+    that between two times which can be printed. The variance is that of the pairs' differences,
+    so whatever slowed both sides of a pair cancels.
+    """
+    rounds = min(len(old), len(new))
+    trimmed = int(TRIMMED_SHARE * rounds)
+    kept = rounds - 2 * trimmed
+    logs = np.log([old[:rounds], new[:rounds]])
+    middle = np.sort(logs)[:, trimmed : trimmed + kept]
+    before, after = logs.clip(middle[:, :1], middle[:, -1:])
+    variance = _squares((after - before).tolist()) * rounds / (kept * (kept - 1))
+    return Estimate(float(np.mean(middle[1] - middle[0])), variance, kept - 1, rounds)
+
+
+def mean(changes: Sequence[float]) -> Estimate:
+    """Estimate the mean of at least two changes from their own scatter."""
+    count = len(changes)
+    return Estimate(fmean(changes), _squares(changes) / (count - 1), count - 1, count)
+
+
+def combined(estimates: Sequence[Estimate]) -> Estimate:
+    """Estimate the mean of independent estimates, with Satterthwaite's degrees of freedom."""
+    change, variance, freedom, rounds = np.array(estimates, dtype=float).T
+    shares = np.maximum(variance, MIN_VARIANCE) / rounds / len(estimates) ** 2
+    total_freedom = shares.sum() ** 2 / (shares**2 / freedom).sum()
+    return Estimate(change.mean(), shares.sum() * rounds.mean(), total_freedom, rounds.mean())
+
+
+def drift(estimates: Sequence[Estimate]) -> float:
+    """Return how far the typical case moved beyond its noise, which may be the machine's doing."""
+    change, variance, _, rounds = np.array(estimates, dtype=float).T
     excess = median_low(change**2) - MEDIAN_SQUARE * np.median(variance / rounds)
     return math.sqrt(np.clip(excess, MIN_DRIFT**2, MAX_DRIFT**2))
 
 
-def judge(
-    cases: Sequence[Observed], allowance: float, threshold: float, intervals: int
-) -> list[Judged]:
-    """Of cases that are alike in noise. The risk is shared among `intervals` in all."""
-    change, variance, freedom, rounds = np.array(cases, dtype=float).T
-    variance, borrowed = _pooled(np.maximum(variance, MIN_VARIANCE), freedom)
-    tail = RISK / 2 / intervals
+def intervals(
+    estimates: Sequence[Estimate], allowance: float = 0, threshold: float = 0, tests: int = 1
+) -> list[Interval]:
+    """Return Student's interval for each of some estimates that are alike in noise.
 
-    def reach(own_freedom: Floats, of_rounds: Floats) -> Floats:
+    Each is widened by the `allowance` for drift. `RISK` is shared among `tests` intervals in all.
+    The `threshold` only serves to find the rounds that would settle each.
+    """
+    change, variance, freedom, rounds = np.array(estimates, dtype=float).T
+    variance, borrowed = _pooled(np.maximum(variance, MIN_VARIANCE), freedom)
+    tail = RISK / 2 / tests
+
+    def half_width(own_freedom: Floats, of_rounds: Floats) -> Floats:
         levels, which = np.unique(own_freedom, return_inverse=True)
         quantiles = -_special().stdtrit(levels + borrowed, tail)
         return np.asarray(
@@ -146,29 +224,31 @@ def judge(
     within_drift = distance < allowance
     margin = np.where(within_drift, distance, distance - allowance)
     foreseen = FORESEEN_ROUNDS[:, np.newaxis]  # A row for each, against the cases' columns.
-    needed = _fewest_rounds(reach(freedom * (foreseen - 1) / (rounds - 1), foreseen) < margin)
-    half = reach(freedom, rounds) + allowance
+    needed = _fewest_rounds(half_width(freedom * (foreseen - 1) / (rounds - 1), foreseen) < margin)
+    half = half_width(freedom, rounds) + allowance
     columns = [column.tolist() for column in (change - half, change + half, needed, within_drift)]
-    return [Judged(low, high, n or None, near) for low, high, n, near in zip(*columns, strict=True)]
+    rows = zip(*columns, strict=True)
+    return [Interval(low, high, count or None, near) for low, high, count, near in rows]
 
 
 def _fewest_rounds(enough: NDArray[np.bool_]) -> NDArray[np.int_]:
-    """For each case; 0 where none of the foreseen do."""
+    """Return the fewest foreseen rounds that are enough for each case, or 0 where none are."""
     return np.where(enough.any(axis=0), FORESEEN_ROUNDS[enough.argmax(axis=0)], 0)
 
 
 def _special() -> ModuleType:
-    """On first use, which spares a worker and a listing the time."""
+    """Import SciPy's special functions on first use, which spares workers and listings the time."""
     return import_module("scipy.special")
 
 
 def _squares(values: Sequence[float]) -> float:
-    mean = fmean(values)
-    return sum((value - mean) ** 2 for value in values)
+    """Return the sum of the squared distances from the mean."""
+    centre = fmean(values)
+    return sum((value - centre) ** 2 for value in values)
 
 
 def _pooled(variance: Floats, freedom: Floats) -> tuple[Floats, float]:
-    """Each variance drawn toward the others', and the degrees of freedom that it gains by that.
+    """Return each variance drawn toward the others', and the degrees of freedom that it gains.
 
     This is Smyth's empirical Bayes estimate: the more alike the cases' noise, the more they share.
     """
@@ -185,10 +265,10 @@ def _pooled(variance: Floats, freedom: Floats) -> tuple[Floats, float]:
     def drawn(target: float, weight: float) -> Floats:
         return (weight * target + freedom * variance) / (weight + freedom)
 
-    doubted = drawn(float(np.median(variance)), DOUBT_OF_STEADINESS)
-    return np.maximum(drawn(typical, borrowed), doubted), borrowed
+    cautious = drawn(float(np.median(variance)), WEIGHT_OF_THE_MEDIAN_CASE)
+    return np.maximum(drawn(typical, borrowed), cautious), borrowed
 
 
 def _log_bias(freedom: Floats | float) -> Floats:
-    """How far, on average, the logarithm of an estimated variance is from the true one's."""
+    """Return how far, on average, the logarithm of an estimated variance is from the true one's."""
     return np.asarray(_special().digamma(freedom / 2) - np.log(freedom / 2))

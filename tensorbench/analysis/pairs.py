@@ -7,25 +7,28 @@ from dataclasses import dataclass
 from itertools import starmap, zip_longest
 
 from tensorbench.results import machines
-from tensorbench.results.record import Record, Results
+from tensorbench.results.record import Record, Results, grouped
 
 Named = tuple[str, Record]
 
 
 @dataclass(frozen=True)
 class Pair:
+    """A case and the one that it is judged against. Either side may lack it."""
+
     name: str
     old: Record | None
     new: Record | None
 
     @property
     def timed(self) -> tuple[Record, Record] | None:
+        """The old and the new case, if both have a time."""
         old, new = self.old, self.new
         return (old, new) if old and new and old.rounds and new.rounds else None
 
 
 def by_name(old: Results, new: Results) -> list[Pair]:
-    """A case that either side has several times is matched by its host too."""
+    """Match cases by name, and by host too where either side has a name several times."""
     repeated = machines.repeated_names(old) | machines.repeated_names(new)
     before, after = _rows(old, repeated), _rows(new, repeated)
     matched = (_matched(before.get(key, []), after.get(key, [])) for key in after | before)
@@ -44,7 +47,7 @@ def _rows(results: Results, repeated: set[str]) -> dict[tuple[str, str], list[Na
 
 
 def _matched(olds: list[Named], news: list[Named]) -> Iterator[Pair]:
-    """Several runs on one host each meet the other side's only run, or else its runs in order."""
+    """Pair each of a host's runs with the other side's only run, or else with its runs in order."""
     names = [name for name, _ in max(news, olds, key=len)]
 
     def spread(side: list[Named]) -> list[Record]:
@@ -54,23 +57,29 @@ def _matched(olds: list[Named], news: list[Named]) -> Iterator[Pair]:
 
 
 def against(baseline: str, results: Results) -> list[Pair]:
-    """Each case of another backend, with the baseline's on that problem and machine."""
-    # The last one wins, so the best comes last.
-    own = sorted((r for r in results.cases if r.backend == baseline), key=_rank)[::-1]
-    fastest = {record.task: record for record in own}
-    in_place = {(record.task, record.key.place): record for record in own}
-    return [
-        Pair(name, in_place.get((record.task, record.key.place), fastest.get(record.task)), record)
-        for name, record in zip(machines.distinct_names(results), results.cases, strict=True)
-        if record.backend not in (baseline, None)
-    ]
+    """Pair each case of another backend with the baseline's on that problem and machine.
+
+    That is the baseline's case in the same place, or else the best that it has anywhere.
+    """
+    own = [case for case in results.cases if case.backend == baseline]
+    anywhere = grouped(own, lambda case: case.task)
+    in_place = grouped(own, lambda case: (case.task, case.key.place))
+    found = []
+    for name, case in zip(machines.distinct_names(results), results.cases, strict=True):
+        if case.backend not in (baseline, None):
+            rivals = in_place.get((case.task, case.key.place)) or anywhere.get(case.task)
+            found.append(Pair(name, representative(rivals) if rivals else None, case))
+    return found
 
 
 def representative(cases: Iterable[Record]) -> Record:
-    """Choose the case that counts for a backend: the one at its defaults, or else its fastest."""
-    return min(cases, key=lambda c: (not c.rounds, bool(c.key.variant), c.ns_per_op or math.inf))
+    """Choose the case that counts for a backend: the one at its defaults, or else its fastest.
+
+    A case that has a time comes before any that has none.
+    """
+    return min(cases, key=lambda case: (not case.rounds, bool(case.key.variant), time_of(case)))
 
 
-def _rank(record: Record) -> tuple[bool, float]:
-    """A backend stands for itself at its own defaults, and otherwise at its best."""
-    return bool(record.key.variant), record.ns_per_op or math.inf
+def time_of(case: Record) -> float:
+    """Return a case's `ns_per_op`, or infinity if it has none."""
+    return case.ns_per_op or math.inf

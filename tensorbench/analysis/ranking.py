@@ -16,8 +16,8 @@ from functools import cached_property
 from typing import NamedTuple, Self, TypeVar
 
 from tensorbench.analysis import history
-from tensorbench.analysis.pairs import representative
-from tensorbench.analysis.speedup import Speedup, mean_ratio, speedup, time_of
+from tensorbench.analysis.pairs import representative, time_of
+from tensorbench.analysis.speedup import Speedup, mean_ratio, speedup
 from tensorbench.analysis.verdicts import Verdict
 from tensorbench.api import CPU
 from tensorbench.results import machines, merging
@@ -42,10 +42,12 @@ class Ranking:
         self._machines = machines.labels(results.machines)
         self._as_one_machine = len(self._machines) == 1 or machines.share_one_sweep(results)
 
-    def speedup(self, pairs: Sequence[tuple[Record, Record]]) -> Speedup:
+    def speedup(
+        self, pairs: Sequence[tuple[Record, Record]], threshold: float | None = None
+    ) -> Speedup:
         """Return how many times as fast the first case of each pair is as the second."""
         together = all((a.problem, a.machine) == (b.problem, b.machine) for a, b in pairs)
-        return speedup(pairs, together and self._is_one_run)
+        return speedup(pairs, together and self._is_one_run, threshold)
 
     def rank(self, cases: Iterable[Record]) -> "Contest":
         """Rank any cases, such as one problem's in every place. At least one must have a time."""
@@ -255,7 +257,7 @@ def baseline_of(problems: Sequence[Mapping[str, Record]]) -> str:
     """
     for cases in problems:
         for name, case in cases.items():
-            if case.one_process:
+            if name == case.baseline:
                 return name
     ran = Counter(name for cases in problems for name in cases)
     return max(reversed(_fastest_first(problems)), key=ran.__getitem__)

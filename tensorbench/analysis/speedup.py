@@ -1,21 +1,25 @@
-"""How much faster one case is than a rival, and whether the measurements show it."""
+"""Finds how much faster one case is than a rival, and whether the measurements show it."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from statistics import geometric_mean, median
+from statistics import geometric_mean
 
-from tensorbench.analysis import inference
-from tensorbench.analysis import verdicts as comparison
-from tensorbench.analysis.pairs import Pair
+from tensorbench.analysis import inference, verdicts
+from tensorbench.analysis.inference import Estimate, Interval
+from tensorbench.analysis.pairs import Pair, time_of
 from tensorbench.analysis.verdicts import Verdict
-from tensorbench.results.record import Record
+from tensorbench.results.record import TRIMMED_SHARE, Record
 
-LEAST_LEAD = 1.02
-"""The same code differs from itself by almost this much, with where its memory happens to lie."""
+LEAST_LEAD = 0.02
+"""The smallest difference that makes one case faster than another.
 
-SAME = 1 + comparison.DEFAULT_THRESHOLD
-ENOUGH_ROUNDS, ENOUGH_TURNS = 3, 3
+The same code differs from itself by almost this much, depending on where its memory happens to
+lie. `docs/methods/timeit_rates.py` measures how often a function then beats itself.
+"""
+
+ENOUGH_ROUNDS = 3
+"""The fewest paired rounds that are relied on alone. With two, Student's quantile is 12.7."""
 
 
 @dataclass(frozen=True)
@@ -36,23 +40,25 @@ class Speedup:
         return f"Speedup({figures}, verdict={self.verdict!r})"
 
 
-def speedup(pairs: Sequence[tuple[Record, Record]], side_by_side: bool = True) -> Speedup:
-    """The geometric mean over pairs of a timed case and its rival.
+def speedup(
+    pairs: Sequence[tuple[Record, Record]], side_by_side: bool, threshold: float | None = None
+) -> Speedup:
+    """Return the speed-up of the first case of each pair over the second, as a geometric mean.
 
-    `side_by_side` is whether their rounds are of one run, and so can be paired.
+    `side_by_side` is whether their rounds are of one run, and so can be paired. A `threshold`
+    replaces both the 2% and the 5% of the verdict.
     """
     ratio = mean_ratio(pairs)
-    intervals = [
-        (min(low, ratio), max(high, ratio)) for low, high in _intervals(pairs, side_by_side)
-    ]
-    low, high = min(intervals, key=lambda ends: ends[1] / ends[0], default=(0.0, math.inf))
-    if low > LEAST_LEAD:
-        verdict = Verdict.FASTER
-    elif high < 1 / LEAST_LEAD:
-        verdict = Verdict.SLOWER
-    else:
-        verdict = Verdict.SAME if low >= 1 / SAME and high <= SAME else Verdict.UNSURE
-    return Speedup(ratio, low, high, verdict.value)
+    limits = (LEAST_LEAD, verdicts.DEFAULT_THRESHOLD) if threshold is None else (threshold,)
+    unsure = None
+    for interval in _intervals(pairs, side_by_side):
+        verdict = verdicts.verdict_on(interval, *map(math.log1p, limits))
+        low, high = verdicts.as_ratio(-interval.high), verdicts.as_ratio(-interval.low)
+        found = Speedup(ratio, low, high, verdict.value)
+        if verdict is not Verdict.UNSURE:
+            return found
+        unsure = unsure or found
+    return unsure or Speedup(ratio, 0.0, math.inf, Verdict.UNSURE.value)
 
 
 def mean_ratio(pairs: Sequence[tuple[Record, Record]]) -> float:
@@ -61,53 +67,65 @@ def mean_ratio(pairs: Sequence[tuple[Record, Record]]) -> float:
     return ratios[0] if len(ratios) == 1 else geometric_mean(ratios)
 
 
-def time_of(case: Record) -> float:
-    """Return a case's `ns_per_op`, or infinity if it has none."""
-    return case.ns_per_op or math.inf
-
-
 def time_ratio(case: Record, rival: Record) -> float:
-    if case.one_process and min(len(case.rounds), len(rival.rounds)) > 1:
-        # Their turns are so close that pairs cancel the drift that their medians hold.
-        return math.exp(inference.paired(case.medians, rival.medians).change)
-    return median(rival.medians) / median(case.medians)
+    return mean_ratio([(case, rival)])
 
 
-def _intervals(
-    pairs: Sequence[tuple[Record, Record]], side_by_side: bool
-) -> Iterator[tuple[float, float]]:
-    cases, rivals = zip(*pairs, strict=True)
-    case, rival = _averaged(cases), _averaged(rivals)
-    if side_by_side and case.one_process:
+def _intervals(pairs: Sequence[tuple[Record, Record]], side_by_side: bool) -> Iterator[Interval]:
+    """Yield intervals for the change from the rival to the case, each for when the last is unsure.
+
+    One that rests on another statistic than the times decides only if the times agree with it.
+    """
+    change = -math.log(mean_ratio(pairs))
+    has_enough = all(len(side.rounds) >= ENOUGH_ROUNDS for pair in pairs for side in pair)
+    if side_by_side and all(case.one_process for case, _ in pairs):
         # A few short samples can all be stalled, so nothing but enough pairs will do.
-        if min(len(case.rounds), len(rival.rounds)) >= ENOUGH_TURNS:
-            (judged,) = inference.judge([inference.paired(case.medians, rival.medians)], 0, 0, 1)
-            yield _as_ratios(judged)
+        if has_enough:
+            if all(_have_trimmed_times(*pair) for pair in pairs):
+                yield _of_turns(pairs, inference.paired_times)
+            yield _of_turns(pairs, inference.paired).including(change)
         return
-    if interval := comparison.judge(Pair("", case, rival), LEAST_LEAD - 1, side_by_side).interval:
-        yield interval
-    if not side_by_side or min(len(case.rounds), len(rival.rounds)) >= ENOUGH_ROUNDS:
-        return
-    yield _as_ratios(comparison.by_best_samples(case, rival))
-    if len(pairs) > 1:
-        # The problems show the noise too, though they share their processes' luck.
-        times = ([median(record.medians) for record in side] for side in (cases, rivals))
-        (judged,) = inference.judge([inference.paired(*times)], inference.MAX_DRIFT, 0, 1)
-        yield _as_ratios(judged)
+    # The problems of a round share its process, so they are not independent observations.
+    case, rival = map(_averaged, zip(*pairs, strict=True))
+    (finding,) = verdicts.judge([Pair("", rival, case)], LEAST_LEAD, side_by_side).findings
+    if finding.interval:
+        low, high = map(math.log, finding.interval)
+        yield Interval(low, high).including(change)
+    if side_by_side and not has_enough:
+        if len(pairs) > 1:
+            # The problems' scatter shows the noise too, but for what slowed a whole process.
+            changes = [-math.log(mean_ratio([pair])) for pair in pairs]
+            yield from inference.intervals([inference.mean(changes)], inference.MAX_DRIFT)
+        yield verdicts.by_best_samples(rival, case).including(change)
 
 
-def _as_ratios(judged: inference.Judged) -> tuple[float, float]:
-    return comparison.as_ratio(judged.low), comparison.as_ratio(judged.high)
+def _have_trimmed_times(case: Record, rival: Record) -> bool:
+    """Return whether both times are trimmed means of the same rounds, as Yuen's method needs."""
+    rounds = len(case.rounds)
+    trimmed = case.estimator == rival.estimator == "trimmed mean" and TRIMMED_SHARE * rounds >= 1
+    return trimmed and rounds == len(rival.rounds)
 
 
-def _averaged(records: Sequence[Record]) -> Record:
-    """One whose every round is the geometric mean of theirs."""
+def _of_turns(
+    pairs: Sequence[tuple[Record, Record]],
+    estimate: Callable[[Sequence[float], Sequence[float]], Estimate],
+) -> Interval:
+    """Return the interval of functions that took turns. Each problem had turns of its own."""
+    each = [estimate(rival.medians, case.medians) for case, rival in pairs]
+    (interval,) = inference.intervals([inference.combined(each)])
+    return interval
+
+
+def _averaged(cases: Sequence[Record]) -> Record:
+    """Return a case whose every round is the geometric mean of these cases' rounds."""
+    if len(cases) == 1:
+        return cases[0]
     rounds = [
         replace(
             alike[0],
             median_ns=geometric_mean(one.median_ns for one in alike),
             min_ns=geometric_mean(one.min_ns for one in alike),
         )
-        for alike in zip(*(record.rounds for record in records), strict=False)
+        for alike in zip(*(case.rounds for case in cases), strict=False)
     ]
-    return replace(records[0], rounds=rounds)
+    return replace(cases[0], rounds=rounds)

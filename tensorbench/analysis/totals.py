@@ -4,9 +4,8 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from tensorbench.analysis.pairs import representative
+from tensorbench.analysis.pairs import representative, time_of
 from tensorbench.analysis.ranking import Ranking, competes
-from tensorbench.analysis.speedup import time_of
 from tensorbench.results.record import Record, grouped
 
 

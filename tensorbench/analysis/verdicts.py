@@ -1,37 +1,53 @@
-"""Gives each pair of cases its verdict."""
+"""Gives each pair of cases its verdict, and decides whether a comparison passes."""
 
 import math
-import statistics
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from tensorbench.analysis import inference, pairs
-from tensorbench.analysis.inference import Judged
-from tensorbench.analysis.pairs import Pair
+from tensorbench.analysis.inference import Interval
+from tensorbench.analysis.pairs import Pair, time_of
 from tensorbench.api import CPU
-from tensorbench.results import merging
 from tensorbench.results.record import Record, Results
 
 DEFAULT_THRESHOLD = 0.05
+"""The smallest change that fails a gate. It is a judgement of what most users would act on."""
+
 ROUNDS_FOR_AN_INTERVAL = 2
+"""The fewest rounds that have a variance."""
 
-LUCK_OF_A_MEDIAN, LUCK_OF_A_BEST = 4.0, 3.0
-"""More than a process is slowed by chance. On a busy shared machine, the worst were 3.4 and 2.4."""
+WORST_SLOWDOWN_OF_A_MEDIAN = 4.0
+"""More than chance slows a round's median. On a busy shared machine, the worst was 3.4."""
 
-USUAL_LUCK, USUAL_LUCK_ON_A_DEVICE = 1.6, 1.15
-"""What the best of all of a case's samples is seldom slowed by."""
+WORST_SLOWDOWN_OF_A_BEST = 3.0
+"""More than chance slows a round's best sample. On that machine, the worst was 2.4."""
+
+USUAL_SLOWDOWN_ON_A_CPU = 1.6
+"""A factor by which chance seldom slows the best of all of a process's samples.
+
+It is a judgement. Where there is only one process, the worst case above would hide too much.
+"""
+
+USUAL_SLOWDOWN_ON_A_DEVICE = 1.15
+"""The same factor for a device. It is a judgement: other processes seldom share a GPU."""
 
 RARER_SECOND_ERROR = 10
-"""A second look at paired rounds adds a tenth to the risk."""
+"""How much rarer a false verdict from best samples is than one from medians.
+
+It is a judgement: the second look at paired rounds then adds only a tenth to the risk.
+"""
+
+MAX_CHANGE = 100
+"""A bound on a change, since an interval from two wild rounds can overflow a float."""
 
 Timed = tuple[Record, Record]
-Changes = tuple[float, list[tuple[float, Judged]]]
-"""The allowance for drift, and each case's change with its interval."""
 
 
 class Verdict(StrEnum):
+    """What became of a case between the old side and the new."""
+
     FASTER = "faster"
     SLOWER = "slower"
     SAME = "same"
@@ -52,11 +68,13 @@ CHANGED = (Verdict.FASTER, Verdict.SLOWER)
 TIMED = (*CHANGED, Verdict.SAME, Verdict.UNSURE)
 GAPS = (Verdict.MISSING, Verdict.NEWLY_SKIPPED, Verdict.PENDING, Verdict.STILL_FAULTY)
 NEWCOMERS = (Verdict.ADDED, Verdict.NEWLY_TIMED)
-"""They are right and have no time to fall short of, so they fail no gate."""
+"""The verdicts of cases that are right and have no old time, and so fail no gate."""
 
 
 @dataclass(frozen=True)
 class Finding:
+    """The verdict on one pair of cases, and the evidence for it."""
+
     pair: Pair
     verdict: Verdict
     ratio: float | None = None
@@ -67,8 +85,16 @@ class Finding:
     within_drift: bool = False
     """Whether those rounds would have to be interleaved."""
 
-    beyond_luck: bool = False
-    """Whether its interval is what any process's luck allows, and not what its rounds show."""
+    beyond_noise: bool = False
+    """Whether its interval comes from the worst that chance does, and not from its rounds."""
+
+    for_the_gate: Verdict | None = None
+    """The verdict that the gate acts on, if it needs more evidence than `verdict` does."""
+
+    @property
+    def tolerated(self) -> bool:
+        """Whether it is slower, but is not shown to be slower by more than the threshold."""
+        return self.for_the_gate not in (None, Verdict.SLOWER)
 
     @property
     def cut_short(self) -> bool:
@@ -78,23 +104,31 @@ class Finding:
 
     @property
     def unjudged(self) -> bool:
-        """Whether it could hide a slowdown, and not for its noise."""
+        """Whether it could hide a slowdown for another reason than noise."""
         return self.verdict in (*GAPS, *NEWCOMERS) or self.cut_short
 
     @property
     def of_one_process(self) -> bool:
-        """Whether more rounds would not help, since they would all share that process's luck."""
+        """Whether more rounds would not help, since they would all be of the same process."""
         return any(side.one_process for side in self.pair.timed or ())
 
 
 @dataclass(frozen=True)
 class Comparison:
+    """The findings on all pairs of cases, and the gate that they pass or fail."""
+
     findings: Sequence[Finding]
     threshold: float
     drift: float | None
     """The largest share allowed for drift; None where rounds were measured side by side."""
 
     baseline: str | None = None
+    margin: float | None = None
+    """The smallest change that is called faster or slower, if that is not the threshold."""
+
+    caveats: Sequence[str] = ()
+    """What, besides the code, may lie behind the differences."""
+
     require_all: bool = False
     strict: bool = False
 
@@ -117,128 +151,155 @@ class Comparison:
     def _fails(self, finding: Finding) -> bool:
         if finding.verdict in GAPS or finding.cut_short:
             return self._demanding
-        return self.strict if finding.verdict is Verdict.UNSURE else finding.verdict in REGRESSIONS
+        verdict = finding.for_the_gate or finding.verdict
+        return self.strict if verdict is Verdict.UNSURE else verdict in REGRESSIONS
 
 
 def between_runs(old: Results, new: Results, threshold: float) -> Comparison:
-    turns = old.settings.get("interleaved")
+    """Judge each case of one run against the case of that name in an earlier run."""
+    matched, turns = pairs.by_name(old, new), old.settings.get("interleaved")
     if turns and turns == new.settings.get("interleaved"):
-        return _compare(pairs.by_name(old, new), threshold, paired=True, looks=turns["looks"])
-    return _compare(pairs.by_name(old, new), threshold, paired=False)
+        return judge(matched, threshold, paired=True, looks=turns["looks"])
+    return judge(matched, threshold, paired=False)
 
 
-def between_backends(results: Results, baseline: str, threshold: float) -> Comparison:
-    side_by_side = merging.is_one_run(results)
-    found = _compare(pairs.against(baseline, results), threshold, paired=side_by_side)
-    return replace(found, baseline=baseline)
+def judge(matched: Sequence[Pair], threshold: float, paired: bool, looks: int = 1) -> Comparison:
+    """Judge pairs of cases, with intervals that hold all at once.
 
-
-def judge(pair: Pair, threshold: float, paired: bool) -> Finding:
-    return _compare([pair], threshold, paired).findings[0]
-
-
-def _compare(matched: Sequence[Pair], threshold: float, paired: bool, looks: int = 1) -> Comparison:
-    """`looks` is how often the same cases may be judged, each time with a chance to err."""
+    `paired` is whether the two sides' rounds were measured side by side. `looks` is how often the
+    same cases may be judged, each time with a chance to err.
+    """
     groups: defaultdict[object, dict[int, Timed]] = defaultdict(dict)
-    findings = {}
     for index, pair in enumerate(matched):
-        if not pair.timed:
-            findings[index] = Finding(pair, _untimed(pair))
-            continue
-        old, new = pair.timed
-        shares_luck = not paired and (old.one_process or new.one_process)
-        if shares_luck or min(len(old.rounds), len(new.rounds)) < ROUNDS_FOR_AN_INTERVAL:
-            before, after = (math.log(statistics.median(side.medians)) for side in (old, new))
-            findings[index] = Finding(pair, Verdict.UNSURE, as_ratio(after - before))
-        else:
+        if pair.timed and _has_a_variance(*pair.timed, paired):
+            old, new = pair.timed
             groups[old.device_kind, old.machine, new.device_kind, new.machine][index] = old, new
-    intervals, drifts = looks * sum(map(len, groups.values())), []
-    margin = math.log1p(threshold)
+    tests, margin = looks * sum(map(len, groups.values())), math.log1p(threshold)
+    intervals: dict[int, Interval] = {}
+    drifts = [inference.MIN_DRIFT]
     for group in groups.values():
-        cases = list(group.values())
-        drift, found = (_in_pairs if paired else _apart)(cases, margin, intervals)
-        drifts.append(drift)
-        for index, (change, judged) in zip(group, found, strict=True):
-            findings[index] = _finding(matched[index], change, judged, margin)
-    allowed = None if paired else math.expm1(max(drifts, default=inference.MIN_DRIFT))
-    ordered = [_beyond_luck(findings[index], margin) for index in range(len(matched))]
-    return Comparison(ordered, threshold, allowed)
+        if paired:
+            found = _paired_intervals(list(group.values()), margin, tests)
+        else:
+            found, drift = _separate_intervals(list(group.values()), margin, tests)
+            drifts.append(drift)
+        intervals.update(zip(group, found, strict=True))
+    findings = [_finding(pair, intervals.get(i), margin) for i, pair in enumerate(matched)]
+    return Comparison(findings, threshold, None if paired else math.expm1(max(drifts)))
 
 
-def _apart(cases: Sequence[Timed], margin: float, intervals: int) -> Changes:
-    """Other work comes in spells, which can double a median but seldom reach every sample."""
+def usual_slowdown(*cases: Record) -> float:
+    """Return the factor by which chance seldom slows the best sample of any of these cases."""
+    on_cpu = any(case.device_kind == CPU for case in cases)
+    return USUAL_SLOWDOWN_ON_A_CPU if on_cpu else USUAL_SLOWDOWN_ON_A_DEVICE
+
+
+def by_best_samples(old: Record, new: Record) -> Interval:
+    """Return the changes that two cases' very best samples allow, given the usual slowdown."""
+    return inference.worst_case([min(old.bests)], [min(new.bests)], usual_slowdown(old, new))
+
+
+def verdict_on(interval: Interval, margin: float, same: float | None = None) -> Verdict:
+    """Call a change faster or slower beyond `margin`, and the same within `same` or `margin`."""
+    if interval.low > margin:
+        return Verdict.SLOWER
+    if interval.high < -margin:
+        return Verdict.FASTER
+    is_small = max(-interval.low, interval.high) <= (margin if same is None else same)
+    return Verdict.SAME if is_small else Verdict.UNSURE
+
+
+def as_ratio(change: float) -> float:
+    return math.exp(max(-MAX_CHANGE, min(change, MAX_CHANGE)))
+
+
+def _change(old: Record, new: Record) -> float:
+    return math.log(time_of(new) / time_of(old))
+
+
+def _has_a_variance(old: Record, new: Record, paired: bool) -> bool:
+    """Return whether their rounds show the noise. One process does not show how two differ."""
+    if not paired and (old.one_process or new.one_process):
+        return False
+    return min(len(old.rounds), len(new.rounds)) >= ROUNDS_FOR_AN_INTERVAL
+
+
+def _separate_intervals(
+    cases: Sequence[Timed], margin: float, tests: int
+) -> tuple[list[Interval], float]:
+    """Return the intervals of cases from separate runs, and the drift that they allow for.
+
+    Other work comes in spells, which can double a median but seldom reach every sample. So on a
+    noisy machine the intervals come from best samples, and the medians must agree with them.
+    """
     of_medians = [inference.separate(old.medians, new.medians) for old, new in cases]
     evidence = of_medians
     if not inference.are_steady(of_medians):
         kept = ([inference.undisturbed(side.bests) for side in case] for case in cases)
         evidence = [inference.separate(*sides) for sides in kept]
     drift, found = inference.drift(evidence), []
-    both = (inference.judge(of, drift, margin, intervals) for of in (evidence, of_medians))
-    for (change, *_), judged, by_medians in zip(of_medians, *both, strict=True):
-        if not judged.low <= change <= judged.high:
+    both = (inference.intervals(of, drift, margin, tests) for of in (evidence, of_medians))
+    for case, interval, by_medians in zip(cases, *both, strict=True):
+        if not interval.low <= (change := _change(*case)) <= interval.high:
             # The other samples moved otherwise, and only paired medians can show why.
-            judged = Judged(judged.low, judged.high, by_medians.rounds_to_settle, within_drift=True)
-        found.append((change, judged.holding(change)))
-    return drift, found
+            rounds = by_medians.rounds_to_settle
+            interval = interval._replace(rounds_to_settle=rounds, within_drift=True)
+        found.append(interval.including(change))
+    return found, drift
 
 
-def _in_pairs(cases: Sequence[Timed], margin: float, intervals: int) -> Changes:
-    """Pairs share long spells. Where short ones leave medians unsure, best samples may decide."""
+def _paired_intervals(cases: Sequence[Timed], margin: float, tests: int) -> list[Interval]:
+    """Return the intervals of cases whose rounds were measured side by side.
+
+    A pair of rounds shares a long spell of other work. Where short spells leave the medians
+    unsure, the best samples may decide.
+    """
     of_medians = [inference.paired(old.medians, new.medians) for old, new in cases]
     of_bests = [inference.paired(old.bests, new.bests) for old, new in cases]
-    first = inference.judge(of_medians, 0, margin, intervals)
-    second = inference.judge(of_bests, 0, margin, intervals * RARER_SECOND_ERROR)
+    first = inference.intervals(of_medians, 0, margin, tests)
+    second = inference.intervals(of_bests, 0, margin, tests * RARER_SECOND_ERROR)
     found = []
-    for (change, *_), judged, by_bests in zip(of_medians, first, second, strict=True):
-        if _verdict(judged, margin) is Verdict.UNSURE:
-            held = by_bests.holding(change)
-            judged = held if _verdict(held, margin) in CHANGED else judged
-        found.append((change, judged))
-    return 0, found
+    for case, *both in zip(cases, first, second, strict=True):
+        by_medians, by_bests = (interval.including(_change(*case)) for interval in both)
+        is_unsure = verdict_on(by_medians, margin) is Verdict.UNSURE
+        bests_decide = is_unsure and verdict_on(by_bests, margin) in CHANGED
+        found.append(by_bests if bests_decide else by_medians)
+    return found
 
 
-def _finding(pair: Pair, change: float, judged: Judged, margin: float) -> Finding:
-    low, high, rounds, near = judged
-    verdict, interval = _verdict(judged, margin), (as_ratio(low), as_ratio(high))
-    remedy = (rounds, near) if verdict is Verdict.UNSURE else (None, False)
-    return Finding(pair, verdict, as_ratio(change), interval, *remedy)
-
-
-def _beyond_luck(finding: Finding, margin: float) -> Finding:
-    """Settles a change that no process's luck explains, however few or wild the rounds are."""
-    if finding.verdict is not Verdict.UNSURE or not (finding.pair.timed and finding.ratio):
-        return finding
-    change = math.log(finding.ratio)
-    for allowed in _luck_allows(*finding.pair.timed):
-        if _verdict(judged := allowed.holding(change), margin) in CHANGED:
-            return replace(_finding(finding.pair, change, judged, margin), beyond_luck=True)
+def _finding(pair: Pair, interval: Interval | None, margin: float) -> Finding:
+    if not pair.timed:
+        return Finding(pair, _untimed(pair))
+    old, new = pair.timed
+    finding = Finding(pair, Verdict.UNSURE, time_of(new) / time_of(old))
+    if interval:
+        finding = _with_interval(finding, interval, margin)
+    if finding.verdict is Verdict.UNSURE:
+        # A change that chance cannot explain is settled, however few or wild the rounds are.
+        for worst in (one.including(_change(old, new)) for one in _worst_cases(old, new)):
+            if verdict_on(worst, margin) in CHANGED:
+                return replace(_with_interval(finding, worst, margin), beyond_noise=True)
     return finding
 
 
-def _luck_allows(old: Record, new: Record) -> Iterator[Judged]:
-    yield inference.despite(LUCK_OF_A_MEDIAN, old.medians, new.medians)
-    yield inference.despite(LUCK_OF_A_BEST, old.bests, new.bests)
+def _with_interval(finding: Finding, interval: Interval, margin: float) -> Finding:
+    verdict, ends = verdict_on(interval, margin), (as_ratio(interval.low), as_ratio(interval.high))
+    judged = Finding(finding.pair, verdict, finding.ratio, ends)
+    if verdict is not Verdict.UNSURE:
+        return judged
+    rounds = interval.rounds_to_settle
+    return replace(judged, rounds_to_settle=rounds, within_drift=interval.within_drift)
+
+
+def _worst_cases(old: Record, new: Record) -> Iterator[Interval]:
+    yield inference.worst_case(old.medians, new.medians, WORST_SLOWDOWN_OF_A_MEDIAN)
+    yield inference.worst_case(old.bests, new.bests, WORST_SLOWDOWN_OF_A_BEST)
     if old.one_process and new.one_process:
         yield by_best_samples(old, new)
 
 
-def by_best_samples(old: Record, new: Record) -> Judged:
-    on_cpu = CPU in (old.device_kind, new.device_kind)
-    return inference.despite(
-        USUAL_LUCK if on_cpu else USUAL_LUCK_ON_A_DEVICE, [min(old.bests)], [min(new.bests)]
-    )
-
-
-def _verdict(judged: Judged, threshold: float) -> Verdict:
-    low, high, *_ = judged
-    if low > threshold:
-        return Verdict.SLOWER
-    if high < -threshold:
-        return Verdict.FASTER
-    return Verdict.SAME if -threshold <= low and high <= threshold else Verdict.UNSURE
-
-
 def _untimed(pair: Pair) -> Verdict:
+    """Return the verdict on a pair that lacks a time on one side or both."""
     if pair.new is None:
         return Verdict.MISSING
     old, new = pair.old.status if pair.old else None, pair.new.status
@@ -252,8 +313,3 @@ def _untimed(pair: Pair) -> Verdict:
     if new == "skipped":
         return Verdict.SKIPPED if old == new else Verdict.NEWLY_SKIPPED
     return Verdict.NEWLY_TIMED
-
-
-def as_ratio(change: float) -> float:
-    """An interval from two wild rounds can be wider than a float."""
-    return math.exp(max(-100, min(change, 100)))

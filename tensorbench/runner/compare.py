@@ -1,13 +1,13 @@
 """Compares two results, two backends of one, or two environments."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from tensorbench.analysis import caveats
-from tensorbench.analysis import verdicts as comparison
+from tensorbench.analysis import caveats, verdicts
+from tensorbench.analysis.backends import between_backends
 from tensorbench.api import ASKING, OUTPUT, SWEEPS, Option, UsageError
 from tensorbench.api.parsers import folder, percent, rounds
 from tensorbench.plan.request import Use, options_in_force, spell
@@ -22,58 +22,91 @@ from tensorbench.runner.selection import NoMatch
 
 log = logging.getLogger(__name__)
 
+COMPARING = "comparing"
+INTERLEAVING = "with --run"
+
+MAX_ROUNDS = 24
+"""The default `--max-rounds`. It is a judgement: three doublings of the default three rounds."""
+
 
 def _kept_files(kept_in: Path | None) -> list[Path]:
     return [kept_in / "old.json", kept_in / "new.json"] if kept_in else []
 
 
-COMPARING, INTERLEAVING = "comparing", "with --run"
 OPTIONS = (
     Option(
-        "--threshold", "the smallest change that matters (default: 5%)",
-        percent, metavar="PERCENT", group=COMPARING,
+        "--threshold",
+        "the smallest change that matters (default: 5%)",
+        percent,
+        metavar="PERCENT",
+        group=COMPARING,
     ),
     Option(
-        "--require-all", "also fail on cases that are missing, unfinished, newly skipped or "
-        "still faulty", group=COMPARING,
+        "--require-all",
+        "also fail on cases that are missing, unfinished, newly skipped or still faulty",
+        group=COMPARING,
     ),
     Option("--strict", "as --require-all, and also fail on unsure cases", group=COMPARING),
     Option(
-        "--baseline", "compare the other backends of one file with this one",
-        str, metavar="BACKEND", group=COMPARING,
+        "--baseline",
+        "compare the other backends of one file with this one",
+        str,
+        metavar="BACKEND",
+        group=COMPARING,
     ),
     Option(
-        "--run", "measure two environments in turns; takes a run's options for "
-        "selecting and measuring", group=INTERLEAVING,
+        "--run",
+        "measure two environments in turns; takes a run's options for selecting and measuring",
+        group=INTERLEAVING,
     ),
     Option(
-        "--max-rounds", "add rounds to the unsure cases, up to this many",
-        rounds, 24, "R", group=INTERLEAVING,
+        "--max-rounds",
+        "add rounds to the unsure cases, up to this many",
+        rounds,
+        MAX_ROUNDS,
+        metavar="R",
+        group=INTERLEAVING,
     ),
     Option(
-        "--keep", "write old.json and new.json in this folder",
-        folder, metavar="DIR", group=INTERLEAVING, writes=_kept_files,
+        "--keep",
+        "write old.json and new.json in this folder",
+        folder,
+        metavar="DIR",
+        group=INTERLEAVING,
+        writes=_kept_files,
     ),
-)  # fmt: skip
+)
 
 RUN_USAGE = "tensorbench compare --run OLD_PYTHON NEW_PYTHON [PATTERN...]"
 BRIEF_ROUND = "0.1"
-"""The default `--max-time`. Rounds, and not samples, are what narrows an interval."""
+"""The default `--max-time` of `--run`. It is short, since more rounds narrow an interval and more
+samples do not."""
 
-OWN_BUDGETS = ("quick", "stopping_criterion")
-"""With these or any budget of the user's own, a round is as the user says."""
+STOPPING_OPTIONS = ("quick", "stopping_criterion")
+"""Options that, like any limit on a round's time, replace `BRIEF_ROUND` with the user's choice."""
+
+
+def compare_runs(
+    old: record.Results, new: record.Results, threshold: float, declared: Iterable[Option] = ()
+) -> Comparison:
+    """Judge two runs, with caveats such as a difference in one of the `declared` options."""
+    found = verdicts.between_runs(old, new, threshold)
+    found = replace(found, caveats=list(caveats.find(found, old, new, declared)))
+    return Comparison(**vars(found))
 
 
 class Compare:
+    """The command `compare`. After `execute`, its `comparison` holds what it found."""
+
     def __init__(
         self, sides: Sequence[Any], uses: Sequence[Use], own: Sequence[Option], catalog: Catalog
     ) -> None:
-        """Of the `uses`, those that are not of its `own` options are for the runs of `--run`."""
+        """Keep the `uses` of its `own` options, and pass the others to the runs of `--run`."""
         self._sides, self._catalog = sides, catalog
         self._options = options = options_in_force([u for u in uses if u.option in own], own)
         self._for_runs = [u for u in uses if u.option not in own or u.option.name == "plugin"]
         given = options["threshold"]
-        self._threshold: float = comparison.DEFAULT_THRESHOLD if given is None else given
+        self._threshold: float = verdicts.DEFAULT_THRESHOLD if given is None else given
         self.comparison: Comparison | None = None
         if options["run"] and options["baseline"]:
             raise UsageError("--baseline compares within one file, so it does not go with --run")
@@ -108,16 +141,17 @@ class Compare:
             raise UsageError(f"{name} has no backend {baseline!r}; it has {known}")
         if len(backends) == 1:
             raise UsageError(f"{name} has no other backend than {baseline}")
-        self._keep(comparison.between_backends(results, baseline, self._threshold))
+        found = between_backends(results, baseline, self._options["threshold"])
+        self._keep(Comparison(**vars(found)))
 
     def _compare_runs(self, old: record.Results, new: record.Results) -> None:
-        self._keep(found := comparison.between_runs(old, new, self._threshold))
-        for caveat in caveats.find(found, old, new, self._catalog.options.values()):
+        self._keep(found := compare_runs(old, new, self._threshold, self._catalog.options.values()))
+        for caveat in found.caveats:
             log.warning(caveat)
 
-    def _keep(self, found: comparison.Comparison) -> None:
+    def _keep(self, found: Comparison) -> None:
         gates = {name: self._options[name] for name in ("require_all", "strict")}
-        self.comparison = replace(Comparison(**vars(found)), **gates)
+        self.comparison = replace(found, **gates)
 
     def _compare_environments(self) -> None:
         if len(self._sides) < 2:
@@ -156,7 +190,9 @@ class Compare:
 
     def _for_each_round(self) -> Iterator[Use]:
         unfit = {"roofline", "budget", *self._catalog.device_settings}
-        if not any(use.option.name in OWN_BUDGETS or use.option.split for use in self._for_runs):
+        if not any(
+            use.option.name in STOPPING_OPTIONS or use.option.split for use in self._for_runs
+        ):
             yield Use.parse(self._catalog.options["max_time"], "--max-time", BRIEF_ROUND)
         for use in self._for_runs:
             if use.option.group in (OUTPUT, ASKING, SWEEPS) or use.option.name in unfit:

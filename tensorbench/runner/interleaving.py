@@ -6,8 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import count, takewhile
 
-from tensorbench.analysis import verdicts as comparison
-from tensorbench.analysis.verdicts import Verdict
+from tensorbench.analysis.verdicts import Verdict, between_runs
 from tensorbench.results import machines
 from tensorbench.results.record import Record, Results, grouped
 from tensorbench.runner.environment import Environment
@@ -58,7 +57,7 @@ class Interleaving:
                 self._take_turn(turn, old_first=(number + index) % 2 == 1)
             names = [name for name in names if self._timed_on_both(name)]
             if names and number in self._looks and (both := self.results({})):
-                unsure = comparison.between_runs(*both, threshold).having(Verdict.UNSURE)
+                unsure = between_runs(*both, threshold).having(Verdict.UNSURE)
                 names = [finding.pair.name for finding in unsure]
 
     def results(self, settings: dict[str, object]) -> tuple[Results, Results] | None:

@@ -7,18 +7,20 @@ from pathlib import Path
 from textwrap import shorten
 from typing import Any
 
-from tensorbench.analysis import verdicts as comparison
-from tensorbench.analysis.speedup import Speedup, speedup
+from tensorbench.analysis import verdicts
+from tensorbench.analysis.pairs import representative
+from tensorbench.analysis.ranking import Ranking
+from tensorbench.analysis.speedup import Speedup
 from tensorbench.api import WrongResult
 from tensorbench.report.export import frame
 from tensorbench.report.render import markdown
 from tensorbench.report.table import cases as table
 from tensorbench.report.table import comparison as comparison_table
 from tensorbench.report.text import printable_lines
-from tensorbench.results import merging, record
+from tensorbench.results import record
 from tensorbench.results.file import dumps, write_atomically
 from tensorbench.results.reading import read
-from tensorbench.results.record import Record
+from tensorbench.results.record import Record, grouped
 
 
 class Results(record.Results):
@@ -31,7 +33,7 @@ class Results(record.Results):
         return markdown.as_html(table.render(self))
 
     def __getitem__(self, name: str) -> Record:
-        """The one case with this name, or on this backend."""
+        """Return the one case with this name, or on this backend."""
         found = [case for case in self.cases if name in (case.name, case.backend)]
         if len(found) != 1:
             names = shorten(", ".join(case.name for case in found or self.cases), 400)
@@ -42,32 +44,27 @@ class Results(record.Results):
         return iter(self.cases)
 
     def speedup(self, name: str, *, over: str) -> Speedup:
-        """How many times as fast one case is as another, with an interval and a verdict.
+        """Return how many times as fast one case is as another, with an interval and a verdict.
 
-        Of two backends or functions with several cases, it is the geometric mean over the
+        For two backends or functions with several cases, it is the geometric mean over the
         problems that both have a time for.
         """
         own, rivals = self._timed(name), self._timed(over)
         if len(own) == len(rivals) == 1:
-            pairs = [(own[0], rivals[0])]
+            pairs = list(zip(own.values(), rivals.values(), strict=True))
         else:
-            by_problem = {(rival.task, rival.key.place): rival for rival in rivals}
-            pairs = [
-                (case, by_problem[key])
-                for case in own
-                if (key := (case.task, case.key.place)) in by_problem
-            ]
+            pairs = [(case, rivals[task]) for task, case in own.items() if task in rivals]
         if not pairs:
             raise ValueError(f"{name} and {over} have no timed problem in common")
-        in_turns = all(case.task == rival.task for case, rival in pairs)
-        return speedup(pairs, in_turns and merging.is_one_run(self))
+        return Ranking(self).speedup(pairs)
 
-    def _timed(self, name: str) -> list[Record]:
-        """A backend stands for itself at its defaults."""
+    def _timed(self, name: str) -> dict[object, Record]:
+        """Return the case that counts for this name or backend, on each problem in each place."""
         found = [case for case in self.cases if name in (case.name, case.backend)] or [self[name]]
         if not (timed := [case for case in found if case.rounds]):
             raise ValueError(f"{name} has no time, for it is {found[0].status}: {found[0].remarks}")
-        return [case for case in timed if not case.key.variant] or timed
+        ways = grouped(timed, lambda case: (case.task, case.key.place))
+        return {task: representative(cases) for task, cases in ways.items()}
 
     def raise_for_status(self) -> None:
         """Raise WrongResult if a case is wrong, or else RuntimeError if one failed."""
@@ -76,14 +73,14 @@ class Results(record.Results):
                 raise error(printable_lines("\n".join(faults)))
 
     def to_pandas(self) -> Any:
-        """A pandas DataFrame, with a row for each case and a column for each axis and figure."""
+        """Return a DataFrame, with a row for each case and a column for each axis and figure."""
         _require("pandas", "to_pandas")
         import pandas
 
         return pandas.DataFrame(frame.columns(self))
 
     def plot(self, x: str | None = None) -> Any:
-        """A matplotlib Figure of time against the axis `x`, with a line for each backend.
+        """Return a matplotlib Figure of time against the axis `x`, with a line for each backend.
 
         `x` may be "threads" too. By default it is `N`, or else the axis with the most values.
         Each benchmark, and each value of its other axes, gets a panel.
@@ -98,7 +95,7 @@ class Results(record.Results):
         write_atomically(Path(path), dumps(self))
 
 
-class Comparison(comparison.Comparison):
+class Comparison(verdicts.Comparison):
     """What `compare` found. It prints as the table, and `passed` is the command's verdict."""
 
     def __repr__(self) -> str:

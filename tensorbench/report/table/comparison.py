@@ -128,14 +128,14 @@ def _remedy(finding: Finding) -> str:
 def _legend(comparison: Comparison, rows: Sequence[Row]) -> Iterator[str]:
     over = f"a time over that of {comparison.baseline}" if comparison.baseline else "new over old"
     yield f"- A ratio is {over}. A change under {comparison.threshold * 100:g}% counts as the same."
-    if any(finding.interval and not finding.beyond_luck for finding, _, _ in rows):
+    if any(finding.interval and not finding.beyond_noise for finding, _, _ in rows):
         drift = comparison.drift
         allowing = f", and allow up to {drift:.0%} for drift between the runs" if drift else ""
         yield f"- The intervals hold all at once with {1 - RISK:.0%} confidence{allowing}."
     if unbounded := [finding for finding, _, _ in rows if not finding.interval]:
         one = "process" if all(finding.of_one_process for finding in unbounded) else "round"
         yield f"- One {one} says nothing of how processes differ, so it gives no interval."
-    if any(finding.beyond_luck for finding, _, _ in rows):
+    if any(finding.beyond_noise for finding, _, _ in rows):
         yield "- A change far beyond any process's luck needs no more rounds."
     if any(finding.within_drift for finding, _, _ in rows):
         yield "- Separate runs cannot tell some changes from drift, which compare --run cancels."

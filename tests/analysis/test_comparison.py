@@ -12,7 +12,8 @@ from scipy import stats
 from records import MACHINE, gpu_record, record, results
 from support import catalog_of
 from tensorbench.analysis import caveats, inference
-from tensorbench.analysis import verdicts as comparison
+from tensorbench.analysis.backends import between_backends
+from tensorbench.analysis.verdicts import between_runs
 from tensorbench.report.table import comparison as comparison_table
 from tensorbench.results.file import dumps
 from tensorbench.results.merging import merge
@@ -37,7 +38,7 @@ def ended(problem, status):
 
 
 def compare(old, new, threshold=0.05):
-    return comparison.between_runs(results(*old), results(*new), threshold)
+    return between_runs(results(*old), results(*new), threshold)
 
 
 def verdicts(found):
@@ -71,17 +72,17 @@ def test_one_round_is_unsure_however_many_samples_it_has():
 
 
 @pytest.mark.parametrize(("ns", "verdict"), [(990, "slower"), (350, "slower"), (10, "faster")])
-def test_a_change_beyond_any_luck_needs_one_round(ns, verdict):
+def test_a_change_beyond_any_noise_needs_one_round(ns, verdict):
     old, new = record("x", "a", [100]), record("x", "b", [ns])
     for found in (
         compare([record("x", "b", [100])], [new]),
-        comparison.between_backends(results(old, new), "a", 0.05),
+        between_backends(results(old, new), "a", 0.05),
     ):
         assert (found.findings[0].verdict, found.passed) == (verdict, verdict == "faster")
         assert "confidence" not in comparison_table.render(found)
 
 
-def test_a_change_beyond_any_luck_is_found_in_wild_rounds_but_not_in_overlapping_ones():
+def test_a_change_beyond_any_noise_is_found_in_wild_rounds_but_not_in_overlapping_ones():
     old = [record("x", "b", [100], [190])]
     assert verdicts(compare(old, [record("x", "b", [1000], [1900])])) == {"x": "slower"}
     assert verdicts(compare(old, [record("x", "b", [110], [9000])])) == {"x": "unsure"}
@@ -121,8 +122,9 @@ def test_many_short_paired_rounds_settle_a_small_change_through_spells():
     spells = [1.8 if index // 7 % 2 else 1 for index in range(60)]
     old = record("x", "a", *([100 * spell] for spell in spells))
     new = record("x", "b", *([(110 + i % 3) * spell] for i, spell in enumerate(spells)))
-    (found,) = comparison.between_backends(results(old, new), "a", 0.05).findings
-    assert (found.verdict, found.ratio) == ("slower", pytest.approx(1.11, abs=0.005))
+    (found,) = between_backends(results(old, new), "a", 0.05).findings
+    assert (found.verdict, found.ratio) == ("slower", pytest.approx(new.ns_per_op / old.ns_per_op))
+    assert found.interval == pytest.approx((1.11, 1.12), abs=0.005)
 
 
 def test_best_samples_settle_paired_rounds_that_short_spells_leave_unsure():
@@ -130,14 +132,14 @@ def test_best_samples_settle_paired_rounds_that_short_spells_leave_unsure():
         old = in_spells("x", old_best, *[1100, 1900, 1900] * 2)
         new = in_spells("x", new_best, *[2700, 1600, 2700] * 2)
         both = results(replace(old, key=replace(old.key, backend="a")), new)
-        return comparison.between_backends(both, "a", 0.05).findings[0].verdict
+        return between_backends(both, "a", 0.05).findings[0].verdict
 
     assert (verdict(1000, 1400), verdict(1000, 1000)) == ("slower", "unsure")
 
 
 def test_a_lone_paired_case_gets_students_interval():
     old, new = [100, 104, 98, 101], [120, 119, 125, 118]
-    (judged,) = inference.judge([inference.paired(old, new)], 0, 0.05, intervals=1)
+    (judged,) = inference.intervals([inference.paired(old, new)], 0, 0.05, tests=1)
     expected = stats.ttest_rel([*map(math.log, new)], [*map(math.log, old)]).confidence_interval()
     assert (judged.low, judged.high) == pytest.approx(expected)
 
@@ -150,12 +152,12 @@ def test_more_cases_widen_each_interval_and_like_noise_narrows_it():
     one = inference.separate([100, 102, 104], [100, 102, 104])
 
     def width(cases, intervals):
-        return inference.judge([one] * cases, 0, 0.05, intervals)[0].high
+        return inference.intervals([one] * cases, 0, 0.05, intervals)[0].high
 
     assert width(1, 1) < width(50, 50) < width(1, 50)
 
 
-def test_rounds_that_agree_by_luck_prove_little():
+def test_rounds_that_agree_by_chance_prove_little():
     old, new = (many(100, 20, spread=0.2) for _ in range(2))
     assert verdicts(compare([*old, steady("x", 100)], [*new, steady("x", 150)]))["x"] == "unsure"
 
@@ -172,7 +174,7 @@ def test_backends_merged_from_separate_runs_may_have_drifted():
     sides = many(100, backend="base"), many(109)
 
     def of(made):
-        return set(verdicts(comparison.between_backends(made, "base", 0.05)).values())
+        return set(verdicts(between_backends(made, "base", 0.05)).values())
 
     assert of(results(*sides[0], *sides[1])) == {"slower"}
     assert of(merge([(Path("r.json"), results(*side)) for side in sides])) == {"unsure"}
@@ -180,7 +182,7 @@ def test_backends_merged_from_separate_runs_may_have_drifted():
 
 def test_each_of_a_hosts_runs_meets_the_other_sides():
     both = merge([(Path(f"{ns}.json"), results(steady("x", ns))) for ns in (100, 200)])
-    found = comparison.between_runs(both, results(steady("x", 400)), 0.05)
+    found = between_runs(both, results(steady("x", 400)), 0.05)
     assert {f.pair.name: round(f.ratio) for f in found.findings} == {
         "x/b/threads:1 @here (100.json)": 4,
         "x/b/threads:1 @here (200.json)": 2,
@@ -227,9 +229,7 @@ def test_twice_the_cases_take_twice_the_calls(tmp_path):
         made, path = results(*many(100, count)), tmp_path / "r.json"
         with cProfile.Profile() as profile:
             path.write_text(dumps(merge([(path, made), (path, made)])))
-            comparison_table.render(
-                replace(comparison.between_runs(read(path), made, 0.05), strict=True)
-            )
+            comparison_table.render(replace(between_runs(read(path), made, 0.05), strict=True))
         return pstats.Stats(profile).total_calls
 
     assert calls(400) < 2.05 * calls(200)
@@ -293,7 +293,7 @@ def test_a_baseline_is_met_in_the_same_place_or_else_where_it_ran():
         steady("memcpy/80", 50), steady("memcpy/80", 120, threads=2),
         gpu_record(80, 6), steady("alone", 1),
     )  # fmt: skip
-    found = comparison.between_backends(made, "base", 0.05)
+    found = between_backends(made, "base", 0.05)
     assert [f.ratio for f in found.findings[:3]] == pytest.approx([0.5, 2, 0.1], rel=0.01)
     assert [f.verdict for f in found.findings][:2] == ["faster", "slower"]
     text = comparison_table.render(found)
@@ -307,7 +307,7 @@ def test_caveats_name_what_differs():
     new = replace(new, machines=[other], settings={**new.settings, "timeout": 1, "rounds": 9})
 
     def said(first, second):
-        found = comparison.between_runs(first, second, 0.05)
+        found = between_runs(first, second, 0.05)
         return list(caveats.find(found, first, second, catalog_of().options.values()))
 
     hosts, settings, work, warning, movement = said(old, new)
@@ -341,6 +341,6 @@ def test_a_planted_slowdown_is_found():
 
 def test_only_unsure_cases_get_more_rounds():
     trial = simulation.Trial(simulation.MACHINES["quiet"], 12, slowdown=2, seed=0)
-    trial.luck["case1"] = 0.5
+    trial.noise["case1"] = 0.5
     rounds = [len(finding.pair.new.rounds) for finding in trial.interleaved().findings]
     assert rounds[:2] == [3, 24]

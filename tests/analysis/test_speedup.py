@@ -1,6 +1,7 @@
 """No winner is named that the measurements do not show."""
 
 import random
+from collections import Counter
 from dataclasses import replace
 
 import pytest
@@ -18,14 +19,18 @@ def timed(backend, *medians, problem="memcpy/640"):
 
 
 def in_turns(backend, *medians):
-    return replace(timed(backend, *medians), one_process=True)
+    return replace(timed(backend, *medians), one_process=True, estimator="trimmed mean")
 
 
-def drifting(seed, ratio):
+def drifting(seed, ratio, stalls=0):
     """Two functions on a machine whose speed jumps by up to 2x, with 3% of noise each."""
     rng = random.Random(seed)
     speeds = [rng.uniform(100, 200) for _ in range(20)]
-    sides = ([s * scale * rng.lognormvariate(0, 0.03) for s in speeds] for scale in (ratio, 1))
+
+    def noise():
+        return rng.lognormvariate(0, 0.03) * (1.6 if rng.random() < stalls else 1)
+
+    sides = ([speed * scale * noise() for speed in speeds] for scale in (ratio, 1))
     return library(*(in_turns(name, *ns) for name, ns in zip("ab", sides, strict=True)))
 
 
@@ -35,6 +40,24 @@ def test_turns_cancel_drift():
     apart = [drifting(seed, 1.1).speedup("b", over="a") for seed in range(100)]
     assert {found.verdict for found in apart} == {"faster"}
     assert sum(found.low <= 1.1 <= found.high for found in apart) >= 90
+
+
+def test_the_interval_of_turns_is_centred_on_the_quotient_of_the_times():
+    for seed in range(20):
+        made = drifting(seed, 1.5)
+        found = made.speedup("b", over="a")
+        assert found.ratio == made["a"].ns_per_op / made["b"].ns_per_op
+        assert found.high / found.ratio == pytest.approx(found.ratio / found.low)
+        assert 1.005 < found.high / found.ratio < 1.06
+
+
+def test_stalls_on_one_side_of_a_turn_hide_no_lead_and_make_none():
+    def verdicts(ratio):
+        found = (drifting(seed, ratio, stalls=0.05).speedup("b", over="a") for seed in range(100))
+        return Counter(one.verdict for one in found)
+
+    assert verdicts(1.1)["faster"] >= 90
+    assert verdicts(1).keys() <= {"same", "unsure"}
 
 
 def test_the_reverse_is_the_reciprocal():
