@@ -1,7 +1,7 @@
 """Brings a results file that an earlier release wrote up to date, one version at a time."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
 
@@ -9,6 +9,7 @@ from msgspec import to_builtins
 
 from tensorbench.api import CPU, Metric
 from tensorbench.results.key import Key, Place, key_from_name
+from tensorbench.results.sweeps import descriptions
 
 Content: TypeAlias = Mapping[str, Any]
 """The `tensorbench` part of a file, as JSON gives it."""
@@ -41,17 +42,24 @@ def _from_0_1_0(content: Content) -> Content:
     """
     machines, settings = content["machines"], content["settings"]
     gaps = [text for one in machines for text in one["warnings"] if text.startswith("incomplete: ")]
+    cases = [case if "key" in case else _case(case) for case in content["cases"]]
     return {
         "version": "0.2.0",
         "machines": list(map(_machine, machines)),
         "settings": {"incomplete": gaps, **settings} if gaps else settings,
-        "cases": [case if "key" in case else _case(case) for case in content["cases"]],
+        "cases": _with_baselines(cases),
         "metrics": content.get("metrics", METRICS_OF_0_1_0),
     }
 
 
 STEPS: Mapping[str, Callable[[Content], Content]] = {"0.1.0": _from_0_1_0}
 """Each step takes a file of the version that is its key, and gives one of a later version."""
+
+
+def _with_baselines(cases: Sequence[Content]) -> list[Content]:
+    """Add `baseline` and `size_axis` to users' functions, which alone had `one_process`."""
+    found = iter(descriptions([case for case in cases if case.get("one_process")]))
+    return [{**case, **next(found)} if case.get("one_process") else case for case in cases]
 
 
 def _machine(machine: Mapping[str, Any]) -> Mapping[str, Any]:
