@@ -152,7 +152,11 @@ def test_commands_on_several_files_have_the_same_status_and_cells(release, line)
     released = load(release / "commands.json")[line]
     done = in_process(*shlex.split(line))
     current = figures_in(output_of(done, released["status"]))
-    assert losses(figures_in("\n".join(released["stdout"])), current) == []
+    expected = figures_in("\n".join(released["stdout"]))
+    if "--baseline" in line:  # The ranking settles some cases that the releases left open.
+        for row in (row for row in expected if row.get("verdict") in ("unsure", "same")):
+            del row["verdict"]
+    assert losses(expected, current) == []
     assert bool(done.stderr) >= bool(released["stderr"]), "it no longer warns"
 
 
