@@ -1,8 +1,8 @@
-"""An autotuned kernel: try some candidates during set-up, and keep the fastest right one.
+"""This plugin tries several kernels during set-up, and keeps the fastest one that is right.
 
     tensorbench -p examples/autotuned.py shuffling/640/ --backend tiled,numpy --quick
 
-The tile that it chose gets a column.
+The table gets a column for the tile size that it chose.
 """
 
 from itertools import product

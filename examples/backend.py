@@ -1,4 +1,4 @@
-"""A backend: your own kernel for a built-in operation, checked and timed beside the others.
+"""This plugin adds a backend with a kernel of your own for a built-in operation.
 
     tensorbench -p examples/backend.py coeffWiseOp/640/ --backend mine,numpy --quick
 

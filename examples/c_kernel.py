@@ -1,4 +1,4 @@
-"""A kernel in C against NumPy, through ctypes.
+"""This script times a kernel in C against NumPy, calling it through ctypes.
 
     python examples/c_kernel.py
 

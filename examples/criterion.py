@@ -1,4 +1,4 @@
-"""A stopping criterion, with an option of its own.
+"""This plugin adds a stopping criterion, which has an option of its own.
 
     tensorbench -p examples/criterion.py memcpy/640/numpy --quick --stopping-criterion no-new-best
 

@@ -1,8 +1,9 @@
-"""A kind of device, with a column of its own.
+"""This plugin adds a kind of device, which reports a column of its own.
 
     tensorbench -p examples/device.py memcpy/640/ --backend direct,staged --quick
 
-This one is the host again, so that it runs anywhere. It reports the memory that a call allocates.
+The device is really the CPU, so that the example runs anywhere. Its column is the memory that a
+call allocates.
 """
 
 import time

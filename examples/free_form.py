@@ -1,4 +1,4 @@
-"""A free-form benchmark, in the style of Android's and Eigen's harness.
+"""This plugin adds a free-form benchmark, in the style of Android's and Eigen's harness.
 
     tensorbench -p examples/free_form.py ^sort/ --quick
 

@@ -1,4 +1,4 @@
-"""Run, save, load and compare from Python.
+"""This script runs the suite from Python, and saves, loads and compares the results.
 
     python examples/from_python.py
 

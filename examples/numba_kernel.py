@@ -1,4 +1,4 @@
-"""One Numba kernel, run three ways: from Python, in a native loop, and on threads.
+"""This plugin runs one Numba kernel in three ways: from Python, in a native loop, and on threads.
 
     tensorbench -p examples/numba_kernel.py coeffWiseOp/10/ --quick
 

@@ -1,4 +1,4 @@
-"""An operation of your own: its operands, its right answer, its sizes and two kernels.
+"""This plugin adds an operation, with its operands, its right answer, its sizes and two kernels.
 
     tensorbench -p examples/operation.py rms_norm --quick
 
@@ -11,7 +11,7 @@ import tensorbench as tb
 
 
 class RmsNorm(tb.Problem):
-    """Each row over its root mean square."""
+    """The operation divides each row by its root mean square."""
 
     name = "rms_norm"
 

@@ -1,4 +1,4 @@
-"""A check of your own, for an operation that has more than one right answer.
+"""This plugin brings its own check, for an operation that has more than one right answer.
 
     tensorbench -p examples/own_check.py argsort --quick
 

@@ -1,4 +1,4 @@
-"""Tests that fail when a kernel is wrong, and a test run that fails when it has become slower.
+"""These tests fail if a kernel is wrong, and their run fails if it has become slower.
 
     pytest examples/pytest_gate.py --tensorbench-save main.json
 

@@ -1,4 +1,4 @@
-"""An export format. Its name becomes an option.
+"""This plugin adds an export format, whose name becomes an option.
 
     tensorbench -p examples/reporter.py memcpy/640/numpy --quick -q --tsv stdout
 

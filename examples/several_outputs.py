@@ -1,4 +1,4 @@
-"""An operation with several outputs, each of its own type.
+"""This plugin adds an operation with several outputs, each of its own type.
 
     tensorbench -p examples/several_outputs.py row_max --quick
 
@@ -9,7 +9,7 @@ import tensorbench as tb
 
 
 class RowMax(tb.Problem):
-    """The largest value of each row, and its column."""
+    """The operation finds the largest value of each row, and the column that holds it."""
 
     name = "row_max"
 

@@ -1,4 +1,4 @@
-"""Find the best tile size for a transpose, and plot time against it.
+"""This script finds the best tile size for a transpose, and plots the time of each size.
 
     python examples/tile_sweep.py
 

@@ -1,4 +1,4 @@
-"""A Triton kernel against PyTorch, on a GPU.
+"""This script times a Triton kernel against PyTorch, on a GPU.
 
     python examples/triton_kernel.py
 

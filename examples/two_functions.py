@@ -1,4 +1,4 @@
-"""Which of two functions is faster, and do they agree?
+"""This script finds out which of two functions is faster, and whether they agree.
 
     python examples/two_functions.py
 

@@ -1,4 +1,4 @@
-"""Wrong kernels get no time, and their rows say what is wrong.
+"""This plugin has two wrong kernels. They get no time, and their rows say what is wrong.
 
     tensorbench -p examples/wrong_kernel.py coeffWiseOp/80/ --backend short,half --quick
 

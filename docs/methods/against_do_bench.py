@@ -1,7 +1,7 @@
-"""The wall time of eight GPU cases, by `tb.sweep` and by Triton's `do_bench`.
+"""This script measures how long `tb.sweep` and Triton's `do_bench` take over eight GPU cases.
 
-Each is a whole script in a fresh process, which makes its call twice.
-The first of each kind may have to fill compile caches.
+Each tool runs in a fresh process, which times the eight cases twice. That is done two times for
+each tool, because its first process may have to fill compile caches.
 """
 
 import subprocess

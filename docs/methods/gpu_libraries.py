@@ -1,6 +1,6 @@
-"""Checks and times kernels of PyTorch, Triton, JAX and CuPy, and holds that against a CUPTI trace.
+"""This script compares our times for PyTorch, Triton, JAX and CuPy kernels with a CUPTI trace.
 
-Each goes through `tb.timeit`, and through the command, to which this file is a plugin.
+Each kernel is checked and timed by `tb.timeit`, and by the command with this file as a plugin.
 It needs those libraries and cupti-python. Times are medians, in microseconds.
 """
 
@@ -118,7 +118,7 @@ def function_of(name):
 
 
 def converted(library, arrays):
-    """CuPy's arrays, as the library's."""
+    """Return CuPy's arrays as arrays of that library."""
     if library == "cupy":
         return arrays
     like = type("Like", (), {"requires_grad": False})
@@ -153,7 +153,7 @@ def implementation(problem, *operands):
 
 
 def traced(call):
-    """How long anything runs on the GPU in a cold call, by none of our code."""
+    """Return how long anything runs on the GPU in a cold call, without using our timing code."""
     import cupy
     from cupti import cupti
 

@@ -1,4 +1,4 @@
-"""A plugin whose kernel takes a known 200 us, and a benchmark that spends 300 us more untimed."""
+"""This plugin has a kernel that takes a known 200 us, and a benchmark that adds 300 us untimed."""
 
 import time
 

@@ -1,4 +1,4 @@
-"""A plugin with GPU kernels whose times are known: a 100 us spin, and what NVBench also times."""
+"""This plugin has two GPU kernels of known time: a 100 us spin, and a sum that NVBench times."""
 
 from functools import partial
 

@@ -1,4 +1,4 @@
-"""`cupy.add` under NVBench (the cuda-bench package), to hold beside known_gpu_times.py."""
+"""This script times `cupy.add` with NVBench (cuda-bench), to compare with known_gpu_times.py."""
 
 import sys
 

@@ -1,4 +1,4 @@
-"""A plugin for testing `compare`: SLOWDOWN=2 makes one case, `memcpy` at SLOW_N, twice as slow."""
+"""This plugin tests `compare`: SLOWDOWN=2 makes one case, `memcpy` at SLOW_N, twice as slow."""
 
 import os
 

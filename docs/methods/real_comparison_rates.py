@@ -1,4 +1,6 @@
-"""How often `compare` errs on this machine: python real_comparison_rates.py [RUNS [FOLDER]]
+"""This script measures how often `compare` errs on this machine.
+
+    python docs/methods/real_comparison_rates.py [RUNS [FOLDER]]
 
 It makes default runs of the same 12 cases, and compares them with each other. Ten take about
 6 minutes. FOLDER keeps them, and those that it already holds are not measured again.
@@ -34,7 +36,7 @@ def compare(old, new):
 
 
 def doubled(run, index):
-    """As if every sample of one case had taken twice as long."""
+    """Return the run as it would be if every sample of one case had taken twice as long."""
 
     def slowed(one):
         times = {name: 2 * ns for name, ns in vars(one).items() if name.endswith("_ns") and ns}

@@ -1,4 +1,6 @@
-"""How long a run takes from an empty compile cache: python run_length.py [PYTHON...] [-- ARG...]
+"""This script measures how long a run takes from an empty compile cache.
+
+    python docs/methods/run_length.py [PYTHON...] [-- ARG...]
 
 Each Python runs `tensorbench ARG...` on a terminal, in turn. The defaults are this Python and
 'contraction.*'. A case's spread is the slowest of its first three rounds over the fastest.
@@ -19,7 +21,7 @@ ABOVE_THE_FIRST_ROW = b"ns/op"
 
 
 def run(python, arguments, folder):
-    """The seconds until the first row and until the end, and the cases."""
+    """Return the seconds until the first row, the seconds until the end, and the cases."""
     results = Path(folder, "results.json")
     command = [python, "-P", "-m", "tensorbench", *arguments, "-o", results]
     terminal = {"TERM": "xterm", "COLUMNS": "120", "LINES": "40"}

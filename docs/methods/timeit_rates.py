@@ -1,9 +1,10 @@
-"""How soon and how truly `tb.timeit` answers, beside the standard library's `timeit`.
+"""This script compares the speed and the verdicts of `tb.timeit` with those of `timeit`.
 
     python docs/methods/timeit_rates.py [TRIES]
 
-A function of about 100 µs meets itself, and then one that does 10% more work. `timeit` names a
-winner if the minima of its repeats differ by 2%, as we do; and again, if they differ at all.
+A function of about 100 µs is timed against itself, and then against one that does 10% more work.
+The standard library's `timeit` gives no verdict, so it is taken to name a winner if the minima of
+its repeats differ by 2%. The script also counts how often the second minimum is larger at all.
 """
 
 import statistics
@@ -32,12 +33,12 @@ def with_passes(passes):
 
 
 def by_timeit(function, x):
-    """For as long as `tb.timeit` samples one."""
+    """Return `timeit`'s time for a call, from as much sampling as `tb.timeit` gives a function."""
     return min(timeit.repeat(lambda: function(x), number=600, repeat=5)) / 600
 
 
 def argument():
-    """Of the size at which the function takes `SECONDS` here."""
+    """Return an array of the size at which the function takes `SECONDS` on this machine."""
     draw = partial(np.random.default_rng(0).standard_normal, dtype=np.float32)
     trial = draw(15_000)
     return draw(round(trial.size * SECONDS / by_timeit(with_passes(PASSES), trial)))

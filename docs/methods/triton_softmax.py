@@ -1,4 +1,4 @@
-"""A softmax in Triton, for rows whose length is a power of two."""
+"""This module has a softmax in Triton, for rows whose length is a power of two."""
 
 import torch
 import triton
