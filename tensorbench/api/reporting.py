@@ -4,7 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
-Hint = Literal["host time", "batch time", "batch size", "clock", "algorithm", "workspace", "pick"]
+Hint = Literal[
+    "host time", "batch time", "batch size", "clock", "algorithm", "workspace", "pick", "table"
+]
+"""A role that an export or a chart looks for. docs/how-to/plugins.md describes each."""
 
 
 @dataclass(frozen=True)
@@ -19,24 +22,29 @@ class Metric:
     """With a title, a figure or a note gets a column wherever any case has it."""
 
     unit: str = ""
+    """The unit decides how a figure is shown: `--units auto` scales "ns" and "B"."""
+
     hint: Hint | None = None
-    """What it means to the reports that look for such a thing. docs/plugins.md lists them."""
+    """The role that it plays for the reports that look for one. A column needs none."""
 
     axis: str | None = None
-    """Of an algorithm: the backend's axis by which a user names one."""
+    """For an algorithm, this is the backend's axis by which a user names one."""
+
+    meaning: str = ""
+    """A sentence that explains its column on the report page."""
 
     @property
     def heading(self) -> str:
-        """That of its column."""
+        """The heading of its column."""
         return f"{self.title} {self.unit}".strip()
 
 
 @dataclass(frozen=True)
 class Reporter:
-    """Offered through the `tensorbench_reporters` hook."""
+    """An export format, which is offered through the `tensorbench_reporters` hook."""
 
     name: str
-    """`csv` makes the option `--csv FILE`."""
+    """The name `csv` makes the option `--csv FILE`."""
 
     help: str
     render: Callable[[Any], str]

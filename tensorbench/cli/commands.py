@@ -8,15 +8,13 @@ from pathlib import Path
 from tensorbench.api import Options, UsageError
 from tensorbench.cli import google_flags, help, syntax
 from tensorbench.cli.help import Page
-from tensorbench.cli.terminal import attending
+from tensorbench.cli.terminal import handling_signals
 from tensorbench.plan.request import Request, options_in_force
 from tensorbench.registry.catalog import Catalog
 from tensorbench.report.render.layout import Layout
-from tensorbench.report.table import cases as table
+from tensorbench.report.table import cases, comparison, header, side_by_side, summary
 from tensorbench.report.table import check as check_report
-from tensorbench.report.table import comparison as comparison_table
-from tensorbench.report.table import header
-from tensorbench.report.table import side_by_side as cases
+from tensorbench.report.table.model import lines
 from tensorbench.results import machines
 from tensorbench.results.record import Results
 from tensorbench.runner import compare, report
@@ -59,32 +57,36 @@ def run(request: Request, catalog: Catalog) -> bool:
     job = Sweep(request, catalog) if options["slurm"] else Run(Selection(request, catalog))
     if before := job.results:
         with suppress(OSError):  # The files are still wanted, and the table will fail likewise.
-            show(header.render(before.machines, Layout.of(stream, options)))
-    with attending(options):
+            show(_header(before, Layout.of(stream, options)))
+    with handling_signals(options):
         try:
             job.execute()
         finally:
             if results := job.results:
                 layout = Layout.of(stream, options)  # The terminal may have been resized.
-                show("" if before else header.render(results.machines, layout))
+                show("" if before else _header(results, layout))
                 show(_table(results, layout))
     return bool(results and not job.losses and not any(case.faulty for case in results.cases))
 
 
+def _header(results: Results, layout: Layout) -> str:
+    return layout.draw(header.report(results.machines)) + "\n"
+
+
 def _table(results: Results, layout: Layout) -> str:
-    if layout.screen:
-        return cases.render(results, layout.screen, layout.units)
-    return table.render(results, color=layout.color, units=layout.units)
+    arrangement = side_by_side if layout.screen else cases
+    return layout.draw(arrangement.report(results, layout.units))
 
 
 def check(request: Request, catalog: Catalog) -> bool:
     job = Check(Selection(request, catalog))
-    with attending(request.options):
+    with handling_signals(request.options):
         try:
             job.execute()
         finally:
             layout = Layout.of(sys.stdout, request.options)
-            print(check_report.render(job.records, job.explanations(), layout), end="")
+            found = check_report.report(job.records, job.explanations())
+            print(layout.draw(found, as_markdown=False), end="")
     return not any(record.faulty for record in job.records)
 
 
@@ -118,12 +120,15 @@ def on_results(name: str, arguments: Sequence[str], catalog: Catalog) -> bool:
 
 def _compare(job: compare.Compare, options: Options) -> bool:
     try:
-        with attending(options):
+        with handling_signals(options):
             job.execute()
     finally:
         if job.comparison is not None:
             layout = Layout.of(sys.stdout, options)
-            print(comparison_table.render(job.comparison, layout, brief=options["quiet"]), end="")
+            found = comparison.report(
+                job.comparison, layout.units, bool(layout.screen), brief=options["quiet"]
+            )
+            print(layout.draw(found), end="")
     return bool(job.comparison)
 
 
@@ -133,7 +138,7 @@ def _report(paths: Sequence[Path], options: Options, catalog: Catalog) -> None:
     results = report.report(paths, options, catalog)
     if not any(options[name] for name in ("output", "plots", *catalog.export_options)):
         layout = Layout.of(sys.stdout, options)
-        print(header.render(results.machines, layout), _table(results, layout), sep="", end="")
+        print(_header(results, layout), _table(results, layout), sep="", end="")
 
 
 def _merge(paths: Sequence[Path], options: Options, catalog: Catalog) -> None:
@@ -141,5 +146,5 @@ def _merge(paths: Sequence[Path], options: Options, catalog: Catalog) -> None:
         raise UsageError("expected: tensorbench merge RESULTS... -o ALL")
     results = report.merge_into_file(paths, options, catalog)
     hosts = ", ".join(dict.fromkeys(machines.hosts(results.machines)))
-    lines = [f"{options['output']}: {table.status_tally(results.cases)}", f"Measured on {hosts}."]
-    print(*Layout.of(sys.stdout, options).prose(lines), sep="\n")
+    said = [f"{options['output']}: {summary.status_tally(results.cases)}", f"Measured on {hosts}."]
+    print(Layout.of(sys.stdout, options).draw([lines(said)], as_markdown=False), end="")

@@ -2,16 +2,16 @@
 
 import re
 import shutil
+import textwrap
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from tensorbench.api import ASKING, MEASURING, OUTPUT, SELECTING, SWEEPS, Option
 from tensorbench.plan.request import Use
-from tensorbench.report.render.screen import NARROWEST, Screen
-from tensorbench.report.text import sections
+from tensorbench.report.text import printable, sections
 from tensorbench.results.record import grouped
 
-WIDEST = 100
+NARROWEST, WIDEST = 40, 100
 OPTION_COLUMN, EXAMPLE_COLUMN = 26, 44
 """Where the words about each begin."""
 
@@ -68,6 +68,18 @@ _GOOGLES = (
     "Google Benchmark's --benchmark_min_time, --benchmark_repetitions, --benchmark_list_tests "
     "and --benchmark_format work too."
 )
+
+
+class Screen(NamedTuple):
+    """Wraps the help. It does without rich, whose import would slow `-h` down."""
+
+    width: int
+
+    def wrapped(self, text: str, hang: int = 0) -> list[str]:
+        indent = " " * hang
+        return textwrap.wrap(
+            printable(text), self.width, subsequent_indent=indent, break_on_hyphens=False
+        )
 
 
 def of_run(declared: Collection[Option], uses: Sequence[Use], words: Sequence[str]) -> str:

@@ -9,11 +9,11 @@ from dataclasses import asdict
 
 from tensorbench.api import UsageError, __version__
 from tensorbench.cli import google_flags, help, syntax
-from tensorbench.cli.terminal import fitted, showing_messages
+from tensorbench.cli.terminal import showing_messages
 from tensorbench.plan import axis_spec
 from tensorbench.plan.request import Request, make_request
 from tensorbench.registry.catalog import Catalog, load
-from tensorbench.report.render.layout import Layout
+from tensorbench.report.render.layout import Layout, fitted
 from tensorbench.runner.selection import ON_RESULTS, NoMatch, Selection
 
 OK, PROBLEM_FOUND, BAD_USAGE, INTERRUPTED = 0, 1, 2, 130

@@ -10,27 +10,22 @@ from contextlib import contextmanager, redirect_stderr
 from typing import Any, TextIO, cast
 
 from tensorbench.api import Options
-from tensorbench.report.render.screen import Screen
-from tensorbench.report.text import printable_lines
+from tensorbench.report.render.layout import fitted
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 log = logging.getLogger("tensorbench")
 
 
-def fitted(text: str, stream: TextIO) -> str:
-    """Safe to print, and on a terminal wrapped to its width."""
-    text, screen = printable_lines(text), Screen.of(stream)
-    return screen.paragraphs(text) if screen else text
-
-
 class _Stderr(logging.Handler):
+    """Prints each message on whatever standard error is at that moment."""
+
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "warning: " if record.levelno == logging.WARNING else ""
         print(fitted(prefix + record.getMessage(), sys.stderr), file=sys.stderr, flush=True)
 
 
-class _Expendable:
+class _ClosableStream:
     """A stream whose reader may go, as a closed terminal or `head` does, and cost no results."""
 
     def __init__(self, stream: TextIO) -> None:
@@ -51,11 +46,12 @@ class _Expendable:
 
 @contextmanager
 def showing_messages() -> Iterator[None]:
+    """Print the package's log on standard error."""
     log.addHandler(handler := _Stderr())
     log.propagate = False  # A plugin may have set up logging of its own.
     try:
         # After `2>&-` there is none.
-        with redirect_stderr(cast(TextIO, _Expendable(sys.stderr or io.StringIO()))):
+        with redirect_stderr(cast(TextIO, _ClosableStream(sys.stderr or io.StringIO()))):
             yield
     finally:
         log.removeHandler(handler)
@@ -63,7 +59,7 @@ def showing_messages() -> Iterator[None]:
 
 
 @contextmanager
-def attending(options: Options) -> Iterator[None]:
+def handling_signals(options: Options) -> Iterator[None]:
     """Show progress, treat a polite kill as Ctrl-C, and let no second one cut a save short."""
 
     def stop(*_: object) -> None:

@@ -13,8 +13,8 @@ from tensorbench.analysis.ranking import Ranking
 from tensorbench.analysis.speedup import Speedup
 from tensorbench.api import WrongResult
 from tensorbench.report.export import frame
-from tensorbench.report.render import markdown
-from tensorbench.report.table import cases as table
+from tensorbench.report.render import html
+from tensorbench.report.table import cases
 from tensorbench.report.table import comparison as comparison_table
 from tensorbench.report.text import printable_lines
 from tensorbench.results import record
@@ -27,10 +27,10 @@ class Results(record.Results):
     """What a run found: `cases`, `machines` and `settings`, as in the file. Prints as the table."""
 
     def __repr__(self) -> str:
-        return table.render(self).rstrip()
+        return cases.render(self).rstrip()
 
     def _repr_html_(self) -> str:
-        return markdown.as_html(table.render(self))
+        return html.for_notebook(cases.report(self))
 
     def __getitem__(self, name: str) -> Record:
         """Return the one case with this name, or on this backend."""
@@ -102,7 +102,7 @@ class Comparison(verdicts.Comparison):
         return comparison_table.render(self).rstrip()
 
     def _repr_html_(self) -> str:
-        return markdown.as_html(comparison_table.render(self))
+        return html.for_notebook(comparison_table.report(self))
 
     def __bool__(self) -> bool:
         return self.passed

@@ -93,7 +93,8 @@ class Selection:
         with closing(self.probe):
             narrowed = self.request.selects or self.request.axes
             selected = {case.key.benchmark for case in self.plan().cases} if narrowed else None
-            return listing.render(self.catalog, self.targets, selected, layout)
+            found = listing.report(self.catalog, self.targets, selected, bool(layout.screen))
+            return layout.draw(found, as_markdown=False)
 
     def configure(self) -> Iterator[str]:
         """Change the settings of devices, in place of a run. Yields a line about each change."""

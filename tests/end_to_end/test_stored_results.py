@@ -66,7 +66,7 @@ def command(tmp_path, monkeypatch):
         ("compare released.json released.json --require-all", 1, "still faulty\n"),
         ("compare old.json new.json --threshold 100 --require-all", 0, "Passed"),
         ("compare --help", 0, "--max-rounds"),
-        ("report new.json --by-family a", 0, "The lowest is 2.00x"),
+        ("report new.json --by-family a", 0, "where it is 2.00x as fast"),
         ("report old.json new.json", 0, "here (new.json)"),
         ("report released.json --csv stdout", 0, "Benchmark,Device"),
         ("merge released.json old.json -o all.json", 0, "all.json: "),

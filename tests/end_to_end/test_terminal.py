@@ -56,7 +56,7 @@ def test_a_table_fits(stored, width, file, row):
         ("report gpu.json --units auto", "16.73 µs"),
         ("compare old.json new.json", "0.77x to 1.62x"),
         ("compare --baseline cupy gpu.json", "without a baseline"),
-        ("--list", "[ 0] memcpy               [ 1] typeCasting"),
+        ("--list", "1  typeCasting"),
         ("--list-cases contraction_shapes", "shape:512x80x13522"),
         ("--help", "--throttle-threshold"),
         ("--help-axes", "N[pow2]"),
@@ -107,15 +107,17 @@ def test_rows_come_while_it_runs_and_give_way_to_the_table(tmp_path, interrupted
         else:
             (tmp_path / "go").touch()
         assert window.finish() == (130 if interrupted else 0)
-    assert re.search(r"~ is provisional .*\nmemcpy/10/gated/threads:1 +~[\d,.]+ .* 1/2\n", during)
+    assert re.search(r"~ is not final yet .*\n  memcpy/10/gated/threads:1 +1/2 +~[\d,.]+ ", during)
     assert max(map(len, window.lines())) <= 80
     after = window.visible()
-    assert not re.search("provisional|left, round", after)
+    assert not re.search("not final|left, round", after)
     assert re.findall(r"^  (\d0) +\d", after, re.M) == (
         ["10"] if interrupted else ["10", "20", "30"]
     )
     ending = (
-        "2 got no time, and 1 had fewer rounds than planned." if interrupted else "3 cases: 3 ok."
+        "2 cases did not run, and 1 had fewer rounds than planned."
+        if interrupted
+        else "3 cases: 3 ok."
     )
     assert after.endswith(ending)
 

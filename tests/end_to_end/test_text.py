@@ -65,13 +65,21 @@ def test_a_csv_cell_is_one_line_and_no_formula(tmp_path):
     assert r",'=1\n2 (axis)," in lines[0]
 
 
-@pytest.mark.parametrize("line", ["old new", "old new -q", "--baseline a<b>[x](y)*|` old"])
-def test_compares_markdown_is_escaped(tmp_path, line):
+@pytest.mark.parametrize(
+    "line",
+    [
+        "compare old new",
+        "compare old new -q",
+        "compare --baseline a<b>[x](y)*|` old",
+        "report old new --by-family b",
+    ],
+)
+def test_piped_markdown_is_escaped(tmp_path, line):
     save(tmp_path / "old", "<b>[x](y)*|`")
     save(tmp_path / "new", "<b>[x](y)*|`", ns=900)
-    shown = in_process("compare", *line.split(), cwd=tmp_path).stdout
-    assert r"p\<b>\[x\](y)\*" in shown or r"q\<b>\[x\](y)\*" in shown
-    assert re.findall(r"(?<!\\)[<\[*`]", shown) == []
+    shown = in_process(*line.split(), cwd=tmp_path).stdout
+    assert r"p\<b>[x\](y)\*" in shown or r"q\<b>[x\](y)\*" in shown
+    assert re.findall(r"(?<!\\)(?:[<*`]|\]\()", shown) == []
 
 
 @pytest.mark.parametrize(

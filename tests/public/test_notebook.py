@@ -103,7 +103,8 @@ def test_html_has_the_cells_of_the_text_and_no_markup_of_the_users(compared):
     shown = held(case(name, 5, n=1), case("plain", 7, n=1), case("bad", None, n=1))
     shown = tb.compare(shown, baseline="plain") if compared else shown
     html = shown._repr_html_()
-    cells = [unescape(cell) for cell in re.findall(r"<t[hd]\b[^>]*>(.*?)</t[hd]>", html)]
+    found = re.findall(r"<t[hd]\b[^>]*>(.*?)</t[hd]>", html)
+    cells = [" ".join(unescape(cell).split()) for cell in found]
     rows = [line for line in str(shown).splitlines() if line.startswith("| ")]
     written = [cell.strip() for row in rows for cell in row[2:-2].split(" | ")]
     assert cells == [re.sub(r"\\(.)", r"\1", cell) for cell in written]

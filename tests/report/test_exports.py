@@ -11,6 +11,7 @@ from support import SHARED
 from tensorbench.report.export import csv as csv_export
 from tensorbench.report.export import google as google_json
 from tensorbench.report.export import nvbench as nvbench_json
+from tensorbench.report.render import markdown
 from tensorbench.report.table import cases as table
 from tensorbench.results.record import Unmeasured
 
@@ -87,4 +88,4 @@ def test_names_stay_text():
     blocks = MarkdownIt().enable("table").parse(table.export(shown))
     texts = {"".join(part.content for part in block.children or ()) for block in blocks}
     assert {named.name, f"a: {AWKWARD}"} <= texts
-    assert "[red]c[/red]" in table.render(shown, color=True)
+    assert "[red]c[/red]" in markdown.document(table.report(shown), color=True)

@@ -14,7 +14,7 @@ import tensorbench as tb
 from records import MACHINE, record, results
 from support import BRIEFLY, in_process
 from tensorbench.analysis import history
-from tensorbench.report import changes
+from tensorbench.report.table import changes
 from tensorbench.results import machines, merging, resuming, revisions
 from tensorbench.results.file import dumps
 from tensorbench.results.record import Unmeasured

@@ -4,8 +4,9 @@ import pytest
 
 import tensorbench as tb
 from records import record, results
-from tensorbench.report import totals
-from tensorbench.report.render.layout import MARKDOWN
+from tensorbench.analysis.ranking import Ranking
+from tensorbench.report.table import totals
+from tensorbench.report.table.model import Line
 from tensorbench.results.file import dumps
 
 
@@ -15,8 +16,8 @@ def part(problem, backend, ns, calls, share, **keywords):
 
 
 def rows(*records):
-    lines = totals.lines(results(*records), MARKDOWN)[2:]
-    return [[cell.strip() for cell in line.split("|")[1:-1]] for line in lines]
+    ((table,),) = totals.report(Ranking(results(*records)))
+    return [[cell.text for cell in row] for row in table.rows]
 
 
 def test_a_total_is_weighted_by_the_calls_and_covers_only_what_was_timed():
@@ -32,14 +33,16 @@ def test_a_total_is_weighted_by_the_calls_and_covers_only_what_was_timed():
     ]
 
 
-def test_a_problem_counts_once_by_its_fastest_way_and_an_approximate_one_says_so():
+def test_a_problem_counts_once_at_its_default_or_else_its_fastest_and_names_its_math():
     ways = [part("p", "a", ns, 2, None, variant=v) for ns, v in [(50, ""), (30, "x/math:tf32")]]
+    assert rows(*ways) == [["a/threads:1", "1 of 1", "2", "100 ns", ""]]
+    ways[0] = part("p", "a", 50, 2, None, variant="x/tile:8")
     assert rows(*ways) == [["a/threads:1 with tf32", "1 of 1", "2", "60 ns", ""]]
 
 
 def test_a_whole_with_no_time_says_so():
     untimed = results(part("p", "a", None, 1, 0.5))
-    assert totals.lines(untimed, MARKDOWN) == ["No part of model was timed."]
+    assert totals.report(Ranking(untimed)) == [[Line("No part of model was timed.")]]
 
 
 def test_a_saved_run_still_ends_with_its_totals(tmp_path):

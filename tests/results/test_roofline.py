@@ -1,11 +1,11 @@
+import re
 from dataclasses import replace
 
 import pytest
 
 from records import record, results
 from support import cases_in, tensorbench
-from tensorbench.report import families
-from tensorbench.report.render.layout import MARKDOWN
+from tensorbench.report.table import cases
 from tensorbench.results.roofline import ARITHMETIC, BANDWIDTH, Ceilings
 
 MIB = 2**20
@@ -58,10 +58,11 @@ def test_ratios_by_family():
         for problem, (family, *each) in times.items()
         for backend, ns in zip(("ours", "x", "y"), each, strict=True)
     ]
-    lines = families.lines(replace(results(*records), settings={"by_family": "ours"}), MARKDOWN)
-    assert [line.replace(" ", "") for line in lines[2:5]] == [
-        "|sums|2|2.00x|4.00x|1.41x|",
-        "|copies|1|0.50x|1.00x|0.50x|",
-        "|all|3|1.26x|2.52x|1.00x|",
+    lines = cases.render(replace(results(*records), settings={"by_family": "ours"})).splitlines()
+    start = lines.index("Speed-up of ours over each other backend at threads:1 (geometric means)")
+    assert [re.findall(r"[\d.]+x?", line) for line in lines[start + 4 : start + 7]] == [
+        ["2", "2.00x", "4.00x", "1.41x"],
+        ["1", "0.50x", "1.00x", "0.50x"],
+        ["3", "1.26x", "2.52x", "1.00x"],
     ]
-    assert lines[-1] == "The lowest is 0.50x: b/1, against x."
+    assert "At threads:1, ours does worst on b/1, where it is 0.50x as fast as x." in lines

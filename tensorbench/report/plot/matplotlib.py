@@ -9,14 +9,13 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, NullFormatter
 
-from tensorbench.api import UsageError
+from tensorbench.api import NANO, UsageError, duration
 from tensorbench.api.axes import as_text
 from tensorbench.report.plot.against import plots_against
 from tensorbench.report.plot.axes import require_axis, swept
 from tensorbench.report.plot.look import INK, Look, Palette
 from tensorbench.report.plot.model import Plot, Series
 from tensorbench.report.plot.quantities import TIME
-from tensorbench.report.text import duration
 from tensorbench.results import machines
 from tensorbench.results.record import Results
 
@@ -119,5 +118,5 @@ def _lay_out_times(axes: Axes, plot: Plot) -> None:
         axes.yaxis.set_minor_formatter(NullFormatter())
     else:
         axes.set_ylim(0, 1.1 * longest)
-    axes.yaxis.set_major_formatter(lambda ns, _: duration(ns))
+    axes.yaxis.set_major_formatter(lambda ns, _: duration(ns * NANO))
     axes.set_ylabel("time per call")

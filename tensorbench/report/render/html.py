@@ -5,7 +5,7 @@ from html import escape
 from itertools import groupby
 
 from tensorbench.report.table.model import Cell, Column, Document, Line, Section, Table
-from tensorbench.report.text import printable
+from tensorbench.report.text import printable_lines
 
 # The page has a style sheet. A notebook may drop one, so there each element has its own style.
 _NOTEBOOK_CELL = "padding:0.2em 0.6em;text-align:{}"
@@ -18,7 +18,6 @@ def table(shown: Table, name: str = "", in_notebook: bool = False) -> str:
     it sorts by as `data-number`.
     """
     columns = [(column, _alignment(column, in_notebook)) for column in shown.columns]
-    caption = " ".join(filter(None, [shown.title, shown.subtitle]))
     headings = "".join(_heading(column, attributes) for column, attributes in columns)
     rows = (
         "".join(_cell(cell, own) for cell, (_, own) in zip(row, columns, strict=True))
@@ -26,7 +25,7 @@ def table(shown: Table, name: str = "", in_notebook: bool = False) -> str:
     )
     parts = [
         f"<table{_attributes({'aria-label': name})}>",
-        *([f"<caption>{_text(caption)}</caption>"] if caption else []),
+        *([f"<caption>{_text(shown.caption)}</caption>"] if shown.caption else []),
         f"<thead><tr>{headings}</tr></thead>",
         "<tbody>",
         *(f"<tr>{row}</tr>" for row in rows),
@@ -84,4 +83,4 @@ def _attributes(values: dict[str, str]) -> str:
 
 
 def _text(text: str) -> str:
-    return escape(printable(text))
+    return escape(printable_lines(text))

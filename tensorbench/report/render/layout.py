@@ -1,56 +1,56 @@
 """Where a report is going: to a terminal, which it must fit, or else out as Markdown."""
 
-from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Self, TextIO
+from typing import TYPE_CHECKING, Self, TextIO
 
 from tensorbench.api import Options
-from tensorbench.report.render import grid, markdown
-from tensorbench.report.render.grid import Block, Column
-from tensorbench.report.render.screen import Screen
-from tensorbench.report.text import colored, printable
+from tensorbench.report.render import markdown
+from tensorbench.report.table.model import Document
+from tensorbench.report.text import printable, printable_lines
 from tensorbench.report.units import AUTO, EIGENS, Units
+
+if TYPE_CHECKING:
+    from tensorbench.report.render.screen import Screen
 
 
 @dataclass(frozen=True)
 class Layout:
-    screen: Screen | None = None
+    """How a stream shows reports. Only a terminal pays for importing rich."""
+
+    screen: "Screen | None" = None
     units: Units = EIGENS
     color: bool = False
-    escape: Callable[[str], str] = printable
-    """These two are Markdown's. A screen sees to both itself."""
 
     @classmethod
     def of(cls, stream: TextIO, options: Options) -> Self:
         color = bool(options.get("color"))
-        screen = Screen.of(stream, color)
-        return cls(screen, Units(options.own("units") == AUTO, grouped=bool(screen)), color)
+        screen = _screen_of(stream, color)
+        return cls(screen, Units(options.get("units") == AUTO, grouped=bool(screen)), color)
 
-    def prose(self, lines: Iterable[str], style: str = "") -> list[str]:
+    def draw(self, document: Document, as_markdown: bool = True) -> str:
+        """Return the text to print.
+
+        Without `as_markdown`, a pipe gets names and code as they are, with no markup escaped.
+        """
         if self.screen:
-            return [part for line in lines for part in self.screen.wrapped(line, style=style)]
-        return list(map(self.escape, lines))
+            from tensorbench.report.render import terminal
 
-    def table(
-        self, columns: Sequence[Column], outcomes: Sequence[str] = (), text_columns: int = 1
-    ) -> list[str]:
-        """`outcomes` color Markdown's rows, whose first `text_columns` are aligned left."""
-        if self.screen:
-            return grid.lines([Block("", columns)], self.screen)
-        texts = ([column.heading, *column.cells] for column in columns)
-        headings, *rows = (list(map(self.escape, row)) for row in zip(*texts, strict=True))
-        titles, rule, *body = markdown.table(headings, rows, text_columns)
-        if self.color and outcomes:
-            body = list(map(colored, body, outcomes))
-        return [titles, rule, *body]
+            return terminal.document(document, self.screen)
+        escape = markdown.literal if as_markdown else printable
+        return markdown.document(document, self.color, escape)
 
 
-MARKDOWN = Layout()
+def fitted(text: str, stream: TextIO) -> str:
+    """Return a message that is safe to print, and that is wrapped if the stream is a terminal."""
+    text = printable_lines(text)
+    if screen := _screen_of(stream):
+        return "\n".join(part for line in text.split("\n") for part in screen.wrapped(line))
+    return text
 
 
-def columns_of(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> list[Column]:
-    """The first names the row."""
-    return [
-        Column(heading, [row[index] for row in rows], label=index == 0)
-        for index, heading in enumerate(headings)
-    ]
+def _screen_of(stream: TextIO | None, color: bool = False) -> "Screen | None":
+    if not (stream and stream.isatty()):
+        return None
+    from tensorbench.report.render.screen import Screen
+
+    return Screen.of(stream, color)

@@ -1,71 +1,66 @@
-"""An aligned Markdown table."""
+"""Draws documents as Markdown, with tables that are aligned and so read well as plain text too."""
 
 import re
-import string
-from collections.abc import Iterator, Sequence
-from itertools import count, product
+from collections.abc import Callable, Iterator, Sequence
 
-from tensorbench.report.text import printable
+from tensorbench.report.table.model import Column, Document, Line, Section, Table
+from tensorbench.report.text import printable, sections
 
 WIDEST_COLUMN = 200
-"""A longer cell sticks out, so that it does not lengthen every row."""
+"""A longer cell sticks out, so that it does not lengthen every row. No usual name is as long."""
 
-_MARKUP = re.compile(r"[\\`*\[\]<&~$]|(?<![^\W_])_|_(?![^\W_])")
-"""An underscore between letters or digits, as in most names, is no markup."""
+_MARKUP = re.compile(r"[\\`*<&~$]|\](?=[(:])|(?<![^\W_])_|_(?![^\W_])")
+"""Matches what a renderer would act on.
+
+Names and reasons stay readable: an underscore within a word is no markup, and nor are the brackets
+of `out[3]` unless a link's address or definition follows them.
+"""
 
 
 def literal(text: str) -> str:
-    """Text that a renderer shows as it is. `table` sees to the `|`."""
+    """Return Markdown that a renderer shows as exactly this text."""
     return _MARKUP.sub(r"\\\g<0>", printable(text))
 
 
-def table(header: Sequence[str], rows: Sequence[Sequence[str]], text_columns: int = 1) -> list[str]:
-    """The lines of a table. The first `text_columns` are aligned left, the others right."""
-    cells = [[printable(cell).replace("|", "\\|") for cell in row] for row in (header, *rows)]
-    widths = [min(max(2, *map(len, each)), WIDEST_COLUMN) for each in zip(*cells, strict=True)]
-
-    def line(row: Sequence[str]) -> str:
-        padded = [
-            cell.ljust(width) if index < text_columns else cell.rjust(width)
-            for index, (cell, width) in enumerate(zip(row, widths, strict=True))
-        ]
-        return f"| {' | '.join(padded)} |"
-
-    rules = [
-        "-" * (width + 1) + ("-" if index < text_columns else ":")
-        for index, width in enumerate(widths)
-    ]
-    return [line(cells[0]), f"|{'|'.join(rules)}|", *map(line, cells[1:])]
+def document(shown: Document, color: bool = False, escape: Callable[[str], str] = literal) -> str:
+    """Return the document as Markdown. With `color`, each row has the color of its outcome."""
+    return sections(*(list(_section(section, color, escape)) for section in shown))
 
 
-def as_html(text: str) -> str:
-    """Our tables and lists of `literal` text, for a notebook. A name is never markup."""
-    from markdown_it import MarkdownIt  # Only a notebook should pay for importing it.
-
-    rules = ["table", "list", "newline", "escape"]
-    html = MarkdownIt("zero", {"breaks": True}).enable(rules).render(text)
-    # A notebook would set names to the right, and take what is between two `$` for TeX.
-    html = re.sub("<(t[hd])>", r'<\1 style="text-align:left">', html)
-    html = re.sub('(<t[hd] style=")', r"\1padding:0.2em 0.6em;", html)
-    return f'<div class="tex2jax_ignore mathjax_ignore">\n{html}</div>'
-
-
-class Footnotes:
-    """Gives each distinct text a letter, in the order of first use."""
-
-    def __init__(self) -> None:
-        self._marks: dict[str, str] = {}
-        self._unused = _letters()
-
-    def mark(self, text: str) -> str:
-        if text and text not in self._marks:
-            self._marks[text] = next(self._unused)
-        return self._marks.get(text, "")
-
-    def lines(self) -> list[str]:
-        return [f"- {mark}: {' '.join(text.split())}" for text, mark in self._marks.items()]
+def _section(section: Section, color: bool, escape: Callable[[str], str]) -> Iterator[str]:
+    for index, part in enumerate(section):
+        if isinstance(part, Line):
+            yield escape(part.text)
+            continue
+        if index and isinstance(section[index - 1], Table):
+            yield ""
+        if part.title:
+            yield from (escape(part.caption), "")
+        heading, rule, *rows = _table(part, escape)
+        yield from (heading, rule, *(_colored(rows, part) if color else rows))
 
 
-def _letters() -> Iterator[str]:
-    for length in count(1):
-        yield from map("".join, product(string.ascii_lowercase, repeat=length))
+def _table(table: Table, escape: Callable[[str], str]) -> list[str]:
+    columns = [_column(column, escape) for column in table.columns]
+    return [f"|{'|'.join(row)}|" for row in zip(*columns, strict=True)]
+
+
+def _column(column: Column, escape: Callable[[str], str]) -> list[str]:
+    """Return a column's heading, its rule and its cells, all of one width."""
+    texts = [cell.whole_text for cell in column.cells]
+    if mark_width := max((len(cell.mark) for cell in column.cells), default=0):
+        texts = [f"{cell.whole_text} {cell.mark:>{mark_width}}" for cell in column.cells]
+    texts = [escape(text).replace("|", "\\|") for text in (column.whole_heading, *texts)]
+    width = min(max(2, *map(len, texts)), WIDEST_COLUMN)
+    left = not (column.numeric or column.empty)
+    heading, *cells = (f" {text:{'<' if left else '>'}{width}} " for text in texts)
+    return [heading, "-" * (width + 1) + ("-" if left else ":"), *cells]
+
+
+def _colored(rows: Sequence[str], table: Table) -> Iterator[str]:
+    """Give each row the color of its last cell that has one."""
+    from tensorbench.report.render.screen import look_of  # Plain output need not import rich.
+
+    for line, cells in zip(rows, table.rows, strict=True):
+        looks = [look for cell in cells if (look := look_of(cell.style))]
+        yield looks[-1].render(line) if looks else line

@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 STEPS = 20
+"""The bar moves in steps of 5%, since each update wakes threads of the notebook's kernel."""
 
 
 @contextmanager
 def progress_bar(parts: int) -> Iterator[Callable[[int, float], None]]:
-    """Gives a function that takes how many parts are done, and what share of the next."""
+    """Yield a function that takes how many parts are done, and what share of the next."""
     shell = "IPython" in sys.modules and sys.modules["IPython"].get_ipython()
     if not hasattr(shell, "kernel"):
         yield lambda done, share: None
@@ -23,7 +24,6 @@ def progress_bar(parts: int) -> Iterator[Callable[[int, float], None]]:
 
     def show(done: int, share: float) -> None:
         nonlocal shown
-        # Seldom, for it wakes the kernel's threads.
         if (step := int((done + share) / parts * STEPS)) > shown:
             handle.update(bar(shown := step))
 

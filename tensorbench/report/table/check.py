@@ -1,57 +1,58 @@
-"""What `check` found: each failure in full, the skips by reason, and a tally."""
+"""What `check` found: each failure in full, the skips by reason, and a count."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from tensorbench.report.render.layout import Layout, columns_of
-from tensorbench.report.text import printable_lines, sections
+from tensorbench.report.table.model import Cell, Document, Line, Section, Table, lines
+from tensorbench.report.text import printable_lines
 from tensorbench.results.record import Record, grouped
 
 INDENT = "  "
 
 
-def render(
-    records: Sequence[Record], explanations: Mapping[str, Sequence[str]], layout: Layout
-) -> str:
-    failures = [_failure(r, explanations.get(r.name, ()), layout) for r in records if r.faulty]
-    skips = [line for text in _skips(records) for line in _lines(text)]
-    return sections(*failures, layout.prose(skips), layout.prose(_lines(_tally(records))))
+def report(cases: Sequence[Record], explanations: Mapping[str, Sequence[str]]) -> Document:
+    """Return the report. `explanations` holds what plugins say of each failure, by name."""
+    failures = [_failure(case, explanations.get(case.name, ())) for case in cases if case.faulty]
+    return [*failures, _split(_skips(cases)), _split(_tally(cases))]
 
 
-def _failure(record: Record, explanations: Sequence[str], layout: Layout) -> list[str]:
-    def indented(texts: Sequence[str]) -> list[str]:
-        return layout.prose(line and INDENT + line for text in texts for line in _lines(text))
-
-    details = [record.reason or "", *(f"{key}: {value}" for key, value in record.notes.items())]
-    lines = layout.prose([f"{record.status.upper()} {record.name}"], record.status)
-    lines += indented(details)
-    if record.worst:
-        rows = [
-            [str(list(place)), f"{value:.9g}", f"{expected:.9g}", f"{bound:.3g}"]
-            for place, value, expected, bound in record.worst
-        ]
-        table = layout.table(columns_of(["element", "value", "expected", "allowed error"], rows))
-        lines += table if layout.screen else indented(table)
-    return [*lines, *indented(explanations)]
-
-
-def _lines(text: str) -> list[str]:
-    return printable_lines(text).split("\n")
+def _failure(case: Record, explanations: Sequence[str]) -> Section:
+    details = [case.reason or "", *(f"{key}: {value}" for key, value in case.notes.items())]
+    worst = [
+        {
+            "element": Cell(str(list(place))),
+            "value": Cell(f"{value:.9g}", value),
+            "expected": Cell(f"{expected:.9g}", expected),
+            "allowed error": Cell(f"{bound:.3g}", bound),
+        }
+        for place, value, expected, bound in case.worst
+    ]
+    return [
+        Line(f"{case.status.upper()} {case.name}", case.status),
+        *_split(details, INDENT),
+        *([Table.from_rows(worst)] if worst else []),
+        *_split(explanations, INDENT),
+    ]
 
 
-def _skips(records: Sequence[Record]) -> Iterator[str]:
-    skipped = (record for record in records if record.status == "skipped")
-    for reason, (first, *others) in grouped(skipped, lambda record: record.reason).items():
+def _split(texts: Iterable[str], indent: str = "") -> list[Line]:
+    """Return the lines of texts that may have several."""
+    parts = (part for text in texts for part in printable_lines(text).split("\n"))
+    return lines(part and indent + part for part in parts)
+
+
+def _skips(cases: Sequence[Record]) -> Iterator[str]:
+    skipped = (case for case in cases if case.status == "skipped")
+    for reason, (first, *others) in grouped(skipped, lambda case: case.reason).items():
         yield f"skipped {first.name}{f' and {len(others)} more' if others else ''}: {reason}"
 
 
-def _tally(records: Sequence[Record]) -> str:
-    statuses = Counter("passed" if r.status == "ok" else r.status for r in records)
+def _tally(cases: Sequence[Record]) -> Iterator[str]:
+    statuses = Counter("passed" if case.status == "ok" else case.status for case in cases)
     counts = ", ".join(f"{number} {status}" for status, number in statuses.items())
-    line = f"{len(records)} check(s) of {len({r.problem for r in records})} problem(s): {counts}."
-    if statuses.keys() == {"skipped"}:
-        return f"{line} Nothing was checked."
-    closest = max(records, key=lambda record: record.bound_used or 0)
-    if not closest.bound_used:
-        return line
-    return f"{line}\nThe closest pass took {closest.bound_used:.0%} of its bound: {closest.name}"
+    problems = len({case.problem for case in cases})
+    nothing = " Nothing was checked." if statuses.keys() == {"skipped"} else ""
+    yield f"{len(cases)} check(s) of {problems} problem(s): {counts}.{nothing}"
+    closest = max(cases, key=lambda case: case.bound_used or 0)
+    if closest.bound_used:
+        yield f"The closest pass used {closest.bound_used:.0%} of its allowed error: {closest.name}"

@@ -1,18 +1,22 @@
-"""What the table says of a case: its figures and its remarks, in Markdown and on a terminal."""
+"""The columns of the table of cases. Markdown, the terminal, live rows and the page all use them.
 
-import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+A new column is one `CaseColumn` here, or one `Metric` of a device or a plugin.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
 from enum import IntEnum, auto
 from functools import partial
-from itertools import groupby
 from typing import NamedTuple
 
+from tensorbench.analysis.ranking import TIE, Ranking
 from tensorbench.api import Metric
-from tensorbench.report import changes
-from tensorbench.report.units import Units
-from tensorbench.results.record import Record, Results, grouped, hinted
+from tensorbench.report.table import changes
+from tensorbench.report.table.model import Cell, Column
+from tensorbench.report.text import one_line
+from tensorbench.report.units import RATE_DIGITS, Units
+from tensorbench.results.record import Record, Results
 
-GFLOPS = "GFLOP/s"
+TIE_MEANS = "the measurements do not show which is faster"
 
 
 class Rank(IntEnum):
@@ -21,125 +25,145 @@ class Rank(IntEnum):
     ESSENTIAL = 0
     ERROR = auto()
     NOISE = auto()
-    BATCH_TIME = auto()
+    FIGURE = auto()
     RATE = auto()
-    HOST_TIME = auto()
     ITERATIONS = auto()
 
 
-class Figure(NamedTuple):
+class CaseColumn(NamedTuple):
+    """How to make one column from any cases."""
+
     heading: str
-    cell: Callable[[Record], str]
+    cell: Callable[[Record], Cell]
+    meaning: str = ""
     rank: Rank = Rank.ESSENTIAL
     axis: str | None = None
-    """The axis whose value it spells out, as an algorithm's name does."""
+    """The axis whose value the cells spell out, as an algorithm's name does."""
+
+    def of(self, cases: Iterable[Record | None]) -> Column:
+        """Return the column of these cases. None gets an empty cell."""
+        cells = [self.cell(case) if case else Cell() for case in cases]
+        return Column(self.heading, cells, rank=self.rank, meaning=self.meaning)
 
 
-def basic(units: Units) -> list[Figure]:
-    """Every table has these. A case without a time shows its status in that place."""
+class Basic(NamedTuple):
+    """The columns that every Markdown table has, in its order."""
 
-    def time(record: Record) -> str:
-        return units.time(record.ns_per_op) if record.status == "ok" else record.status
+    iterations: CaseColumn
+    time: CaseColumn
+    bandwidth: CaseColumn
+    gflops: CaseColumn
+    noise: CaseColumn
 
-    def iterations(record: Record) -> str:
-        return units.number(record.iterations) if record.status == "ok" else ""
+
+def basic(units: Units) -> Basic:
+    def time(case: Record) -> Cell:
+        timed = case.status == "ok"
+        return units.time(case.ns_per_op) if timed else Cell(case.status, style=case.status)
+
+    return Basic(
+        CaseColumn(
+            "iterations",
+            lambda case: units.number(case.iterations if case.status == "ok" else None),
+            "The number of timed calls, over all rounds.",
+            Rank.ITERATIONS,
+        ),
+        CaseColumn(
+            units.time_heading,
+            time,
+            "The time of one call: the median of the rounds' medians. On a GPU it is the GPU's "
+            "own time from a cold cache, without the launch.",
+        ),
+        CaseColumn(
+            units.bandwidth_heading,
+            lambda case: units.number(units.bandwidth_value(case), RATE_DIGITS),
+            "The bytes that the problem has to move, divided by the time.",
+            Rank.RATE,
+        ),
+        CaseColumn(
+            "GFLOP/s",
+            lambda case: units.number(case.gflops_per_second, RATE_DIGITS),
+            "Billions of floating-point operations per second.",
+            Rank.RATE,
+        ),
+        CaseColumn(
+            "noise",
+            lambda case: _noise(case.noise),
+            "The standard deviation of all samples, as a share of their mean.",
+            Rank.NOISE,
+        ),
+    )
+
+
+def of_figures(metrics: Iterable[Metric], units: Units) -> list[CaseColumn]:
+    """Return a column for each number that a device may measure besides the time."""
+
+    def cell(metric: Metric, case: Record) -> Cell:
+        return units.amount(case.figures.get(metric.name), metric.unit)
 
     return [
-        Figure("iterations", iterations, Rank.ITERATIONS),
-        Figure(units.time_heading, time),
-        Figure(units.bandwidth_heading, lambda r: units.bandwidth(r.mib_per_second), Rank.RATE),
-        Figure(GFLOPS, lambda r: units.number(r.gflops_per_second, 3), Rank.RATE),
-        Figure("noise", noise_text, Rank.NOISE),
+        CaseColumn(units.heading(metric), partial(cell, metric), metric.meaning, Rank.FIGURE)
+        for metric in metrics
+        if metric.title
     ]
 
 
-def further(results: Results, findings: changes.Findings, units: Units) -> Iterator[Figure]:
-    """Each is shown if any row has something in it."""
-    yield Figure("change", lambda r: changes.wording(findings.get((r.name, r.machine))))
+def further(results: Results, findings: changes.Findings, units: Units) -> list[CaseColumn]:
+    """Return the columns that a table has only if some row has something in them."""
     metrics = metric_columns(results)
-    for metric in metrics:
-        ranks = {"batch time": Rank.BATCH_TIME, "host time": Rank.HOST_TIME}
-        rank = ranks.get(metric.hint or "", Rank.ESSENTIAL)
-        heading = metric.title if units.auto and metric.unit == "ns" else metric.heading
-        yield Figure(heading, partial(_measured, metric, units), rank)
-    yield Figure("roofline", roofline_text)
-    for metric in metrics:
-        yield Figure(metric.heading, partial(_noted, metric), axis=metric.axis)
-    if shows_error(results.cases, results):
-        yield Figure("error", lambda r: "" if r.error is None else f"{r.error:.1e}", Rank.ERROR)
+    return [
+        CaseColumn(
+            "change",
+            lambda case: Cell(changes.wording(findings.get((case.name, case.machine)))),
+            "How the time changed since the case last ran.",
+        ),
+        *of_figures(metrics, units),
+        CaseColumn(
+            "roofline",
+            _roofline,
+            "The share of the measured ceiling, and whether memory or compute sets that ceiling.",
+        ),
+        *(CaseColumn(m.heading, partial(_note, m), m.meaning, axis=m.axis) for m in metrics),
+    ]
 
 
-def shows_error(records: Sequence[Record], results: Results) -> bool:
-    """Algorithms and users' functions may buy speed with accuracy."""
-    return _names_algorithms(records, results) or any(record.one_process for record in records)
+ERROR = CaseColumn(
+    "error",
+    lambda case: Cell() if case.error is None else Cell(f"{case.error:.1e}", case.error),
+    "The largest error, divided by the largest value of the reference.",
+    Rank.ERROR,
+)
+"""Only some tables have this column: see `Cases.columns_for`."""
 
 
-def metric_columns(results: Results) -> list[Metric]:
-    names = {name for record in results.cases for name in (*record.figures, *record.notes)}
+def against_best(ranking: Ranking) -> CaseColumn:
+    def cell(case: Record) -> Cell:
+        if not (standing := ranking.standing(case)):
+            return Cell()
+        ratio, mark = standing
+        return Cell(mark, 1, mark) if mark else Cell.ratio(ratio)
+
+    return CaseColumn(
+        "vs best",
+        cell,
+        "How many times as long it took as the fastest case of the same problem, on as many "
+        f"threads or on the same GPU. “{TIE}” means that {TIE_MEANS}.",
+    )
+
+
+def metric_columns(results: Results) -> Sequence[Metric]:
+    """Return the metrics that have a title, and that some case has a value for."""
+    names = {name for case in results.cases for name in (*case.figures, *case.notes)}
     return [metric for metric in results.metrics if metric.title and metric.name in names]
 
 
-def noise_text(record: Record) -> str:
-    noise = record.noise
-    return "" if noise is None else f"{noise:.{1 if noise < 0.9995 else 0}%}"
+def _noise(noise: float | None) -> Cell:
+    return Cell() if noise is None else Cell(f"{noise:.{1 if noise < 0.9995 else 0}%}", noise)
 
 
-def roofline_text(record: Record) -> str:
-    return f"{record.roofline:.0%} {record.bound_by}" if record.roofline else ""
+def _roofline(case: Record) -> Cell:
+    return Cell(f"{case.roofline:.0%} {case.bound_by}", case.roofline) if case.roofline else Cell()
 
 
-def _measured(metric: Metric, units: Units, record: Record) -> str:
-    value = record.figures.get(metric.name)
-    return units.time(value) if metric.unit == "ns" else units.number(value, 4)
-
-
-def _noted(metric: Metric, record: Record) -> str:
-    return " ".join(record.notes.get(metric.name, "").split())
-
-
-def in_order(results: Results, findings: changes.Findings) -> list[Record]:
-    """As planned, but with a case's revisions together, and the fastest algorithms first."""
-    if findings:
-        return [r for own in grouped(results.cases, lambda r: r.name).values() for r in own]
-    ordered: list[Record] = []
-    runs = groupby(results.cases, lambda r: (r.problem, r.machine, r.backend, r.key.place))
-    for _, variants in runs:
-        rows = list(variants)
-        if _names_algorithms(rows, results):
-            rows.sort(key=lambda record: record.ns_per_op or math.inf)
-        ordered += rows
-    return ordered
-
-
-def _names_algorithms(records: Sequence[Record], results: Results) -> bool:
-    return any(hinted("algorithm", r.notes, results.metrics) is not None for r in records)
-
-
-class Remarks:
-    """A note that every timed row of a backend has is said once, and marks no row."""
-
-    def __init__(self, results: Results) -> None:
-        self._in_columns = [metric.name for metric in results.metrics if metric.title]
-        self._common: dict[str | None, dict[str, str]] = {}
-        timed = (record for record in results.cases if record.status == "ok")
-        for backend, (first, *rest) in grouped(timed, lambda record: record.backend).items():
-            self._common[backend] = {
-                key: text
-                for key, text in first.notes.items()
-                if key not in self._in_columns and all(r.notes.get(key) == text for r in rest)
-            }
-
-    def of(self, record: Record) -> list[str]:
-        if record.status != "ok":
-            return [record.reason] if record.reason else []
-        said_elsewhere = [*self._common[record.backend], *self._in_columns]
-        own = {key: text for key, text in record.notes.items() if key not in said_elsewhere}
-        return [*filter(None, record.warnings), *_spelled(own)]
-
-    def of_backends(self) -> list[str]:
-        common = self._common.items()
-        return [f"- {name}: {'; '.join(_spelled(notes))}" for name, notes in common if notes]
-
-
-def _spelled(notes: Mapping[str, str]) -> list[str]:
-    return [" ".join(f"{key}: {value}".split()) for key, value in notes.items()]
+def _note(metric: Metric, case: Record) -> Cell:
+    return Cell(one_line(case.notes.get(metric.name, "")))

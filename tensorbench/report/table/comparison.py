@@ -1,24 +1,24 @@
 """What `compare` prints: each case's verdict, the means by family, and what fails the gate."""
 
-import statistics
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
+from tensorbench.analysis.axes import named_axes
 from tensorbench.analysis.inference import FORESEEN_ROUNDS, RISK
-from tensorbench.analysis.verdicts import TIMED, Comparison, Finding, Verdict
-from tensorbench.report.families import ALL
-from tensorbench.report.render import grid, markdown
-from tensorbench.report.render.grid import Block, Column
-from tensorbench.report.render.layout import MARKDOWN, Layout, columns_of
-from tensorbench.report.table import labels
-from tensorbench.report.text import ratio_text, sections, tally
-from tensorbench.report.units import Units
+from tensorbench.analysis.speedup import mean_ratio
+from tensorbench.analysis.verdicts import TIMED, Comparison, Finding, Verdict, usual_slowdown
+from tensorbench.report.render import markdown
+from tensorbench.report.table import families, labels
+from tensorbench.report.table.model import Cell, Column, Document, Table, lines
+from tensorbench.report.text import one_line, ratio_text, tally
+from tensorbench.report.units import EIGENS, Units
 from tensorbench.results.key import spelled
 from tensorbench.results.record import Record, grouped
 
-LONGEST_RATIO = 1e6
 MAX_FAILURES_NAMED = 10
+"""The conclusion stays within half a screen. The table above it has every failure."""
 
 _BETWEEN_RUNS = {Verdict.MISSING: "only in OLD", Verdict.ADDED: "only in NEW"}
 _BETWEEN_BACKENDS = {
@@ -30,21 +30,41 @@ _BETWEEN_BACKENDS = {
     Verdict.STILL_FAULTY: "faulty, like the baseline",
 }
 
-Row = tuple[Finding, Record, Record]
+
+class _Row(NamedTuple):
+    """A finding whose two cases both have a time."""
+
+    finding: Finding
+    old: Record
+    new: Record
 
 
-def render(comparison: Comparison, layout: Layout = MARKDOWN, brief: bool = False) -> str:
-    """If `brief`, only the conclusion."""
-    layout = replace(layout, escape=markdown.literal)
-    rows = [(f, *f.pair.timed) for f in comparison.findings if f.pair.timed]
+def report(
+    comparison: Comparison, units: Units = EIGENS, by_benchmark: bool = False, brief: bool = False
+) -> Document:
+    """Return the whole report, or if `brief` only its conclusion.
+
+    With `by_benchmark`, each benchmark has its own table, which needs less width.
+    """
+    conclusion = lines(_conclusion(comparison))
     if brief:
-        return sections(layout.prose(_conclusion(comparison)))
-    parts = [layout.prose(_without_ratio(comparison)), layout.prose(_conclusion(comparison))]
-    if rows:
-        cases = _cases(rows, comparison.baseline, layout)
-        families = layout.table(_families(rows, by_backend=bool(comparison.baseline)))
-        parts[:0] = cases, layout.prose(_legend(comparison, rows)), families
-    return sections(*parts)
+        return [conclusion]
+    ending = [lines(_without_ratio(comparison)), conclusion]
+    if not (rows := [_Row(f, *f.pair.timed) for f in comparison.findings if f.pair.timed]):
+        return ending
+    baseline = comparison.baseline
+    if by_benchmark:
+        benchmarks = grouped(rows, lambda row: row.new.key.numbered_benchmark)
+        cases = [_of_benchmark(title, own, baseline, units) for title, own in benchmarks.items()]
+    else:
+        names = Column.of_text("name", (row.finding.pair.name for row in rows), label=True)
+        cases = [Table([names, *_columns(rows, baseline, units)]).without_empty_columns()]
+    return [cases, lines(_legend(comparison, rows)), [_families(rows, baseline)], *ending]
+
+
+def render(comparison: Comparison) -> str:
+    """Return the report as Markdown."""
+    return markdown.document(report(comparison))
 
 
 def _conclusion(comparison: Comparison) -> list[str]:
@@ -54,7 +74,8 @@ def _conclusion(comparison: Comparison) -> list[str]:
     if not (failures or comparison.having(*TIMED)):
         return [counted, "Nothing was compared: no case has a time on both sides."]
     if not failures:
-        fine = "no confident slowdown, and nothing newly wrong."
+        threshold = _percent(comparison.threshold)
+        fine = f"no case is shown to be over {threshold} slower, and none became wrong."
         if gaps := Counter(_why(f, comparison) for f in comparison.findings if f.unjudged):
             listed = ", ".join(f"{count} {why}" for why, count in gaps.items())
             return [counted, f"Not judged: {listed}. Among the others: {fine}"]
@@ -68,18 +89,8 @@ def _conclusion(comparison: Comparison) -> list[str]:
     return [counted, "Failed:", *named, *more]
 
 
-def _cases(rows: Sequence[Row], baseline: str | None, layout: Layout) -> list[str]:
-    if layout.screen:
-        benchmarks = grouped(rows, lambda row: row[2].key.numbered_benchmark)
-        blocks = [_block(title, own, baseline, layout.units) for title, own in benchmarks.items()]
-        return grid.lines(blocks, layout.screen)
-    names = Column("name", [finding.pair.name for finding, _, _ in rows])
-    shown = [column for column in _columns(rows, baseline, layout.units) if any(column.cells)]
-    return layout.table([names, *shown], [finding.verdict for finding, _, _ in rows])
-
-
-def _block(title: str, rows: Sequence[Row], baseline: str | None, units: Units) -> Block:
-    axes = labels.named_axes(new for _, _, new in rows)
+def _of_benchmark(title: str, rows: Sequence[_Row], baseline: str | None, units: Units) -> Table:
+    axes = named_axes(row.new for row in rows)
     columns, subtitle = labels.split(
         [
             (
@@ -92,11 +103,11 @@ def _block(title: str, rows: Sequence[Row], baseline: str | None, units: Units) 
         ]
     )
     *figures, against = _columns(rows, baseline, units)
-    places = [cell.replace(f"{baseline}/", "") for cell in against.cells]
-    return Block(title, [*columns, *figures, replace(against, cells=places)], subtitle)
+    places = [Cell(cell.text.replace(f"{baseline}/", "")) for cell in against.cells]
+    return Table([*columns, *figures, replace(against, cells=places)], title, subtitle)
 
 
-def _columns(rows: Sequence[Row], baseline: str | None, units: Units) -> list[Column]:
+def _columns(rows: Sequence[_Row], baseline: str | None, units: Units) -> list[Column]:
     findings, olds, news = zip(*rows, strict=True)
     elsewhere = [
         f"{spelled(old.key.variant)}/{old.backend}/{old.key.place}"[1:]
@@ -104,19 +115,26 @@ def _columns(rows: Sequence[Row], baseline: str | None, units: Units) -> list[Co
         else ""
         for _, old, new in rows
     ]
-    time, verdicts = units.time_heading, [str(finding.verdict) for finding in findings]
+    time = units.time_heading
     return [
         Column(f"{baseline or 'old'} {time}", [units.time(r.ns_per_op) for r in olds], rank=1),
         Column(time if baseline else f"new {time}", [units.time(r.ns_per_op) for r in news]),
-        Column("ratio", [_ratio(finding.ratio or 1) for finding in findings]),
-        Column("interval", [" to ".join(map(_ratio, f.interval or ())) for f in findings]),
-        Column("verdict", verdicts, styles=verdicts),
-        Column("settled by", list(map(_remedy, findings)), rank=2),
-        Column("against", elsewhere),
+        Column("ratio", [Cell.ratio(finding.ratio) for finding in findings]),
+        Column("interval", list(map(_interval, findings))),
+        Column("verdict", [Cell(str(f.verdict), style=f.verdict) for f in findings]),
+        Column("settled by", [Cell(_remedy(finding)) for finding in findings], rank=2),
+        Column.of_text("against", elsewhere),
     ]
 
 
+def _interval(finding: Finding) -> Cell:
+    if not finding.interval:
+        return Cell()
+    return Cell(" to ".join(map(ratio_text, finding.interval)), finding.interval[0])
+
+
 def _remedy(finding: Finding) -> str:
+    """Say what would turn an unsure verdict into a sure one."""
     if finding.verdict is not Verdict.UNSURE:
         return ""
     if finding.interval is None:
@@ -125,35 +143,50 @@ def _remedy(finding: Finding) -> str:
     return f"{rounds} rounds{' of --run' if finding.within_drift else ''}"
 
 
-def _legend(comparison: Comparison, rows: Sequence[Row]) -> Iterator[str]:
-    over = f"a time over that of {comparison.baseline}" if comparison.baseline else "new over old"
-    yield f"- A ratio is {over}. A change under {comparison.threshold * 100:g}% counts as the same."
-    if any(finding.interval and not finding.beyond_noise for finding, _, _ in rows):
+def _legend(comparison: Comparison, rows: Sequence[_Row]) -> Iterator[str]:
+    findings, baseline = [row.finding for row in rows], comparison.baseline
+    ratio = f"the time divided by {baseline}'s" if baseline else "the new time divided by the old"
+    threshold, margin = _percent(comparison.threshold), comparison.margin
+    if margin is None or margin == comparison.threshold:
+        yield f"- A ratio is {ratio}. A change under {threshold} counts as the same."
+    else:
+        yield (
+            f"- A ratio is {ratio}. A case is faster or slower if it is shown to differ by over "
+            f"{_percent(margin)}, and otherwise the same if it is shown to be within {threshold}."
+        )
+    if any(finding.tolerated for finding in findings):
+        yield f"- A slower case fails only if it is shown to be over {threshold} slower."
+    if any(finding.interval and not finding.beyond_noise for finding in findings):
+        hold = "each interval holds its" if baseline else "all intervals together hold their"
         drift = comparison.drift
-        allowing = f", and allow up to {drift:.0%} for drift between the runs" if drift else ""
-        yield f"- The intervals hold all at once with {1 - RISK:.0%} confidence{allowing}."
-    if unbounded := [finding for finding, _, _ in rows if not finding.interval]:
+        allowing = f" They allow for a drift of {drift:.0%} between the runs." if drift else ""
+        ratios = "ratio" if baseline else "ratios"
+        yield f"- With {1 - RISK:.0%} confidence, {hold} true {ratios}.{allowing}"
+    if unbounded := [finding for finding in findings if not finding.interval]:
         one = "process" if all(finding.of_one_process for finding in unbounded) else "round"
-        yield f"- One {one} says nothing of how processes differ, so it gives no interval."
-    if any(finding.beyond_noise for finding, _, _ in rows):
-        yield "- A change far beyond any process's luck needs no more rounds."
-    if any(finding.within_drift for finding, _, _ in rows):
-        yield "- Separate runs cannot tell some changes from drift, which compare --run cancels."
+        yield f"- One {one} gives no interval, since it cannot show how times vary from run to run."
+    unsure = [r for r in rows if r.finding.verdict is Verdict.UNSURE and r.finding.of_one_process]
+    if unsure and not baseline:
+        factor = usual_slowdown(*(row.new for row in unsure)) * (1 + comparison.threshold)
+        yield f"- An unsure case may be slower: it takes about {factor:.1f}x the time to be sure."
+    if any(finding.beyond_noise for finding in findings):
+        yield "- A change of more than about threefold needs no more rounds."
+    if any(finding.within_drift for finding in findings):
+        yield (
+            "- Between separate runs, some changes look like a drift of the machine. "
+            "compare --run alternates both versions, which cancels that drift."
+        )
 
 
-def _families(rows: Sequence[Row], by_backend: bool) -> list[Column]:
-    def rival_of(new: Record) -> str:
-        return f"{new.backend}/{new.key.place}: " if by_backend else ""
+def _families(rows: Sequence[_Row], baseline: str | None) -> Table:
+    def cells(members: Sequence[_Row]) -> dict[str, Cell]:
+        counts = Counter(row.finding.verdict for row in members)
+        mean = mean_ratio([(row.old, row.new) for row in members])
+        verdicts = {str(verdict): Cell.number(counts[verdict], 1) for verdict in TIMED}
+        return {"geometric mean": Cell.ratio(mean), **verdicts}
 
-    lines = []
-    for rival, own in grouped(rows, lambda row: rival_of(row[2])).items():
-        families = grouped(own, lambda row: row[2].family or row[2].benchmark)
-        total = [(ALL, own)] if len(families) > 1 else []
-        for family, members in (*families.items(), *total):
-            mean = statistics.geometric_mean(finding.ratio or 1 for finding, *_ in members)
-            counts = Counter(finding.verdict for finding, *_ in members)
-            lines.append([rival + family, _ratio(mean), *(str(counts[v]) for v in TIMED)])
-    return columns_of(["family", "geometric mean", *TIMED], lines)
+    parts = grouped(rows, lambda row: f"{row.new.backend}/{row.new.key.place}" if baseline else "")
+    return families.table(parts, lambda row: row.new, cells, "backend")
 
 
 def _without_ratio(comparison: Comparison) -> Iterator[str]:
@@ -161,8 +194,12 @@ def _without_ratio(comparison: Comparison) -> Iterator[str]:
         if verdict not in (*TIMED, Verdict.SKIPPED):
             for finding in comparison.having(verdict):
                 reason = finding.pair.new and finding.pair.new.reason
-                why = f": {' '.join(reason.split())}" if reason else ""
+                why = f": {one_line(reason)}" if reason else ""
                 yield f"- {_wording(verdict, comparison)}: {finding.pair.name}{why}"
+
+
+def _percent(share: float) -> str:
+    return f"{share * 100:g}%"
 
 
 def _why(finding: Finding, comparison: Comparison) -> str:
@@ -171,8 +208,3 @@ def _why(finding: Finding, comparison: Comparison) -> str:
 
 def _wording(verdict: Verdict, comparison: Comparison) -> str:
     return (_BETWEEN_BACKENDS if comparison.baseline else _BETWEEN_RUNS).get(verdict, verdict)
-
-
-def _ratio(value: float) -> str:
-    """Two significant digits at the least, so that 0.004 is not shown as 0.00."""
-    return ratio_text(value) if 0.1 <= value < LONGEST_RATIO else f"{value:.2g}x"

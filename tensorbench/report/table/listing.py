@@ -1,7 +1,7 @@
-"""`--list`: what can run here."""
+"""What `--list` prints: the devices, backends and benchmarks that can run here."""
 
-from collections.abc import Iterator, Sequence
-from itertools import groupby
+import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from tensorbench.api import Axis, Backend
@@ -9,28 +9,34 @@ from tensorbench.api.axes import as_text
 from tensorbench.api.backend import operations_of
 from tensorbench.plan.targets import Targets
 from tensorbench.registry.catalog import Catalog
-from tensorbench.report.render.layout import Layout, columns_of
-from tensorbench.report.render.screen import Screen
 from tensorbench.report.table.header import device_line
-from tensorbench.report.text import sections
-
-TITLE_WIDTH, AXES_INDENT = 24, 7
+from tensorbench.report.table.model import Cell, Document, Section, Table, lines
 
 
-class Entry(NamedTuple):
+class _Entry(NamedTuple):
     number: int
     name: str
     axes: list[str]
 
 
-def render(catalog: Catalog, targets: Targets, selected: set[str] | None, layout: Layout) -> str:
-    """The devices and backends, then the benchmarks: those in `selected`, or all."""
+def report(
+    catalog: Catalog, targets: Targets, selected: set[str] | None, as_table: bool = False
+) -> Document:
+    """Return the devices and backends, and then the benchmarks in `selected`, or all of them.
+
+    Without `as_table`, each benchmark has one line, which suits `grep`.
+    """
     backends = [
-        [name, backend.device, str(len(operations_of(backend))), _state(backend, targets)]
+        {
+            "backend": Cell(name),
+            "device": Cell(backend.device),
+            "operations": Cell.number(len(operations_of(backend)), 1),
+            "runs": Cell(_state(backend, targets)),
+        }
         for name, backend in catalog.backends.items()
     ]
     benchmarks = [
-        Entry(
+        _Entry(
             index,
             name if benchmark.default else f"{name} (when selected)",
             list(map(_axis, benchmark.axes)),
@@ -39,30 +45,33 @@ def render(catalog: Catalog, targets: Targets, selected: set[str] | None, layout
         if selected is None or name in selected
     ]
     devices = [f"- {device_line(found)}" for found in targets.devices(catalog.backends.values())]
-    more = "--list PATTERN also shows those that plugins make, such as conv_FWD_..."
-    headings = ["backend", "device", "operations", "runs"]
-    return sections(
-        layout.prose(devices),
-        layout.table(columns_of(headings, backends), text_columns=4),
-        list(
-            _grouped(benchmarks, layout.screen)
-            if layout.screen
-            else layout.prose(map(_line, benchmarks))
-        ),
-        layout.prose([more] if selected is None else []),
-    )
+    more = "--list PATTERN also shows the benchmarks that plugins generate, such as conv_FWD_..."
+    return [
+        lines(devices),
+        [Table.from_rows(backends)] if backends else [],
+        _table(benchmarks) if as_table else lines(map(_line, benchmarks)),
+        lines([more] if selected is None else []),
+    ]
 
 
-def _line(entry: Entry) -> str:
+def _line(entry: _Entry) -> str:
     return f"[{entry.number:>2}] {entry.name:<20} {'  '.join(entry.axes)}".rstrip()
 
 
-def _grouped(entries: Sequence[Entry], screen: Screen) -> Iterator[str]:
-    """Neighbors that have the same axes share their lines, with those axes below."""
-    for axes, alike in groupby(entries, lambda entry: entry.axes):
-        titles = [f"[{entry.number:>2}] {entry.name}".ljust(TITLE_WIDTH) for entry in alike]
-        yield from screen.flowed(titles)
-        yield from screen.flowed(axes, AXES_INDENT, "faint")
+def _table(entries: Sequence[_Entry]) -> Section:
+    rows, above = [], None
+    for entry in entries:
+        # A blank after each comma lets a long list fold between its values.
+        axes = re.sub(",(?! )", ", ", "; ".join(entry.axes))
+        rows.append(
+            {
+                "index": Cell(str(entry.number), entry.number),
+                "benchmark": Cell(entry.name),
+                "axes": Cell("as above", style="faint") if axes and axes == above else Cell(axes),
+            }
+        )
+        above = axes
+    return [Table.from_rows(rows)] if rows else []
 
 
 def _state(backend: Backend, targets: Targets) -> str:

@@ -93,6 +93,9 @@ class Table:
     subtitle: str = ""
     """What holds for all rows, such as `threads:1`."""
 
+    narrower: "Table | None" = None
+    """The same facts in fewer columns, for a terminal that has no room for this table."""
+
     @classmethod
     def from_rows(
         cls, rows: Sequence[Mapping[str, Cell]], title: str = "", subtitle: str = ""
@@ -110,6 +113,11 @@ class Table:
 
     def without_empty_columns(self) -> Self:
         return replace(self, columns=[column for column in self.columns if not column.empty])
+
+    @property
+    def caption(self) -> str:
+        """The title with its subtitle, for the formats that do not set them apart."""
+        return f"{self.title} {self.subtitle}".strip()
 
     @property
     def headings(self) -> list[str]:

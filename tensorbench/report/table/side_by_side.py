@@ -1,191 +1,137 @@
-"""The table on a terminal: rows under their benchmark, and backends side by side where they fit."""
+"""The cases on a terminal: rows under their benchmark, and backends side by side where they fit."""
 
-import string
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
-from tensorbench.analysis import history
-from tensorbench.analysis.verdicts import Verdict
-from tensorbench.report import changes, families, standings, totals
-from tensorbench.report.render import grid, markdown
-from tensorbench.report.render.grid import Block, Column
-from tensorbench.report.render.layout import Layout
-from tensorbench.report.render.screen import Screen
-from tensorbench.report.standings import DOUBT, DOUBT_MEANS
-from tensorbench.report.table import columns as figures
-from tensorbench.report.table import labels, summary
-from tensorbench.report.table.columns import GFLOPS, Figure, Rank
+from tensorbench.analysis.axes import named_axes
+from tensorbench.analysis.ranking import BEST, TIE, Contest
+from tensorbench.report.table import labels, summary, totals
+from tensorbench.report.table.cases import Cases
+from tensorbench.report.table.columns import CaseColumn, Rank
 from tensorbench.report.table.labels import Labels
-from tensorbench.report.text import ratio_text, sections
+from tensorbench.report.table.model import Cell, Column, Document, Table
+from tensorbench.report.table.notes import Footnotes
+from tensorbench.report.text import ratio_text
 from tensorbench.report.units import Units
-from tensorbench.results import machines, merging
 from tensorbench.results.record import Record, Results, grouped
 
 COMPUTE_BOUND = 2
-"""From this many FLOPs a byte, GFLOP/s says more than bandwidth does."""
+"""From this many FLOPs a byte, GFLOP/s says more than bandwidth does.
 
-FASTEST = "fastest"
-
-Cells = Sequence[Record | None]
-"""A backend's case in each row, if it has one."""
+Copies, elementwise operations and reductions stay below it, and all but thin products exceed it.
+"""
 
 
-def render(results: Results, screen: Screen, units: Units) -> str:
-    layout, findings = Layout(screen, units), history.findings(results)
-    begun = {record.task for record in results.cases if record.status != "pending"}
-    records = [record for record in figures.in_order(results, findings) if record.task in begun]
-    table = _Cases(results, records, findings, units)
-    warnings = [f"- warning: {warning}" for warning in machines.warnings(results)]
-    blocks = table.blocks(screen)
-    return sections(
-        grid.lines(blocks, screen),
-        [*layout.prose([*table.notes(), *_legend(blocks)]), *layout.prose(warnings, "warning")],
-        families.lines(results, layout),
-        layout.prose(changes.summary(findings, machines.labels(results.machines))),
-        totals.lines(results, layout),
-        *summary.parts(results, screen, units),
-    )
+def report(results: Results, units: Units) -> Document:
+    """Return a table for each benchmark on each kind of device, and the summary in tables."""
+    cases = Cases(results, units)
+    begun = {case.task for case in results.cases if case.status != "pending"}
+    shown = [case for case in cases.in_order if case.task in begun]
+    tables = _Tables(cases, shown)
+    benchmarks = grouped(shown, lambda case: (case.key.numbered_benchmark, case.device_kind))
+    return [
+        list(map(tables.of_benchmark, benchmarks.values())),
+        cases.notes(tables.footnotes),
+        *cases.extras(),
+        *totals.report(cases.ranking),
+        *summary.in_tables(cases.ranking, units),
+    ]
 
 
-def _legend(blocks: Sequence[Block]) -> list[str]:
-    cells = {*grid.cells_under(FASTEST, blocks), *grid.cells_under("", blocks)}
-    used = " and ".join(mark for mark in (Verdict.UNSURE, DOUBT) if mark in cells)
-    return [f"- {used}: {DOUBT_MEANS}; more rounds may settle it"] if used else []
+class _Tables:
+    """Makes the table of each benchmark. They share one list of footnotes."""
 
+    def __init__(self, cases: Cases, shown: Sequence[Record]) -> None:
+        self._cases, self._ranking = cases, cases.ranking
+        self.footnotes = Footnotes()
+        for case in shown:
+            for remark in cases.remarks.of(case):
+                self.footnotes.mark(remark)
 
-class _Cases:
-    def __init__(
-        self, results: Results, records: Sequence[Record], findings: changes.Findings, units: Units
-    ) -> None:
-        self._results, self._records, self._units = results, records, units
-        iterations, self._time, *rates_and_noise = figures.basic(units)
-        self._figures = [*rates_and_noise, *figures.further(results, findings, units), iterations]
-        self._machines = machines.labels(results.machines)
-        self._machine_heading = machines.heading(results.machines)
-        self._is_history = bool(findings)
-        self._one_run = merging.is_one_run(results)
-        self._several_kinds = standings.has_several_kinds(results)
-        self._remarks, self._footnotes = figures.Remarks(results), markdown.Footnotes()
-        for record in records:
-            for remark in self._remarks.of(record):
-                self._footnotes.mark(remark)
-        self._many_footnotes = len(self._footnotes.lines()) > len(string.ascii_lowercase)
+    def of_benchmark(self, cases: Sequence[Record]) -> Table:
+        """Put backends side by side, unless one would be in a row twice or none has a rival."""
+        stacked = self._stacked(cases)
+        rows = list(grouped(cases, lambda case: (case.task, case.key.place)).values())
+        entries = sum(len({case.backend for case in row}) for row in rows)
+        if entries < len(cases) or len(rows) == len(cases):
+            return stacked
+        return replace(self._side_by_side(cases, rows), narrower=stacked)
 
-    def notes(self) -> list[str]:
-        return [*self._footnotes.lines(), *self._remarks.of_backends()]
-
-    def blocks(self, screen: Screen) -> list[Block]:
-        """One for each benchmark on each kind of device."""
-        groups = grouped(self._records, lambda r: (r.key.numbered_benchmark, r.device_kind))
-        wide = {key: block for key, own in groups.items() if (block := self._side_by_side(own))}
-        fits = dict(zip(wide, grid.fitting(list(wide.values()), screen), strict=True))
-        return [wide[key] if fits.get(key) else self._stacked(own) for key, own in groups.items()]
-
-    def _side_by_side(self, records: Sequence[Record]) -> Block | None:
-        """A row for each problem in each place, unless a backend would be in one row twice."""
-        rivals = list(grouped(records, lambda record: (record.task, record.key.place)).values())
-        rows = [{record.backend: record for record in row} for row in rivals]
-        if sum(map(len, rows)) < len(records) or len(rows) == len(records):
-            return None
-        axes = labels.named_axes(records)
-        points = [{k: v for r in row for k, v in labels.of_axes(r, axes).items()} for row in rivals]
+    def _side_by_side(self, cases: Sequence[Record], rows: Sequence[Sequence[Record]]) -> Table:
+        """Return a table with a row for each problem in each place."""
+        axes, figures = named_axes(cases), self._figures(cases)
+        points = [{k: v for c in row for k, v in labels.of_axes(c, axes).items()} for row in rows]
         columns, subtitle = labels.split(
-            [(point, self._where(row[0])) for point, row in zip(points, rivals, strict=True)]
+            [(point, self._where(row[0])) for point, row in zip(points, rows, strict=True)]
         )
-        fastest, winners = zip(*map(self._fastest, rivals), strict=True)
-        shown = self._ranked(records)
-        for backend in dict.fromkeys(record.backend for record in records):
-            won = ["best" if winner == backend else "" for winner in winners]
-            own = self._columns([row.get(backend) for row in rows], shown, won)
-            columns += [replace(column, over=str(backend)) for column in own]
-        columns.append(Column(FASTEST, fastest))
-        return Block(self._title(records[0]), columns, subtitle)
+        for backend in dict.fromkeys(case.backend for case in cases):
+            own = [next((case for case in row if case.backend == backend), None) for row in rows]
+            columns += [replace(figure.of(own), group=str(backend)) for figure in figures]
+        fastest = [_fastest(self._ranking.contest_of(row[0])) for row in rows]
+        return Table([*columns, Column("fastest", fastest)], self._title(cases[0]), subtitle)
 
-    def _stacked(self, records: Sequence[Record]) -> Block:
-        """A row for each case."""
-        axes, shown = labels.named_axes(records), self._ranked(records)
-        points = [labels.of_axes(record, axes) for record in records]
-        for figure in [figure for figure in shown if figure.axis in axes]:
-            shown.remove(figure)
-            for point, record in zip(points, records, strict=True):
-                _spell_out(point, str(figure.axis), figure.cell(record))
+    def _stacked(self, cases: Sequence[Record]) -> Table:
+        """Return a table with a row for each case."""
+        axes, figures = named_axes(cases), self._figures(cases)
+        points = [labels.of_axes(case, axes) for case in cases]
+        for figure in [figure for figure in figures if figure.axis in axes]:
+            figures.remove(figure)
+            for point, case in zip(points, cases, strict=True):
+                _spell_out(point, str(figure.axis), figure.cell(case).text)
         # A backend's own axes follow its name. In a history, a case's revisions are together.
-        own_axes = {name for record in records for name, _ in record.key.variant}
+        own_axes = {name for case in cases for name, _ in case.key.variant}
+        is_history = bool(self._cases.findings)
         rows = [
             (
                 {name: value for name, value in point.items() if name not in own_axes},
-                labels.of_place(record) if self._is_history else self._where(record),
-                labels.of_backend(record),
+                labels.of_place(case) if is_history else self._where(case),
+                labels.of_backend(case),
                 {name: value for name, value in point.items() if name in own_axes},
-                self._machine(record) if self._is_history else {},
+                self._machine(case) if is_history else {},
             )
-            for point, record in zip(points, records, strict=True)
+            for point, case in zip(points, cases, strict=True)
         ]
         columns, subtitle = labels.split(rows)
-        verdicts, doubts = self._against_best(records)
-        sure = ["" if doubt else verdict for verdict, doubt in zip(verdicts, doubts, strict=True)]
-        columns += self._columns(records, shown, sure)
-        columns += [Column("vs best", verdicts), Column("", doubts)]
-        return Block(self._title(records[0]), columns, subtitle)
+        columns += [figure.of(cases) for figure in (*figures, self._cases.against_best)]
+        return Table(columns, self._title(cases[0]), subtitle)
 
-    def _against_best(self, records: Sequence[Record]) -> tuple[list[str], list[str]]:
-        """For each, its cell and its mark of doubt."""
-        rivals = standings.rivals_among(records)
-        marks, doubted = standings.marks(rivals), standings.doubted(rivals, self._one_run)
-        keys = [(record.name, record.machine) for record in records]
-        return [marks.get(key, "") for key in keys], [DOUBT * (key in doubted) for key in keys]
+    def _figures(self, cases: Sequence[Record]) -> list[CaseColumn]:
+        """Return the columns of one backend. The rate that says most of the cases is essential."""
+        iterations, time, bandwidth, gflops, noise = self._cases.basic
+        if any(case.flops and case.flops >= COMPUTE_BOUND * case.bytes for case in cases):
+            gflops = gflops._replace(rank=Rank.ESSENTIAL)
+        else:
+            bandwidth = bandwidth._replace(rank=Rank.ESSENTIAL)
+        time = time._replace(cell=self._marked_time)
+        return [time, bandwidth, gflops, noise, *self._cases.columns_for(cases), iterations]
 
-    def _title(self, record: Record) -> str:
-        on = f" on {record.device_kind}" if self._several_kinds else ""
-        return record.key.numbered_benchmark + on
+    def _marked_time(self, case: Record) -> Cell:
+        """Return a case's time with its footnotes' letters, in the winner's color if it won."""
+        cell, standing = self._cases.basic.time.cell(case), self._ranking.standing(case)
+        marks = sorted(map(self.footnotes.mark, self._cases.remarks.of(case)))
+        style = BEST if standing and standing.mark == BEST else cell.style
+        return cell._replace(style=style, mark=self.footnotes.separator.join(marks))
 
-    def _where(self, record: Record) -> Labels:
-        return labels.of_place(record) | self._machine(record)
+    def _title(self, case: Record) -> str:
+        on = f" on {case.device_kind}" if self._ranking.has_several_kinds else ""
+        return case.key.numbered_benchmark + on
 
-    def _machine(self, record: Record) -> Labels:
-        several = len(self._machines) > 1
-        return {self._machine_heading: self._machines[record.machine]} if several else {}
+    def _where(self, case: Record) -> Labels:
+        return labels.of_place(case) | self._machine(case)
 
-    def _ranked(self, records: Sequence[Record]) -> list[Figure]:
-        """The rate that says most of these cases is essential."""
-        computes = any(r.flops and r.flops >= COMPUTE_BOUND * r.bytes for r in records)
-        rate = GFLOPS if computes else self._units.bandwidth_heading
-        unwanted = None if figures.shows_error(records, self._results) else Rank.ERROR
-        shown = [figure for figure in self._figures if figure.rank is not unwanted]
-        return [f._replace(rank=Rank.ESSENTIAL) if f.heading == rate else f for f in shown]
+    def _machine(self, case: Record) -> Labels:
+        return labels.of_machine(case, self._cases.machine_heading, self._cases.machine_labels)
 
-    def _columns(
-        self, records: Cells, shown: Sequence[Figure], verdicts: Sequence[str]
-    ) -> list[Column]:
-        def each(cell: Callable[[Record], str]) -> list[str]:
-            return [cell(record) if record else "" for record in records]
 
-        statuses = each(lambda record: record.status)
-        outcomes = [verdict or status for verdict, status in zip(verdicts, statuses, strict=True)]
-        return [
-            Column(self._time.heading, each(self._time.cell), styles=outcomes),
-            Column("", each(self._marks), styles=["faint"] * len(records)),
-            *(
-                Column(f.heading, each(f.cell), rank=f.rank, may_crowd=f.rank <= Rank.BATCH_TIME)
-                for f in shown
-            ),
-        ]
-
-    def _marks(self, record: Record) -> str:
-        marks = sorted(map(self._footnotes.mark, self._remarks.of(record)))
-        return ("," if self._many_footnotes else "").join(marks)
-
-    def _fastest(self, rivals: Sequence[Record]) -> tuple[str, str | None]:
-        """The cell, with the lead over the next; and the winner, if the measurements show one."""
-        timed = [record for record in rivals if record.ns_per_op]
-        if len(timed) < 2:
-            return "", None
-        best, leads = standings.leads(timed, self._one_run)
-        closest = min(lead.ratio for _, lead in leads)
-        verdicts = {lead.verdict for _, lead in leads} - {Verdict.FASTER}
-        if not verdicts:
-            return f"{best.backend} {ratio_text(closest)}", best.backend
-        return standings.TIE if verdicts == {Verdict.SAME} else Verdict.UNSURE, None
+def _fastest(contest: Contest | None) -> Cell:
+    """Name the winner with its lead over the next, or else a tie."""
+    if contest is None:
+        return Cell()
+    if contest.winner:
+        return Cell(f"{contest.winner.backend} {ratio_text(contest.lead)}")
+    if len(contest.leaders) == len(contest.cases):
+        return Cell(TIE)
+    return Cell(summary.winner_or_tie([str(case.backend) for case in contest.leaders]))
 
 
 def _spell_out(point: Labels, axis: str, text: str) -> None:

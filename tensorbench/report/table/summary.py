@@ -1,127 +1,222 @@
-"""How the table ends on a terminal: the best backends, the best values of an axis, and a count."""
+"""Puts a ranking into words and tables: the best backends, the best values of an axis, a count."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 
-from tensorbench.analysis.speedup import Speedup, speedup
-from tensorbench.analysis.verdicts import Verdict
-from tensorbench.report import best_values, standings
-from tensorbench.report.best_values import Choice
-from tensorbench.report.families import ALL
-from tensorbench.report.render import grid
-from tensorbench.report.render.grid import Block, Column
-from tensorbench.report.render.layout import Layout
-from tensorbench.report.render.screen import Screen
-from tensorbench.report.standings import DOUBT, DOUBT_MEANS, Lineup
-from tensorbench.report.table import labels
-from tensorbench.report.table.cases import status_tally
-from tensorbench.report.text import ratio_text
+from tensorbench.analysis import tuning
+from tensorbench.analysis.axes import named_axes
+from tensorbench.analysis.inference import RISK
+from tensorbench.analysis.ranking import BEST, TIE, Contest, Group, Matchup, Ranking
+from tensorbench.analysis.speedup import Speedup, mean_ratio
+from tensorbench.analysis.verdicts import CHANGED, Verdict
+from tensorbench.report.table import families, labels
+from tensorbench.report.table.model import Cell, Column, Document, Line, Table, lines
+from tensorbench.report.text import counted, listed, ratio_text, tally
 from tensorbench.report.units import Units
-from tensorbench.results import machines, merging
-from tensorbench.results.record import Record, Results, grouped
+from tensorbench.results import machines
+from tensorbench.results.record import Record, grouped
 
 PARTLY = "*"
-_LEGEND = {
-    DOUBT: DOUBT_MEANS,
-    PARTLY: "on only some of these problems",
-}
+"""The mark of a backend that ran only some of a row's problems."""
+
+MOST_NAMED = 3
+"""A longer tie is counted and not listed, since more algorithms' names would not fit a line."""
 
 
-def parts(results: Results, screen: Screen, units: Units) -> Iterator[list[str]]:
-    layout, places = Layout(screen), standings.lineups(results)
-    one_run = merging.is_one_run(results)
-    choices = grouped(best_values.choices(results), lambda one: (one.best.benchmark, *one.axes))
-    blocks = [_best_values(own, results, units) for own in choices.values()]
-    sentences = []
-    if all(map(_suits_a_sentence, places.values())):
-        sentences = standings.summary(results)
+def in_sentences(ranking: Ranking) -> list[Line]:
+    """Return the summary for a pipe, where a further table could be taken for more cases."""
+    tuned = (_tuning_sentence(choice, ranking) for choice in tuning.choices(ranking))
+    count = status_tally(ranking.results.cases)
+    return lines([*_matchup_sentences(ranking), *swept_backends(ranking), *tuned, count])
+
+
+def in_tables(ranking: Ranking, units: Units) -> Document:
+    """Return the summary for a terminal. Two backends on one family still get a sentence."""
+    places = ranking.places
+    tables, sentences = [], []
+    if all(len(group.backends) == 2 and len(group.families()) == 1 for group in places.values()):
+        sentences = _matchup_sentences(ranking)
     else:
-        baselines = grouped(places.items(), lambda place: standings.baseline(place[1]))
-        blocks[:0] = [_best_backends(name, dict(own), one_run) for name, own in baselines.items()]
-    sentences += standings.swept_backends(results)
-    marks = "".join(grid.cells_under("", blocks))
-    legend = [f"- {mark}: {text}" for mark, text in _LEGEND.items() if mark in marks]
-    yield grid.lines(blocks, screen)
-    yield layout.prose(legend)
-    yield [*layout.prose(sentences), *_count(results.cases, layout)]
+        for baseline, own in grouped(places.items(), lambda place: place[1].baseline).items():
+            title, cells = f"Speed-up over {baseline}", partial(_over_baseline, baseline)
+            tables.append(_means(title, dict(own), cells))
+    choices = grouped(tuning.choices(ranking), lambda one: (one.best.benchmark, *one.axes))
+    tables += [_best_values(own, ranking, units) for own in choices.values()]
+    ending = [*lines([*sentences, *swept_backends(ranking)]), *_count(ranking.results.cases)]
+    return [tables, _legend(tables), ending]
 
 
-def _suits_a_sentence(lineups: Sequence[Lineup]) -> bool:
-    backends = {backend for lineup in lineups for backend in lineup}
-    return len(backends) == 2 and len(set(map(_family, lineups))) == 1
+def by_family(ranking: Ranking) -> Document:
+    """Return what `--by-family` adds: a backend's speed-up over each other one, and its worst."""
+    if not (backend := ranking.results.settings.get("by_family")):
+        return []
+    places = {
+        place: Group(ranking, contests)
+        for place, group in ranking.places.items()
+        if (contests := [contest for contest in group.contests if backend in contest.by_backend])
+    }
+    if not places:
+        return [[Line(f"No problem was timed on both {backend} and another backend.")]]
+    names = dict.fromkeys(name for group in places.values() for name in group.backends)
+    cells = partial(_over_others, backend, [name for name in names if name != backend])
+    table, worst = _means(f"Speed-up of {backend} over each other backend", places, cells), []
+    for place, group in places.items():
+        case, rival = min(group.pairs(backend, None), key=lambda pair: mean_ratio([pair]))
+        worst.append(
+            f"At {place}, {backend} does worst on {case.problem}, "
+            f"where it is {ratio_text(mean_ratio([(case, rival)]))} as fast as {rival.backend}."
+        )
+    return [[table], _legend([table]), lines(worst)]
 
 
-def _family(lineup: Lineup) -> str:
-    record = next(iter(lineup.values()))
-    return record.family or record.benchmark
+def matchup_words(matchup: Matchup) -> str:
+    """Say how two backends compare, as a clause. Only the measurements can name a winner."""
+    name, rival, pairs, found = matchup
+    ratio = ratio_text(found.ratio)
+    average = f" on average over {len(pairs)} problems" if len(pairs) > 1 else ""
+    if matchup.is_tie:
+        one_round = min(len(case.rounds) for pair in pairs for case in pair) == 1
+        doubt = "one round is too few to be sure" if one_round else "that is too close to call"
+        words = f"{name} and {rival} {TIE}: {name} measured {ratio} as fast{average}, but {doubt}"
+    else:
+        words = f"{name} is {ratio} as fast as {rival}{average}"
+        if len(pairs) > 1:
+            wins = "all" if matchup.wins == len(pairs) else matchup.wins
+            words += f", and faster in {wins} of them"
+    if not (found.low and math.isfinite(found.high)):
+        return words
+    interval = f"{ratio_text(found.low)} to {ratio_text(found.high)}"
+    return f"{words} ({1 - RISK:.0%} interval: {interval})"
 
 
-def _best_backends(baseline: str, places: Mapping[str, list[Lineup]], one_run: bool) -> Block:
-    rows: dict[tuple[str, str], list[Lineup]] = {}
-    for place, lineups in places.items():
-        families = grouped(lineups, _family)
-        families |= {ALL: lineups} if len(families) > 1 else {}
-        rows |= {(place, family): own for family, own in families.items()}
-    members = list(rows.values())
-    best = [standings.unbeaten(own, one_run) for own in members]
-    partly = [
-        any(name not in lineup for name in names for lineup in own)
-        for names, own in zip(best, members, strict=True)
+def swept_backends(ranking: Ranking) -> list[str]:
+    """Return a sentence for each backend that met another with several cases."""
+    return [
+        f"Against other backends, {name} counts only at its "
+        f"{'default' if at_default else 'fastest'} {listed(axes)}."
+        for name, axes, at_default in ranking.swept_backends()
     ]
-    columns = [
-        *([Column("at", [place for place, _ in rows], label=True)] if len(places) > 1 else []),
-        Column("family", [family for _, family in rows], label=True),
-        Column("problems", [str(len(own)) for own in members]),
-        Column("best", [best_values.either(names) or Verdict.UNSURE for names in best]),
-        Column("", [PARTLY * flag for flag in partly]),
+
+
+def winner_or_tie(leaders: Sequence[str]) -> str:
+    """Return the winner's name, or those that tie for first place."""
+    return leaders[0] if len(leaders) == 1 else f"{TIE}: {_some_of(leaders)}"
+
+
+def status_tally(cases: Iterable[Record]) -> str:
+    """Return a count of the cases by status, such as `3 cases: 2 ok, 1 wrong.`"""
+    return tally(Counter(case.status for case in cases))
+
+
+def _some_of(names: Sequence[str]) -> str:
+    if len(names) > MOST_NAMED:
+        return f"{names[0]} and {len(names) - 1} others"
+    return listed(names)
+
+
+def _matchup_sentences(ranking: Ranking) -> list[str]:
+    return [
+        f"At {place}, {matchup_words(matchup)}."
+        for place, group in ranking.places.items()
+        for matchup in group.matchups()
     ]
-    backends = dict.fromkeys(name for own in members for lineup in own for name in lineup)
-    for backend in (name for name in backends if name != baseline):
-        ratios, marks = [], []
-        for own in members:
-            pairs = standings.meetings(own, backend, baseline)
-            found = speedup(pairs, one_run) if pairs else None
-            ratios.append(ratio_text(found.ratio) if found else "")
-            marks.append(_doubt(found) + PARTLY * (0 < len(pairs) < len(own)))
-        styles = ["best" if names == [backend] else "" for names in best]
-        columns += [Column(backend, ratios, styles=styles), Column("", marks)]
-    at = f" at {next(iter(places))}" if len(places) == 1 else ""
-    return Block(f"Speed-up over {baseline}{at}", columns, "(geometric means)")
 
 
-def _best_values(choices: Sequence[Choice], results: Results, units: Units) -> Block:
-    records, axes = [choice.best for choice in choices], choices[0].axes
-    others, hosts = labels.named_axes(records) - set(axes), machines.labels(results.machines)
+def _tuning_sentence(choice: tuning.Choice, ranking: Ranking) -> str:
+    axes, best, values, gain = choice
+    hosts = machines.labels(ranking.results.machines)
+    where = labels.full_name(best, named_axes([best]) - set(axes))
+    where += f" on {hosts[best.machine]}" if len(hosts) > 1 else ""
+    value = values[0] if len(values) == 1 else f"a {TIE} between {_some_of(values)}"
+    if gain and gain.verdict == Verdict.FASTER:
+        value += f" ({ratio_text(gain.ratio)} as fast as the default)"
+    return f"At {where}, the best {'/'.join(axes)} is {value}."
+
+
+def _means(
+    title: str, places: Mapping[str, Group], cells: Callable[[Group], Mapping[str, Cell]]
+) -> Table:
+    """Return a table of speed-ups by family. A single place is named in the title."""
+
+    def row(contests: Sequence[Contest]) -> dict[str, Cell]:
+        group = Group(contests[0].ranking, contests)
+        return {"problems": Cell.number(len(contests), 1), **cells(group)}
+
+    parts = {place: group.contests for place, group in places.items()}
+    if len(parts) == 1:
+        place, contests = parts.popitem()
+        title, parts = f"{title} at {place}", {"": contests}
+    table = families.table(parts, lambda contest: contest.fastest, row, "at")
+    return replace(table, title=title, subtitle="(geometric means)")
+
+
+def _over_baseline(baseline: str, group: Group) -> dict[str, Cell]:
+    leaders = group.leaders
+    partly = any(group.backends[name] < len(group.contests) for name in leaders)
+    cells = {"fastest": Cell(winner_or_tie(leaders), mark=PARTLY * partly)}
+    for name in (name for name in group.backends if name != baseline):
+        cell = _mean(group, name, baseline)
+        cells[_heading(name)] = cell._replace(style=BEST if leaders == [name] else "")
+    return cells
+
+
+def _over_others(backend: str, others: Sequence[str], group: Group) -> dict[str, Cell]:
+    cells = {_heading(name): _mean(group, backend, name) for name in others}
+    return cells | {"the best of them": _mean(group, backend, None)}
+
+
+def _heading(backend: str) -> str:
+    """Return a backend's name as a heading that is none of the table's own."""
+    return f"{backend} (backend)" if backend in ("at", "family", "problems", "fastest") else backend
+
+
+def _mean(group: Group, name: str, over: str | None) -> Cell:
+    return _speedup(group.speedup(name, over), len(group.pairs(name, over)) < len(group.contests))
+
+
+def _speedup(found: Speedup | None, partly: bool = False) -> Cell:
+    if found is None:
+        return Cell()
+    marks = [PARTLY * partly, TIE * (found.verdict not in CHANGED)]
+    return Cell.ratio(found.ratio, mark=" ".join(filter(None, marks)))
+
+
+def _legend(tables: Sequence[Table]) -> list[Line]:
+    marks = (cell.mark for table in tables for row in table.rows for cell in row)
+    partly = any(PARTLY in mark for mark in marks)
+    return [Line(f"- {PARTLY}: it ran only some of these problems")] if partly else []
+
+
+def _best_values(choices: Sequence[tuning.Choice], ranking: Ranking, units: Units) -> Table:
+    cases, axes = [choice.best for choice in choices], choices[0].axes
+    others, ran_on = named_axes(cases) - set(axes), ranking.results.machines
+    heading, hosts = machines.heading(ran_on), machines.labels(ran_on)
     rows = [
         (
-            labels.of_axes(record, others),
-            labels.of_place(record),
-            {machines.heading(results.machines): hosts[record.machine]} if len(hosts) > 1 else {},
-            labels.of_backend(record),
+            labels.of_axes(case, others),
+            labels.of_place(case),
+            labels.of_machine(case, heading, hosts),
+            labels.of_backend(case),
         )
-        for record in records
+        for case in cases
     ]
     columns, subtitle = labels.split(rows)
-    gains = [choice.gain for choice in choices]
     columns += [
-        Column("/".join(axes), [best_values.either(choice.values) for choice in choices]),
-        Column(units.time_heading, [units.time(record.ns_per_op) for record in records]),
-        Column("over default", [ratio_text(gain.ratio) if gain else "" for gain in gains]),
-        Column("", list(map(_doubt, gains))),
+        Column.of_text("/".join(axes), (winner_or_tie(choice.values) for choice in choices)),
+        Column(units.time_heading, [units.time(case.ns_per_op) for case in cases]),
+        Column("over default", [_speedup(choice.gain) for choice in choices]),
     ]
-    return Block(f"Best {' and '.join(axes)} of {records[0].benchmark}", columns, subtitle)
+    return Table(columns, f"Best {' and '.join(axes)} of {cases[0].benchmark}", subtitle)
 
 
-def _doubt(found: Speedup | None) -> str:
-    return DOUBT if found and found.verdict == Verdict.UNSURE else ""
-
-
-def _count(records: Sequence[Record], layout: Layout) -> list[str]:
-    faulty = any(record.faulty for record in records)
-    lines = layout.prose([status_tally(records)], "failed" if faulty else "bold")
-    pending = sum(record.status == "pending" for record in records)
-    short = sum(record.unfinished for record in records) - pending
-    gaps = [f"{pending} got no time"] if pending else []
+def _count(cases: Sequence[Record]) -> Iterator[Line]:
+    yield Line(status_tally(cases), "failed" if any(case.faulty for case in cases) else "bold")
+    pending = sum(case.status == "pending" for case in cases)
+    short = sum(case.unfinished for case in cases) - pending
+    gaps = [f"{counted(pending, 'case')} did not run"] if pending else []
     gaps += [f"{short} had fewer rounds than planned"] if short else []
     if gaps:
-        lines += layout.prose([f"The run ended early: {', and '.join(gaps)}."], "warning")
-    return lines
+        yield Line(f"The run ended early: {', and '.join(gaps)}.", "warning")

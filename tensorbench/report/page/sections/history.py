@@ -6,11 +6,11 @@ from functools import partial
 
 from tensorbench.analysis import history
 from tensorbench.analysis.verdicts import DEFAULT_THRESHOLD, Finding, Verdict
-from tensorbench.report.changes import Findings, wording
 from tensorbench.report.page.rows import Row
 from tensorbench.report.page.section import Section
 from tensorbench.report.plot.model import Annotation, Plot, Series, batches
 from tensorbench.report.plot.quantities import TIME
+from tensorbench.report.table.changes import Findings, wording
 from tensorbench.report.table.model import Cell, Table
 from tensorbench.report.text import counted, joined, listed
 from tensorbench.results import machines

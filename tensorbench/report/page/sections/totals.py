@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from functools import partial
 
+from tensorbench.analysis.ranking import Ranking
+from tensorbench.analysis.totals import Total, by_whole
+from tensorbench.api import NANO, duration
 from tensorbench.report.page.section import Section, explained
 from tensorbench.report.table.model import Cell, Table
-from tensorbench.report.text import counted, duration, listed
-from tensorbench.report.totals import Total, by_whole
+from tensorbench.report.text import counted, listed
 from tensorbench.results.record import Results
 
 MAX_FINDINGS, MAX_NAMED = 2, 3
@@ -26,7 +28,7 @@ titled = partial(Section, "totals", "Totals")
 def section(results: Results) -> Section:
     wholes = {
         whole: sorted(totals, key=lambda total: (-len(total.cases), total.ns))
-        for whole, totals in by_whole(results).items()
+        for whole, totals in by_whole(Ranking(results)).items()
         if totals
     }
     if not wholes:
@@ -41,9 +43,9 @@ def _cells(whole: str, total: Total) -> dict[str, Cell]:
     return {
         "backend": Cell(total.name),
         "total of": Cell(whole),
-        "problems": Cell(total.coverage, len(total.cases)),
+        "problems": Cell(f"{len(total.cases)} of {total.problems}", len(total.cases)),
         "calls": Cell.number(total.calls, 1),
-        "time": Cell(duration(total.ns), total.ns),
+        "time": Cell(duration(total.ns * NANO, 4), total.ns),
         "not covered": Cell("" if share is None else f"{share:.1%}", share),
     }
 
@@ -54,5 +56,5 @@ def _finding(whole: str, totals: Sequence[Total]) -> str:
     complete = [total for total in totals if len(total.cases) == total.problems]
     if not complete:
         return f"No backend timed all of {whole} ({problems})."
-    times = [f"{duration(total.ns)} on {total.name}" for total in complete[:MAX_NAMED]]
+    times = [f"{duration(total.ns * NANO, 4)} on {total.name}" for total in complete[:MAX_NAMED]]
     return f"The total of {whole} ({problems}) is {listed(times)}."

@@ -1,4 +1,4 @@
-"""What a history's verdicts read as, in the table and on the page."""
+"""Puts a history's verdicts into words, for the table and the page."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -7,9 +7,11 @@ from tensorbench.analysis.verdicts import DEFAULT_THRESHOLD, Finding, Verdict
 from tensorbench.report.text import ratio_text
 
 Findings = Mapping[tuple[str, int], Finding]
+"""The verdict on each case against its last run, by its name and its revision."""
 
 
 def wording(finding: Finding | None) -> str:
+    """Return a verdict such as `1.50x slower`."""
     if finding is None or finding.verdict is Verdict.SKIPPED:
         return ""
     if finding.ratio is None or finding.verdict is Verdict.SAME:
@@ -20,6 +22,7 @@ def wording(finding: Finding | None) -> str:
 
 
 def summary(findings: Findings, labels: Sequence[str]) -> Iterator[str]:
+    """Yield a line for each change. `labels` names the revisions."""
     changed = [(key, one) for key, one in findings.items() if one.verdict in CHANGES]
     if changed:
         yield "Changed since the case last ran:"
@@ -28,4 +31,7 @@ def summary(findings: Findings, labels: Sequence[str]) -> Iterator[str]:
     for (name, step), finding in changed:
         yield f"- at {labels[step]}: {name}: {wording(finding)}"
     if unsure := sum(finding.verdict is Verdict.UNSURE for finding in findings.values()):
-        yield f"- unsure: {unsure} of {len(findings)}; compare says what would settle them"
+        yield (
+            f"- unsure: {unsure} of {len(findings)}. "
+            "tensorbench compare says how many rounds would settle them."
+        )
