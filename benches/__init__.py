@@ -1,1 +1,1 @@
-"""Declarations only: which problems run at which sizes."""
+"""Declares which problems run at which sizes."""

@@ -8,7 +8,11 @@ from tensorbench import ops
 
 DTYPES = ("float32", "float64", "float16", "bfloat16")
 MATRICES = (10, 5000)
+"""These are the smallest and largest N of Eigen's own benchmarks."""
+
 IMAGES = (128, 5000)
+"""Eigen's convolutions start at a larger N, which leaves room for their filters."""
+
 Factory = Callable[..., tb.Problem]
 
 

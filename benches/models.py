@@ -1,4 +1,7 @@
-"""The operations of a transformer: at a size N, and at real models' shapes. They run when named."""
+"""Declares a transformer's operations, at a size N and at real models' shapes.
+
+They run only when they are named.
+"""
 
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
@@ -11,6 +14,8 @@ QUANTIZED = ("int8", "float8_e4m3fn")
 
 
 class Model(NamedTuple):
+    """The sizes of a transformer's layers."""
+
     hidden: int
     mlp: int
     heads: int
@@ -20,19 +25,19 @@ class Model(NamedTuple):
 
     @property
     def is_decoder(self) -> bool:
-        """Such a model has a causal mask and a gated MLP."""
+        """Return whether it generates text, and so has a causal mask and a gated MLP."""
         return self.vocabulary > 0
 
     @property
     def words(self) -> int:
-        """The vocabulary, for a problem that needs one."""
+        """Return the size of the vocabulary, or skip the problem if the model has none."""
         if not self.vocabulary:
             raise tb.Unsupported("this model has no vocabulary")
         return self.vocabulary
 
     @property
     def weights(self) -> dict[str, tuple[int, int]]:
-        """The (k, n) of each of its linear layers."""
+        """Return the (k, n) of each of its linear layers."""
         return {
             "qkv": (self.hidden, (self.heads + 2 * self.key_heads) * self.head_size),
             "out": (self.heads * self.head_size, self.hidden),
@@ -60,7 +65,7 @@ DECODERS = [name for name, model in MODELS.items() if model.is_decoder]
 LAYERS = ("qkv", "out", "up", "down")
 
 CONTEXT = 2048
-"""How many keys a decoded token attends to."""
+"""A decoded token attends to this many keys, as after the longest prefill here."""
 
 # Each row is a function of the size N, or of a model `m` and `t` tokens. `d` is the dtype.
 SIZED: dict[str, Callable[..., tb.Problem]] = {
@@ -99,6 +104,7 @@ DECODE: dict[str, Callable[..., tb.Problem]] = PREFILL | {
 
 def declare(name: str, problem: Callable[..., tb.Problem]) -> tb.Benchmark:
     benchmark = tb.op_benchmark(name, problem, default=False, replaceable=True)
+    # Larger problems are meant for a GPU, and would make a run on the CPU slow.
     return benchmark.limit_on_cpu(flops=2 * 10**10, bytes=2**29)
 
 

@@ -10,10 +10,10 @@ from typing import Any
 import tensorbench as tb
 
 Array = Any
-"""An array of `xp`."""
+"""This is an array of the module `xp`."""
 
 Run = Callable[[], object]
-"""Does the operation once."""
+"""A `Run` does the operation once."""
 
 
 def copy(xp: Any, problem: tb.Problem, a: Array, out: Array) -> Run:
@@ -127,7 +127,7 @@ def sum_along(axis: int | None, xp: Any, problem: tb.Problem, a: Array, out: Arr
 
 
 def with_upcast(xp: Any, set_up: Callable[..., Run], *operands: Array) -> Run:
-    """For a routine that cannot accumulate half precision in float32: convert, compute, round.
+    """Run a routine in float32 if it cannot accumulate a narrower type so, and round its result.
 
     `set_up(*inputs, out)` gets the operands, or float32 copies of those that are narrower.
     """
@@ -146,13 +146,13 @@ def with_upcast(xp: Any, set_up: Callable[..., Run], *operands: Array) -> Run:
 
 
 def accumulator(xp: Any, array: Array) -> Array:
-    """The array itself; for a narrow type, a float32 one to compute in."""
+    """Return the array itself or, for a narrow type, a float32 array to compute in."""
     traits = tb.traits(array.dtype)
     return xp.empty(array.shape, traits.accumulator) if traits.is_narrow else array
 
 
 def _then_round(xp: Any, compute: Run, result: Array, out: Array) -> Run:
-    """`compute`, and then the copy of its result to `out` if that is another array."""
+    """Return a run of `compute` that then copies the result to `out`, if that is another array."""
     if result is out:
         return compute
 
@@ -186,4 +186,4 @@ OPERATIONS: dict[str, Callable[..., Run]] = {
     "colReduction": partial(sum_along, 0),
     "fullReduction": partial(sum_along, None),
 }
-"""By operation, `set_up(xp, problem, *inputs, out)`, which returns a `Run`."""
+"""This maps each operation to `set_up(xp, problem, *inputs, out)`, which returns a `Run`."""

@@ -20,5 +20,5 @@ def use_blas_threads(threads: int) -> None:
 
 @cache
 def _cpus() -> list[int]:
-    """Cached, because pinning narrows what the next look would find."""
+    """Return the CPUs that this process may use, as they were before any thread was pinned."""
     return sorted(psutil.Process().cpu_affinity() or ())

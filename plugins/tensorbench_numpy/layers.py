@@ -15,6 +15,7 @@ COLUMN_BYTES = 2**22
 """Images are taken together up to this size, so that small ones still make a large product."""
 
 MAX_COLUMN_BYTES = 2**31
+"""A layer is skipped if unfolding one image takes more than this, which could exhaust memory."""
 
 
 def layout_transform(problem: tb.Problem, a: Array, out: Array) -> Run:
@@ -27,9 +28,9 @@ def convolution_layer(layer: tb.ops.ConvolutionLayer, a: Array, b: Array, out: A
 
 
 class Lowered:
-    """A layer's scratch arrays, and its three directions.
+    """Computes a layer's three directions as matrix products, in scratch arrays of its own.
 
-    They are indexed by group, channel, [tap,] image and place, so each group is one matrix.
+    Those are indexed by group, channel, [tap,] image and place, so each group is one matrix.
     """
 
     def __init__(self, layer: tb.ops.ConvolutionLayer) -> None:
@@ -84,14 +85,14 @@ class Lowered:
         self._store(self._w, dw)
 
     def _each_batch(self) -> Iterator[tuple[slice, slice, Array]]:
-        """Its images in the operands and in the scratch, and its columns in the matrices."""
+        """Yield each batch's images in the operands and in the scratch, and its matrix columns."""
         places = math.prod(self._y.shape[2:])
         for batch in self._batches:
             count = batch.stop - batch.start
             yield batch, slice(count), np.s_[..., : count * places]
 
     def _windows_of(self, padded: Array) -> Array:
-        """A view, by channel, tap, image and place, of the input that each product reads."""
+        """Return a view, by channel, tap, image and place, of the input that each product reads."""
         layer, rank = self._layer, padded.ndim - 2
         spatial = tuple(range(2, 2 + rank))
         spans = [(n - 1) * d + 1 for n, d in zip(layer.w.shape[2:], layer.dilation, strict=True)]

@@ -11,6 +11,7 @@ from tensorbench import ops
 from tensorbench_numpy.array_code import Array, Run, with_upcast
 
 SCORES_AT_ONCE = 2**24
+"""Attention holds about this many scores, 64 MiB in float32, unless one key head has more."""
 
 
 def linear(xp: Any, problem: ops.Linear, x: Array, w: Array, out: Array) -> Run:
@@ -98,7 +99,7 @@ def swiglu(xp: Any, problem: ops.SwiGlu, *operands: Array) -> Run:
 
 
 def attention(xp: Any, problem: ops.Attention, *operands: Array) -> Run:
-    """The heads that share keys make one product, and as many of those as fit are done at once."""
+    """Set up attention, with one product for the heads that share keys, and several at a time."""
     queries, keys = problem.queries, problem.keys
     groups, rows = problem.batch * problem.key_heads, problem.heads // problem.key_heads * queries
     step = min(groups, max(1, SCORES_AT_ONCE // (rows * keys)))
@@ -141,4 +142,4 @@ MODEL_OPERATIONS: dict[type[tb.Problem], Callable[..., Run]] = {
     ops.Attention: attention,
     ops.Gather: gather,
 }
-"""By class, `set_up(xp, problem, *inputs, *outputs)`, which returns a `Run`."""
+"""This maps each class to `set_up(xp, problem, *inputs, *outputs)`, which returns a `Run`."""

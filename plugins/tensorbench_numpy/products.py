@@ -10,7 +10,7 @@ from tensorbench_numpy.array_code import Array, Run, with_upcast
 from tensorbench_numpy.blas_threads import use_blas_threads
 
 BAND_BYTES = 2**17
-"""A band of the output, its scratch and its input fit in L2 together."""
+"""A band of the output is this large, so that it fits in L2 with its scratch and its input."""
 
 
 def contraction(problem: tb.Problem, a: Array, b: Array, out: Array) -> Run:
@@ -28,7 +28,7 @@ def convolution(problem: tb.Problem, a: Array, w: Array, out: Array) -> Run:
 
 
 def _shift_and_add(a: Array, w: Array, out: Array) -> Run:
-    """One multiply and one add for each tap of the filter, a band of rows at a time."""
+    """Set up one multiply and one add for each tap of the filter, a band of rows at a time."""
     height, width = out.shape
     band_rows = min(height, max(1, BAND_BYTES // out.strides[0]))
     scratch = np.empty((band_rows, width), out.dtype)

@@ -17,18 +17,23 @@ from tensorbench.ops.rows import OVERFLOWING, floats_only, narrow_roundoff, posi
 from tensorbench.ops.sum_bounds import TF32, TF32_ROUNDOFF
 
 SCORE_DEVIATION = 8 / 3
-"""A few keys then get most of a query's weight. Flat weights would give only the mean of `v`."""
+"""The scores are drawn with this standard deviation.
+
+A few keys then get most of a query's weight. Flat weights would give only the mean of `v`, which a
+wrong kernel could match.
+"""
 
 SCORES_AT_ONCE = 2**22
+"""The reference holds this many scores at a time, which is 32 MiB in float64."""
 
 
 class Attention(Problem):
-    """`softmax(scale * q @ k.T) @ v`, as PyTorch's `scaled_dot_product_attention` defines it.
+    """Computes `softmax(scale * q @ k.T) @ v`, as PyTorch's `scaled_dot_product_attention` does.
 
     `q` is [batch, heads, queries, size], and `k` and `v` are [batch, key_heads, keys, size]. `v`
     has the shape of `k`, unless its last axis is given as `value_size`. Head `h` uses the key head
-    `h // (heads // key_heads)`. If `causal`, query `i` sees the keys up to `i`. `scale` defaults
-    to `size ** -0.5`.
+    `h // (heads // key_heads)`. If `causal`, query `i` sees the keys up to `i`. `scale` defaults to
+    `size ** -0.5`.
     """
 
     name = "attention"
@@ -99,7 +104,7 @@ class Attention(Problem):
     def _blocks(
         self, xp: ArrayModule, q: Array, k: Array
     ) -> Iterator[tuple[Any, Any, Array, Array]]:
-        """Some rows of `q`, the rows of `k` that they see, their top scores and weights."""
+        """Yield blocks of rows of `q`, with the keys they see, their top scores and weights."""
         step, group = max(1, SCORES_AT_ONCE // self.keys), self.heads // self.key_heads
         heads_at_once = max(1, step // self.queries)
         for sequence, key_head in np.ndindex(k.shape[:2]):
@@ -121,7 +126,7 @@ class Attention(Problem):
     def _bound(
         self, rounding: float, xp: ArrayModule, reference: Array, q: Array, k: Array, v: Array
     ) -> Array:
-        """`rounding` is the error of storing a scaled query, a score or a weight."""
+        """Return the error bound. `rounding` is that of storing a scaled query, score or weight."""
         unit = accumulator_roundoff(self.dtype)
         of_score = unit * (SAFETY + 2 * math.sqrt(self.size)) + rounding
         of_sum = unit * (SAFETY + positive_sum_roundoffs(self.keys)) + 2 * rounding
@@ -138,7 +143,10 @@ class Attention(Problem):
     def _aim_queries(
         self, xp: ArrayModule, rng: np.random.Generator, q: Array, k: Array, v: Array
     ) -> None:
-        """The last key that it sees, the first or any, in turn, with a score that overflows."""
+        """Give each query one score so high that its exponential overflows.
+
+        That score is with the last key that the query sees, the first, or a random one, in turn.
+        """
         seen = np.minimum(np.arange(self.queries) + 1, self.keys) if self.causal else self.keys
         last = np.broadcast_to(seen - 1, q.shape[:3])
         sequence, head, query = np.indices(q.shape[:3])
@@ -152,17 +160,17 @@ class Attention(Problem):
     def _lower_scores(
         self, xp: ArrayModule, rng: np.random.Generator, q: Array, k: Array, v: Array
     ) -> None:
-        """A running maximum that starts at 0 then leaves no weight at all."""
+        """Make all scores so low that a running maximum that starts at 0 leaves no weight."""
         k[...] = xp.ones(k.shape, np.float32)
         q[...] = xp.ones(q.shape, np.float32) * -self._overflowing_query()
 
     def _overflowing_query(self) -> float:
-        """The size of the elements of a query whose score with its own signs overflows."""
+        """Return the size of elements at which a query overflows with a key of the same signs."""
         return min(OVERFLOWING / (self.scale * self.size), largest_for(self.dtype))
 
 
 def _four_axes(shape: Sequence[int]) -> tuple[int, ...]:
-    """Further leading dimensions join the batch, and missing ones are 1."""
+    """Return a shape with four axes. Further leading ones join the batch; missing ones are 1."""
     if len(shape) < 2:
         raise ValueError(f"attention needs a length and a size, not the shape {tuple(shape)}")
     *batch, heads, length, size = (1, *shape) if len(shape) == 2 else shape

@@ -1,4 +1,4 @@
-"""Every operation at sizes that trip kernels up: tiny, prime, and just off a tile's edge."""
+"""Lists every operation at sizes that trip kernels up: tiny, prime, or just off a tile's edge."""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -57,14 +57,14 @@ GATHERS = ((1, 1, 1), (2, 5, 7), (131, 17, 1), (17, 520, 67), (70001, 3, 129), (
 
 
 def awkward_problems(asked: str = "") -> dict[str, Problem]:
-    """The problems by name. A name starts with the operation's, and ends with the dtype.
+    """Return the problems by name. A name starts with the operation's and ends with the dtype.
 
-    Eigen's operations come in bfloat16 only if that word is in `asked`, because a backend that
-    was written for their three usual types need not refuse a fourth.
+    Eigen's operations come in bfloat16 only if that word is in `asked`, because a backend that was
+    written for their three usual types need not refuse a fourth.
     """
     problems = {}
-    eigen = product(_makers(), (*DTYPES, "bfloat16") if "bfloat16" in asked else DTYPES)
-    models = product(_model_makers(), (*DTYPES, "bfloat16", "int8", "float8_e4m3fn"))
+    eigen = product(_eigen_problems(), (*DTYPES, "bfloat16") if "bfloat16" in asked else DTYPES)
+    models = product(_model_problems(), (*DTYPES, "bfloat16", "int8", "float8_e4m3fn"))
     for (sizes, make), dtype in (*eigen, *models):
         with suppress(Unsupported):  # Padding has a least size, and only linear takes 8 bits.
             problem = make(dtype=dtype)
@@ -72,7 +72,7 @@ def awkward_problems(asked: str = "") -> dict[str, Problem]:
     return problems
 
 
-def _makers() -> Iterator[tuple[str, Callable[..., Problem]]]:
+def _eigen_problems() -> Iterator[tuple[str, Callable[..., Problem]]]:
     for square, n in product(SQUARE, SIZES):
         yield str(n), partial(square, n)
     for rows in SIZES[:4]:
@@ -91,7 +91,7 @@ def _makers() -> Iterator[tuple[str, Callable[..., Problem]]]:
         yield f"{kind}_{direction}_{layout}", layer
 
 
-def _model_makers() -> Iterator[tuple[str, Callable[..., Problem]]]:
+def _model_problems() -> Iterator[tuple[str, Callable[..., Problem]]]:
     for sizes in (*CONTRACTIONS, (48, 272, 80)):
         yield _joined(sizes), partial(ops.Linear, *sizes)
     for batch in BATCHED:

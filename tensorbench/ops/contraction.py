@@ -7,7 +7,7 @@ from tensorbench.ops.sums import Sum
 
 
 class Contraction(Sum):
-    """Eigen's column-major (m, k) by (k, n) product, which in C order is `b @ a`."""
+    """Computes Eigen's column-major (m, k) by (k, n) product, which in C order is `b @ a`."""
 
     name = "contraction"
     takes_large_values = True
@@ -30,7 +30,7 @@ class Contraction(Sum):
 
 
 class TransposedContraction(Contraction):
-    """The same product, with `a`, `b` or both stored transposed, as BLAS allows.
+    """Computes the same product, with `a`, `b` or both stored transposed, as BLAS allows.
 
     It has a name of its own because a kernel for `contraction` may assume C order.
     """

@@ -9,7 +9,7 @@ from tensorbench.ops.sums import Sum
 
 
 class Convolution(Sum):
-    """A valid correlation: no padding and no flip. `kx` runs along the contiguous axis."""
+    """Computes a correlation, with no padding and no flip. `kx` runs along the contiguous axis."""
 
     name = "convolution"
     takes_large_values = True

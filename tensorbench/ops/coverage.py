@@ -1,4 +1,4 @@
-"""How much of the image and of the filter a convolution reads, along one axis.
+"""Counts how much of the image and of the filter a convolution reads, along one axis.
 
 Output `o` meets tap `t` at the input `o * step + t * dilation - pad`. The counts are in closed
 form, because a layer is sized before anyone knows whether it fits in memory.
@@ -8,10 +8,14 @@ import math
 
 
 def inputs_read(size: int, taps: int, outputs: int, pad: int, step: int, dilation: int) -> int:
-    """Meetings on one input form an evenly spaced run, so all but the last have a successor."""
+    """Count the inputs that are read at least once.
+
+    The pairs of an output and a tap that read one input are evenly spaced, so all but the last have
+    a successor. Subtracting those that have one counts each input once.
+    """
     common = math.gcd(step, dilation)
     fewer_taps, fewer_outputs = step // common, dilation // common
-    repeats = _meetings(
+    repeats = _pairs_inside(
         size,
         taps - fewer_taps,
         outputs - fewer_outputs,
@@ -19,17 +23,20 @@ def inputs_read(size: int, taps: int, outputs: int, pad: int, step: int, dilatio
         step,
         dilation,
     )
-    return _meetings(size, taps, outputs, pad, step, dilation) - repeats
+    return _pairs_inside(size, taps, outputs, pad, step, dilation) - repeats
 
 
 def taps_read(size: int, taps: int, outputs: int, pad: int, step: int, dilation: int) -> int:
-    """A tap meets consecutive outputs, so all but the last have a successor."""
-    repeats = _meetings(size - step, taps, outputs - 1, pad, step, dilation)
-    return _meetings(size, taps, outputs, pad, step, dilation) - repeats
+    """Count the taps that lie inside the image for at least one output.
+
+    Those outputs are consecutive, so subtracting those that have a successor counts each tap once.
+    """
+    repeats = _pairs_inside(size - step, taps, outputs - 1, pad, step, dilation)
+    return _pairs_inside(size, taps, outputs, pad, step, dilation) - repeats
 
 
-def _meetings(size: int, taps: int, outputs: int, pad: int, step: int, dilation: int) -> int:
-    """How many pairs of an output and a tap meet inside the image."""
+def _pairs_inside(size: int, taps: int, outputs: int, pad: int, step: int, dilation: int) -> int:
+    """Count the pairs of an output and a tap whose input lies inside the image."""
     if min(size, taps, outputs) < 1:
         return 0
     corners = [
@@ -45,7 +52,7 @@ def _meetings(size: int, taps: int, outputs: int, pad: int, step: int, dilation:
 
 
 def _below(limit: int, a: int, b: int) -> int:
-    """How many pairs of whole numbers from 0 have `i * a + j * b < limit`."""
+    """Count the pairs of whole numbers from 0 that have `i * a + j * b < limit`."""
     if limit < 1:
         return 0
     last_row, rest = divmod(limit - 1, a)

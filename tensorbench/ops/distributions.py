@@ -12,7 +12,11 @@ ON_SPREAD_VALUES = "on large and widely spread values"
 
 
 class Signs(Uniform):
-    """Plus or minus one size. The range has their mean and rms, which is all that a bound asks."""
+    """Draws `size` or `-size` at random.
+
+    Its range is that of the uniform values with the same mean and rms, which is all that a bound
+    uses.
+    """
 
     def __init__(self, size: float) -> None:
         super().__init__(-math.sqrt(3) * size, math.sqrt(3) * size)
@@ -23,9 +27,10 @@ class Signs(Uniform):
 
 
 class Spread(Uniform):
-    """Within the range, with magnitudes spread evenly over many powers of two below its end."""
+    """Draws values within the range, with magnitudes spread evenly over many powers of two."""
 
     OCTAVES = 18
+    """This many powers of two reach from `largest_for`'s 2**20 down to values of ordinary size."""
 
     def draw(self, rng: Any, shape: Sequence[int], dtype: np.dtype[Any]) -> Any:
         fractions = rng.random(shape, traits(dtype).accumulator)
@@ -36,5 +41,9 @@ class Spread(Uniform):
 
 
 def largest_for(dtype: np.dtype[Any]) -> float:
-    """Beyond half precision if the type is, and with room to add a few such values."""
+    """Return the size of a large test value of this type.
+
+    It is beyond the range of half precision if the type's range is, and leaves room to add a few
+    such values.
+    """
     return min(2.0**20, traits(dtype).max / 8)

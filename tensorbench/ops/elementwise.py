@@ -12,10 +12,11 @@ from tensorbench.api.tensor import SIGNED, Tensor, Uniform
 from tensorbench.ops.distributions import Spread, largest_for
 
 POSITIVE = Uniform(1 / 64, 4)
+"""These values keep roots and logarithms away from 0, and exponentials far from overflow."""
 
 
 class _TwoTerms(Problem):
-    """f(a) + g(b), whose error is relative to the terms because they may cancel."""
+    """Computes `f(a) + g(b)`. The error is relative to the two terms, because they may cancel."""
 
     family = "elementwise"
     _distribution = SIGNED
@@ -55,7 +56,7 @@ class _TwoTerms(Problem):
 
 
 class CoeffWiseOp(_TwoTerms):
-    """`3.14 * a + 2.7 * b`."""
+    """Computes `3.14 * a + 2.7 * b`."""
 
     name = "coeffWiseOp"
     _flops_per_element = 3
@@ -65,7 +66,7 @@ class CoeffWiseOp(_TwoTerms):
 
 
 class AlgebraicFunc(_TwoTerms):
-    """`1 / sqrt(a) + sqrt(b) * b * b`."""
+    """Computes `1 / sqrt(a) + sqrt(b) * b * b`."""
 
     name = "algebraicFunc"
     _distribution = POSITIVE
@@ -79,7 +80,7 @@ class AlgebraicFunc(_TwoTerms):
 
 
 class TranscendentalFunc(_TwoTerms):
-    """`exp(a) + log(b)`."""
+    """Computes `exp(a) + log(b)`."""
 
     name = "transcendentalFunc"
     _distribution = POSITIVE
@@ -94,22 +95,23 @@ class TranscendentalFunc(_TwoTerms):
     def _bound_on_large_values(
         self, xp: ArrayModule, reference: Array, a: Array, b: Array
     ) -> Array:
-        """Rounding `a * log2(e)` moves an exponential by `a` roundoffs."""
+        """Widen the bound, since rounding `a * log2(e)` moves an exponential by `a` roundoffs."""
         return self.error_bound(xp, reference, a, b) * (1 + a / 4)
 
 
 class MultiplyAdd(Problem):
-    """Each element starts as that of `a`, and takes `steps` steps of `x = x * r[0] + 1`."""
+    """Takes `steps` steps of `x = x * r[0] + 1` for each element, starting from `x = a`."""
 
     name = "multiplyAdd"
     steps = 1024
+    """With this many steps, the one load and store of an element are no part of the time."""
 
     def __init__(self, rows: int, dtype: DTypeLike = "float32") -> None:
         # A row is a whole number of register tiles, for every vector width.
         self.output = Tensor((rows, 192), dtype)
         if traits(self.dtype).is_narrow:
             raise Unsupported(f"multiplyAdd needs a ratio closer to 1 than {self.dtype} holds")
-        # So close to 1 that the last step still adds more than all the rounding.
+        # The ratio is so close to 1 that the last step still adds more than all the rounding.
         self.inputs = [self.output, Tensor((1,), dtype, Uniform(0.999, 0.9999))]
         self.flops = 2 * self.steps * self.output.size
 

@@ -13,7 +13,7 @@ from tensorbench.ops.rows import floats_only
 
 
 class Gather(Problem):
-    """`table[indices]`, for a table of [rows, columns] and `count` indices of int64.
+    """Looks up `table[indices]`, for a table of [rows, columns] and `count` indices of int64.
 
     `count` may be several dimensions, which are joined.
     """

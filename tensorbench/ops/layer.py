@@ -19,22 +19,22 @@ TensorLike: TypeAlias = Tensor | Sequence[int]
 PerAxis: TypeAlias = int | Sequence[int]
 
 KEPT_PASSES = 4
-"""A layer is autotuned, so every pass keeps its inputs and its reference."""
+"""A layer is autotuned, so up to this many checking passes keep their inputs and reference."""
 
 
 class ConvolutionLayer(Sum):
-    """`out = alpha * convolution + beta * out`, in one to three dimensions.
+    """Computes `out = alpha * convolution + beta * out`, in one to three dimensions.
 
-    The shapes of `x`, `w` and `y` are (N, C, *spatial), (K, C / groups, *spatial) and
-    (N, K, *spatial) in any layout. A bare shape gets `dtype`, `layout` and `values`, and `y` is
-    inferred if it is left out. Unless `flipped`, this is a correlation, as in PyTorch.
+    The shapes of `x`, `w` and `y` are (N, C, *spatial), (K, C / groups, *spatial) and (N, K,
+    *spatial) in any layout. A bare shape gets `dtype`, `layout` and `values`, and `y` is inferred
+    if it is left out. Unless `flipped`, this is a correlation, as in PyTorch.
     """
 
     name = "convolutionLayer"
     takes_large_values = True
 
     DIRECTIONS = ("forward", "backward_data", "backward_filter")
-    """(x, w) to y; (w, dy) to dx; and (x, dy) to dw."""
+    """These compute y from x and w, dx from w and dy, and dw from x and dy."""
 
     def __init__(
         self,
@@ -92,7 +92,7 @@ class ConvolutionLayer(Sum):
 
     @staticmethod
     def layout_of(tensor: Tensor) -> str | None:
-        """The layout that gave the tensor its strides, "nchw" or "nhwc"; None for any others."""
+        """Return the layout that gave the tensor its strides, "nchw" or "nhwc", or else None."""
         packed = {
             name: Tensor(tensor.shape, strides=layout_strides(tensor.shape, name)).element_strides
             for name in LAYOUTS
@@ -107,7 +107,7 @@ class ConvolutionLayer(Sum):
 
     @cached_property
     def bytes(self) -> int:
-        """A stride can step over parts of x, and padding can hide taps. Neither is read."""
+        """Count the bytes moved, without what a stride steps over or padding hides."""
         x, w, y = self.x, self.w, self.y
         pixels = [coverage.inputs_read(*axis) for axis in self._axes]
         weights = [coverage.taps_read(*axis) for axis in self._axes]
@@ -143,7 +143,7 @@ class ConvolutionLayer(Sum):
 
     @cached_property
     def terms(self) -> int:  # type: ignore[override]
-        """Not counted before a check asks, because that takes memory along every axis."""
+        """Count the terms of the longest sum. That takes memory, so it waits until a check asks."""
         return self._terms_per_tap * math.prod(int(n.max()) for n in self._taps_met)
 
     def terms_of_each(self, xp: ArrayModule) -> Array:
@@ -161,7 +161,7 @@ class ConvolutionLayer(Sum):
 
     @cached_property
     def _taps_met(self) -> list[Array]:
-        """For each spatial axis of the result, how many products fall on a place."""
+        """Count, for each spatial axis of the result, how many products fall on each place."""
         counts = [np.zeros(size, np.int64) for size in self.output.shape[2:]]
         for count, reaches in zip(counts, self._reaches, strict=True):
             for tap, outputs, inputs in reaches:

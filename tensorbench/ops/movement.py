@@ -11,11 +11,11 @@ from tensorbench.api.problem import REFILLED
 from tensorbench.ops.distributions import Spread, largest_for
 
 LAYOUTS = ("nchw", "nhwc")
-"""Channels first or last in memory. Shapes are always batch, channels, then the spatial axes."""
+"""Channels come first or last in memory. A shape is always batch, channels, then spatial axes."""
 
 
 class Movement(Problem):
-    """Nothing is computed, so the reference works on the inputs in their own type."""
+    """Moves elements without arithmetic, so its reference works on the inputs in their own type."""
 
     family = "data movement"
 
@@ -42,7 +42,7 @@ class _Selection(Movement):
 
 
 class Memcpy(_Selection):
-    """A copy of an N x N matrix."""
+    """Copies an N x N matrix."""
 
     name = "memcpy"
 
@@ -51,14 +51,14 @@ class Memcpy(_Selection):
 
 
 class TypeCasting(Movement):
-    """An N x N matrix of int32, converted to `dtype`."""
+    """Converts an N x N matrix of int32 to `dtype`."""
 
     name = "typeCasting"
 
     def __init__(self, n: int, dtype: DTypeLike = "float32") -> None:
         self.output = Tensor((n, n), dtype)
-        # Large enough that the conversion rounds. Small enough that half does not overflow, and
-        # that a conversion by way of float32 rounds only once.
+        # The values are large enough that the conversion rounds. They are small enough that half
+        # does not overflow, and that a conversion by way of float32 rounds only once.
         limit = {"float16": 2**15, "bfloat16": 2**24}.get(self.dtype.name, 2**31)
         self.inputs = [Tensor((n, n), "int32", Uniform(-limit, limit - 1))]
 
@@ -67,7 +67,7 @@ class TypeCasting(Movement):
 
 
 class Slicing(_Selection):
-    """The upper half of `a` above the lower half of `b`."""
+    """Puts the upper half of `a` above the lower half of `b`."""
 
     name = "slicing"
     _input_count = 2
@@ -78,7 +78,7 @@ class Slicing(_Selection):
 
 
 class RowChip(_Selection):
-    """`a[:, n // 2]`. Eigen is column-major, so its row is a strided column here."""
+    """Copies `a[:, n // 2]`. Eigen is column-major, so its row is a strided column here."""
 
     name = "rowChip"
     _output_axes = 1
@@ -88,7 +88,7 @@ class RowChip(_Selection):
 
 
 class ColChip(_Selection):
-    """`a[n // 2]`, which is contiguous."""
+    """Copies `a[n // 2]`, which is contiguous."""
 
     name = "colChip"
     _output_axes = 1
@@ -98,7 +98,7 @@ class ColChip(_Selection):
 
 
 class Shuffling(_Selection):
-    """The transpose."""
+    """Transposes an N x N matrix."""
 
     name = "shuffling"
 
@@ -107,7 +107,7 @@ class Shuffling(_Selection):
 
 
 class Padding(Movement):
-    """`a` with two rows of zeros above it, and one below."""
+    """Copies `a`, with two rows of zeros above it and one below."""
 
     name = "padding"
 
@@ -122,7 +122,7 @@ class Padding(Movement):
 
 
 class Striding(_Selection):
-    """Every other row."""
+    """Copies every other row."""
 
     name = "striding"
     _row_step = 2
@@ -132,7 +132,7 @@ class Striding(_Selection):
 
 
 class Broadcasting(Movement):
-    """A vector, copied into every row."""
+    """Copies a vector into every row."""
 
     name = "broadcasting"
 
@@ -145,7 +145,7 @@ class Broadcasting(Movement):
 
 
 def layout_strides(shape: Sequence[int], layout: str) -> tuple[int, ...] | None:
-    """The strides of a packed tensor; None for C order. The names hold for any number of axes."""
+    """Return the strides of a packed tensor with any number of axes, or None for C order."""
     if layout not in LAYOUTS:
         raise ValueError(f"the layout is nchw or nhwc, not {layout!r}")
     if layout == "nchw":
@@ -155,7 +155,7 @@ def layout_strides(shape: Sequence[int], layout: str) -> tuple[int, ...] | None:
 
 
 class LayoutTransform(Movement):
-    """A copy into the layout `to`, from the other one. Only the strides differ."""
+    """Copies a tensor into the layout `to`, from the other one. Only the strides differ."""
 
     name = "layoutTransform"
 

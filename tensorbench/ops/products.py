@@ -17,11 +17,15 @@ from tensorbench.ops.sums import Sum
 INT8 = Uniform(-128, 127)
 
 FLOAT8_SUM_ERROR = 2.0**-9
-"""Of the size of a typical sum. Tensor cores add float8 products in fewer bits than float32 has."""
+"""A sum of float8 products may err by this share of a typical sum.
+
+Tensor cores add those products in fewer bits than float32 has. The manual's page on operations
+gives the error measured on an H100.
+"""
 
 
 class Linear(Sum):
-    """`x[m, k] @ w[n, k].T`. int8 gives int32, and a float8 type gives bfloat16.
+    """Computes `x[m, k] @ w[n, k].T`. int8 gives int32, and a float8 type gives bfloat16.
 
     `m` may be several leading dimensions, which are joined. With `x_t` or `w_t`, that operand is
     stored transposed, which its strides show.
@@ -78,7 +82,7 @@ class Linear(Sum):
 
 
 class BatchedContraction(Sum):
-    """`a[batch, m, k] @ b[batch, k, n]`.
+    """Computes `a[batch, m, k] @ b[batch, k, n]`.
 
     `batch` may be several leading dimensions, which are joined. With `a_t` or `b_t`, each matrix of
     that operand is stored transposed, which its strides show.
@@ -135,5 +139,5 @@ def _product_type(given: np.dtype[Any]) -> DTypeLike:
 
 
 def _as_floats(array: Array) -> Array:
-    """BLAS has no integers, and float64 holds any sum of int8 products exactly."""
+    """Convert to float64, which holds any sum of int8 products exactly. BLAS has no integers."""
     return array.astype(np.float64, copy=False)

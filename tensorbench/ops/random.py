@@ -9,16 +9,23 @@ from numpy.typing import DTypeLike
 from tensorbench.api import Array, ArrayModule, Pass, Problem, Tensor, WrongResult, traits
 
 MIN_VALUES = 2048
+"""The check draws at least this many values, which shows a mean that is off by about 0.04."""
+
 SIGMAS = 6.5
-"""An honest generator strays this far about once in ten billion tries."""
+"""An honest generator strays this many standard deviations about once in ten billion tries."""
 
 VARIANCE = 1 / 12
+"""This is the variance of a uniform value in [0, 1)."""
+
 SPREAD_OF_SQUARES = math.sqrt(1 / 180)
+"""This is the standard deviation of the square of such a value's distance from 1/2."""
+
 MAX_REPEATED = 0.02
+"""This share of values may repeat from one call to the next. In bfloat16, 0.4% do by chance."""
 
 
 class Random(Problem):
-    """Uniform values in [0, 1), new at each call."""
+    """Draws uniform values in [0, 1), new at each call."""
 
     name = "random"
 
@@ -52,7 +59,7 @@ def _check(xp: ArrayModule, rerun: Callable[[], None], out: Array) -> None:
 
 
 def _check_statistics(centred: Array, bias: float) -> None:
-    """`bias` allows for values that are cut to the output's precision."""
+    """Check the mean, variance and covariances. `bias` allows for the output's rounding."""
 
     def require(what: str, terms: Array, expected: float, spread: float) -> None:
         off = abs(float(terms.mean(dtype=np.float64)) - expected)

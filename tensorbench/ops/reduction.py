@@ -9,13 +9,15 @@ from tensorbench.api import Array, ArrayModule, Pass, Tensor, traits
 from tensorbench.ops.sums import Sum
 
 WIDE = 2049
-"""The smallest whole number that neither half precision nor TF32 can hold."""
+"""This is the smallest whole number that neither half precision nor TF32 can hold."""
 
 MAX_WIDE_TERMS = 1024
-"""Few enough that every partial sum stays exact in float32."""
+"""With no more terms of `WIDE` than this, every partial sum stays exact in float32."""
 
 
 class AxisSum(Sum):
+    """Sums an N x N matrix along `axis`, or along both axes if that is None."""
+
     family = "reduction"
     takes_large_values = True
     axis: int | None
@@ -43,21 +45,21 @@ class AxisSum(Sum):
 
 
 class Reduction(AxisSum):
-    """The sum of each row."""
+    """Sums each row."""
 
     name = "reduction"
     axis = 1
 
 
 class ColReduction(AxisSum):
-    """The sum of each column."""
+    """Sums each column."""
 
     name = "colReduction"
     axis = 0
 
 
 class FullReduction(AxisSum):
-    """The sum of all elements."""
+    """Sums all the elements."""
 
     name = "fullReduction"
     axis = None

@@ -12,28 +12,34 @@ from tensorbench.api.dtypes import accumulator_roundoff, as_dtype, traits
 from tensorbench.api.problem import REFILLED, SAFETY
 
 SCORES = Uniform(-8, 8)
+"""Scores in this range give weights of very different sizes, and no exponential overflows."""
 
 OVERFLOWING = 800
 """The exponential of this is too large even for float64."""
 
 
 def floats_only(operation: str, dtype: DTypeLike) -> None:
+    """Raise Unsupported unless the dtype is a float of 16 bits or more."""
     if not traits(dtype).is_float or as_dtype(dtype).itemsize < 2:
         raise Unsupported(f"{operation} takes floats of 16 bits or more, not {as_dtype(dtype)}")
 
 
 def positive_sum_roundoffs(terms: int) -> float:
-    """What a sum of positive terms may lose. In a long one, the small terms all round down."""
+    """Return how many roundoffs a sum of positive terms may lose.
+
+    The part that is linear in `terms` is there because in a long sum, the small terms all round
+    down.
+    """
     return SAFETY * math.sqrt(terms) + terms / 16
 
 
 def narrow_roundoff(dtype: DTypeLike) -> float:
-    """The error of storing an intermediate in a 16-bit type. Other types store it as it is."""
+    """Return the error of storing an intermediate in a 16-bit type, or 0 for a wider type."""
     return traits(dtype).roundoff if traits(dtype).is_narrow else 0.0
 
 
 class _Rows(Problem):
-    """Leading dimensions are joined, so the operands are matrices of `rows` by `columns`."""
+    """Works on matrices of `rows` by `columns`, into which any leading dimensions are joined."""
 
     def __init__(self, shape: Sequence[int], dtype: DTypeLike) -> None:
         floats_only(self.name, dtype)
@@ -50,7 +56,10 @@ class _Rows(Problem):
     def _raise_one_of_each_row(
         self, xp: ArrayModule, rng: np.random.Generator, x: Array, by: float
     ) -> None:
-        """The last, the first or any, in turn: a kernel that leaves it out is then far off."""
+        """Raise one element of each row, so that a kernel that leaves it out is far off.
+
+        It is the last, the first or a random one, in turn.
+        """
         columns = rng.integers(self.columns, size=self.rows)
         columns[0::3], columns[1::3] = self.columns - 1, 0
         wide = x.astype(traits(x.dtype).accumulator)
@@ -58,7 +67,7 @@ class _Rows(Problem):
         x[...] = wide
 
     def _shift_rows(self, xp: ArrayModule, rng: np.random.Generator, x: Array, by: float) -> None:
-        """Up and down in turn, by at least half of `by`."""
+        """Shift the rows up and down in turn, by at least half of `by`."""
         shifts = by * rng.uniform(0.5, 1, (self.rows, 1))
         shifts[1::2] *= -1
         accumulator = traits(x.dtype).accumulator
@@ -66,7 +75,7 @@ class _Rows(Problem):
 
 
 class Softmax(_Rows):
-    """Along the last axis. The leading dimensions are joined, so `x` is a matrix."""
+    """Computes a softmax along the last axis. Leading dimensions are joined, so `x` is a matrix."""
 
     name = "softmax"
 
@@ -124,7 +133,7 @@ class _Norm(_Rows):
 
 
 class LayerNorm(_Norm):
-    """`(x - mean) / sqrt(variance + eps) * weight + bias`, along the last axis.
+    """Computes `(x - mean) / sqrt(variance + eps) * weight + bias`, along the last axis.
 
     The leading dimensions are joined, so `x` is a matrix.
     """
@@ -160,7 +169,8 @@ class LayerNorm(_Norm):
         return normalised * abs(weight) + SAFETY * self._unit * abs(bias) + underflow
 
     def check_passes(self, methods: frozenset[str]) -> list[Pass]:
-        # So far that the mean square loses the variance, while the values and their sum keep it.
+        # The rows move so far that the mean square loses the variance, but the values and their
+        # sum still keep it.
         kept_by_values = 1 / traits(self.dtype).roundoff / 16
         kept_by_sum = 1 / self._unit / self.columns / 4
         distance = min(self._unit**-0.5 / 4, kept_by_values, kept_by_sum)
@@ -175,7 +185,7 @@ class LayerNorm(_Norm):
 
 
 class AddRmsNorm(_Norm):
-    """With `sum = x + residual`, the outputs `sum / sqrt(mean(sum**2) + eps) * weight` and `sum`.
+    """Computes `sum / sqrt(mean(sum**2) + eps) * weight` and `sum`, where `sum = x + residual`.
 
     The mean is along the last axis. The leading dimensions are joined, so `x` is a matrix.
     """
@@ -208,7 +218,7 @@ class AddRmsNorm(_Norm):
 
 
 class SwiGlu(_Rows):
-    """`gate * sigmoid(gate) * up`. The leading dimensions are joined, so both are matrices."""
+    """Computes `gate * sigmoid(gate) * up`. Leading dimensions are joined, so both are matrices."""
 
     name = "swiglu"
 
@@ -222,7 +232,7 @@ class SwiGlu(_Rows):
         return gate / (1 + xp.exp(-gate)) * up
 
     def error_bound(self, xp: ArrayModule, reference: Array, gate: Array, up: Array) -> Array:
-        """A sigmoid made from `tanh` errs relative to 1, however small it is."""
+        """Allow for a sigmoid made from `tanh`, which errs relative to 1 however small it is."""
         underflow = 2 * traits(self.dtype).underflow * (1 + abs(gate)) * (1 + abs(up))
         rounding = 2 * SAFETY * self._unit * abs(gate * up) + 2 * self._narrow * abs(reference)
         return rounding + underflow

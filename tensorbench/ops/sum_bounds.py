@@ -1,4 +1,4 @@
-"""How far a sum of products may be from its reference, by the methods that its kernel declares."""
+"""Bounds the error of a sum of products, by the methods that its kernel declares."""
 
 import math
 from collections.abc import Collection, Sequence
@@ -17,10 +17,17 @@ TF32, FFT, WINOGRAD, HALF_ACCUMULATION, HALF_REDUCTION = METHODS
 TF32_ROUNDOFF = 2.0**-11
 
 TRANSFORM_ROUNDOFFS = {FFT: 256, WINOGRAD: 4096}
-"""The error of a transform, in roundoffs of the accumulator, relative to the largest sums."""
+"""A transform may err by this many roundoffs of the accumulator, relative to the largest sums.
+
+They leave a margin over the errors of cuDNN 9.19 on an H200, which the manual's page on checking
+lists. Winograd's largest was 1,065.
+"""
 
 WIDE_WINOGRAD = 1 / 8
-"""The transform for a filter of more than 3 taps a side is so ill-conditioned, in any type."""
+"""Winograd's transform may err by this share more for a filter of over 3 taps a side.
+
+It is then ill-conditioned in any type. cuDNN 9.19 on an H200 erred by up to 0.028.
+"""
 
 TERMS_PER_PART = 256
 """A half reduction adds about this many terms or more in float32 before each rounding."""
@@ -29,15 +36,17 @@ TERMS_PER_TRUNCATION = 8
 """Tensor cores add this many products or more at a time, and then round towards zero."""
 
 WORST_HALF_ACCUMULATION = 1 / 4
-"""However long the sum, a larger share of it is no longer a result."""
+"""No sum may err by a larger share than this, however long. cuDNN's worst was 0.093."""
 
 WALK_SIGMAS = 6.4
-"""No partial sum of k random signs strays further than this times the root of k."""
+"""A partial sum of k random signs all but never strays further than this times the root of k."""
 
 
 class SumBounds:
+    """The error bounds of one sum, for a kernel that declares some approximate methods."""
+
     def __init__(self, problem: "Sum", methods: Collection[str] = (), signs: bool = False) -> None:
-        """With `signs`, the inputs are whole, so one lost term shows unless a method blurs it."""
+        """With `signs`, the inputs are whole numbers, so one lost term shows in an exact method."""
         self._problem, self._methods, self._signs = problem, methods, signs
         self._transforms = [method for method in methods if method in TRANSFORM_ROUNDOFFS]
         self._scaled = (problem.alpha, problem.beta) != (1, 0)
@@ -48,15 +57,17 @@ class SumBounds:
         values, previous = [t.distribution for t in problem.inputs], problem.output.distribution
         self._term_rms = abs(problem.alpha) * math.prod(each.rms for each in values)
         self._drift = problem.terms * abs(problem.alpha * math.prod(each.mean for each in values))
-        """How far from zero the longest sums go because their terms tend to one sign."""
+        """The longest sums go this far from zero because their terms tend to one sign."""
         self._blended = abs(problem.beta) * max(abs(previous.low), abs(previous.high))
-        """The most that `beta` adds."""
+        """`beta` adds at most this much."""
 
     @property
     def exact(self) -> bool:
+        """Return whether the result must equal the reference."""
         return self._stays_whole and not self._rounds_partial_sums
 
     def bound(self, xp: ArrayModule, reference: Array, *inputs: Array) -> Any:
+        """Return how far each output may be from the reference."""
         if self._signs:
             scaling = SAFETY * self._unit * (abs(reference) + self._blended)
             bound = self._term_rms / 4 + scaling
@@ -73,6 +84,7 @@ class SumBounds:
         return bound
 
     def of_plain_sum(self, xp: ArrayModule, reference: Array) -> Any:
+        """Return the bound for a kernel that declares no method."""
         terms = self._problem.terms_of_each(xp)
         growth = (terms + (terms == 0)) ** 0.5
         scattered = SAFETY * self._unit * growth * self._magnitude(xp, reference)
@@ -80,7 +92,7 @@ class SumBounds:
         return scattered + self._unit * terms**2 * (self._drift / max(self._problem.terms, 1))
 
     def _magnitude(self, xp: ArrayModule, reference: Array) -> Array:
-        """The size of the partial sums behind each output, to which rounding is relative."""
+        """Estimate the size of each output's partial sums, to which rounding is relative."""
         spread = self._problem.terms_of_each(xp) ** 0.5 * self._term_rms
         return spread + self._blended + abs(reference)
 
@@ -92,7 +104,7 @@ class SumBounds:
         return xp.maximum(bound, share * self._magnitude(xp, reference)) if share else bound
 
     def _of_transform(self, transform: str, reference: Array) -> Any:
-        """A transform spreads its error evenly, even over outputs that have no terms."""
+        """Bound a transform's error, which spreads evenly, even over outputs that have no terms."""
         share = TRANSFORM_ROUNDOFFS[transform] * self._unit
         if self._output.is_narrow or TF32 in self._methods:  # The transformed values are rounded.
             share += SAFETY * self._half.roundoff
@@ -104,6 +116,7 @@ class SumBounds:
         return share * (spread + self._drift + abs(reference))
 
     def _of_partial_sums(self, xp: ArrayModule, reference: Array) -> Any:
+        """Bound the error of keeping partial sums in 16 bits."""
         unit = self._half.roundoff
         part = 1 if HALF_ACCUMULATION in self._methods else TERMS_PER_PART
         roundings = max(self._problem.terms / part, self._problem.min_roundings)

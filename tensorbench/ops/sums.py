@@ -12,6 +12,7 @@ from tensorbench.ops.distributions import ON_SPREAD_VALUES, Signs, Spread, large
 from tensorbench.ops.sum_bounds import SumBounds
 
 MAX_BYTES_FOR_SPREAD = 2**23
+"""A larger problem skips the pass on widely spread values, because one more pass would be slow."""
 
 
 class Sum(Problem):
@@ -28,16 +29,16 @@ class Sum(Problem):
     approximations = METHODS
 
     widest_filter_side: int = 1
-    """Winograd's transform is ill-conditioned above 3."""
+    """This is the most taps along one side of the filter. Above 3, Winograd is ill-conditioned."""
 
     min_roundings: int = 0
-    """How often a kernel that keeps partial sums in 16 bits may round them, however few."""
+    """A kernel with partial sums in 16 bits may round them this often, however few the terms."""
 
     takes_large_values: bool = False
-    """Whether a kernel must also be right on large and widely spread values."""
+    """If this is set, a kernel must also be right on large and widely spread values."""
 
     def terms_of_each(self, xp: ArrayModule) -> Any:
-        """A number, or where the outputs differ in it, an array that broadcasts over them."""
+        """Return how many terms each output has, as a number or an array that broadcasts."""
         return self.terms
 
     def error_bound(self, xp: ArrayModule, reference: Array, *inputs: Array) -> Any:
@@ -54,13 +55,17 @@ class Sum(Problem):
         signs = Signs(16 if large and not traits(self.dtype).is_narrow else 1)
         whole = SumBounds(self._on(signs), methods, signs=True)
         passes.append(replace(REFILLED, values=signs, exact=whole.exact, bound=whole.bound))
-        # An approximate method may overflow, honestly.
+        # An approximate method may overflow on large values and still be right.
         if self.takes_large_values and not (large or methods):
             passes.append(self._on_spread_values())
         return passes
 
     def _on_spread_values(self) -> Pass:
-        """Judged as if all were as large as they can be, which is fair to any order of sums."""
+        """Return the pass on widely spread values.
+
+        Its bound takes all values to be as large as they can be, which is fair to any order of
+        sums.
+        """
         room = traits(self.dtype).max / 16 / max(1, abs(self.alpha), abs(self.beta))
         size = (room / math.sqrt(self.terms or 1)) ** (1 / len(self.inputs))
         size = min(size, *(largest_for(tensor.dtype) for tensor in self.inputs))
@@ -68,7 +73,7 @@ class Sum(Problem):
         return Pass(ON_SPREAD_VALUES, Spread(-size, size), bound=bound, poison=False)
 
     def _on(self, values: Uniform) -> Self:
-        """The same sum, with every operand drawn from `values`."""
+        """Return the same sum, with every operand drawn from `values`."""
         other = copy.copy(self)
         other.inputs = [replace(tensor, distribution=values) for tensor in self.inputs]
         other.output = replace(self.output, distribution=values)

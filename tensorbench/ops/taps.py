@@ -1,4 +1,4 @@
-"""A convolution layer as matrix products, over the filter's taps that meet the image.
+"""Computes a convolution layer as matrix products, over the filter's taps that meet the image.
 
 Padding is never stored: a tap reads only where it lies inside the image.
 """
@@ -15,11 +15,11 @@ DEPTH = 160
 """Taps are taken together until a product is about this deep, which BLAS needs to be fast."""
 
 BLOCK_ELEMENTS = 2**24
-"""The most in one temporary array, unless a single image needs more."""
+"""A temporary array holds at most this many elements, 128 MiB, unless one image needs more."""
 
 
 class Reach(NamedTuple):
-    """Along one axis: the outputs to which a tap adds, and the inputs that it reads for them."""
+    """The outputs to which a tap adds along one axis, and the inputs that it reads for them."""
 
     tap: int
     outputs: slice
@@ -27,7 +27,7 @@ class Reach(NamedTuple):
 
 
 def reaches(size: int, taps: int, outputs: int, pad: int, step: int, dilation: int) -> list[Reach]:
-    """Those of one axis, without the taps that meet only padding."""
+    """Return the reach of each tap along one axis, without the taps that meet only padding."""
     found = []
     for tap in range(taps):
         offset = tap * dilation - pad
@@ -40,14 +40,14 @@ def reaches(size: int, taps: int, outputs: int, pad: int, step: int, dilation: i
 
 @dataclass(frozen=True)
 class Block:
-    """Some taps, over some images. Its matrices are stacked by image and by group."""
+    """A group of taps over a group of images. Its matrices are stacked by image and by group."""
 
     xp: ArrayModule
     groups: int
     images: slice
     taps: Sequence[Sequence[Reach]]
     box: Sequence[slice]
-    """The outputs that any of the taps reaches."""
+    """These are the outputs that any of the taps reaches."""
 
     def forward(self, x: Array, w: Array, y: Array) -> None:
         outputs = self._outputs(y)
@@ -85,7 +85,7 @@ class Block:
         return (*x[self.images].shape[:2], len(self.taps), *_extents(self.box))
 
     def _pairs(self, columns: Array, x: Array) -> Iterator[tuple[Array, Array]]:
-        """For each tap, its part of the columns and the inputs that belong there."""
+        """Yield, for each tap, its part of the columns and the inputs that belong there."""
         for index, tap in enumerate(self.taps):
             within_box = [
                 slice(reach.outputs.start - side.start, reach.outputs.stop - side.start)
@@ -100,6 +100,7 @@ class Block:
 def blocks(
     xp: ArrayModule, axes: Sequence[Sequence[Reach]], batch: int, w: Sequence[int], groups: int
 ) -> Iterator[Block]:
+    """Split a layer into blocks whose products are deep, and whose temporaries are small."""
     taps = list(product(*axes))
     together = math.ceil(DEPTH / w[1])
     for first in range(0, len(taps), together):
@@ -115,7 +116,7 @@ def blocks(
 
 
 def scratch_elements(y: Sequence[int], w: Sequence[int], groups: int) -> int:
-    """At most how many elements the temporaries of one block hold: three arrays at a time."""
+    """Return the most elements that a block's temporaries hold. Three exist at a time."""
     taps = min(math.prod(w[2:]), math.ceil(DEPTH / w[1]))
     per_image = _elements_per_image(w, groups, taps, math.prod(y[2:]))
     return 3 * max(per_image, min(BLOCK_ELEMENTS, y[0] * per_image))
