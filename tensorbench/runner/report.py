@@ -1,4 +1,4 @@
-"""Stored results, merged, and as a page, images or exports."""
+"""Merges stored results, and writes them as a page, images or exports."""
 
 import logging
 from collections.abc import Iterator, Sequence
@@ -11,6 +11,7 @@ from tensorbench.api import OUTPUT, Option, Options, UsageError
 from tensorbench.api.parsers import file, folder
 from tensorbench.registry.catalog import Catalog
 from tensorbench.report.plot import axes
+from tensorbench.report.text import counted
 from tensorbench.results import machines, merging, settings
 from tensorbench.results.file import write_atomically
 from tensorbench.results.record import grouped
@@ -22,19 +23,24 @@ log = logging.getLogger(__name__)
 
 OPTIONS = (
     Option(
-        "--output", "write one HTML page that works offline",
-        file, metavar="PAGE.html", aliases=("-o",), group=OUTPUT, writes=True,
+        "--output",
+        "write one HTML page that works offline",
+        file,
+        metavar="PAGE.html",
+        aliases=("-o",),
+        group=OUTPUT,
+        writes=True,
     ),
     Option("--plots", "write the figures as images", folder, metavar="DIR", group=OUTPUT),
     Option("--x", "also plot against this axis, or threads", str, metavar="AXIS", group=OUTPUT),
-)  # fmt: skip
+)
 MERGED = Option(
     "--output", "the file", file, metavar="ALL", aliases=("-o",), group=OUTPUT, writes=True
 )
 
 
 def merge(paths: Sequence[Path], catalog: Catalog) -> Results:
-    """Warns of what makes the rows less than one whole run."""
+    """Merge results files, and warn of anything that makes them less than one whole run."""
     files = [(path, load(path)) for path in paths]
     results = Results(**vars(merging.merge(files)))
     for gap in results.settings["incomplete"]:
@@ -48,7 +54,7 @@ def merge(paths: Sequence[Path], catalog: Catalog) -> Results:
 
 
 def merge_into_file(paths: Sequence[Path], options: Options, catalog: Catalog) -> Results:
-    """The file may be one of `paths`, since it gets all that they hold."""
+    """Merge files into the output, which may be one of them since it gets all that they hold."""
     with claimed([MERGED, catalog.options["plugin"]], options):
         results = merge(paths, catalog)
         results.save(options["output"])
@@ -56,6 +62,7 @@ def merge_into_file(paths: Sequence[Path], options: Options, catalog: Catalog) -
 
 
 def report(paths: Sequence[Path], options: Options, catalog: Catalog) -> Results:
+    """Read results files, and write the page, images and exports that the options ask for."""
     output, plots = options["output"], options["plots"]
     if output and output.suffix.lower() not in (".html", ".htm"):
         raise UsageError(
@@ -88,7 +95,10 @@ def _write_page(results: Results, catalog: Catalog, path: Path) -> None:
 
 
 def _unlike_settings(results: Results, catalog: Catalog) -> Iterator[str]:
-    """From the records, so that a file which was merged earlier has the warning too."""
+    """Yield a warning for each group of cases whose settings differ from the run's.
+
+    It reads the cases, so that a file which was merged earlier has the warning too.
+    """
     options = settings.that_shape_times(catalog.options.values())
     labels = machines.labels(results.machines)
     alike = grouped(results.cases, lambda record: (record.machine, repr(record.settings)))
@@ -96,8 +106,8 @@ def _unlike_settings(results: Results, catalog: Catalog) -> Iterator[str]:
         own = {**results.settings, **cases[0].settings}
         if found := list(settings.differences(own, results.settings, options)):
             yield (
-                f"{len(cases)} case(s) of {labels[machine]}, such as {cases[0].name}, had other "
-                f"settings than the rest: {', '.join(found)}"
+                f"{counted(len(cases), 'case')} of {labels[machine]}, such as {cases[0].name}, "
+                f"had other settings than the rest: {', '.join(found)}"
             )
 
 
@@ -109,6 +119,7 @@ def _write_images(results: Results, folder: Path) -> None:
 
 
 def _page() -> ModuleType:
+    """Import the page's package, or say how to install what it needs."""
     try:
         from tensorbench.report import page
     except ModuleNotFoundError as error:

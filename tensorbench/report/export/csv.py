@@ -1,4 +1,4 @@
-"""`--csv`: one row for each case, under NVBench's headers and then ours."""
+"""Writes `--csv`, which has one row for each case, under NVBench's headers and then ours."""
 
 import csv
 import io
@@ -23,16 +23,27 @@ SUMMARY_HEADERS = {
     "Batch GPU": "Batch GPU (sec)",
 }
 AFTER_AXES = (
-    "Skipped", *SUMMARY_HEADERS.values(),
-    "Case", "Backend", "Threads", "Status", "Iterations", "ns/op", "MiB/s", "GFLOP/s", "Remarks",
-    "Roofline", "Bound By", "Machine",
-)  # fmt: skip
+    "Skipped",
+    *SUMMARY_HEADERS.values(),
+    "Case",
+    "Backend",
+    "Threads",
+    "Status",
+    "Iterations",
+    "ns/op",
+    "MiB/s",
+    "GFLOP/s",
+    "Remarks",
+    "Roofline",
+    "Bound By",
+    "Machine",
+)
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def render(results: Results) -> str:
-    # Those with a hint are among NVBench's columns, or the remarks.
+    # Metrics with a hint are already among NVBench's columns, or the remarks.
     others = [metric for metric in metric_columns(results) if not metric.hint]
     columns = {_own_header(metric.heading, "metric"): metric.name for metric in others}
     axes = {name: _own_header(name, "axis", columns) for r in results.cases for name in r.axes}
@@ -78,11 +89,12 @@ def _row(record: Record, results: Results) -> dict[str, object]:
 
 
 def _own_header(name: str, kind: str, taken: Iterable[str] = ()) -> str:
+    """Return the header of a user's axis or metric, with its kind if the name is taken."""
     return f"{name} ({kind})" if name in (*BEFORE_AXES, *AFTER_AXES, *taken) else name
 
 
 def _inert(cell: object) -> object:
-    """A spreadsheet runs text that looks like a formula, unless an apostrophe leads it."""
+    """Put an apostrophe before text that looks like a formula, which a spreadsheet would run."""
     if not isinstance(cell, str):
         return cell
     text = printable(cell)

@@ -1,4 +1,4 @@
-"""Results as the columns of a data frame."""
+"""Turns results into the columns of a data frame."""
 
 from typing import Any
 
@@ -9,15 +9,23 @@ from tensorbench.results.revisions import Revision
 BEFORE_AXES = ("name", "benchmark", "problem", "backend")
 AFTER_AXES = ("threads", "device", "status", "reason")
 FIGURES = (
-    "ns_per_op", "mib_per_second", "gflops_per_second", "noise", "iterations",
-    "bytes", "flops", "error", "bound_used", "roofline",
-)  # fmt: skip
+    "ns_per_op",
+    "mib_per_second",
+    "gflops_per_second",
+    "noise",
+    "iterations",
+    "bytes",
+    "flops",
+    "error",
+    "bound_used",
+    "roofline",
+)
 NO_NUMBER = float("nan")
-"""Unlike None, it leaves a column numeric even if no case has a time."""
+"""A missing figure is NaN because, unlike None, that keeps a column numeric even if it is empty."""
 
 
 def columns(results: Results) -> dict[str, list[Any]]:
-    """A plugin's name that is taken gets its kind in brackets, as in the CSV."""
+    """Return the columns by name. A plugin's name that is taken gets its kind in brackets."""
     cases, hosts = results.cases, machines.hosts(results.machines)
     revisions = [Revision.of(results.machines[case.machine]) for case in cases]
     found = {name: [getattr(case, name) for case in cases] for name in (*BEFORE_AXES, *AFTER_AXES)}

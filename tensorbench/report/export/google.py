@@ -1,4 +1,4 @@
-"""`--benchmark_out`: Google Benchmark's JSON."""
+"""Writes `--benchmark_out`, which is Google Benchmark's JSON."""
 
 import json
 from typing import Any
@@ -19,7 +19,7 @@ def render(results: Results) -> str:
         "caches": machine.get("caches", []),
         "library_version": machine["versions"].get("tensorbench", ""),
         "json_schema_version": 1,
-        # Here, because Google Benchmark's tools crash on a row without times.
+        # These are kept out of the rows, because Google Benchmark's tools need times there.
         "unmeasured": [
             {"name": name, "status": record.status, "reason": record.reason}
             for name, record in named

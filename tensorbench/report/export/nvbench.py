@@ -1,4 +1,4 @@
-"""`--json`: NVBench's schema 1.0.0, which its comparison scripts read."""
+"""Writes `--json` in NVBench's schema 1.0.0, which its comparison scripts read."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -12,10 +12,14 @@ from tensorbench.results.record import Record, Results, grouped
 
 SCHEMA = {"major": 1, "minor": 0, "patch": 0, "string": "1.0.0"}
 SETTINGS = (
-    "min_samples", "cold_warmup_runs", "cold_max_warmup_walltime", "batch_target_time",
-    "skip_time", "timeout",
-)  # fmt: skip
-"""The schema's fields of a state. Each holds the option of that name, if there is one."""
+    "min_samples",
+    "cold_warmup_runs",
+    "cold_max_warmup_walltime",
+    "batch_target_time",
+    "skip_time",
+    "timeout",
+)
+"""The schema gives each state these fields. Each holds the option of that name, if there is one."""
 
 DEVICE_FIELDS = {
     "name": "name",
@@ -53,7 +57,7 @@ def render(results: Results) -> str:
 
 
 def _number(device: Description, machine: int, results: Results) -> int:
-    """Its index among the devices of all machines, two of which may be described alike."""
+    """Return a device's index among those of all machines, two of which may be described alike."""
     before = sum(len(earlier["devices"]) for earlier in results.machines[:machine])
     return before + list(results.machines[machine]["devices"]).index(device)
 
@@ -87,7 +91,7 @@ def _benchmark(records: Sequence[Record], results: Results) -> Json:
 
 
 def _point(record: Record) -> Mapping[str, Value]:
-    """The backend is one more axis, which gives way to a declared one of that name."""
+    """Return a case's axes, and its backend as one more, renamed if an axis has that name."""
     if record.backend is None:
         return record.flat_axes
     threads = f"/threads:{record.threads}" if record.threads else ""

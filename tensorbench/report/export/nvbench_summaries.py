@@ -1,4 +1,4 @@
-"""A case's figures under NVBench's tags, which its JSON and CSV both draw on."""
+"""Gives a case's figures under NVBench's tags, for both the JSON and the CSV."""
 
 import statistics
 from collections.abc import Iterator
@@ -10,16 +10,18 @@ from tensorbench.results.record import Record, Results, hinted
 
 
 class Summary(NamedTuple):
+    """One figure of a case, as NVBench describes it."""
+
     tag: str
     name: str
     hint: str
     value: float | None
     shown: bool = False
-    """Whether NVBench's table has it."""
+    """This is true if NVBench's table has a column for it."""
 
 
 def summaries(record: Record, results: Results) -> list[Summary]:
-    """Those that were measured: none, unless the case is `ok`."""
+    """Return the figures that were measured. A case without a time has none."""
     if record.mean_ns is None:
         return []
     on_cpu, device = record.device is None, device_of(record, results)
