@@ -67,10 +67,6 @@ def mean_ratio(pairs: Sequence[tuple[Record, Record]]) -> float:
     return ratios[0] if len(ratios) == 1 else geometric_mean(ratios)
 
 
-def time_ratio(case: Record, rival: Record) -> float:
-    return mean_ratio([(case, rival)])
-
-
 def _intervals(pairs: Sequence[tuple[Record, Record]], side_by_side: bool) -> Iterator[Interval]:
     """Yield intervals for the change from the rival to the case, each for when the last is unsure.
 

@@ -165,10 +165,10 @@ def test_the_table_and_the_exports_name_revisions_and_one_machine(files, tmp_pat
 def test_the_page_marks_changes_and_compares_no_machines(files):
     pytest.importorskip("vl_convert")
     from tensorbench.report.page import render, sections
-    from tensorbench.report.page.rows import rows_of
+    from tensorbench.report.page.rows import Rows
 
     whole = merged(*map(tb.load, files))
-    built = {one.anchor: one for one in sections.build(rows_of(whole), whole)}
+    built = {one.anchor: one for one in sections.build(Rows(whole))}
     a, b, c = built["history"].charts[:3]
     assert [point.value for point in a.series[0].points] == pytest.approx([1000, 1001, 2002])
     assert [(mark.at, mark.caption) for mark in b.annotations] == [

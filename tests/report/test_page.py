@@ -21,12 +21,12 @@ from records import GPU, MACHINE, key, results
 from support import in_process
 from tensorbench.report import page
 from tensorbench.report.page import sections
-from tensorbench.report.page.rows import rows_of
+from tensorbench.report.page.rows import Rows
 from tensorbench.results.file import dumps
 from tensorbench.results.reading import read
 from tensorbench.results.record import Record, Round
 
-GIB = 2**30
+GB = 10**9
 CEILING = {
     "device_kind": "cpu", "threads": 1, "device": None,
     "bytes_per_second": {"16384": 50e9, "1048576": 100e9, "2147483648": 10e9},
@@ -40,13 +40,13 @@ def timed(ns, spread=0.01, **figures):
 
 
 def case(problem, backend, ns=None, *, threads=1, device=None, variant="", **fields):
-    """It moves 1 GiB. Without `ns` or `rounds`, it has no time."""
+    """It moves 1 GB. Without `ns` or `rounds`, it has no time."""
     size = next(filter(str.isdecimal, problem.split("/")[1:]), None)
     threads = threads if backend and device is None else None
     place = Place("cpu" if device is None else "cuda", threads, device)
     axes, rounds = {"N": int(size)} if size else {}, [timed(ns)] * 3 if ns else []
     made = replace(
-        Record(key(problem, backend, place, variant), axes, GIB, 0, rounds=rounds), **fields
+        Record(key(problem, backend, place, variant), axes, GB, 0, rounds=rounds), **fields
     )
     return replace(made, status="ok") if made.rounds else made
 
@@ -69,12 +69,12 @@ def merged(**hosts):
 
 
 def section(anchor, run):
-    return next(one for one in sections.build(rows_of(run), run) if one.anchor == anchor)
+    return next(one for one in sections.build(Rows(run)) if one.anchor == anchor)
 
 
 def texts(anchor, run, *headings):
     """Those columns of a section's table."""
-    table = section(anchor, run).table
+    table = section(anchor, run).tables[0]
     columns = [table.columns[table.headings.index(name)].cells for name in headings]
     return list(zip(*(map(shown_text, cells) for cells in columns), strict=True))
 
@@ -113,15 +113,42 @@ def test_the_fastest_is_named_with_its_lead_and_a_tie_is_shown():
         *(case(f"op/{n}", "a", ns) for n, ns in times.items()),
         *(case(f"op/{n}", "b", 100) for n in times),
     )
-    assert texts("fastest", run, "problem", "fastest", "ns/op", "lead") == [
-        ("op/10", "a, 1 thread", "50.00", "2.00x"),
-        ("op/80", "a, 1 thread", "80.00", "1.25x"),
-        ("op/640", "b, 1 thread\nor a, 1 thread (1.01x)", "100.0", "1.01x"),
-        ("op/5000", "b, 1 thread", "100.0", "2.00x"),
+    assert texts("fastest", run, "problem", "fastest", "time", "its time", "lead") == [
+        ("op/10", "a, 1 thread", "50.00 ns", "100.0 ns", "2.00x"),
+        ("op/80", "a, 1 thread", "80.00 ns", "100.0 ns", "1.25x"),
+        ("op/640", "b, 1 thread\ntie: a, 1 thread (1.01x)", "100.0 ns", "101.0 ns", "1.01x"),
+        ("op/5000", "b, 1 thread", "100.0 ns", "200.0 ns", "2.00x"),
     ]
     assert section("fastest", run).finding == (
-        "a is the fastest in 2 of 4 problems and b in 1. In 1, the measurements show no winner."
+        "a is the fastest in 2 of 4 problems and b in 1. The fastest backends tie in 1."
     )
+
+
+def test_every_case_that_ties_is_listed():
+    run = results(*(case("op", name, 1000 + rank) for rank, name in enumerate("abcde")))
+    ((fastest,),) = texts("fastest", run, "fastest")
+    assert [line.split(",")[0] for line in fastest.splitlines()] == [
+        "a",
+        "tie: b",
+        "tie: c",
+        "tie: d",
+        "tie: e",
+    ]
+
+
+def test_a_backend_that_ties_only_with_itself_still_wins():
+    run = results(*(case("op", "a", 100, threads=t) for t in (1, 2)), case("op", "b", 300))
+    assert section("fastest", run).finding == "a is the fastest in 1 of 1 problem."
+
+
+def test_the_lead_is_the_quotient_of_the_times_beside_it_also_in_one_process():
+    def turns(name, *times):
+        return case("op", name, rounds=list(map(timed, times)), one_process=True)
+
+    # The median of these rounds' ratios is 2, and the ratio of their medians is 1.7.
+    run = results(turns("a", 50, 100, 200), turns("b", 100, 170, 400))
+    assert texts("fastest", run, "time", "its time", "lead") == [("100.0 ns", "170.0 ns", "1.70x")]
+    assert texts("speed-up", run, "speed-up") == [("1.70x",)]
 
 
 def test_a_wide_spread_never_puts_a_slower_case_first():
@@ -131,8 +158,8 @@ def test_a_wide_spread_never_puts_a_slower_case_first():
         case("op", "b", 150),
     )
     ((fastest, on_one),) = texts("fastest", run, "fastest", "1 thread")
-    assert fastest.splitlines()[:2] == ["a, 4 threads", "or b, 1 thread (1.50x)"]
-    assert on_one == "b or a"
+    assert fastest.splitlines()[:2] == ["a, 4 threads", "tie: b, 1 thread (1.50x)"]
+    assert on_one == "tie: b and a"
 
 
 def test_the_fastest_counts_a_gpus_launch():
@@ -140,9 +167,9 @@ def test_the_fastest_counts_a_gpus_launch():
         *(case(f"op/{n}", "a", ns) for n, ns in {1: 100, 2: 900}.items()),
         *(on_gpu(f"op/{n}", 10, host_ns=200) for n in (1, 2)),
     )
-    assert texts("fastest", run, "fastest", "wait ns", "over") == [
-        ("a, 1 thread", "100.0", "cupy, GPU 0"),
-        ("cupy, GPU 0", "200.0", "a, 1 thread"),
+    assert texts("fastest", run, "fastest", "wait", "runner-up") == [
+        ("a, 1 thread", "100.0 ns", "cupy, GPU 0"),
+        ("cupy, GPU 0", "200.0 ns", "a, 1 thread"),
     ]
 
 
@@ -150,7 +177,7 @@ def test_the_fastest_may_be_on_another_machine():
     run = merged(
         gpu=[on_gpu("op", 10, host_ns=17_600), case("op", "a", 20_000)], cpu=[case("op", "a", 100)]
     )
-    found = texts("fastest", run, "fastest", "lead", "over")
+    found = texts("fastest", run, "fastest", "lead", "runner-up")
     assert found == [("a, 1 thread, cpu", "176x", "cupy, GPU 0, gpu")]
 
 
@@ -164,7 +191,7 @@ def test_throughput_is_the_median_round_and_its_spread_holds_every_rounds_quarti
     rounds = [timed(1e9, spread=0.5), timed(2e9), timed(4e9, spread=0.25)]
     run = results(case("op/80", "a", 1e8), case("op/10", "a", rounds=rounds))
     (plot,) = section("throughput", run).charts
-    assert (plot.title, plot.unit) == ("op", "GiB/s")
+    assert (plot.title, plot.unit) == ("op", "GB/s")
     assert [point[:4] for point in plot.series[0].points] == [
         pytest.approx((10, 0.5, 0.2, 2)),
         pytest.approx((80, 10, 10 / 1.01, 10 / 0.99)),
@@ -174,7 +201,7 @@ def test_throughput_is_the_median_round_and_its_spread_holds_every_rounds_quarti
 @pytest.mark.parametrize(
     ("counts", "unit", "value"),
     [
-        ({"flops": 1}, "GiB/s", 1),
+        ({"flops": 1}, "GB/s", 1),
         ({"flops": 5 * 10**9}, "GFLOP/s", 5),
         ({"bytes": 0}, "calls/s", 1),
     ],
@@ -202,8 +229,8 @@ def test_a_plot_and_the_table_have_one_unit():
 def test_a_gpus_columns_are_explained():
     run = results(case("op", "cupy", device=0, rounds=[timed(5, host_ns=9, batch_ns=2)]))
     terms = section("cases", run).glossary
-    assert ("waits" in terms["host ns"], "back to back" in terms["batch ns"]) == (True, True)
-    assert "host ns" not in section("cases", results(case("op", "a", 5))).glossary
+    assert ("waits" in terms["host"], "back to back" in terms["batch"]) == (True, True)
+    assert "host" not in section("cases", results(case("op", "a", 5))).glossary
 
 
 def tiled():
@@ -222,7 +249,7 @@ def test_a_swept_number_is_plotted_where_no_size_is_and_a_backend_without_it_is_
     half, single = section("sweep", tiled()).charts
     assert (half.title, single.title, half.x_label) == ("op/dtype:half", "op/dtype:single", "tile")
     assert coordinates(half.series[0]) == [(4, 4), (8, 8)]
-    assert single.guides[0].label == "b: 0.500 GiB/s"
+    assert single.guides[0].label == "b: 0.500 GB/s"
     assert coordinates(half.guides[0]) == [(4, 1), (8, 1)]
 
 
@@ -234,7 +261,7 @@ def test_x_plots_against_an_axis_of_names(tmp_path):
     readings = {(one["series"], one["at"]): one["reading"] for one in spec["data"]["values"]}
     assert spec["encoding"]["x"]["title"] == "dtype"
     assert len(readings) == 6
-    assert readings["a/tile:8", "single"] == "4.00 GiB/s"
+    assert readings["a/tile:8", "single"] == "4.00 GB/s"
 
 
 @pytest.mark.parametrize(
@@ -265,14 +292,18 @@ def test_the_page_warns_of_differing_settings_also_after_a_merge(tmp_path):
         assert ("other settings than the rest: --rounds 7 against 3" in html) == warned
 
 
-def test_speed_up_is_that_of_the_chosen_backend():
+def test_speed_up_is_over_the_rankings_baseline_or_that_of_the_chosen_backend():
     run = results(case("op", "a", 100), case("op", "b", 400), case("op", "c", 50))
     shown = section("speed-up", run)
     assert {chart.title: chart.speed_ups for chart in shown.charts} == {
         "a over b, 1 thread": {("op", 0): 4},
-        "a over c, 1 thread": {("op", 0): 0.5},
+        "c over b, 1 thread": {("op", 0): 8},
     }
-    assert shown.finding == "On 1 thread, c is 2.00x as fast as a."
+    assert texts("speed-up", run, "backend", "over", "speed-up", "outcome") == [
+        ("a", "b", "4.00x", "faster"),
+        ("c", "b", "8.00x", "faster"),
+    ]
+    assert shown.finding.startswith("On 1 thread, c is 8.00x as fast as b")
     over_a, _ = section("speed-up", replace(run, settings={"by_family": "b"})).charts
     assert (over_a.title, over_a.speed_ups) == ("b over a, 1 thread", {("op", 0): 0.25})
 
@@ -280,10 +311,10 @@ def test_speed_up_is_that_of_the_chosen_backend():
 def test_a_speed_up_within_the_noise_is_no_finding():
     noisy = case("op", "b", rounds=[timed(90), timed(170), timed(130)])
     run = results(case("op", "a", 100), noisy)
-    assert "a and b cannot be told apart" in section("speed-up", run).finding
-    assert texts("cases", run, "vs best") == [("best ?",), ("1.30x ?",)]
+    assert "a and b tie" in section("speed-up", run).finding
+    assert texts("cases", run, "vs best") == [("tie",), ("tie",)]
     run = results(case("op", "a", 100), case("op", "b", 101))
-    assert "a and b are equally fast" in section("speed-up", run).finding
+    assert "a and b tie" in section("speed-up", run).finding
 
 
 def test_only_totals_of_every_problem_are_set_side_by_side():
@@ -293,7 +324,7 @@ def test_only_totals_of_every_problem_are_set_side_by_side():
     run = results(
         part("mm", "a", 3000, 2, 0.5), part("norm", "a", 1000, 4, 0.25), part("mm", "b", 10, 2, 0.5)
     )
-    assert texts("totals", run, "backend", "problems", "time", "not covered") == [
+    assert texts("totals", run, "total of trace.json", "problems", "time", "not covered") == [
         ("a/threads:1", "2 of 2", "10 µs", "25.0%"),
         ("b/threads:1", "1 of 2", "20 ns", "50.0%"),
     ]
@@ -304,7 +335,8 @@ def test_only_totals_of_every_problem_are_set_side_by_side():
 def test_a_sweep_of_functions_is_drawn_against_the_axis_that_changes_its_work():
     axes = {"tile": [1, 2], "rows": [8, 64]}
     run = tb.sweep(np.negative, lambda tile, rows: (np.ones(rows),), axes, budget=0.05)
-    assert {(row.size_axis, row.size) for row in rows_of(run)} == {("rows", 8), ("rows", 64)}
+    rows = Rows(run)
+    assert (rows.size_axis, {row.size for row in rows.all}) == ("rows", {8, 64})
 
 
 def test_a_heat_map_of_many_sizes_keeps_both_ends_and_says_so():
@@ -323,7 +355,7 @@ def test_a_heat_map_of_many_sizes_keeps_both_ends_and_says_so():
          "overtakes between N = 10 and 80, then falls behind between N = 80 and 640", "0.50x"),
         ((50, 50, 50), "is ahead from N = 10 to 640", "2.00x"),
         ((200, 200, 200), "is behind from N = 10 to 640", "0.50x"),
-        ((200, 200, 99), "is behind or level from N = 10 to 640", "1.01x"),
+        ((200, 200, 99), "is behind or ties from N = 10 to 640", "1.01x"),
     ],
 )  # fmt: skip
 def test_a_gpus_host_time_races_the_best_of_the_cpu(host_times, verdict, speed_up):
@@ -341,7 +373,7 @@ def test_a_gpus_host_time_races_the_best_of_the_cpu(host_times, verdict, speed_u
     [
         (
             {"op/10": 1, "op/80": 900},
-            "ahead of the CPU of c in 1 of 1 operation: from N = 80 in 1.",
+            "the CPU of c at the largest size in 1 of 1 operation. It leads from N = 80 in 1",
         ),
         ({"op/10": 1, "op/80": 2}, "in 0 of 1 operation. Where it overtakes is unknown: larger"),
         ({"op/80": 900}, "is unknown: they ran only one size in common."),
@@ -380,8 +412,8 @@ def test_roofline_sets_cases_under_the_ceilings_of_their_place():
     assert coordinates(arithmetic.series[0]) == [(4, 4)]
     flat, cache, memory = map(coordinates, arithmetic.guides)
     assert (flat[0], cache[-1], memory[-1]) == ((2, 200), (2, 200), (20, 200))
-    assert coordinates(movement.series[0]) == [(1024, 2)]
-    ceilings = [point.value * GIB for point in movement.guides[0].points]
+    assert coordinates(movement.series[0]) == [(GB / 2**20, 2)]
+    ceilings = [point.value * GB for point in movement.guides[0].points]
     assert ceilings == pytest.approx([100e9, 100e9, 10e9])
 
 
@@ -413,13 +445,20 @@ def test_machines_are_compared_at_the_largest_size_that_both_ran():
         old=cases({"x/10": 1, "x/80": 800, "x/640": 9000, "y": 200}),
         new=[*cases({"x/10": 2, "x/80": 100, "y": 100}), case("y", "slower", 500)],
     )
-    assert texts("machines", run, "machine", "over", "operations", "speed-up", "at x", "at y") == [
+    assert texts(
+        "machines", run, "machine", "baseline", "operations", "speed-up", "at x", "at y"
+    ) == [
         ("old", "old", "2", "1.00x", "1.00x", "1.00x"),
         ("new", "old", "2", "4.00x", "8.00x", "2.00x"),
     ]
     (heat_map,) = section("machines", run).charts
     assert heat_map.speed_ups == {("x", 10): 0.5, ("x", 80): 8, ("y", 0): 2}
     assert "new is 4.00x as fast as old (2 operations)" in section("machines", run).finding
+
+
+def test_machines_that_the_measurements_do_not_separate_tie():
+    run = merged(one=[case("op", "a", 100)], two=[case("op", "a", 101)])
+    assert "one ties with two (1 operation)" in section("machines", run).finding
 
 
 def test_a_gpu_meets_another_machines_cpu_with_its_launch_counted():
@@ -437,7 +476,7 @@ def test_backends_and_threads_are_compared_only_within_a_machine():
         three=[on_gpu("op", 1, 2)],
     )
     assert all(section(anchor, run).empty for anchor in ("speed-up", "scaling"))
-    assert "vs best" not in section("cases", run).table.headings
+    assert "vs best" not in section("cases", run).tables[0].headings
 
 
 def test_a_case_that_two_machines_ran_has_a_row_and_a_verdict_on_each():
@@ -445,10 +484,12 @@ def test_a_case_that_two_machines_ran_has_a_row_and_a_verdict_on_each():
         one=[case("op", "a", 100), case("op", "b", 300)],
         two=[case("op", "a", 20), case("op", "b", 10)],
     )
-    assert texts("cases", run, "machine", "ns/op", "vs best") == [
-        ("one", "100.0", "best"), ("one", "300.0", "3.00x"),
-        ("two", "20.00", "2.00x"), ("two", "10.00", "best"),
-    ]  # fmt: skip
+    assert texts("cases", run, "machine", "time", "vs best") == [
+        ("one", "100.0 ns", "best"),
+        ("one", "300.0 ns", "3.00x"),
+        ("two", "20.00 ns", "2.00x"),
+        ("two", "10.00 ns", "best"),
+    ]
 
 
 def test_shards_are_drawn_as_one_sweep_but_only_if_their_machines_are_alike():
@@ -477,7 +518,7 @@ def test_failures_come_worst_first_with_their_reasons():
         ("skipped", "1", "too large"),
     ]
     shown = section("failures", run)
-    wrong, _, pending, _ = (row[-1].items for row in shown.table.rows)
+    wrong, _, pending, _ = (row[-1].items for row in shown.tables[0].rows)
     assert (wrong, len(pending)) == (["off/a/threads:1"], 12)
     assert (
         shown.finding
@@ -545,7 +586,7 @@ def test_the_head_has_the_command_of_each_merged_file():
 
 def test_numbers_are_sorted_by_their_value_and_not_their_text():
     html = page.render(results(case("op", "a", 1234.56)))
-    assert 'data-number="1234.56">1,235</td>' in html
+    assert 'data-number="1234.56">1.235 µs</td>' in html
 
 
 @pytest.mark.parametrize("word", ['"></script><img src=x>', r"$\no{$&lt;]]><!--{{7}}"])

@@ -152,7 +152,7 @@ def test_every_figure_is_drawn_and_nothing_is_clipped(visit, name):
 def test_sorting_is_by_value_over_all_rows_and_shows_the_first(visit, run):
     page = visit("mixed")
     by_time = [case.name for case in sorted(run.cases, key=lambda case: case.ns_per_op)]
-    heading = page.locator("#cases").get_by_role("button", name="ns/op")
+    heading = page.locator("#cases").get_by_role("button", name="time", exact=True)
     heading.click()
     assert names(page) == by_time[:20]
 
@@ -185,6 +185,19 @@ def test_a_filter_matches_whole_numbers_in_names_and_holds_after_back(visit, run
     assert names(page) == wanted
 
 
+def test_a_filter_finds_the_words_among_numbers_and_the_winner_above_its_ties(visit):
+    page = visit("mixed")
+    page.locator("#cases .more").click()
+    marked = page.locator("#cases td[data-heading='vs best']").all_text_contents()
+    page.locator("#cases input").fill("best")
+    assert len(names(page)) == marked.count("best") > 0
+
+    row = page.locator("#fastest tbody tr:has(li)").first
+    problem, fastest = row.evaluate("row => [0, 1].map((i) => row.cells[i].innerText)")
+    page.locator("#fastest input").fill(f"{problem} {fastest.splitlines()[0]}")
+    expect(page.locator("#fastest tbody td:first-child")).to_have_text([problem])
+
+
 def test_a_filter_finds_the_names_that_are_folded_away(visit, run):
     page = visit("skipped")
     shown, last = page.locator("#failures li"), run.cases[SKIPPED - 1].name
@@ -201,7 +214,7 @@ def test_a_mark_gives_the_values_at_its_size_and_a_series_can_be_switched_off(vi
     figure, readout = first_plot(page), page.locator("#readout")
     marks = figure.locator(".points_marks path")
     cases = [case for case in run.cases if case.problem == "coeffWiseOp/2560"]
-    rates = {case.backend: case.mib_per_second / 1024 for case in cases}
+    rates = {case.backend: case.bytes / case.ns_per_op for case in cases}
 
     def readings():
         rightmost = max(map(centre, marks.all()))
@@ -211,8 +224,7 @@ def test_a_mark_gives_the_values_at_its_size_and_a_series_can_be_switched_off(vi
         expect(readout.locator("h3")).to_have_text("N = 2560")
         expect(readout).to_be_in_viewport(ratio=1)
         lines = (
-            re.match(r"(.+?),.*\n([\d,.]+) GiB/s", t)
-            for t in readout.locator("p").all_inner_texts()
+            re.match(r"(.+?),.*\n([\d,.]+) GB/s", t) for t in readout.locator("p").all_inner_texts()
         )
         return {line[1]: float(line[2].replace(",", "")) for line in lines}
 

@@ -121,7 +121,7 @@ def test_any_one_change(folder, place, value):
     assert all(caveats.find(compared, GOOD, found, installed().options.values()))
     from tensorbench.report.page import rows, sections  # make test-gpu lacks what it needs.
 
-    assert sections.build(rows.rows_of(found), found)
+    assert sections.build(rows.Rows(found))
     assert file.dumps(merging.merge([(folder, found), (folder, GOOD)]))
 
 

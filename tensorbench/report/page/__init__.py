@@ -1,6 +1,7 @@
-"""The report page and its figures. Only this package needs the `report` extra.
+"""Writes the report page and its images. Only this package needs the `report` extra.
 
-`sections` turns results into the plain data of `content`, and `drawing` turns that into pictures.
+`sections` turns results into tables and plots as plain data. `render.html` and `plot.vega` draw
+those.
 """
 
 import re
@@ -12,7 +13,7 @@ from functools import partial
 import jinja2
 
 from tensorbench.report.page import sections
-from tensorbench.report.page.rows import Row, are_shards, rows_of
+from tensorbench.report.page.rows import Rows, are_shards
 from tensorbench.report.plot import vega
 from tensorbench.report.plot.look import Palette
 from tensorbench.report.plot.model import HeatMap
@@ -24,11 +25,14 @@ from tensorbench.results.record import Results, grouped
 from tensorbench.results.revisions import Revision
 
 LONGEST_FILE_STEM = 100
+"""An image's name is cut to this length, well within the 255 bytes that file systems allow."""
+
 MAX_NAMED = 2
+"""The title names this many benchmarks or machines, and counts any more, to fit a line."""
 
 
 def render(results: Results, more_warnings: Sequence[str] = ()) -> str:
-    """One HTML page that needs no other file and no network."""
+    """Return one HTML page that needs no other file and no network."""
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__name__, "assets"),
         autoescape=True,
@@ -39,13 +43,13 @@ def render(results: Results, more_warnings: Sequence[str] = ()) -> str:
     templates.tests["heat_map"] = lambda chart: isinstance(chart, HeatMap)
     templates.filters["printable"] = printable
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    rows = rows_of(results)
+    rows = Rows(results)
     palette = Palette(results.cases)
     page = templates.get_template("page.html").render(
-        title=_title(rows, results),
+        title=_title(results),
         overview=_overview(results),
         warnings=[*warnings(results), *more_warnings],
-        sections=sections.build(rows, results),
+        sections=sections.build(rows),
         palette=palette,
         spec=partial(vega.for_page, palette=palette),
         html_table=html.table,
@@ -56,10 +60,10 @@ def render(results: Results, more_warnings: Sequence[str] = ()) -> str:
 
 
 def images(results: Results) -> Iterator[tuple[str, bytes]]:
-    """Each figure of the page, as a file name and a PNG."""
-    rows = rows_of(results)
+    """Yield each figure of the page, as a file name and a PNG."""
+    rows = Rows(results)
     palette = Palette(results.cases)
-    for section in sections.build(rows, results):
+    for section in sections.build(rows):
         # The number keeps names apart where case is ignored, and keeps them in the page's order.
         for number, chart in enumerate(section.charts, 1):
             words = re.findall(r"\w+", chart.title, re.ASCII)
@@ -67,23 +71,23 @@ def images(results: Results) -> Iterator[tuple[str, bytes]]:
             yield f"{stem}.png", vega.png(chart, palette)
 
 
-def _title(rows: Sequence[Row], results: Results) -> str:
-    """What ran, and on what."""
+def _title(results: Results) -> str:
+    """Say what ran, and on what."""
 
     def named(names: Sequence[str], noun: str) -> str:
         distinct = list(dict.fromkeys(names))
         return listed(distinct) if 0 < len(distinct) <= MAX_NAMED else counted(len(distinct), noun)
 
-    benchmarks = named([row.record.benchmark for row in rows], "benchmark")
-    if len(set(hosts(results.machines))) > 1 or not rows:
+    benchmarks = named([case.benchmark for case in results.cases], "benchmark")
+    if len(set(hosts(results.machines))) > 1 or not results.cases:
         return f"{benchmarks} on {named(hosts(results.machines), 'machine')}"
     cpu = results.machines[0]["cpu"]
-    processors = [str(device_of(row.record, results).get("name", cpu)) for row in rows]
+    processors = [str(device_of(case, results).get("name", cpu)) for case in results.cases]
     return f"{benchmarks} on {named(processors, 'processor')}"
 
 
 def _overview(results: Results) -> dict[str, object]:
-    """The head of the page: what ran, and on what."""
+    """Return the facts for the head of the page: the counts, the commands and the machines."""
     runs = results.settings.get("merged") or [results.settings]
     facts = header.blocks(results.machines)
     revisions = set(map(Revision.of, results.machines))

@@ -1,55 +1,49 @@
-"""A record as the page sees it: which operation, at what size, run by whom and where."""
+"""Names the cases as the page shows them: which operation, at what size, run by whom and where."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
-from tensorbench.analysis.speedup import speedup, time_ratio
-from tensorbench.analysis.verdicts import Verdict
+from tensorbench.analysis.history import outdated
+from tensorbench.analysis.ranking import Ranking, competes
+from tensorbench.api import SIZE
 from tensorbench.report.plot.against import place_names
-from tensorbench.report.plot.axes import problem_without, size_axis
+from tensorbench.report.plot.axes import problem_without
 from tensorbench.report.text import joined
 from tensorbench.results.key import Key, Part, spelled
 from tensorbench.results.machines import hosts, labels, share_one_sweep
-from tensorbench.results.merging import is_one_run
-from tensorbench.results.record import LARGEST, Record, Results, Round, hinted
+from tensorbench.results.record import LARGEST, Record, Results, Round, grouped, hinted
 
 FREE_FORM = "free-form"
 
 
 @dataclass(frozen=True)
 class Row:
+    """A case, with the names by which the page groups and labels it."""
+
     record: Record
 
     operation: str
-    """What rivals share at every size. An approximate one is an operation of its own."""
+    """This is its problem without the size. An approximate method makes another operation."""
 
     size: int
-    """0 unless the operation has several sizes; its only one stays in `operation`."""
-
-    size_axis: str
+    """This is 0 if the operation has only one size, which then stays in `operation`."""
 
     parts: tuple[Part, ...]
-    """The backend's own axes, but for those in `operation`."""
+    """These are the backend's own axes, apart from those in `operation`."""
 
     place: str
+    """This names its threads or its device."""
 
-    node: str
-    """The label of the machine that ran it, or of the revision; empty where there is only one."""
+    source: str
+    """This names the machine or revision that ran it. It is empty if there is only one."""
 
     machine: str
-    """The same at every revision, and empty for shards, which figures show as one machine."""
-
-    ns: float
-    """0 without a time."""
+    """This is the same at every revision. It is empty if figures show all machines as one."""
 
     @property
     def problem(self) -> str:
         return self.record.problem + spelled(_backends_approximations(self.record.key))
-
-    @property
-    def at_size(self) -> str:
-        return f"{self.size_axis} = {self.size}"
 
     @property
     def variant(self) -> str:
@@ -65,84 +59,99 @@ class Row:
 
     @property
     def place_order(self) -> tuple[bool, str, int]:
-        """The CPU by its threads, and then the GPUs."""
+        """Return a key that sorts the CPU by its threads, and then the GPUs."""
         return self.on_gpu, self.record.device_kind, self.record.device or self.record.threads or 0
 
     @property
-    def contender(self) -> str:
+    def label(self) -> str:
+        """Return what ran the problem and where, such as "numba, 4 threads"."""
         return joined(self.backend + self.variant, self.place)
 
     @property
-    def whole_contender(self) -> str:
-        return joined(self.contender, self.machine)
-
-    def lead_over(self, rival: "Row") -> float:
-        """How many times as fast it is, as the terminal's table has it."""
-        return time_ratio(self.record, rival.record)
+    def label_with_machine(self) -> str:
+        return joined(self.label, self.machine)
 
 
-def rows_of(results: Results) -> list[Row]:
-    nodes = labels(results.machines) if len(results.machines) > 1 else [""]
-    host, places = hosts(results.machines), place_names(results.cases)
-    as_one = are_shards(results) or len(set(host)) == 1
-    axis = size_axis(results.cases)
-    sizes: defaultdict[str, set[int]] = defaultdict(set)
-    for record in results.cases:
-        sizes[_without_size(record, axis)].add(_size(record, axis))
+class Rows:
+    """The rows of some results and their ranking, from which every section is made."""
 
-    def row(record: Record) -> Row:
-        operation, size = _without_size(record, axis), _size(record, axis)
-        if len(sizes[operation]) == 1:
-            operation, size = record.problem, 0
-        place = places[record.key.place]
-        approximate = _backends_approximations(record.key)
-        parts = tuple(part for part in record.key.variant if part not in approximate)
-        node, ns = nodes[record.machine], record.ns_per_op or 0
-        operation += spelled(approximate)
-        machine = "" if as_one else host[record.machine]
-        return Row(record, operation, size, axis, parts, place, node, machine, ns)
+    def __init__(self, results: Results) -> None:
+        self.results = results
+        self.ranking = Ranking(results)
+        self.size_axis = next(filter(None, (case.size_axis for case in results.cases)), SIZE)
+        self.all = list(_rows(results, self.size_axis))
 
-    return list(map(row, results.cases))
+        old = outdated(results)
+        operations = grouped(self.all, lambda row: row.operation).values()
+        self.timed = [
+            row
+            for own in operations
+            for row in own
+            if row.record.rounds and (row.record.problem, row.record.machine) not in old
+        ]
+        """These have a time, at their problem's latest revision. They go by operation, so that
+        the figures of several machines stand side by side."""
+
+        self.ranked = [row for row in self.timed if competes(row.record)]
+        self._by_case = {(row.record.name, row.record.machine): row for row in self.all}
+
+    def of(self, case: Record) -> Row:
+        """Return the row of a case that the ranking gave."""
+        return self._by_case[case.name, case.machine]
+
+    def fastest(self, rows: Iterable[Row]) -> Row:
+        """Return the row with the shortest time."""
+        by_case = {id(row.record): row for row in rows}
+        return by_case[id(self.ranking.rank(row.record for row in by_case.values()).fastest)]
+
+    def with_host_times(self, rows: Iterable[Row]) -> list[Row]:
+        """Return the rows with the times that a caller waits, which on a GPU count the launch."""
+
+        def waited(one: Round) -> Round:
+            host_ns = hinted("host time", one.figures, self.results.metrics) or one.median_ns
+            return replace(one, median_ns=host_ns, min_ns=one.min_ns * host_ns / one.median_ns)
+
+        def changed(row: Row) -> Row:
+            rounds = list(map(waited, row.record.rounds))
+            return replace(row, record=replace(row.record, rounds=rounds))
+
+        return [changed(row) if row.on_gpu else row for row in rows]
 
 
 def are_shards(results: Results) -> bool:
-    """Whether like machines each ran whole problems, so that no ratio can span two of them."""
+    """Return whether like machines each ran whole problems, so no ratio can span two of them."""
     placed = {(record.problem, record.machine) for record in results.cases}
     whole = len(placed) == len({problem for problem, _ in placed})
     return len(results.machines) > 1 and share_one_sweep(results) and whole
 
 
-def fastest_first(rows: Sequence[Row]) -> list[Row]:
-    return sorted(rows, key=rows[0].lead_over)
+def _rows(results: Results, axis: str) -> Iterator[Row]:
+    sources = labels(results.machines) if len(results.machines) > 1 else [""]
+    host, places = hosts(results.machines), place_names(results.cases)
+    as_one = are_shards(results) or len(set(host)) == 1
+    sizes: defaultdict[str, set[int]] = defaultdict(set)
+    for record in results.cases:
+        sizes[_without_size(record, axis)].add(_size(record, axis))
 
-
-def fastest(rows: Sequence[Row]) -> Row:
-    return fastest_first(rows)[0]
-
-
-def as_waits(rows: Iterable[Row], results: Results) -> list[Row]:
-    """With the times that a caller waits. On a GPU, those are more than the GPU's own."""
-
-    def waited(one: Round) -> Round:
-        host_ns = hinted("host time", one.figures, results.metrics) or one.median_ns
-        return replace(one, median_ns=host_ns, min_ns=one.min_ns * host_ns / one.median_ns)
-
-    def changed(row: Row) -> Row:
-        record = replace(row.record, rounds=list(map(waited, row.record.rounds)))
-        return replace(row, record=record, ns=record.ns_per_op or 0)
-
-    return [changed(row) if row.on_gpu else row for row in rows]
-
-
-def beats(row: Row, rival: Row, results: Results) -> bool:
-    """Whether it is faster beyond the noise."""
-    side_by_side = is_one_run(results) and row.record.machine == rival.record.machine
-    return speedup([(row.record, rival.record)], side_by_side).verdict == Verdict.FASTER
+    for record in results.cases:
+        operation, size = _without_size(record, axis), _size(record, axis)
+        if len(sizes[operation]) == 1:
+            operation, size = record.problem, 0
+        approximate = _backends_approximations(record.key)
+        yield Row(
+            record,
+            operation=operation + spelled(approximate),
+            size=size,
+            parts=tuple(part for part in record.key.variant if part not in approximate),
+            place=places[record.key.place],
+            source=sources[record.machine],
+            machine="" if as_one else host[record.machine],
+        )
 
 
 def _size(record: Record, axis: str) -> int:
-    """Only a positive one has a place on a logarithmic axis."""
-    plain_n = record.key.keyword_n and not record.one_process  # Such as a batch's N.
+    """Return a case's size, or 0 if it has none that fits on a logarithmic axis."""
+    plain_n = record.key.keyword_n and not record.size_axis  # Such as a batch's N.
     size = None if plain_n else record.axes.get(axis)
     return size if isinstance(size, int) and 0 < size <= LARGEST else 0
 
@@ -152,5 +161,5 @@ def _without_size(record: Record, axis: str) -> str:
 
 
 def _backends_approximations(key: Key) -> list[Part]:
-    """A benchmark's own are in the problem's name already."""
+    """Return the backend's approximate axes. A benchmark's own are in the problem's name."""
     return [part for part in key.approximations if part not in key.point]

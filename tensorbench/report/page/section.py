@@ -5,12 +5,16 @@ from dataclasses import dataclass, replace
 
 from tensorbench.report.plot.model import Chart
 from tensorbench.report.table.model import Table
+from tensorbench.report.units import Units
 from tensorbench.results.record import grouped
+
+UNITS = Units(auto=True, grouped=True)
+"""The page's tables give each time in a unit that suits it, and bandwidth in GB/s."""
 
 
 @dataclass(frozen=True)
 class Section:
-    """The answer to one question, with the table and the figures that support it."""
+    """The answer to one question, with the tables and the figures that support it."""
 
     anchor: str
     title: str
@@ -18,7 +22,7 @@ class Section:
     """This says how to read the section or, if it is empty, what run would fill it."""
 
     charts: Sequence[Chart] = ()
-    table: Table | None = None
+    tables: Sequence[Table] = ()
     left_out: Sequence[str] = ()
     """These sentences say what the figures do not show."""
 
@@ -27,14 +31,14 @@ class Section:
 
     @property
     def empty(self) -> bool:
-        return not (self.charts or self.table)
+        return not (self.charts or self.tables)
 
     @property
     def glossary(self) -> dict[str, str]:
-        """Return what the table's headings mean. Those that mean the same share an entry."""
-        columns = self.table.columns if self.table else ()
-        alike = grouped((column for column in columns if column.meaning), lambda c: c.meaning)
-        return {"; ".join(c.whole_heading for c in own): meaning for meaning, own in alike.items()}
+        """Return what the tables' headings mean. Those that mean the same share an entry."""
+        meanings = {c.whole_heading: c.meaning for table in self.tables for c in table.columns}
+        alike = grouped(filter(meanings.get, meanings), meanings.__getitem__)
+        return {"; ".join(headings): meaning for meaning, headings in alike.items()}
 
 
 def explained(table: Table, meanings: Mapping[str, str]) -> Table:

@@ -4,11 +4,10 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from tensorbench.api import SIZE, UsageError
-from tensorbench.results.record import Record, grouped
+from tensorbench.results.record import Record
 
 THREADS = "threads"
 
@@ -27,22 +26,6 @@ def swept(cases: Iterable[Record]) -> list[str]:
     counts = Counter((benchmark, name) for benchmark, name, _ in values)
     names = dict.fromkeys(name for (_, name), count in counts.most_common() if count > 1)
     return sorted(names, key=lambda name: (name != SIZE, name == THREADS))
-
-
-def size_axis(cases: Sequence[Record]) -> str:
-    """Return the axis that is the problem's size.
-
-    `tb.sweep` declares none, so its size is the first swept integer that changes the work.
-    """
-    if not all(case.one_process for case in cases):
-        return SIZE
-    for x in swept(cases):
-        having = [case for case in cases if x in case.axes]
-        along = grouped(having, partial(problem_without, x)).values()
-        changes_work = any(len({(case.bytes, case.flops) for case in own}) > 1 for own in along)
-        if changes_work and all(type(case.axes[x]) is int for case in having):
-            return x
-    return SIZE
 
 
 def require_axis(x: str, cases: Iterable[Record]) -> None:

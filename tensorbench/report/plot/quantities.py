@@ -7,9 +7,6 @@ from tensorbench.api import NANO
 from tensorbench.report.plot.model import Point
 from tensorbench.results.record import Record
 
-GIB = 2**30
-GIGA = 1e9
-
 
 @dataclass(frozen=True)
 class Quantity:
@@ -26,8 +23,8 @@ class Quantity:
 
 
 TIME = Quantity("ns/op", lambda case, ns: ns)
-ARITHMETIC = Quantity("GFLOP/s", lambda case, ns: case.flops / GIGA / (ns * NANO))
-BANDWIDTH = Quantity("GiB/s", lambda case, ns: case.bytes / GIB / (ns * NANO))
+ARITHMETIC = Quantity("GFLOP/s", lambda case, ns: case.flops / ns)
+BANDWIDTH = Quantity("GB/s", lambda case, ns: case.bytes / ns)
 CALLS = Quantity("calls/s", lambda case, ns: 1 / (ns * NANO))
 
 

@@ -21,7 +21,7 @@ async function draw(plot) {
   plot.view = view;
 }
 
-// The nearest mark, and every other series' at the same place, so that none is hidden.
+// Shows the nearest mark's value, and every other series' at the same place, so that none is hidden.
 function showValues(plot, { clientX, clientY }) {
   const marks = Array.from(plot.querySelectorAll(".points_marks path"), (path) => {
     const { x, y, width, height } = path.getBoundingClientRect();

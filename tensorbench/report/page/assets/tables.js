@@ -1,13 +1,13 @@
 // Sorts and filters the tables. None scrolls sideways, which would cut numbers and hide names.
 
-const FIRST_ROWS = 20;
-const FIRST_NAMES = 5;
+const FIRST_ROWS = 20; // About a screenful.
+const FIRST_NAMES = 5; // A longer list would crowd out the other rows.
 const MORE_ROWS = 500; // Laying out many more at once would hold up the page.
 const NARROWEST = 560; // In pixels. Below it, names would be broken into slivers.
 const alphabet = new Intl.Collator("en", { numeric: true });
 const count = (number) => number.toLocaleString("en");
 
-// A name may break after these characters, and so not within a number.
+// Lets a name break after a slash or an underscore, so that it need not break within a number.
 function allowBreaks(element) {
   if (element.children.length) return;
   const parts = element.textContent.split(/(?<=[/_])/);
@@ -20,6 +20,12 @@ function pattern(word) {
   const before = /^\d/.test(word) ? "(?<!\\d|\\d\\.)" : "";
   const after = /\d$/.test(word) ? "(?!\\.?\\d)" : "";
   return new RegExp(before + literal + after, "i");
+}
+
+// The filter sees a cell's text without its list. Of a measurement it sees only words, such as "tie".
+function searchable(cell, numeric) {
+  const text = cell.firstChild?.nodeValue ?? "";
+  return numeric ? text.replace(/\S*\d\S*(\s+[nµum]?s$)?/g, "") : text;
 }
 
 function sorted(rows, column, numeric, direction) {
@@ -49,7 +55,8 @@ function showNames(list, matching, limit = FIRST_NAMES) {
   }
 }
 
-function enliven(listing) {
+// Gives a table its sorting, its filter and its button for more rows.
+function activate(listing) {
   const table = listing.querySelector("table");
   const filter = listing.querySelector("input");
   const more = listing.querySelector(".more");
@@ -58,8 +65,7 @@ function enliven(listing) {
   let limit = FIRST_ROWS;
   let rows = Array.from(table.tBodies[0].rows, (element) => {
     const list = element.querySelector("ul");
-    const words = [...element.cells].filter((cell, i) => !isNumeric[i] && !cell.contains(list));
-    const text = words.map((cell) => cell.textContent).join(" ");
+    const text = Array.from(element.cells, (cell, i) => searchable(cell, isNumeric[i])).join(" ");
     return { element, list, text, names: list ? [...list.children] : [] };
   });
 
@@ -86,7 +92,7 @@ function enliven(listing) {
     fit();
   }
 
-  // The first layout that fits: plain, with the last column under its row, or cards.
+  // Chooses the first layout that fits: plain, with the last column under its row, or cards.
   function fit() {
     const roomy = listing.offsetWidth >= NARROWEST;
     for (const layout of ["plain", "folded", "cards"]) {
@@ -122,5 +128,5 @@ function enliven(listing) {
   show();
 }
 
-document.querySelectorAll(".listing").forEach(enliven);
+document.querySelectorAll(".listing").forEach(activate);
 document.querySelectorAll(".heat-map th, figcaption").forEach(allowBreaks);

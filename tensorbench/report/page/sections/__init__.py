@@ -1,10 +1,8 @@
-"""One module for each question that the page answers. None of them draws."""
+"""Each module here answers one question of the page, as plain data. None of them draws."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
-from tensorbench.analysis.history import outdated
-from tensorbench.report.page.rows import Row
+from tensorbench.report.page.rows import Rows
 from tensorbench.report.page.section import Section
 from tensorbench.report.page.sections import (
     algorithms,
@@ -21,38 +19,30 @@ from tensorbench.report.page.sections import (
     totals,
     winners,
 )
-from tensorbench.results.record import Results, grouped
+
+IN_ORDER = (
+    history,
+    totals,
+    sweep,
+    throughput,
+    winners,
+    machines,
+    speed_up,
+    crossover,
+    scaling,
+    roofline,
+    algorithms,
+    failures,
+    cases,
+)
 
 MAX_CHARTS = 60
+"""A section has at most this many figures, which keeps a page of 10,000 cases under 10 MiB."""
 
 
-def build(rows: Sequence[Row], results: Results) -> list[Section]:
-    """In the page's order."""
-    timed = _latest_timed(rows, results)
-    sections = [
-        history.section(rows, results),
-        totals.section(results),
-        sweep.section(timed, results),
-        throughput.section(timed, results),
-        winners.section(timed, results),
-        machines.section(timed, results),
-        speed_up.section(timed, results),
-        crossover.section(timed, results),
-        scaling.section(timed, results),
-        roofline.section(timed, results),
-        algorithms.section(timed, results),
-        failures.section(rows, results),
-        cases.section(rows, results),
-    ]
-    return list(map(_limited, sections))
-
-
-def _latest_timed(rows: Sequence[Row], results: Results) -> list[Row]:
-    """By operation, so that the figures of several machines stand side by side."""
-    old = outdated(results)
-    operations = grouped(rows, lambda row: row.operation).values()
-    timed = (row for own in operations for row in own if row.ns)
-    return [row for row in timed if (row.record.problem, row.record.machine) not in old]
+def build(rows: Rows) -> list[Section]:
+    """Return all the sections in the page's order, including those that are empty."""
+    return [_limited(module.section(rows)) for module in IN_ORDER]
 
 
 def _limited(section: Section) -> Section:

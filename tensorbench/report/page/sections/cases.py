@@ -1,23 +1,16 @@
-"""Every case, in one table."""
+"""Shows every case in one table, which has the terminal's columns."""
 
-from collections.abc import Sequence
 from functools import partial
 
-from tensorbench.report.page.rows import Row
-from tensorbench.report.page.section import Section
-from tensorbench.report.table import cases
-from tensorbench.report.units import Units
-from tensorbench.results.record import Results
+from tensorbench.report.page.rows import Rows
+from tensorbench.report.page.section import UNITS, Section
+from tensorbench.report.table.cases import with_remarks
 
-TEXT = "A heading sorts by its column. The filter looks for words, and for whole numbers in names."
+TEXT = "Click a heading to sort by it. The filter looks for words, and for whole numbers in names."
 WANTED = "There are none."
 
 titled = partial(Section, "cases", "All cases")
 
 
-def section(rows: Sequence[Row], results: Results) -> Section:
-    return (
-        titled(TEXT, table=cases.with_remarks(results, Units(grouped=True)))
-        if rows
-        else titled(WANTED)
-    )
+def section(rows: Rows) -> Section:
+    return titled(TEXT, tables=[with_remarks(rows.results, UNITS)]) if rows.all else titled(WANTED)

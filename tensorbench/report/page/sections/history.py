@@ -1,4 +1,4 @@
-"""How each case's time moved over the revisions that one machine measured."""
+"""Shows how each case's time moved over the revisions that one machine measured."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -6,17 +6,19 @@ from functools import partial
 
 from tensorbench.analysis import history
 from tensorbench.analysis.verdicts import DEFAULT_THRESHOLD, Finding, Verdict
-from tensorbench.report.page.rows import Row
-from tensorbench.report.page.section import Section
+from tensorbench.report.page.rows import Row, Rows
+from tensorbench.report.page.section import UNITS, Section
 from tensorbench.report.plot.model import Annotation, Plot, Series, batches
 from tensorbench.report.plot.quantities import TIME
 from tensorbench.report.table.changes import Findings, wording
 from tensorbench.report.table.model import Cell, Table
 from tensorbench.report.text import counted, joined, listed
 from tensorbench.results import machines
-from tensorbench.results.record import Results, grouped
+from tensorbench.results.record import Record, grouped
 
 MAX_SERIES = 8
+"""A figure has fewer lines than elsewhere, to leave room for the captions of their changes."""
+
 TEXT = (
     "Time against revision: lower is faster, and a bar is the spread. Each case is judged against "
     "the last time that it ran, as tensorbench compare would. A ring marks a confident change of "
@@ -32,25 +34,26 @@ UNSURE = "Unsure steps are not marked. tensorbench compare says what would settl
 titled = partial(Section, "history", "History")
 
 
-def section(rows: Sequence[Row], results: Results) -> Section:
+def section(rows: Rows) -> Section:
+    results = rows.results
     if not (findings := history.findings(results)):
         return titled(WANTED)
     charts: list[Plot] = []
     for steps in machines.histories(results.machines):
         names = machines.step_names(steps, results.machines)
-        own = (row for row in rows if row.record.machine in names)
+        own = (row for row in rows.all if row.record.machine in names)
         for problem in grouped(own, lambda row: row.problem).values():
             charts += _charts(problem, names, findings)
     charts.sort(key=lambda chart: not chart.annotations)
     labels = machines.labels(results.machines)
     changed = [_cells(one, labels) for one in findings.values() if one.verdict in history.CHANGES]
     remarks = [UNSURE] if any(one.verdict is Verdict.UNSURE for one in findings.values()) else []
-    table = Table.from_rows(changed) if changed else None
-    return titled(TEXT, charts, table, remarks, _finding(findings))
+    tables = [Table.from_rows(changed)] if changed else []
+    return titled(TEXT, charts, tables, remarks, _finding(findings))
 
 
 def _finding(findings: Findings) -> str:
-    """An unsure step may hide a change, so those are counted too."""
+    """Count the changes, and also the unsure steps, which may hide more."""
     unsure = sum(one.verdict is Verdict.UNSURE for one in findings.values())
     doubt = f" The measurements leave {unsure:,} of {counted(len(findings), 'step')} unsure."
     return _changes(findings) + (doubt if unsure else "")
@@ -61,35 +64,41 @@ def _changes(findings: Findings) -> str:
     if not changes:
         return "No case is shown to have changed from one revision to the next."
     kinds = listed([f"{count:,} {verdict}" for verdict, count in changes.most_common()])
-    return f"The revisions bring {counted(changes.total(), 'change')}: {kinds}."
+    verb = "is" if changes.total() == 1 else "are"
+    return f"Between revisions, there {verb} {counted(changes.total(), 'change')}: {kinds}."
 
 
 def _charts(rows: Sequence[Row], names: dict[int, str], findings: Findings) -> Iterator[Plot]:
-    places = {step: place for place, step in enumerate(names)}
-    cases = [
-        own for own in grouped(rows, lambda r: r.record.name).values() if any(r.ns for r in own)
-    ]
-    for batch in batches(cases, MAX_SERIES):
+    """Yield one problem's plots. `names` has the revisions in order, by their machine's index."""
+    positions = {step: position for position, step in enumerate(names)}
+    cases = grouped(rows, lambda row: row.record.name).values()
+    timed = [own for own in cases if any(row.record.rounds for row in own)]
+    for batch in batches(timed, MAX_SERIES):
         series: list[Series] = []
-        marks = []
+        notes: list[Annotation] = []
         for own in batch:
-            first, at = own[0], [places[row.record.machine] for row in own]
-            points = [TIME.point(x, r.record) for x, r in zip(at, own, strict=True) if r.ns]
-            style = sum(line.backend == first.record.backend for line in series)
-            series.append(Series(first.contender, sorted(points), first.record.backend, style))
-            for x, row in zip(at, own, strict=True):
-                finding = findings.get((row.record.name, row.record.machine))
-                if row.record.faulty:  # At the height of its nearest time.
-                    near = min(points, key=lambda point: (point.at > x, abs(point.at - x)))
-                    marks.append(
-                        Annotation(x, near.value, row.record.status, series[-1], timed=False)
-                    )
-                elif finding and finding.ratio and finding.verdict in history.CHANGES:
-                    marks.append(Annotation(x, row.ns, wording(finding), series[-1]))
-        title = joined(rows[0].problem, rows[0].machine)
-        yield Plot(
-            title, "revision", "ns/op", series, categories=[*names.values()], annotations=marks
-        )
+            steps = {positions[row.record.machine]: row.record for row in own}
+            points = sorted(TIME.point(at, case) for at, case in steps.items() if case.rounds)
+            backend = own[0].record.backend
+            style = sum(line.backend == backend for line in series)
+            series.append(Series(own[0].label, points, backend, style))
+            notes += _annotations(series[-1], steps, findings)
+        title, revisions = joined(rows[0].problem, rows[0].machine), list(names.values())
+        yield Plot(title, "revision", TIME.unit, series, categories=revisions, annotations=notes)
+
+
+def _annotations(
+    series: Series, steps: dict[int, Record], findings: Findings
+) -> Iterator[Annotation]:
+    """Mark each step at which a case changed, was wrong or failed."""
+    for at, case in steps.items():
+        finding = findings.get((case.name, case.machine))
+        # A step without a time is marked at the height of the last one that had a time.
+        nearest = min(series.points, key=lambda point: (point.at > at, abs(point.at - at)))
+        if case.faulty:
+            yield Annotation(at, nearest.value, case.status, series, timed=False)
+        elif finding and finding.ratio and finding.verdict in history.CHANGES:
+            yield Annotation(at, nearest.value, wording(finding), series)
 
 
 def _cells(finding: Finding, labels: Sequence[str]) -> dict[str, Cell]:
@@ -101,8 +110,8 @@ def _cells(finding: Finding, labels: Sequence[str]) -> dict[str, Cell]:
         "at": Cell(labels[new.machine]),
         "change": Cell(wording(finding)),
         "since": Cell(labels[old.machine]),
-        "ns/op before": Cell.number(old.ns_per_op),
-        "ns/op after": Cell.number(new.ns_per_op),
+        "time before": UNITS.time(old.ns_per_op),
+        "time after": UNITS.time(new.ns_per_op),
         "time ratio": Cell.ratio(finding.ratio),
         "reason": Cell(new.reason or ""),
     }

@@ -1,128 +1,136 @@
-"""Which machine to buy: each one's best against that of one of them."""
+"""Shows which machine is faster, by setting each one's best cases against those of a baseline."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from statistics import geometric_mean
 from typing import NamedTuple
 
-from tensorbench.report.page.rows import Row, as_waits, fastest
+from tensorbench.analysis.ranking import ALL, baseline_of, by_family
+from tensorbench.analysis.speedup import mean_ratio
+from tensorbench.analysis.verdicts import Verdict
+from tensorbench.report.page.rows import Row, Rows
 from tensorbench.report.page.section import Section
 from tensorbench.report.plot.model import HeatMap, heat_maps
 from tensorbench.report.table.model import Cell, Table
-from tensorbench.report.text import counted, listed
+from tensorbench.report.text import counted, listed, ratio_text
 from tensorbench.results.machines import device_of
-from tensorbench.results.record import Results, grouped
+from tensorbench.results.record import Record, Results, grouped
 
-MAX_FINDINGS = 3
 TEXT = (
-    "Each machine's fastest case of a problem, on any backend, against that of one machine. Above "
-    "1, or blue, is faster than that one. The table has geometric means over the operations, each "
-    "at the largest size that both machines ran; the figures have the sizes. “GPU” compares the "
-    "GPUs' own times, and “CPU or GPU” what the caller waits. Neither counts transfers."
+    "Each machine's fastest case of a problem, on any backend, against that of the baseline "
+    "machine. Above 1, or blue, is faster than the baseline. The table has geometric means over "
+    "the operations, each at the largest size that both machines ran. The figures show the other "
+    "sizes. “GPU” compares the GPUs' own times, and “CPU or GPU” how long the caller waits. "
+    "Neither counts transfers."
 )
 WANTED = "Run the same problems on another machine, and give both files to tensorbench report."
+
+MAX_NAMED = 3
+"""The finding names this many machines, so that it stays a short sentence."""
 
 titled = partial(Section, "machines", "Machines")
 
 
-class Pair(NamedTuple):
-    """Two machines' best at one problem."""
+class MachinePair(NamedTuple):
+    """One machine and the baseline, with the fastest case of each on the problems they share."""
 
-    own: Row
-    reference: Row
+    machine: str
+    baseline: str
+    problems: Sequence[tuple[Row, Row]]
 
     @property
-    def speed_up(self) -> float:
-        return self.reference.ns / self.own.ns
+    def at_largest_sizes(self) -> list[tuple[Record, Record]]:
+        """Return both machines' cases of each operation, at the largest size that both ran."""
+        operations = grouped(self.problems, lambda pair: pair[0].operation).values()
+        largest = (max(sizes, key=lambda pair: pair[0].size) for sizes in operations)
+        return [(own.record, rival.record) for own, rival in largest]
 
 
-def section(rows: Sequence[Row], results: Results) -> Section:
-    if len({row.machine for row in rows}) < 2:
+def section(rows: Rows) -> Section:
+    if len({row.machine for row in rows.ranked}) < 2:
         return titled(WANTED)
-    families = list(dict.fromkeys(row.record.family for row in rows if row.record.family))
-    table: list[dict[str, Cell]] = []
-    charts: list[HeatMap] = []
-    for using, own in _classes(rows, results):
-        if machines := _pairs_by_machine(own):
-            table += (_summary(using, pairs, families, results) for pairs in machines)
-            charts += _charts(using, machines)
-    if not table:
+    compared = {using: pairs for using, own in _by_hardware(rows) if (pairs := _pairs(own, rows))}
+    if not compared:
         return titled(WANTED)
-    return titled(TEXT, charts, Table.from_rows(table), finding=_finding(table))
+    entries = [(using, pair) for using, pairs in compared.items() for pair in pairs]
+    charts = [chart for using, pair in entries for chart in _charts(using, pair, rows.size_axis)]
+    table = Table.from_rows([_cells(using, pair, rows) for using, pair in entries])
+    # The last is the widest, in which each machine uses its best hardware.
+    return titled(TEXT, charts, [table], finding=_finding(*compared.popitem(), rows))
 
 
-def _finding(table: Sequence[dict[str, Cell]]) -> str:
-    """Of the last and widest class, in which each machine uses its best."""
-    widest = [row for row in table if row["using"] == table[-1]["using"]]
-    parts = [
-        f"{row['machine'].text} is {row['speed-up'].text} as fast as {row['over'].text} "
-        f"({counted(int(row['operations'].value or 0), 'operation')})"
-        for row in sorted(widest, key=lambda row: -(row["speed-up"].value or 0))
-        if row["machine"] != row["over"]
-    ]
-    using = widest[0]["using"].text
-    return f"At the largest shared sizes ({using}), {listed(parts[:MAX_FINDINGS])}."
-
-
-def _classes(rows: Sequence[Row], results: Results) -> Iterator[tuple[str, list[Row]]]:
-    on_cpu, on_gpu = [row for row in rows if not row.on_gpu], [row for row in rows if row.on_gpu]
+def _by_hardware(rows: Rows) -> Iterator[tuple[str, list[Row]]]:
+    """Yield the rows for each choice of hardware that the machines may use, the widest last."""
+    on_cpu = [row for row in rows.ranked if not row.on_gpu]
+    on_gpu = [row for row in rows.ranked if row.on_gpu]
     serial = [row for row in on_cpu if row.record.threads == 1]
     yield "CPU, 1 thread", serial
     if len(serial) < len(on_cpu):
         yield "CPU, any threads", on_cpu
     yield "GPU", on_gpu
     if on_cpu and on_gpu:
-        yield "CPU or GPU", as_waits(rows, results)
+        yield "CPU or GPU", rows.with_host_times(rows.ranked)
 
 
-def _pairs_by_machine(rows: Sequence[Row]) -> list[list[Pair]]:
-    """The reference is the first of the machines that share the most problems with others."""
-    best = list(map(fastest, grouped(rows, lambda row: (row.machine, row.problem)).values()))
-    entries = Counter(row.problem for row in best)
-    shared = sorted((r for r in best if entries[r.problem] > 1), key=lambda r: r.record.machine)
-    machines = grouped(shared, lambda row: row.machine).values()
-    reference = {row.problem: row for row in max(machines, key=len, default=[])}
-    pairs = (Pair(row, reference[row.problem]) for row in shared if row.problem in reference)
-    return list(grouped(pairs, lambda pair: pair.own.machine).values())
+def _pairs(candidates: Sequence[Row], rows: Rows) -> list[MachinePair]:
+    """Pair every machine with the baseline, and the baseline with itself to show its hardware."""
+    problems = (
+        {name: rows.fastest(own) for name, own in grouped(rivals, lambda r: r.machine).items()}
+        for rivals in grouped(candidates, lambda row: row.problem).values()
+    )
+    if not (shared := [best for best in problems if len(best) > 1]):
+        return []
+    baseline = baseline_of([{name: row.record for name, row in best.items()} for best in shared])
+    pairs = [(row, best[baseline]) for best in shared if baseline in best for row in best.values()]
+    pairs.sort(key=lambda pair: pair[0].record.machine)
+    by_machine = grouped(pairs, lambda pair: pair[0].machine)
+    return [MachinePair(name, baseline, own) for name, own in by_machine.items()]
 
 
-def _charts(using: str, machines: Sequence[Sequence[Pair]]) -> Iterator[HeatMap]:
-    for pairs in machines:
-        own, reference = (row.machine for row in pairs[0])
-        if own != reference:
-            speed_ups = {(pair.own.operation, pair.own.size): pair.speed_up for pair in pairs}
-            yield from heat_maps(
-                f"{own} over {reference}, {using}", pairs[0].own.size_axis, speed_ups
-            )
+def _finding(using: str, pairs: Sequence[MachinePair], rows: Rows) -> str:
+    def clause(pair: MachinePair) -> str:
+        cases = pair.at_largest_sizes
+        speedup = rows.ranking.speedup(cases)
+        outcome = "ties with"
+        if speedup.verdict in (Verdict.FASTER, Verdict.SLOWER):
+            outcome = f"is {ratio_text(speedup.ratio)} as fast as"
+        return f"{pair.machine} {outcome} {pair.baseline} ({counted(len(cases), 'operation')})"
+
+    others = [pair for pair in pairs if pair.machine != pair.baseline]
+    others.sort(key=lambda pair: -mean_ratio(pair.at_largest_sizes))
+    clauses = list(map(clause, others[:MAX_NAMED]))
+    return f"At the largest shared sizes ({using}), {listed(clauses)}."
 
 
-def _summary(
-    using: str, pairs: Sequence[Pair], families: Sequence[str], results: Results
-) -> dict[str, Cell]:
-    operations = grouped(pairs, lambda pair: pair.own.operation).values()
-    largest = [max(sizes, key=lambda pair: pair.own.size) for sizes in operations]
-    by_family = grouped(largest, lambda pair: pair.own.record.family)
+def _charts(using: str, pair: MachinePair, size_axis: str) -> Iterator[HeatMap]:
+    if pair.machine != pair.baseline:
+        speed_ups = {
+            (own.operation, own.size): mean_ratio([(own.record, rival.record)])
+            for own, rival in pair.problems
+        }
+        yield from heat_maps(f"{pair.machine} over {pair.baseline}, {using}", size_axis, speed_ups)
+
+
+def _cells(using: str, pair: MachinePair, rows: Rows) -> dict[str, Cell]:
+    cases = pair.at_largest_sizes
+    families = by_family([both for both in cases if both[0].family], lambda both: both[0])
+    families.pop(ALL, None)
     return {
-        "machine": Cell(pairs[0].own.machine),
+        "machine": Cell(pair.machine),
         "using": Cell(using),
-        "speed-up": _mean(largest),
-        "over": Cell(pairs[0].reference.machine),
-        "operations": Cell(str(len(largest)), len(largest)),
-        **{f"at {family}": _mean(by_family.get(family, [])) for family in families},
-        "hardware": _listed(_hardware(pair.own, results) for pair in largest),
-        "backends": _listed(pair.own.backend for pair in largest),
+        "hardware": _distinct(_hardware(case, rows.results) for case, _ in cases),
+        "backends": _distinct(rows.of(case).backend for case, _ in cases),
+        "baseline": Cell(pair.baseline),
+        "operations": Cell.number(len(cases), 1),
+        "speed-up": Cell.ratio(mean_ratio(cases)),
+        **{f"at {name}": Cell.ratio(mean_ratio(own)) for name, own in families.items()},
     }
 
 
-def _mean(pairs: Sequence[Pair]) -> Cell:
-    return Cell.ratio(geometric_mean(pair.speed_up for pair in pairs) if pairs else None)
+def _hardware(case: Record, results: Results) -> str:
+    if case.device is None:
+        return str(results.machines[case.machine]["cpu"])
+    return str(device_of(case, results).get("name", ""))
 
 
-def _hardware(row: Row, results: Results) -> str:
-    machine = results.machines[row.record.machine]
-    return str(device_of(row.record, results).get("name", "") if row.on_gpu else machine["cpu"])
-
-
-def _listed(names: Iterable[str]) -> Cell:
+def _distinct(names: Iterable[str]) -> Cell:
     return Cell(", ".join(sorted(set(names))))

@@ -1,34 +1,36 @@
-"""Each case under the ceilings of the place where it ran."""
+"""Shows each case under the ceilings of the place where it ran."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 from tensorbench.api import MIB, binary_size
-from tensorbench.report.page.rows import Row
+from tensorbench.report.page.rows import Row, Rows
 from tensorbench.report.page.section import Section
 from tensorbench.report.plot.model import Plot, Point, Series
-from tensorbench.report.plot.quantities import ARITHMETIC, BANDWIDTH, GIB, GIGA
+from tensorbench.report.plot.quantities import ARITHMETIC, BANDWIDTH
 from tensorbench.report.text import joined
-from tensorbench.results.record import Results, grouped
+from tensorbench.results.record import grouped
 
 TEXT = (
-    "Each mark is a case, and the lines are the ceilings that were measured beside it. A case "
-    "under a slope is bound by memory, and one under the flat of its own dtype by arithmetic. "
-    "Bandwidth depends on how much is moved, so the highest and that of the largest probe are "
-    "both drawn. Cases without FLOPs are set against the bandwidth at their own size. The table "
-    "of all cases has each one's share."
+    "Each mark is a case, and the lines are the ceilings that were measured in the same run. A "
+    "case under a slope is limited by memory, and one under its dtype's flat line by arithmetic. "
+    "Bandwidth depends on how much is moved, so there are two slopes: the highest bandwidth, and "
+    "that at the largest size. Cases without FLOPs are set against the bandwidth at their own "
+    "size. The table of all cases gives each one's share of its ceiling."
 )
 WANTED = "Add --roofline to the run, which measures the ceilings."
+
+GIGA = 1e9
 
 titled = partial(Section, "roofline", "Roofline")
 
 
-def section(rows: Sequence[Row], results: Results) -> Section:
-    moving = (row for row in rows if row.record.bytes)
+def section(rows: Rows) -> Section:
+    moving = (row for row in rows.timed if row.record.bytes)
     places = grouped(moving, lambda row: (row.record.machine, *row.record.key.place))
     charts: list[Plot] = []
-    for index, machine in enumerate(results.machines):
+    for index, machine in enumerate(rows.results.machines):
         for ceiling in machine.get("ceilings", ()):
             place = index, ceiling["device_kind"], ceiling["threads"], ceiling["device"]
             if place in places:
@@ -39,7 +41,7 @@ def section(rows: Sequence[Row], results: Results) -> Section:
 def _charts(rows: Sequence[Row], ceiling: Mapping[str, Any]) -> Iterator[Plot]:
     # JSON has made the sizes strings.
     bandwidths = {int(size): rate for size, rate in ceiling["bytes_per_second"].items()}
-    where = joined(rows[0].place, rows[0].node)
+    where = joined(rows[0].place, rows[0].source)
     if computing := [row for row in rows if row.record.flops]:
         series = _series(
             computing, lambda row: ARITHMETIC.point(_intensity(row), row.record, _name(row))
@@ -48,7 +50,7 @@ def _charts(rows: Sequence[Row], ceiling: Mapping[str, Any]) -> Iterator[Plot]:
         yield Plot(
             f"Arithmetic, {where}",
             "FLOP/byte",
-            "GFLOP/s",
+            ARITHMETIC.unit,
             series,
             roofs,
             scatter=True,
@@ -62,7 +64,7 @@ def _charts(rows: Sequence[Row], ceiling: Mapping[str, Any]) -> Iterator[Plot]:
         yield Plot(
             f"Data movement, {where}",
             "MiB moved",
-            "GiB/s",
+            BANDWIDTH.unit,
             series,
             roofs,
             scatter=True,
@@ -88,7 +90,7 @@ def _intensity(row: Row) -> float:
 def _roofs(
     intensities: Sequence[float], bandwidths: Mapping[int, float], peaks: Mapping[str, float]
 ) -> list[Series]:
-    """Slopes that end at the highest flat, and flats that start at the steepest slope."""
+    """Return a flat roof for each dtype's peak, and sloping roofs for two bandwidths."""
     if not (bandwidths and peaks):
         return []
     top, steepest = max(peaks.values()), max(bandwidths.values())
@@ -105,16 +107,16 @@ def _roofs(
         for dtype, peak in peaks.items()
     ]
     return flats + [
-        line(f"{bw / GIB:,.0f} GiB/s at {binary_size(size)}", (left, left * bw), (top / bw, top))
+        line(f"{bw / GIGA:,.0f} GB/s at {binary_size(size)}", (left, left * bw), (top / bw, top))
         for size, bw in drawn.items()
     ]
 
 
 def _bandwidth_roof(rows: Sequence[Row], bandwidths: Mapping[int, float]) -> Series:
-    """As for a row's share, the ceiling at a size is the best at that size or any larger one."""
+    """Return the ceiling, which at each size is the best bandwidth at that size or above."""
     smallest = min(*bandwidths, *(row.record.bytes for row in rows))
     points = [
-        Point.exact(size / MIB, max(rate for at, rate in bandwidths.items() if at >= size) / GIB)
+        Point.exact(size / MIB, max(rate for at, rate in bandwidths.items() if at >= size) / GIGA)
         for size in sorted({smallest, *bandwidths})
     ]
     return Series("ceiling", points)

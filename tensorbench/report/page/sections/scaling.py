@@ -1,9 +1,10 @@
-"""What more threads buy."""
+"""Shows how much faster each backend gets with more threads."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from tensorbench.report.page.rows import Row
+from tensorbench.analysis.speedup import mean_ratio
+from tensorbench.report.page.rows import Row, Rows
 from tensorbench.report.page.section import Section
 from tensorbench.report.plot.model import Plot, Point, Series
 from tensorbench.report.plot.quantities import spread_ns
@@ -20,10 +21,10 @@ WANTED = "Run a threaded backend at several thread counts, as with --threads 1,2
 titled = partial(Section, "scaling", "Thread scaling")
 
 
-def section(rows: Sequence[Row], results: Results) -> Section:
-    threaded = (row for row in rows if row.record.threads)
+def section(rows: Rows) -> Section:
+    threaded = (row for row in rows.timed if row.record.threads)
     operations = grouped(threaded, lambda row: (row.operation, row.variant, row.machine)).values()
-    charts = [chart for own in operations for chart in _charts(own, results)]
+    charts = [chart for own in operations for chart in _charts(own, rows.results)]
     return titled(TEXT if charts else WANTED, charts)
 
 
@@ -57,7 +58,7 @@ def _series(sweep: Sequence[Row]) -> Series:
     for row in rest:
         shortest, longest = spread_ns(row.record)
         spread = base_shortest / longest, base_longest / shortest
-        points.append(Point(_threads(row), base.ns / row.ns, *spread))
+        points.append(Point(_threads(row), mean_ratio([(row.record, base.record)]), *spread))
     return Series(base.backend, points, base.record.backend)
 
 

@@ -1,78 +1,76 @@
-"""The heat map: how many times as fast one backend is as each of the others."""
+"""Shows how many times as fast one backend is as another, on average and at each size."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
-from statistics import geometric_mean
 
-from tensorbench.report import standings
-from tensorbench.report.page.rows import Row
+from tensorbench.analysis.ranking import TIE, Group, Matchup
+from tensorbench.analysis.speedup import mean_ratio
+from tensorbench.report.page.rows import Row, Rows
 from tensorbench.report.page.section import Section
-from tensorbench.report.plot.model import Chart, heat_maps
+from tensorbench.report.plot.model import HeatMap, heat_maps
+from tensorbench.report.table import summary
+from tensorbench.report.table.model import Cell, Table
 from tensorbench.report.text import joined
-from tensorbench.results.merging import is_one_run
-from tensorbench.results.record import Results, grouped
+from tensorbench.results.record import Record
 
-Pairs = list[tuple[Row, Row]]
-
-MAX_FINDINGS = 3
 TEXT = (
     "How many times as fast one backend is as another, on the same problem, machine and threads or "
-    "GPU. Blue, above 1, is faster, and red is slower. --by-family BACKEND chooses the backend."
+    "GPU. Each is set against the same baseline as in the terminal. The table has geometric means "
+    "over the problems, and the figures have each problem. Blue, above 1, is faster, and red is "
+    "slower. With --by-family BACKEND, the figures set that backend against each of the others."
 )
 WANTED = "Run two backends on one problem, as with --backend numba,numpy."
+
+MAX_FINDINGS = 3
+"""The top of the page has a sentence for this many places. The table has them all."""
 
 titled = partial(Section, "speed-up", "Speed-up")
 
 
-def section(rows: Sequence[Row], results: Results) -> Section:
-    ordered = sorted(rows, key=lambda row: row.place_order)
-    chosen = results.settings.get("by_family")
-    charts: list[Chart] = []
-    findings: dict[tuple[str, str], str] = {}
-    for (place, machine), own in grouped(ordered, lambda row: (row.place, row.machine)).items():
-        if not (matches := _matches(own, chosen)):
-            continue
-        baseline = matches[0][0][0].backend
-        absent = f" ({chosen} has no rival here)" if chosen and chosen != baseline else ""
-        for pairs in matches:
-            title = joined(f"{baseline} over {pairs[0][1].backend}{absent}", place, machine)
-            speed_ups = {(row.operation, row.size): row.lead_over(rival) for row, rival in pairs}
-            charts += heat_maps(title, own[0].size_axis, speed_ups)
-        if (baseline, machine) not in findings:
-            findings[baseline, machine] = _finding(min(matches, key=_mean), results)
-    if not charts:
+def section(rows: Rows) -> Section:
+    groups = sorted(rows.ranking.places.values(), key=lambda group: _first(group, rows).place_order)
+    table, charts, findings = [], [], []
+    for group in groups:
+        first, matchups = _first(group, rows), group.matchups()
+        where = " of ".join(filter(None, [first.place or "the CPU", first.machine]))
+        table += [_cells(where, matchup) for matchup in matchups]
+        for pairs in _drawn_pairs(group, matchups, rows.results.settings.get("by_family")):
+            charts += _charts(pairs, rows)
+        widest = max(matchups, key=lambda matchup: matchup.speedup.ratio)
+        findings.append(f"On {where}, {summary.matchup_words(widest)}.")
+    if not table:
         return titled(WANTED)
-    sentences = [*findings.values()][:MAX_FINDINGS] + standings.swept_backends(results)
-    return titled(TEXT, charts, finding=" ".join(sentences))
+    finding = " ".join(findings[:MAX_FINDINGS] + summary.swept_backends(rows.ranking))
+    return titled(TEXT, charts, [Table.from_rows(table)], finding=finding)
 
 
-def _matches(rows: Sequence[Row], chosen: str | None) -> list[Pairs]:
-    """At one place, for each rival: the baseline's row and the rival's, of every problem."""
-    problems = []
-    for own in grouped(rows, lambda row: (row.operation, row.size)).values():
-        standing = standings.representatives([(row.record, row.ns) for row in own])
-        if len(standing) > 1:
-            problems.append({row.backend: row for row in own if row.record in standing})
-    entries = Counter(backend for problem in problems for backend in problem)
-    if not entries:
-        return []
-    baseline = chosen if chosen and chosen in entries else entries.most_common(1)[0][0]
-    pairs = (
-        (problem[baseline], row)
-        for problem in problems
-        for backend, row in problem.items()
-        if baseline in problem and backend != baseline
-    )
-    return list(grouped(pairs, lambda pair: pair[1].backend).values())
+def _first(group: Group, rows: Rows) -> Row:
+    return rows.of(group.contests[0].fastest)
 
 
-def _mean(pairs: Pairs) -> float:
-    return geometric_mean(row.lead_over(rival) for row, rival in pairs)
+def _drawn_pairs(
+    group: Group, matchups: Sequence[Matchup], chosen: str | None
+) -> list[Sequence[tuple[Record, Record]]]:
+    """Return the pairs of cases for each heat map: the chosen backend's, if it ran here."""
+    if chosen is None or chosen not in group.backends:
+        return [matchup.pairs for matchup in matchups]
+    return [pairs for other in group.backends if (pairs := group.pairs(chosen, other))]
 
 
-def _finding(pairs: Pairs, results: Results) -> str:
-    first = pairs[0][0]
-    where = " of ".join(filter(None, [first.place or "the CPU", first.machine]))
-    records = [(row.record, rival.record) for row, rival in pairs]
-    return f"On {where}, {standings.claim(records, is_one_run(results))}."
+def _charts(pairs: Sequence[tuple[Record, Record]], rows: Rows) -> Iterator[HeatMap]:
+    first, rival = map(rows.of, pairs[0])
+    title = joined(f"{first.backend} over {rival.backend}", first.place, first.machine)
+    speed_ups = {(rows.of(p[0]).operation, rows.of(p[0]).size): mean_ratio([p]) for p in pairs}
+    return heat_maps(title, rows.size_axis, speed_ups)
+
+
+def _cells(where: str, matchup: Matchup) -> dict[str, Cell]:
+    return {
+        "backend": Cell(matchup.name),
+        "over": Cell(matchup.rival),
+        "on": Cell(where),
+        "speed-up": Cell.ratio(matchup.speedup.ratio),
+        "outcome": Cell(TIE if matchup.is_tie else "faster"),
+        "problems": Cell.number(len(matchup.pairs), 1),
+        "faster in": Cell.number(matchup.wins, 1),
+    }

@@ -1,9 +1,9 @@
-"""Throughput against size, for each operation and backend."""
+"""Shows throughput against size, for each operation and backend."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
-from tensorbench.report.page.rows import Row
+from tensorbench.report.page.rows import Row, Rows
 from tensorbench.report.page.section import Section
 from tensorbench.report.page.sections.algorithms import with_fastest_algorithms
 from tensorbench.report.plot.model import (
@@ -17,7 +17,7 @@ from tensorbench.report.plot.model import (
 )
 from tensorbench.report.plot.quantities import Quantity, rate_of
 from tensorbench.report.text import counted, joined
-from tensorbench.results.record import Results, grouped
+from tensorbench.results.record import grouped
 
 TEXT = (
     "Higher, or further right, is faster. Point at a mark for its value, and click a name to "
@@ -30,13 +30,13 @@ WANTED = "No case has a time."
 titled = partial(Section, "throughput", "Throughput")
 
 
-def section(rows: Sequence[Row], results: Results) -> Section:
-    if not rows:
+def section(rows: Rows) -> Section:
+    if not rows.timed:
         return titled(WANTED)
-    best = with_fastest_algorithms(rows, results.metrics)
+    best = with_fastest_algorithms(rows)
     operations = grouped(best, lambda row: (_name(row), row.machine, row.size > 0)).values()
     drawn = list(map(_at_extreme_thread_counts, operations))
-    plots = [plot for own in drawn if _is_swept(own) for plot in _plots(own)]
+    plots = [plot for own in drawn if _is_swept(own) for plot in _plots(own, rows.size_axis)]
     dots = list(_dot_charts([own for own in drawn if not _is_swept(own)]))
 
     left_out = []
@@ -61,7 +61,7 @@ def _is_swept(rows: Sequence[Row]) -> bool:
 
 
 def _at_extreme_thread_counts(rows: Sequence[Row]) -> list[Row]:
-    """The fewest threads of all, and each backend's most."""
+    """Keep the rows on the fewest threads of all, and those on each backend's most."""
     fewest = min((row.record.threads for row in rows if row.record.threads), default=None)
     kept: list[Row] = []
     for own in grouped(rows, lambda row: row.backend).values():
@@ -70,14 +70,14 @@ def _at_extreme_thread_counts(rows: Sequence[Row]) -> list[Row]:
     return kept
 
 
-def _plots(rows: Sequence[Row]) -> Iterator[Plot]:
+def _plots(rows: Sequence[Row], size_axis: str) -> Iterator[Plot]:
     rate = _rate_of(rows)
     for series in batches(_series(rows, lambda row: rate.point(row.size, row.record)), MAX_SERIES):
-        yield Plot(joined(_name(rows[0]), rows[0].machine), rows[0].size_axis, rate.unit, series)
+        yield Plot(joined(_name(rows[0]), rows[0].machine), size_axis, rate.unit, series)
 
 
 def _dot_charts(problems: Sequence[Sequence[Row]]) -> Iterator[DotPlot]:
-    """A chart has one unit and one machine."""
+    """Yield dot plots of the problems that have one size, each with one unit and one machine."""
     for (rate, _), alike in grouped(problems, lambda own: (_rate_of(own), own[0].machine)).items():
         for batch in batches(alike, MAX_ROWS):
             yield from _dots(batch, rate)
@@ -94,7 +94,7 @@ def _dots(problems: Sequence[Sequence[Row]], rate: Quantity) -> Iterator[DotPlot
 
 
 def _series(rows: Sequence[Row], point: Callable[[Row], Point]) -> list[Series]:
-    """One for each backend at each place. The fewest threads of several are dashed."""
+    """Return a series for each backend at each place. The fewest threads of several are dashed."""
     thread_counts = {row.record.threads for row in rows if row.record.threads}
     dashed = min(thread_counts) if len(thread_counts) > 1 else 0
     series = []
@@ -102,5 +102,5 @@ def _series(rows: Sequence[Row], point: Callable[[Row], Point]) -> list[Series]:
         first = own[0]
         style = first.record.device or int(first.record.threads == dashed)
         points = sorted(map(point, own))
-        series.append(Series(first.contender, points, first.record.backend, style))
+        series.append(Series(first.label, points, first.record.backend, style))
     return series

@@ -1,92 +1,105 @@
-"""Which backend to use for each problem."""
+"""Shows which backend to use for each problem."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 
-from tensorbench.report.page.rows import Row, as_waits, beats, fastest_first
-from tensorbench.report.page.section import Section, explained
+from tensorbench.analysis.ranking import TIE, Contest
+from tensorbench.analysis.speedup import mean_ratio
+from tensorbench.report.page.rows import Row, Rows
+from tensorbench.report.page.section import UNITS, Section, explained
 from tensorbench.report.table.model import Cell, Table
+from tensorbench.report.table.summary import winner_or_tie
 from tensorbench.report.text import counted, joined, listed, ratio_text
-from tensorbench.results.record import Results, grouped
+from tensorbench.results.record import Record, grouped
 
 TEXT = (
-    "The fastest case of each problem, on any backend, thread count, GPU or machine. “Or” marks a "
-    "tie: a case that the measurements do not show to be slower, with its time over the fastest's. "
-    "More rounds may settle it."
+    "The fastest case of each problem, on any backend, thread count, GPU or machine. Under it "
+    "stand the cases that tie with it, each with its time over the fastest's. A tie means that "
+    "the measurements do not show which is faster. More rounds may settle it."
 )
 WANTED = "Run two backends on one problem, as with --backend numba,numpy."
-TERMS = {
-    "wait ns": "What the caller waits for the fastest. On a GPU, that counts the launch but no "
+MEANINGS = {
+    "wait": "How long the caller waits for one call. On a GPU, that counts the launch but no "
     "transfers.",
-    "lead": "How many times as fast it is as the best of any other backend or machine.",
+    "runner-up": "The fastest case of any other backend or machine.",
+    "lead": "The runner-up's time over the fastest case's.",
 }
-OF_A_PLACE = "The fastest of the backends that met there, by ns/op. A lone one is left out."
-MAX_TIED, MAX_NAMED = 2, 4
+PLACE_MEANING = "The fastest backend there by its own time, if more than one ran there."
+
+MAX_NAMED = 4
+"""The finding names this many backends, so that it stays a short sentence."""
 
 titled = partial(Section, "fastest", "Fastest backend")
 
 
-def section(rows: Sequence[Row], results: Results) -> Section:
-    places = list(dict.fromkeys(row.place for row in sorted(rows, key=lambda r: r.place_order)))
-    places = [place for place in places if place] if len(places) > 1 else []
-    time = "wait ns" if any(row.on_gpu for row in rows) else "ns/op"
-    table = []
-    wins: Counter[str | None] = Counter()
-    for problem, rivals in grouped(rows, lambda row: row.problem).items():
+def section(rows: Rows) -> Section:
+    places = dict.fromkeys(row.place for row in sorted(rows.ranked, key=lambda r: r.place_order))
+    compared = [place for place in places if place] if len(places) > 1 else []
+    time = "wait" if any(row.on_gpu for row in rows.ranked) else "time"
+    table, winners = [], []
+    for rivals in grouped(rows.ranked, lambda r: (r.record.problem, r.record.key.methods)).values():
         if len(rivals) == 1:
             continue
-        best, *rest = fastest_first(as_waits(rivals, results))
-        other = next((row for row in rest if _entrant(row) != _entrant(best)), None)
-        if other:
-            wins[_entrant(best) if beats(best, other, results) else None] += 1
+        contest = rows.ranking.rank(row.record for row in rows.with_host_times(rivals))
+        cells = _fastest_cells(contest, time, rows)
+        if "runner-up" in cells:
+            winners.append({_backend_name(rows.of(case)) for case in contest.leaders})
         by_place = grouped(rivals, lambda row: row.place)
-        table.append({
-            "problem": Cell(problem),
-            "fastest": Cell(best.whole_contender, items=list(_ties(best, rest, results))),
-            time: Cell.number(best.ns),
-            "lead": Cell.ratio(best.lead_over(other) if other else None),
-            "over": Cell(other.whole_contender if other else ""),
-            **{place: _at_place(by_place.get(place, []), results) for place in places},
-        })  # fmt: skip
+        table.append(cells | {at: _at_place(by_place.get(at, []), rows) for at in compared})
     if not table:
         return titled(WANTED)
-    shown = explained(Table.from_rows(table), TERMS | dict.fromkeys(places, OF_A_PLACE))
-    return titled(TEXT, table=shown, finding=_finding(wins))
+    headings = ["problem", "fastest", time, "runner-up", f"its {time}", "lead", *compared]
+    shown = Table.from_rows([{name: row.get(name, Cell()) for name in headings} for row in table])
+    meanings = MEANINGS | dict.fromkeys(compared, PLACE_MEANING)
+    return titled(TEXT, tables=[explained(shown, meanings)], finding=_finding(winners))
 
 
-def _entrant(row: Row) -> str:
+def _backend_name(row: Row) -> str:
     return f"{row.backend} on {row.machine}" if row.machine else row.backend
 
 
-def _ties(best: Row, rest: Sequence[Row], results: Results) -> Iterator[str]:
-    for row in rest[:MAX_TIED]:
-        if beats(best, row, results):
-            break
-        yield f"or {row.whole_contender} ({ratio_text(best.lead_over(row))})"
+def _fastest_cells(contest: Contest, time: str, rows: Rows) -> dict[str, Cell]:
+    def name(case: Record) -> str:
+        return rows.of(case).label_with_machine
+
+    best, *tied = contest.leaders
+    ties = [f"{TIE}: {name(case)} ({ratio_text(contest.standing(case).ratio)})" for case in tied]
+    cells = {
+        "problem": Cell(rows.of(best).problem),
+        "fastest": Cell(name(best), items=ties),
+        time: UNITS.time(best.ns_per_op),
+    }
+    for case in contest.fastest_first:
+        if _backend_name(rows.of(case)) != _backend_name(rows.of(best)):
+            return cells | {
+                "runner-up": Cell(name(case)),
+                f"its {time}": UNITS.time(case.ns_per_op),
+                "lead": Cell.ratio(mean_ratio([(best, case)])),
+            }
+    return cells
 
 
-def _at_place(rows: Sequence[Row], results: Results) -> Cell:
-    """A line for each machine on which backends met."""
-    lines = []
-    for machine, rivals in grouped(rows, lambda row: row.machine).items():
-        best, *rest = fastest_first(rivals)
-        if second := next((row for row in rest if row.backend != best.backend), None):
-            tie = "" if beats(best, second, results) else f" or {second.backend}{second.variant}"
-            lines.append(joined(best.backend + best.variant + tie, machine))
-    return Cell("; ".join(lines))
+def _at_place(here: Sequence[Row], rows: Rows) -> Cell:
+    """Name the winner or the tied backends, for each machine on which several backends ran."""
+    parts = []
+    for machine, own in grouped(here, lambda row: row.machine).items():
+        contest = rows.ranking.contest_of(own[0].record)
+        if contest and len(contest.by_backend) > 1:
+            names = list(dict.fromkeys(rows.of(case).backend for case in contest.leaders))
+            parts.append(joined(winner_or_tie(names), machine))
+    return Cell("; ".join(parts))
 
 
-def _finding(wins: Counter[str | None]) -> str:
-    """`None` counts the ties."""
-    total, ties = wins.total(), wins[None]
-    ranked = [(name, count) for name, count in wins.most_common() if name]
-    if not ranked:
-        return f"The measurements show no winner in {counted(total, 'problem')}." if ties else ""
-    (leader, most), *others = ranked[:MAX_NAMED]
-    parts = [f"{leader} is the fastest in {most:,} of {counted(total, 'problem')}"]
+def _finding(winners: Sequence[set[str]]) -> str:
+    """Count each backend's wins. `winners` has the backends in first place on each problem."""
+    wins = Counter(name for names in winners if len(names) == 1 for name in names)
+    problems, ties = counted(len(winners), "problem"), len(winners) - wins.total()
+    if not wins:
+        return f"The fastest backends tie in {ties:,} of {problems}." if ties else ""
+    (leader, most), *others = named = wins.most_common(MAX_NAMED)
+    parts = [f"{leader} is the fastest in {most:,} of {problems}"]
     parts += [f"{name} in {count:,}" for name, count in others]
-    if rest := sum(count for _, count in ranked[MAX_NAMED:]):
+    if rest := wins.total() - sum(count for _, count in named):
         parts.append(f"others in {rest:,}")
-    undecided = f" In {ties:,}, the measurements show no winner." if ties else ""
-    return f"{listed(parts)}.{undecided}"
+    return f"{listed(parts)}." + (f" The fastest backends tie in {ties:,}." if ties else "")
