@@ -1,4 +1,4 @@
-"""The `cudnn` backend, and the files and switches that users bring to it.
+"""This plugin offers the `cudnn` backend, with XLA's denylist and TensorFlow's switches.
 
 Only declarations are here. The rest is imported when it is needed, which keeps `--list` quick.
 """
@@ -108,4 +108,4 @@ def tensorbench_defaults(problem: tb.Problem, command: str) -> Settings | None:
 def tensorbench_explain(problem: tb.Problem, facts: Settings, options: Settings) -> str | None:
     from tensorbench_cudnn.failures import explain
 
-    return explain(problem, facts, options, ours=facts["backend"] == backend.name)
+    return explain(problem, facts, options, on_cudnn=facts["backend"] == backend.name)

@@ -1,4 +1,4 @@
-"""What `algo=auto` picks."""
+"""This module chooses the algorithm for `algo=auto`."""
 
 import math
 from collections.abc import Callable
@@ -9,9 +9,13 @@ from tensorbench_cudnn.candidates import GEMM, Candidates
 from tensorbench_cudnn.library import CudnnError
 
 FINALISTS = 2
+"""This many algorithms are checked and timed in full. An estimate rests on a few samples, so it may
+have the first two in the wrong order, and each further trial costs a check.
+"""
 
 
 def without_timing(candidates: Candidates) -> str:
+    """Return the choice without autotuning: `gemm1x1` if it applies, or else the heuristic's."""
     allowed = candidates.allowed()
     return GEMM if GEMM in allowed else candidates.heuristic or allowed[0]
 

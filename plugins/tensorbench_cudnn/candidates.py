@@ -1,4 +1,4 @@
-"""The algorithms that could run one layer, and which of them are allowed to."""
+"""This module lists the algorithms that could run one layer, and says which are allowed to."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -14,19 +14,21 @@ from tensorbench_shapes import Layer
 
 GEMM = "gemm1x1"
 IN_HALF = "+half"
-"""Ends the name of an algorithm that a switch has compute in half precision."""
+"""This ends the name of an algorithm that computes in half precision because a switch says so."""
 
 DEFAULT_KNOBS = "_default"
-"""Ends the name of an engine that is offered without knobs as well as with them."""
+"""This ends the name of an engine that is offered without knobs as well as with them."""
 
 MIB = 2**20
 
 
 def arithmetic_of(layer: tb.ops.ConvolutionLayer, math: object) -> Arithmetic:
-    """`math` is the value of the axis of that name."""
-    own = layer if isinstance(layer, Layer) else None
-    compute = own.compute_type.name if own and own.compute_type is not None else None
-    asked = own.math if own else None
+    """Return the arithmetic that a layer's source and the value of the axis `math` ask for."""
+    configured = layer if isinstance(layer, Layer) else None
+    compute = None
+    if configured and configured.compute_type is not None:
+        compute = configured.compute_type.name
+    asked = configured.math if configured else None
     if layer.x.dtype == "float32":
         return Arithmetic(compute, (asked or "default") if math == "tf32" else "strict")
     if math == "tf32":
@@ -35,7 +37,7 @@ def arithmetic_of(layer: tb.ops.ConvolutionLayer, math: object) -> Arithmetic:
 
 
 def ban_of(name: str, direction: str, arithmetic: Arithmetic) -> Ban | None:
-    """How a denylist names an algorithm. It has no name for one that is not cuDNN's."""
+    """Return how a denylist names an algorithm, or None for one that is not cuDNN's."""
     name = name.removesuffix(IN_HALF)
     if name in CLASSIC_NAMES[direction]:
         return Ban(CLASSIC_NAMES[direction].index(name), arithmetic.math == "tensor_op", True)
@@ -45,6 +47,8 @@ def ban_of(name: str, direction: str, arithmetic: Arithmetic) -> Ban | None:
 
 @dataclass
 class Candidates:
+    """The candidates are one layer's algorithms, under the options, the denylist and a limit."""
+
     layer: tb.ops.ConvolutionLayer
     arithmetic: Arithmetic
     options: Mapping[str, Any]
@@ -54,7 +58,7 @@ class Candidates:
 
     @cached_property
     def algorithms(self) -> dict[str, Algorithm]:
-        """By name, in the order of cuDNN's preference. Some may prove unsupported."""
+        """These are keyed by name, in cuDNN's order of preference. Some may prove unsupported."""
         if self._only_half:
             return self._in_half()
         offered = self.list_algorithms(self.arithmetic)
@@ -69,19 +73,20 @@ class Candidates:
 
     @cached_property
     def heuristic(self) -> str | None:
-        """cuDNN's favourite among those that are allowed."""
-        own = (name for name in self.algorithms if name.endswith(IN_HALF) == self._only_half)
-        return next((name for name in own if name != GEMM and not self.skip_reason(name)), None)
+        """This is the name of cuDNN's first choice among the algorithms that are allowed."""
+        names = (name for name in self.algorithms if name.endswith(IN_HALF) == self._only_half)
+        return next((name for name in names if name != GEMM and not self.skip_reason(name)), None)
 
     def allowed(self) -> list[str]:
-        """Those with no reason to be skipped. If there is none, Unsupported says why."""
+        """Return the names of those that may run. If there is none, raise Unsupported with why."""
         reasons = {name: self.skip_reason(name) for name in self.algorithms}
         if all(reasons.values()):
             first = next(iter(reasons))
-            raise tb.Unsupported(f"no algorithm can run it; of {first}: {reasons[first]}")
+            raise tb.Unsupported(f"no algorithm can run it; for example, {first}: {reasons[first]}")
         return [name for name, reason in reasons.items() if not reason]
 
     def skip_reason(self, name: str) -> str | None:
+        """Return why an algorithm may not run, or None if it may."""
         ban = ban_of(name, self.layer.direction, self.arithmetic)
         if ban and self.denied(ban):
             return "denied by the denylist"
@@ -94,14 +99,21 @@ class Candidates:
         return None
 
     def full_name(self, wanted: str) -> str:
-        """An engine without its knobs means the first that the heuristics offer."""
+        """Return the algorithm that the user's name means, or raise Unsupported.
+
+        An engine's name without its knobs means the first setting that the heuristics offer.
+        """
         sought = wanted.removesuffix(IN_HALF) + IN_HALF if self._only_half else wanted
         for name in self.algorithms:
             if sought.lower() in (name.lower(), re.sub(r"^(eng\d+)[^+]*", r"\1", name)):
                 return name
         if wanted == GEMM and not self.options["cudnn_disable_conv_1x1_optimization"]:
-            self.list_algorithms(self.arithmetic).gemm1x1()  # Raises what it needs.
-        raise tb.Unsupported(f"{wanted} is not offered for this layer; algo=all shows what is")
+            self.list_algorithms(
+                self.arithmetic
+            ).gemm1x1()  # Raises Unsupported with what it needs.
+        raise tb.Unsupported(
+            f"{wanted} is not offered for this layer; -a algo=all lists the algorithms that are"
+        )
 
     @property
     def _obeys_half_switches(self) -> bool:
@@ -117,7 +129,7 @@ class Candidates:
 
 
 def _by_name(offered: LayerAlgorithms) -> dict[str, Algorithm]:
-    """Either API may refuse a layer that the other takes."""
+    """Return the algorithms of both APIs. One may refuse a layer that the other takes."""
     found: list[Algorithm] = []
     refusal = tb.Unsupported("cuDNN offers no algorithm")
     for kind in (offered.engines, offered.classic):

@@ -1,4 +1,4 @@
-"""Sets a convolution up on the algorithm that the case asks for."""
+"""This module sets a convolution up with the algorithm that its case asks for."""
 
 from collections.abc import Mapping
 from functools import cache, lru_cache, partial
@@ -13,7 +13,7 @@ from tensorbench_cudnn.denylist import Denylist, denylist_path
 
 
 def as_layer(problem: tb.Problem) -> tb.ops.ConvolutionLayer:
-    """Eigen's convolution is a layer of one image, one channel and one filter."""
+    """Return the problem as a layer. Eigen's convolution has one image, channel and filter."""
     if isinstance(problem, tb.ops.ConvolutionLayer):
         return problem
     x, w = ((1, 1, *tensor.shape) for tensor in problem.inputs)
@@ -21,6 +21,7 @@ def as_layer(problem: tb.Problem) -> tb.ops.ConvolutionLayer:
 
 
 def set_up(problem: tb.Problem, first: Array, second: Array, out: Array) -> tb.Kernel:
+    """Choose the algorithm, note it and its workspace in the row, and return its launch."""
     context = tb.context()
     for key, value in gpu_facts.as_notes(gpu_facts.platform()).items():
         context.note(key, value)
@@ -67,6 +68,7 @@ def set_up(problem: tb.Problem, first: Array, second: Array, out: Array) -> tb.K
 
 
 def _methods(algorithm: library.Algorithm) -> list[str]:
+    """Return the approximate methods that an algorithm uses, which widen its error bound."""
     methods: list[str] = [] if algorithm.method == "direct" else [algorithm.method]
     if algorithm.accumulates_in_half:
         return [*methods, "half-accumulation"]
@@ -78,8 +80,8 @@ def candidates_for(problem: tb.Problem, math: object, options: Mapping[str, Any]
     limit = options["device_memory_limit_mb"] * MIB
     if limit < 0:
         limit += free_memory()
-    if (own_limit := getattr(layer, "workspace_limit", None)) is not None:
-        limit = min(limit, own_limit)
+    if (layer_limit := getattr(layer, "workspace_limit", None)) is not None:
+        limit = min(limit, layer_limit)
     denied = partial(_denylist(denylist_path(options["denylist"])).denies, layer, platform)
     list_algorithms = partial(_layer_algorithms, problem)
     return Candidates(layer, arithmetic_of(layer, math), options, list_algorithms, denied, limit)
@@ -89,7 +91,7 @@ def candidates_for(problem: tb.Problem, math: object, options: Mapping[str, Any]
 def _layer_algorithms(
     problem: tb.Problem, arithmetic: library.Arithmetic
 ) -> library.LayerAlgorithms:
-    """Kept, because `check` asks for the same problem's again with each of its algorithms."""
+    """Return a layer's algorithms. They are cached, since `check` asks again for each of them."""
     return library.LayerAlgorithms(as_layer(problem), arithmetic, current_stream())
 
 

@@ -1,4 +1,7 @@
-"""XLA's denylist: the algorithms that must not run, for one convolution on one platform."""
+"""This module reads and writes XLA's denylist.
+
+Each entry of it lists algorithms that must not run for one convolution on one platform.
+"""
 
 import json
 import os
@@ -35,32 +38,44 @@ SCHEMA = Schema(
 _TOKENS = re.compile(
     r""""(?:[^"\\\n]++|\\.)*+"?|'(?:[^'\\\n]++|\\.)*+'?|#.*|\bbackend_config\b|[{<>}]"""
 )
-"""A string that is never closed ends with its line, so no text is scanned twice."""
+"""This finds the strings, comments and brackets. A string that is never closed ends with its line,
+so no text is scanned twice.
+"""
 
 VERSION_FIELDS = ("major", "minor", "patch")
 NEW_FIELD_SUFFIX = "_version"
-"""Ends those names from jaxlib 0.10.2 on. No XLA reads a file that has both kinds."""
+"""From jaxlib 0.10.2 on, the version fields end in this. No XLA reads a file with both kinds."""
 
 FIRST_CUDNN_WITH_ENGINES = 8
-"""From this cuDNN on, an id in XLA's file is an engine. Classic ones then go in a sibling file."""
+"""From this version on, an id in XLA's file is an engine, so classic algorithms are banned in a
+second file, `FILE.classic`.
+"""
 
 
 class Platform(NamedTuple):
+    """A platform is the GPU and the libraries' versions for which an entry holds."""
+
     compute_capability: tuple[int, int]
     cudnn_version: tuple[int, int, int]
     blas_version: str = ""
 
 
 class Ban(NamedTuple):
+    """A ban names one algorithm as a denylist does."""
+
     id: int
     tensor_ops: bool = False
     classic: bool = False
-    """Otherwise the id is an engine's, with all its knob settings."""
+    """This is true if the id is a classic algorithm's, and false if it is an engine's. A ban of an
+    engine covers all settings of its knobs.
+    """
 
 
 class Denylist:
+    """A denylist holds the bans of a file and of its `.classic` file, by convolution."""
+
     def __init__(self, path: str | Path | None = None) -> None:
-        """Read the file and its sibling. With no path, nothing is denied."""
+        """Read both files. With no path, nothing is denied."""
         self._bans: dict[Hashable, list[tuple[Platform, Ban]]] = defaultdict(list)
         if path is not None:
             self._read(Path(path), classic=False)
@@ -68,7 +83,7 @@ class Denylist:
                 self._read(_classic_file(path), classic=True)
 
     def bans(self, layer: tb.ops.ConvolutionLayer, platform: Platform) -> list[Ban]:
-        """What the entries that apply list, in their order."""
+        """Return the bans of all entries for this layer and platform, in their order."""
         listed = self._bans.get(_layer_key(layer), ())
         return [ban for where, ban in listed if _applies(where, platform)]
 
@@ -87,11 +102,12 @@ class Denylist:
 
 
 def denylist_path(flag: str | None, environment: Mapping[str, str] = os.environ) -> str | None:
-    """The flag's value, or else the last path in XLA_FLAGS."""
+    """Return the value of `--denylist`, or else the last path that XLA_FLAGS gives."""
     return flag or xla_flag(XLA_FLAGS, environment) or None
 
 
 def files_read(flag: str | None) -> list[str]:
+    """Return the files that a run reads as its denylist, so that no output replaces them."""
     with suppress(ValueError):  # Where a bad XLA_FLAGS matters, reading the list reports it.
         if path := denylist_path(flag):
             return [path, str(_classic_file(path))]
@@ -118,9 +134,9 @@ def create(path: str | Path) -> None:
 def add_bans(
     path: str | Path, layer: tb.ops.ConvolutionLayer, platform: Platform, bans: Iterable[Ban]
 ) -> None:
-    """Append those that XLA would not find yet, so that the files keep their entries and comments.
+    """Append the bans that XLA would not yet find. The files keep their entries and comments.
 
-    Raises Unsupported if HLO cannot express the layer.
+    This raises Unsupported if HLO cannot express the layer.
     """
     hlo = hlo_of(layer)
     # XLA scales a convolution only where its own line says so.
@@ -156,7 +172,10 @@ def _entries(path: Path) -> list[Message]:
 
 
 def _without_backend_configs(text: str) -> str:
-    """Empties them: their fields differ with every XLA. Any other unknown field is a slip."""
+    """Return the text with each `backend_config` emptied, keeping its line numbers.
+
+    Their fields differ with every version of XLA. An unknown field elsewhere is a mistake.
+    """
     kept, start, depth = [], 0, None
     for token in _TOKENS.finditer(text):
         if depth is not None:
@@ -181,8 +200,8 @@ def _platform(entry: Message) -> Platform:
     return Platform((cc[0], cc[1]), (cudnn[0], cudnn[1], cudnn[2]), entry.blas_version)
 
 
-def _applies(listed: Platform, ours: Platform) -> bool:
-    return listed in (ours, ours._replace(blas_version=""))
+def _applies(listed: Platform, current: Platform) -> bool:
+    return listed in (current, current._replace(blas_version=""))
 
 
 def _entry_text(
@@ -212,7 +231,10 @@ def _append(path: Path, text: str) -> None:
 
 
 def _layer_key(layer: tb.ops.ConvolutionLayer) -> Hashable:
-    """What makes two convolutions the same. The stride of an axis of one element does not."""
+    """Return a key that is equal for two layers if they are the same convolution.
+
+    The stride of an axis of one element makes no difference.
+    """
     tensors = tuple(
         (t.shape, t.dtype, *(s for n, s in zip(t.shape, t.element_strides, strict=True) if n > 1))
         for t in (layer.x, layer.w, layer.y)
@@ -222,7 +244,7 @@ def _layer_key(layer: tb.ops.ConvolutionLayer) -> Hashable:
 
 
 def _normalized(ban: Ban) -> Ban:
-    """An engine is one algorithm, with tensor ops or without."""
+    """Return a ban without `tensor_ops` if it is an engine's, where that field means nothing."""
     return ban if ban.classic else Ban(ban.id)
 
 

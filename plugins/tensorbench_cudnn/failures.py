@@ -1,4 +1,4 @@
-"""What `check` does with a wrong convolution: a config that reproduces it, and a ban."""
+"""This module helps `check` with a wrong convolution: it prints a config and writes a ban."""
 
 import shlex
 from collections.abc import Mapping
@@ -12,15 +12,18 @@ from tensorbench_shapes.configs import config_text
 
 
 def explain(
-    problem: tb.Problem, facts: Mapping[str, Any], options: Mapping[str, Any], ours: bool
+    problem: tb.Problem, facts: Mapping[str, Any], options: Mapping[str, Any], on_cudnn: bool
 ) -> str | None:
-    """`ours` says whether the case ran on cuDNN."""
+    """Return how to reproduce a wrong convolution, and add its algorithm to the denylist if asked.
+
+    `on_cudnn` says whether the case ran on this plugin's backend.
+    """
     if not (
-        isinstance(problem, tb.ops.ConvolutionLayer) or (ours and problem.name == "convolution")
+        isinstance(problem, tb.ops.ConvolutionLayer) or (on_cudnn and problem.name == "convolution")
     ):
         return None
     layer = as_layer(problem)
-    algorithm = facts.get("algorithm_name") if ours else None
+    algorithm = facts.get("algorithm_name") if on_cudnn else None
     command = "tensorbench check --proto_path FILE --gtest_filter '*reproduction*'"
     command += f" --backend {facts['backend']}"
     command += "".join(f" -p {shlex.quote(plugin)}" for plugin in options["plugin"])
@@ -38,6 +41,7 @@ def explain(
 
 
 def _ban(path: str, layer: tb.ops.ConvolutionLayer, name: str, facts: Mapping[str, Any]) -> str:
+    """Add the algorithm to the denylist, and return a sentence that says what happened."""
     ban = ban_of(name, layer.direction, arithmetic_of(layer, facts["math"]))
     if ban is None:
         return f"Not added to {path}: a denylist has no name for {name}"
@@ -48,4 +52,4 @@ def _ban(path: str, layer: tb.ops.ConvolutionLayer, name: str, facts: Mapping[st
         return f"Not added to {path}: {reason}"
     if ban.classic:
         return f"Added to {path}.classic, which tensorbench reads and XLA does not"
-    return f"Added to {path}, which jaxlib 0.6 to 0.8.0 honours, and 0.8.2 or later may ignore"
+    return f"Added to {path}, which jaxlib 0.6 to 0.8.0 obeys, and 0.8.2 or later may ignore"

@@ -1,4 +1,4 @@
-"""What the backend needs to know of the current GPU. Only a worker asks."""
+"""This module finds the platform of the current GPU. It loads cuDNN, so only a worker uses it."""
 
 from functools import cache
 

@@ -1,4 +1,4 @@
-"""TensorFlow's and XLA's cuDNN switches. Each is an option whose variable gives its default."""
+"""These are TensorFlow's and XLA's cuDNN switches. Each is an option and a variable."""
 
 import os
 import sys
@@ -10,12 +10,14 @@ import tensorbench as tb
 
 BOOLEANS = {"0": False, "1": True, "false": False, "true": True}
 BITS = {"0": False, "1": True}
-"""For a switch that XLA takes to be on at any other value, even `false`."""
+"""These are the values of a switch that XLA takes to be on at anything but 0, even `false`."""
 
 MODES = {"accurate": "accurate", "fast": "fast"}
 
 
 class Switch(NamedTuple):
+    """A switch is an option whose default comes from an environment variable."""
+
     variable: str
     flag: str
     meanings: Mapping[str, object]
@@ -74,7 +76,7 @@ def switch_options(group: str) -> list[tb.Option]:
 
 
 def _from_environment(switch: Switch) -> object:
-    """A bad value is reported and ignored, as in TensorFlow."""
+    """Return a switch's default. A bad value is reported and ignored, as in TensorFlow."""
     text = os.environ.get(switch.variable)
     try:
         return switch.default if text is None else _meaning(switch.meanings, text)

@@ -1,4 +1,4 @@
-"""XLA_FLAGS, read as XLA reads it. Its quoting is not a shell's."""
+"""This module reads XLA_FLAGS as XLA does, whose quoting is not a shell's."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -11,7 +11,7 @@ _FLAG = re.compile(
 
 
 def xla_flag(names: Sequence[str], environment: Mapping[str, str]) -> str | None:
-    """The last value of a flag with any of these names."""
+    """Return the last value of a flag with any of these names, or None if there is none."""
     text = environment.get("XLA_FLAGS", "")
     if text.strip() and not text.lstrip().startswith("-"):
         with error_context(f"XLA_FLAGS starts with no flag, so it names a file: {text}"):

@@ -1,11 +1,11 @@
-"""The names that frameworks and libraries give to element types."""
+"""This module knows the names that frameworks and libraries give to element types."""
 
 import re
 import unicodedata
 from functools import lru_cache
 
 FLOATS = ("float16", "bfloat16", "float32", "float64")
-"""Those in which every product and layer runs."""
+"""Every product and every layer can run in these types."""
 
 QUANTIZED = {"int8": "int32", "float8_e4m3fn": "bfloat16"}
 """These are the other types that `linear` takes, each with the type of its result."""
@@ -34,6 +34,6 @@ DECORATED = re.compile(f"(?:{LIBRARY_PREFIX})?(.*?)(?:_[rt])?", re.DOTALL)
 
 @lru_cache
 def parse_dtype(word: str) -> str | None:
-    """NumPy's name for `half`, `torch.float16`, `f16_r`, `CUDA_R_16F` and their like."""
+    """Return NumPy's name for a type such as `half`, `torch.float16` or `CUDA_R_16F`, or None."""
     bare = DECORATED.fullmatch(unicodedata.normalize("NFKC", word).lower().rstrip("."))
     return DTYPES.get(bare[1]) if bare else None

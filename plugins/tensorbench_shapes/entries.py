@@ -1,4 +1,4 @@
-"""What every source of problems gives, and how it reports bad input."""
+"""Every source of shapes is read into a list of entries, which this module defines."""
 
 import re
 from collections.abc import Iterable
@@ -10,24 +10,32 @@ import tensorbench as tb
 T = TypeVar("T")
 
 MAX_ENTRIES = 100_000
+"""This is the most problems that all sources together may have. The planner allows as many cases.
+"""
 
 
 class Entry(NamedTuple):
+    """An entry is one problem of a source, under the name that its benchmark will have."""
+
     label: str
     problem: tb.Problem | tb.Unsupported
-    """Or why the entry, though valid, is skipped."""
+    """This is the problem, or the reason why a valid entry cannot run and is skipped."""
 
     enabled: bool = True
+    """An entry that is not enabled runs only on request."""
+
     differences: tuple[str, ...] = ()
+    """These say how the problem differs from its source, such as "without their bias"."""
 
     def make(self) -> tb.Problem:
-        """The problem, in the form that `tb.op_benchmark` takes."""
+        """Return the problem, or raise why it is skipped, as `tb.op_benchmark` expects."""
         if isinstance(self.problem, tb.Unsupported):
             raise self.problem
         return self.problem
 
 
 def limited_list(problems: Iterable[T]) -> list[T]:
+    """Return the problems as a list, or raise ValueError once there are too many."""
     first = list(islice(problems, MAX_ENTRIES + 1))
     if len(first) > MAX_ENTRIES:
         raise ValueError(f"there are more than {MAX_ENTRIES} problems, which is the limit")
@@ -35,7 +43,7 @@ def limited_list(problems: Iterable[T]) -> list[T]:
 
 
 def with_unique_labels(entries: Iterable[Entry]) -> list[Entry]:
-    """The entries, with labels fit for a case's name. A repeated one gets `#2`, `#3` and so on."""
+    """Return the entries with labels that fit in a case's name, numbering repeats from `#2`."""
     by_label: dict[str, Entry] = {}
     repeats: dict[str, int] = {}
     for entry in limited_list(entries):

@@ -1,4 +1,8 @@
-"""Seeded tests. Any two choices of a family meet in some test; the seed picks only the sizes."""
+"""This module generates convolution tests from a seed.
+
+Within a family of tests, every pair of choices occurs together in some test. The seed picks only
+the sizes.
+"""
 
 import math
 import random
@@ -12,7 +16,7 @@ from tensorbench_shapes.layer import DIRECTION_NAMES, Layer, Math, benchmark_nam
 Choices = Mapping[str, Any]
 
 CONFIGURATIONS: dict[str, tuple[str, str, str, Math]] = {
-    # The layout, the dtype, the compute type and the math.
+    # Each has a layout, a dtype, a compute type and a kind of math.
     "NCHW_FLOAT": ("nchw", "float32", "float32", "default"),
     "NCHW_DOUBLE": ("nchw", "float64", "float64", "default"),
     "NCHW_PSEUDO_HALF": ("nchw", "float16", "float32", "default"),
@@ -30,13 +34,15 @@ COMMON: dict[str, Sequence[Any]] = {
     "bucket": [(13, 64), (65, 512), (513, 2048)],
     "filter_size": [3, 5, 1, "any"],
     "padding": ["SAME", "VALID"],
-    # Twice plain, because the FFT and Winograd algorithms take nothing else.
+    # Plain is listed twice, because the FFT and Winograd algorithms take nothing else.
     "steps": ["plain", "also plain", "stride", "dilation"],
     "flipped": [False, True],
     "blend": [(1, 0), (0.75, -0.5)],
     "multiple": [1, 8],
 }
-"""One axis is as long as its bucket says and the rest are short, which keeps a test small."""
+"""These are the choices of every family. One axis is as long as its bucket says and the others are
+short, which keeps a test small.
+"""
 
 IN_ANY_DIRECTION = {**COMMON, "direction": list(DIRECTION_NAMES)}
 FAMILIES: list[tuple[str, int, Mapping[str, Sequence[Any]]]] = [
@@ -48,13 +54,22 @@ FAMILIES: list[tuple[str, int, Mapping[str, Sequence[Any]]]] = [
     ("3d", 3, IN_ANY_DIRECTION),
     ("grouped", 2, {**IN_ANY_DIRECTION, "grouping": ["groups", "depthwise"]}),
 ]
+"""Each family has a name, a number of spatial axes, and the values of each choice."""
 
 MAX_FILTER_SIZE = {1: 16, 2: 16, 3: 4}
+"""This limits a filter's side, by the number of spatial axes, so that a 3D filter stays small."""
+
 MAX_FLOPS = 2 * 10**9
+"""A layer with more FLOPs is drawn again. The limit is a judgement: `check` computes each of its
+220 tests' references in float64, and runs every algorithm on each.
+"""
+
 MAX_ELEMENTS = 2**21
+"""A layer with a larger tensor is drawn again, for the same reason."""
 
 
 def generated_tests(seed: int = 0) -> list[Entry]:
+    """Return the tests of every family, with sizes that depend only on the seed."""
     rng, entries = random.Random(seed), []
     for family, rank, factors in FAMILIES:
         for choices in all_pairs(factors):
@@ -65,7 +80,10 @@ def generated_tests(seed: int = 0) -> list[Entry]:
 
 
 def all_pairs(factors: Mapping[str, Sequence[Any]]) -> Iterator[Choices]:
-    """Few rows in which any two factors' values meet. Each starts from a pair that has not."""
+    """Yield a few combinations that together hold every pair of values of any two factors.
+
+    The search is greedy: each starts from a pair that is not yet covered.
+    """
     values = [[(name, value) for value in factors[name]] for name in factors]
     uncovered = dict.fromkeys(pair for two in combinations(values, 2) for pair in product(*two))
     rng = random.Random(0)
@@ -86,6 +104,7 @@ def all_pairs(factors: Mapping[str, Sequence[Any]]) -> Iterator[Choices]:
 
 
 def _small_layer(rng: random.Random, rank: int, choices: Choices) -> Layer:
+    """Draw layers with these choices until one is within the limits."""
     while True:
         layer = _layer(rng, rank, choices)
         largest = max(tensor.size for tensor in (layer.x, layer.w, layer.y))

@@ -1,4 +1,4 @@
-"""A convolution layer, with what its source asks of cuDNN."""
+"""This module defines the convolution layer that the readers make, and the labels of layers."""
 
 from typing import Any, Literal, TypeAlias
 
@@ -17,13 +17,19 @@ DIRECTION_NAMES = dict(
 
 
 class Layer(tb.ops.ConvolutionLayer):
-    """Each addition is None where the source leaves the choice to the backend."""
+    """A layer is a convolution, with what its source says about how to run it.
+
+    `compute_type` is the type of the sums, `math` says whether tensor cores are asked for,
+    `algorithm` is an algorithm's number or a way to choose one, and `workspace_limit` is in bytes.
+    Each is None where the source leaves the choice to the backend.
+    """
 
     hlo: str | None = None
-    """How XLA spelled it, if it came from XLA, which knows a convolution only by that text."""
+    """This is XLA's own text for the layer, if it came from XLA, which knows it only by that text.
+    """
 
     includes_padding = False
-    """Whether x includes padding that its source had, and that a layer cannot express."""
+    """This is true if x was enlarged to hold padding that a layer cannot express."""
 
     def __init__(
         self,
@@ -42,6 +48,7 @@ class Layer(tb.ops.ConvolutionLayer):
 
 
 def benchmark_name(direction: str, label: str) -> str:
+    """Return a layer's name in the manner of nvidia_libs_test, such as `conv_FWD_label`."""
     return f"conv_{DIRECTION_NAMES[direction]}_{label}"
 
 

@@ -1,4 +1,4 @@
-"""A layer typed on the command line, with PyTorch's argument names and defaults."""
+"""This module reads a layer that is typed after `--conv`, with PyTorch's names and defaults."""
 
 import re
 from typing import Any
@@ -9,6 +9,7 @@ from tensorbench_shapes.inputs import error_context, parse_integer
 from tensorbench_shapes.layer import DIRECTION_NAMES, Layer, benchmark_name, describe
 
 MAX_CHARACTERS = 1000
+"""A spec with every key takes about 150 characters, and splitting one takes quadratic time."""
 
 KEYS = ("x", "w", "padding", "stride", "dilation", "groups", "dtype", "layout", "direction")
 KEY_ALIASES = {"input": "x", "weight": "w", "memory_format": "layout"}
@@ -25,7 +26,10 @@ DIRECTIONS = {
 
 
 def read_spec(spec: str) -> list[Entry]:
-    """The layer of `x=32x64x56x56,w=64x64x3x3,padding=1`, in each direction unless it names one."""
+    """Return the layer of a spec such as `x=32x64x56x56,w=64x64x3x3,padding=1`.
+
+    There is an entry for each of the three directions, unless the spec names one.
+    """
     with error_context(repr(spec)):
         fields = _fields(spec)
         x, w = parse_numbers("x", fields["x"]), parse_numbers("w", fields["w"])
@@ -50,12 +54,14 @@ def _entries(x: list[int], w: list[int], words: dict[str, str], **geometry: Any)
 
 
 def _choose(key: str, word: str, meanings: dict[str, str]) -> str:
+    """Return what a word means for the key, or raise ValueError with the words that it takes."""
     if meaning := meanings.get(word.lower().removeprefix("torch.")):
         return meaning
     raise ValueError(f"{key} is one of {', '.join(dict.fromkeys(meanings.values()))}, not {word!r}")
 
 
 def _fields(spec: str) -> dict[str, str]:
+    """Split a spec into its keys and values. A comma inside brackets belongs to a value."""
     if len(spec) > MAX_CHARACTERS:
         raise ValueError(f"it is longer than {MAX_CHARACTERS} characters")
     fields: dict[str, str] = {}
@@ -73,6 +79,7 @@ def _fields(spec: str) -> dict[str, str]:
 
 
 def parse_numbers(key: str, text: str) -> list[int]:
+    """Return the numbers of `2x1` or `(2, 1)`. `key` names the value in an error."""
     parts = [part.strip() for part in re.split("[x,]", text.strip("()[],"))]
     if not all(part.isdecimal() for part in parts):
         raise ValueError(f"{key} takes whole numbers joined by x, not {text!r}")
@@ -87,6 +94,7 @@ def _one_or_each(key: str, text: str) -> int | list[int]:
 def parse_padding(
     text: str, filter_shape: list[int], stride: int | list[int] = 1, dilation: int | list[int] = 1
 ) -> int | list[int]:
+    """Return the padding that numbers, `valid` or `same` stand for, as PyTorch reads them."""
     if text != "same":
         return 0 if text == "valid" else _one_or_each("padding", text)
     if stride not in (1, [1] * len(filter_shape)):

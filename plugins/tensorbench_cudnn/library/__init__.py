@@ -1,4 +1,4 @@
-"""cuDNN behind one small interface. Importing this loads neither cuDNN nor CuPy."""
+"""This package puts cuDNN behind a small interface. Importing it loads neither cuDNN nor CuPy."""
 
 from tensorbench_cudnn.library.algorithm import Algorithm, Arithmetic
 from tensorbench_cudnn.library.classic import CLASSIC_NAMES

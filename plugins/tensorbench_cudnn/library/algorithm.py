@@ -1,4 +1,4 @@
-"""What the three kinds of algorithm have in common."""
+"""This module defines what classic algorithms, engines and `gemm1x1` have in common."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -10,44 +10,52 @@ from tensorbench_cuda import Array, Launch
 Method: TypeAlias = Literal["direct", "fft", "winograd"]
 
 _NAN_BYTE = 0xFF
-"""Repeated, it is NaN in every floating-point type."""
+"""Memory that is filled with this byte is NaN in every floating-point type."""
 
 
 @dataclass(frozen=True)
 class Arithmetic:
+    """An arithmetic says in which precision a layer is to be computed."""
+
     compute: str | None = None
-    """The type of the sums, by name. By default float32, or float64 for float64 tensors."""
+    """This names the type of the sums. None means float32, or float64 for float64 tensors."""
 
     math: Literal["strict", "default", "tensor_op"] = "strict"
-    """All but `strict` let float32 be rounded to TF32. Other types may use tensor cores in all."""
+    """All values but `strict` let float32 be rounded to TF32. Other types may always use tensor
+    cores.
+    """
 
 
 class Algorithm(ABC):
-    """One way to compute one layer. Whatever needs cuDNN's consent may raise tb.Unsupported."""
+    """An algorithm is one way to compute one layer.
+
+    Any member that asks cuDNN may raise tb.Unsupported.
+    """
 
     name: str
-    """The same in every process, and fit for a case's name."""
+    """The name is the same in every process, and fits in a case's name."""
 
     kind: Literal["classic", "engine", "gemm"]
 
     number: int | None = None
-    """The classic algorithm's or the engine's, as a denylist gives it."""
+    """This is the number by which a denylist knows a classic algorithm or an engine."""
 
     tensor_ops: bool = False
-    """Whether a classic algorithm is asked to use tensor cores, or an engine says it does."""
+    """This is true if a classic algorithm is asked to use tensor cores, or an engine says it does.
+    """
 
     method: Method = "direct"
 
     tf32: bool = False
-    """Whether it may round float32 inputs to TF32."""
+    """This is true if it may round float32 inputs to TF32."""
 
     accumulates_in_half: bool = False
 
     reduces_in_low_precision: bool = False
-    """Whether partial sums may be rounded to the output's type before they are added up."""
+    """This is true if partial sums may be rounded to the output's type before they are added."""
 
     compiles: bool = False
-    """Whether binding it compiles a kernel, which takes seconds."""
+    """This is true if binding it compiles a kernel, which takes seconds."""
 
     @property
     @abstractmethod
@@ -55,14 +63,14 @@ class Algorithm(ABC):
 
     @abstractmethod
     def bind(self, first: Array, second: Array, out: Array) -> Launch:
-        """Fix the operands, in the problem's order. The launch owns its workspace."""
+        """Return a launch on these operands, in the problem's order. It owns its workspace."""
 
     def __repr__(self) -> str:
         return f"<{self.kind} {self.name}>"
 
 
 def poisoned_workspace(nbytes: int, stream: int) -> Array:
-    """Full of NaN, which gives away an algorithm that reads what it has not written."""
+    """Return a workspace full of NaN, which exposes an algorithm that reads it before writing."""
     import cupy
 
     try:

@@ -1,4 +1,4 @@
-"""The numbered algorithms of cuDNN's classic API."""
+"""This module runs the numbered algorithms of cuDNN's classic API."""
 
 import ctypes
 from ctypes import byref, c_float, c_int, c_size_t
@@ -12,20 +12,31 @@ from tensorbench_cudnn.library.loading import Address, call, handle_on, take_las
 
 CLASSIC_NAMES = {
     "forward": (
-        *("IMPLICIT_GEMM", "IMPLICIT_PRECOMP_GEMM", "GEMM", "DIRECT"),
-        *("FFT", "FFT_TILING", "WINOGRAD", "WINOGRAD_NONFUSED"),
+        "IMPLICIT_GEMM",
+        "IMPLICIT_PRECOMP_GEMM",
+        "GEMM",
+        "DIRECT",
+        "FFT",
+        "FFT_TILING",
+        "WINOGRAD",
+        "WINOGRAD_NONFUSED",
     ),
     "backward_data": ("ALGO_0", "ALGO_1", "FFT", "FFT_TILING", "WINOGRAD", "WINOGRAD_NONFUSED"),
     "backward_filter": (
-        *("ALGO_0", "ALGO_1", "FFT", "ALGO_3"),
-        *("WINOGRAD", "WINOGRAD_NONFUSED", "FFT_TILING"),
+        "ALGO_0",
+        "ALGO_1",
+        "FFT",
+        "ALGO_3",
+        "WINOGRAD",
+        "WINOGRAD_NONFUSED",
+        "FFT_TILING",
     ),
 }
-"""For each direction, in the order of their numbers."""
+"""These are each direction's algorithms, in the order of their numbers."""
 
 
 class Performance(ctypes.Structure):
-    """cudnnConvolutionFwdAlgoPerf_t, which the other directions' equal."""
+    """This is cudnnConvolutionFwdAlgoPerf_t. The other directions' structs have the same layout."""
 
     _fields_ = (
         ("algo", c_int),
@@ -39,12 +50,12 @@ class Performance(ctypes.Structure):
 
 
 class ClassicLayer:
-    """The descriptors that a layer's algorithms share."""
+    """A classic layer holds the descriptors that all of a layer's algorithms share."""
 
     def __init__(self, layer: Layer, stream: int) -> None:
         self.layer, self.stream, self.handle = layer, stream, handle_on(stream)
         self.direction = layer.direction.title().replace("_", "")
-        """As the names of cuDNN's functions spell it."""
+        """This is spelled as in the names of cuDNN's functions."""
 
         self.convolution = descriptors.describe_convolution(layer)
         self.first, self.second, self.out = layer.in_order(
@@ -53,18 +64,19 @@ class ClassicLayer:
             descriptors.describe_tensor(layer.y),
         )
 
-    def ask(self, question: str, *arguments: object) -> None:
+    def query(self, name: str, *arguments: object) -> None:
+        """Call the function `cudnnGetConvolution<direction><name>` on this layer."""
         subject = self.handle, self.first, self.second, self.convolution, self.out
-        call(f"cudnnGetConvolution{self.direction}{question}", *subject, *arguments)
+        call(f"cudnnGetConvolution{self.direction}{name}", *subject, *arguments)
 
     def ranking(self) -> list[int]:
-        """Every algorithm's number, the heuristic's favourite first."""
+        """Return every algorithm's number, in the heuristic's order of preference."""
         count = len(CLASSIC_NAMES[self.layer.direction])
         # An algorithm can be listed twice: with tensor cores and without.
         results, returned = (Performance * (2 * count))(), c_int()
-        self.ask("Algorithm_v7", len(results), byref(returned), results)
-        favoured = [result.algo for result in results[: returned.value] if not result.status]
-        return list(dict.fromkeys([*favoured, *range(count)]))
+        self.query("Algorithm_v7", len(results), byref(returned), results)
+        preferred = [result.algo for result in results[: returned.value] if not result.status]
+        return list(dict.fromkeys([*preferred, *range(count)]))
 
 
 class Classic(Algorithm):
@@ -87,7 +99,7 @@ class Classic(Algorithm):
     def workspace_bytes(self) -> int:
         nbytes = c_size_t()
         take_last_message()  # A refusal often leaves none, and must not inherit an older one.
-        self._described.ask("WorkspaceSize", self.number, byref(nbytes))
+        self._described.query("WorkspaceSize", self.number, byref(nbytes))
         return nbytes.value
 
     def bind(self, first: Array, second: Array, out: Array) -> Launch:

@@ -1,4 +1,4 @@
-"""The classic API's descriptors."""
+"""This module makes the classic API's descriptors. The numbers are those of cuDNN's headers."""
 
 import ctypes
 from collections.abc import Sequence

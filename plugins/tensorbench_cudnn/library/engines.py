@@ -1,4 +1,4 @@
-"""The graph API's engines, each with the knob settings that a heuristic proposes."""
+"""This module runs the graph API's engines, with the knob settings that a heuristic proposes."""
 
 from collections.abc import Iterator
 from functools import cached_property, partial
@@ -15,19 +15,24 @@ from tensorbench_cudnn.library.loading import Address, call, handle_on
 NAME_PREFIX = "eng"
 
 MAX_KNOBS = 16
-"""Of one engine, with room to spare. Asked for their number, cuDNN answers 0."""
+"""This many of an engine's knobs are read. cuDNN answers 0 when it is asked for their number, so
+the limit is a guess with room to spare.
+"""
 
 UNDECLARED_WINOGRAD = ("backward_filter", 17)
-"""This engine has no numerical note, but gives the very results of WINOGRAD_NONFUSED."""
+"""This engine has no numerical note, but gives exactly the results of WINOGRAD_NONFUSED."""
 
 
 def proposed_engines(layer: Layer, stream: int) -> Iterator["Engine"]:
-    """The best first, with repeats. A heuristic is not asked until the one before is used up."""
+    """Yield the engines that cuDNN's heuristics propose, the best first and with repeats.
+
+    A heuristic is not asked until the one before it is used up.
+    """
     graph = operation_graph(layer, handle_on(stream))
     for mode in HeurMode:
-        question = {api.ENGINEHEUR_OPERATION_GRAPH: graph, api.ENGINEHEUR_MODE: mode}
+        attributes = {api.ENGINEHEUR_OPERATION_GRAPH: graph, api.ENGINEHEUR_MODE: mode}
         try:
-            heuristic = Descriptor(Kind.ENGINEHEUR, question)
+            heuristic = Descriptor(Kind.ENGINEHEUR, attributes)
             configs = heuristic.parts(api.ENGINEHEUR_RESULTS, Kind.ENGINECFG)
         except tb.Unsupported:
             if mode is HeurMode.FALLBACK:
@@ -65,7 +70,7 @@ class Engine(Algorithm):
 
     @property
     def skip_reason(self) -> str | None:
-        """Why this engine would compute something else. cuDNN offers it all the same."""
+        """This says why the engine would compute something else, though cuDNN offers it."""
         if Note.DOWN_CONVERT_INPUTS in self._notes:
             return f"{self.name} converts its inputs to a narrower type"
         if self.tf32 and not self._layer.allows_tf32:
@@ -79,7 +84,7 @@ class Engine(Algorithm):
 
     @cached_property
     def workspace_bytes(self) -> int:
-        """Known without a plan, whose kernel may have to be compiled."""
+        """This is read from the configuration, because making a plan may compile a kernel."""
         return self._config.integer(api.ENGINECFG_WORKSPACE_SIZE)
 
     def bind(self, first: Array, second: Array, out: Array) -> Launch:

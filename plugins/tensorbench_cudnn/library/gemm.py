@@ -1,4 +1,4 @@
-"""A 1x1 convolution as one cuBLAS product."""
+"""This module runs a 1x1 convolution as one cuBLAS product."""
 
 import math
 
@@ -9,7 +9,7 @@ from tensorbench_cudnn.library.layer import Layer
 
 
 class Gemm1x1(Algorithm):
-    """With channels last, x and y are matrices with a row per pixel, and `y = x @ w.T`."""
+    """This algorithm computes `y = x @ w.T`, since with channels last each pixel is a row."""
 
     name = "gemm1x1"
     kind = "gemm"
@@ -51,7 +51,7 @@ def _unmet_need(layer: Layer) -> str | None:
 
 
 def _as_matrix(array: Array) -> Array:
-    """A view with a column per channel."""
+    """Return a view of the array with one column for each channel."""
     import cupy
 
     channels = array.shape[1]

@@ -1,4 +1,4 @@
-"""A layer as an operation graph of one node."""
+"""This module describes a layer to the graph API, as an operation graph of one node."""
 
 from ctypes import c_void_p
 from typing import NamedTuple
@@ -10,11 +10,13 @@ from tensorbench_cudnn.library.layer import Layer, Operand, data_type
 X_ID, W_ID, Y_ID = 1, 2, 3
 
 ALIGNMENT = 32
-"""Bytes. No engine asks for more, and arrays have 256."""
+"""The operands are declared to be aligned to this many bytes. No engine asks for more, and arrays
+have 256.
+"""
 
 
 class _Operation(NamedTuple):
-    """Each direction has its own numbers for the same six attributes."""
+    """These are the numbers of one direction's descriptor and of its six attributes."""
 
     kind: Kind
     alpha: int
@@ -65,7 +67,7 @@ def _tensor(operand: Operand, unique_id: int) -> Descriptor:
 
 
 def _convolution(layer: Layer) -> Descriptor:
-    """It has no group count: cuDNN infers that from the channels of x and w."""
+    """Return the convolution's descriptor. cuDNN infers the groups from the channels of x and w."""
     return Descriptor(
         Kind.CONVOLUTION,
         {

@@ -1,4 +1,4 @@
-"""The graph API's descriptors: objects of one C type, told apart by their attributes.
+"""This module wraps the graph API's descriptors, which all have one C type.
 
 NVIDIA's Python frontend wraps the same calls, but fixes alpha and beta, does not tell an engine's
 numerical notes, and packs the operands anew at every launch. The numbers are cudnn_graph.h's.
@@ -59,7 +59,7 @@ class Behavior(IntEnum):
 
 
 class HeurMode(IntEnum):
-    """The best advice first."""
+    """These are cuDNN's heuristics, beginning with the one that gives the best advice."""
 
     A = 3
     B = 1
@@ -106,7 +106,10 @@ ENGINE_BEHAVIOR_NOTE = Attribute(1305, Type.BEHAVIOR_NOTE)
 
 class Descriptor(Owned):
     def __init__(self, kind: Kind, attributes: Mapping[Attribute, Any] | None = None) -> None:
-        """A value is one element or a tuple of them. Without any, it is for cuDNN to fill in."""
+        """Make a descriptor with these attributes, each of one element or a tuple of them.
+
+        Without attributes, it is left for cuDNN to fill in.
+        """
         super().__init__("cudnnBackend{}Descriptor", kind)
         self._refers_to: object = attributes
         if attributes:
@@ -126,7 +129,9 @@ class Descriptor(Owned):
     def parts(
         self, attribute: Attribute, kind: Kind, count: int | None = None
     ) -> list["Descriptor"]:
-        """At most `count` of them; by default, as many as cuDNN says there are."""
+        """Return the descriptors in an attribute: at most `count`, or else as many as cuDNN
+        reports.
+        """
         parts = [Descriptor(kind) for _ in range(count or self._count(attribute))]
         for part in parts:
             part._refers_to = self

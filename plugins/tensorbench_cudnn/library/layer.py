@@ -1,4 +1,4 @@
-"""A layer and its arithmetic, in the terms that cuDNN wants."""
+"""This module restates a layer and its arithmetic in the terms that cuDNN wants."""
 
 import math
 from ctypes import c_double, c_float
@@ -17,7 +17,7 @@ _CONVOLUTION, _CROSS_CORRELATION = 0, 1
 
 @dataclass(frozen=True)
 class Operand:
-    """A tensor of four or more dimensions, with its strides spelled out."""
+    """An operand is a tensor of four or more dimensions, with its strides spelled out."""
 
     dtype: str
     shape: tuple[int, ...]
@@ -25,9 +25,10 @@ class Operand:
 
     @classmethod
     def from_tensor(cls, tensor: tb.Tensor, preferred: Layout = "nchw") -> "Operand":
-        """cuDNN tells layouts apart by strides, even by those that an axis of size 1 never takes.
+        """Return a tensor as an operand. A packed one gets the usual strides of its layout.
 
-        So a packed tensor gets its layout's usual strides: `preferred`'s, if it fits both.
+        cuDNN tells layouts apart by strides, even by that of an axis of size 1. A tensor that fits
+        both layouts gets the `preferred` one.
         """
         shape, strides = tensor.shape, tensor.element_strides
         if len(shape) == 3:
@@ -45,20 +46,20 @@ class Operand:
 
 
 class Layer:
-    """cuDNN has no 1D convolution, so one becomes 2D with a height of 1."""
+    """This is a layer as cuDNN takes it. cuDNN has no 1D convolution, so one gets a height of 1."""
 
     def __init__(self, problem: tb.ops.ConvolutionLayer, arithmetic: Arithmetic) -> None:
         channels_last = problem.x.element_strides[1] == problem.y.element_strides[1] == 1
         self.layout: Layout = "nhwc" if channels_last else "nchw"
-        """The one to assume of a tensor that fits both."""
+        """A tensor that fits both layouts is taken to have this one."""
 
         self.x, self.w, self.y = (
             Operand.from_tensor(tensor, self.layout) for tensor in (problem.x, problem.w, problem.y)
         )
-        lifted = len(self.x.shape) - len(problem.x.shape)
-        self.padding = (0,) * lifted + problem.padding
-        self.stride = (1,) * lifted + problem.stride
-        self.dilation = (1,) * lifted + problem.dilation
+        added_axes = len(self.x.shape) - len(problem.x.shape)
+        self.padding = (0,) * added_axes + problem.padding
+        self.stride = (1,) * added_axes + problem.stride
+        self.dilation = (1,) * added_axes + problem.dilation
         self.direction, self.groups = problem.direction, problem.groups
         self.mode = _CONVOLUTION if problem.flipped else _CROSS_CORRELATION
         self.alpha, self.beta = problem.alpha, problem.beta
@@ -67,10 +68,10 @@ class Layer:
         self.allows_tf32 = self.x.dtype == "float32" and self.math != "strict"
         self.is_narrow = self.x.dtype in ("float16", "bfloat16")
         self.is_narrow_gradient = self.is_narrow and self.direction != "forward"
-        """Many algorithms add up such a gradient in the output's type, and not all say so."""
+        """Many algorithms add up a 16-bit gradient in the output's type, and not all say so."""
 
     def in_order(self, x: T, w: T, y: T) -> tuple[T, T, T]:
-        """The two that this direction reads, then the one it writes."""
+        """Return the two tensors that this direction reads, and then the one that it writes."""
         orders = {"forward": (x, w, y), "backward_data": (w, y, x), "backward_filter": (x, y, w)}
         return orders[self.direction]
 
@@ -89,5 +90,5 @@ def data_type(dtype: str) -> int:
 
 
 def scalar(value: float, dtype: str) -> c_double | c_float:
-    """alpha or beta, for tensors of that type."""
+    """Return alpha or beta as the C type that cuDNN expects beside tensors of this dtype."""
     return c_double(value) if dtype == "float64" else c_float(value)

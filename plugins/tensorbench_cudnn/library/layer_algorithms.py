@@ -1,4 +1,4 @@
-"""Every algorithm for one layer."""
+"""This module lists every algorithm for one layer."""
 
 from functools import cached_property
 
@@ -11,7 +11,10 @@ from tensorbench_cudnn.library.layer import Layer
 
 
 class LayerAlgorithms:
-    """Listing allocates no operand and builds no plan. Any method may raise tb.Unsupported."""
+    """This lists a layer's algorithms, without allocating an operand or building a plan.
+
+    Any method may raise tb.Unsupported.
+    """
 
     def __init__(
         self, problem: tb.ops.ConvolutionLayer, arithmetic: Arithmetic, stream: int
@@ -19,11 +22,14 @@ class LayerAlgorithms:
         self._layer, self._stream = Layer(problem, arithmetic), stream
 
     def classic(self) -> list[Algorithm]:
-        """In the heuristic's order. The unsupported come last; `workspace_bytes` raises why."""
+        """Return the classic algorithms, in the heuristic's order.
+
+        The unsupported ones come last, and their `workspace_bytes` raises the reason.
+        """
         return self._classic
 
     def engines(self) -> list[Algorithm]:
-        """Those that suit the arithmetic, alpha and beta, in the heuristics' order, each once."""
+        """Return the engines that suit the arithmetic, alpha and beta, the best first."""
         return self._engines
 
     def gemm1x1(self) -> Algorithm:

@@ -1,4 +1,4 @@
-"""Finds and loads cuDNN, and turns its statuses into exceptions."""
+"""This module finds and loads cuDNN, and turns its statuses into exceptions."""
 
 import ctypes
 import os
@@ -14,11 +14,14 @@ from tensorbench_cuda import current_device
 FILE_NAME = "libcudnn.so.9"
 
 _NOT_SUPPORTED = range(3000, 4000)
+"""cuDNN 9 numbers every kind of CUDNN_STATUS_NOT_SUPPORTED in this range."""
+
 _MAX_MESSAGE_BYTES = 2048
+"""A longer message from cuDNN is cut off. This is far more than a row's reason can show."""
 
 
 class CudnnError(RuntimeError):
-    """cuDNN failed, as opposed to declining."""
+    """This error means that cuDNN failed, and did not merely decline."""
 
     def __init__(self, message: str, status: int) -> None:
         super().__init__(message)
@@ -26,10 +29,10 @@ class CudnnError(RuntimeError):
 
 
 class Owned:
-    """An object of cuDNN's that is destroyed with this one. `call` takes it as its pointer."""
+    """This owns an object of cuDNN's, and destroys it in the end. `call` takes it as a pointer."""
 
     def __init__(self, functions: str, *arguments: int) -> None:
-        """`functions` names its two functions, with `{}` for Create and Destroy."""
+        """Create it. `functions` names its two functions, with `{}` for Create and Destroy."""
         self._as_parameter_ = pointer = c_void_p()
         create, destroy = (functions.format(verb) for verb in ("Create", "Destroy"))
         call(create, *arguments, byref(pointer))
@@ -37,7 +40,7 @@ class Owned:
 
 
 class Address:
-    """A CuPy array as an argument of `call`. Unlike a bare pointer, it keeps the array alive."""
+    """This passes a CuPy array to `call`. Unlike a bare pointer, it keeps the array alive."""
 
     def __init__(self, array: Any) -> None:
         self._array = array
@@ -45,7 +48,7 @@ class Address:
 
 
 def call(function: str, *arguments: Any) -> None:
-    """Raises tb.Unsupported if cuDNN declines, and CudnnError if it fails."""
+    """Call a function of cuDNN. Raise tb.Unsupported if it declines, and CudnnError if it fails."""
     if status := getattr(_library(), function)(*arguments):
         reason = _explain(status)
         if status in _NOT_SUPPORTED:
@@ -54,14 +57,14 @@ def call(function: str, *arguments: Any) -> None:
 
 
 def take_last_message() -> str:
-    """What cuDNN last complained of, on one line. Taking it clears it."""
+    """Return cuDNN's last error message on one line, and clear it."""
     message = ctypes.create_string_buffer(_MAX_MESSAGE_BYTES)
     _library().cudnnGetLastErrorString(message, c_size_t(len(message)))
     return " ".join(message.value.decode(errors="replace").split())
 
 
 def cudnn_path() -> str:
-    """The copy in use. It loads the rest of cuDNN from its own directory."""
+    """Return the path of the library in use, which loads the rest of cuDNN from its folder."""
     for variable in ("CUDNN_PATH", "CUDA_PATH"):
         if root := os.environ.get(variable):
             for directory in ("lib64", "lib", "."):
@@ -79,19 +82,19 @@ def cudnn_path() -> str:
 
 
 def cudnn_version() -> tuple[int, int, int]:
-    """Major, minor and patch."""
+    """Return the major, minor and patch versions."""
     number = _library().cudnnGetVersion()
     return number // 10_000, number // 100 % 100, number % 100
 
 
 def handle_on(stream: int) -> c_void_p:
-    """The handle that enqueues on this stream of the current device."""
+    """Return the handle that enqueues work on this stream of the current device."""
     return _handle(current_device(), stream)
 
 
 @cache
 def _handle(device: int, stream: int) -> c_void_p:
-    """Never destroyed: that waits for the device, which must not happen in a timed region."""
+    """Create a handle. It is never destroyed, since that would wait for the GPU."""
     handle = c_void_p()
     call("cudnnCreate", byref(handle))
     call("cudnnSetStream", handle, c_void_p(stream))

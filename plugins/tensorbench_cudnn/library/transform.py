@@ -1,4 +1,4 @@
-"""Copies a tensor from one layout to another."""
+"""This module copies a tensor from one layout to another."""
 
 from ctypes import byref
 from functools import partial
@@ -11,7 +11,10 @@ from tensorbench_cudnn.library.loading import Address, call, handle_on
 
 
 def transform(source: Array, out: Array, stream: int) -> Launch:
-    """`out[...] = source`, for arrays of one shape, (N, C, *spatial), and any strides."""
+    """Return a launch of `out[...] = source`, for arrays of one shape and any strides.
+
+    The shape is (N, C, *spatial).
+    """
     return partial(
         call,
         "cudnnTransformTensor",

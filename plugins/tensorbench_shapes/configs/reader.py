@@ -1,4 +1,4 @@
-"""nvidia_libs_test's files of convolution tests and benchmarks."""
+"""This module reads nvidia_libs_test's files of convolution tests and benchmarks."""
 
 import copy
 import math
@@ -18,10 +18,13 @@ DISABLED = "DISABLED_"
 SIGNED = tb.Uniform(-1, 1)
 
 MAX_CONFIG_BYTES = 4096
-"""Once parsed. Every overlay copies its reference, with its label."""
+"""This limits a parsed config, because every overlay copies its reference with its label. A real
+config takes about a hundred bytes.
+"""
 
 
 def read_benchmarks(path: str | Path) -> list[Entry]:
+    """Return an entry for each `convolution_benchmark` of the file."""
     with error_context(path):
         text = read_text(path)
         if re.search(r"^[ \t]*convolution_test\b", text, re.MULTILINE):
@@ -36,7 +39,7 @@ def read_benchmarks(path: str | Path) -> list[Entry]:
 
 
 def read_tests(path: str | Path) -> list[Entry]:
-    """Each test's reference, then each of its overlays."""
+    """Return an entry for each test's reference, followed by one for each of its overlays."""
     with error_context(path):
         tests = SCHEMA.parse("Tests", read_text(path)).convolution_test
         if not tests:
@@ -61,7 +64,11 @@ def _entries_of(test: Message, number: int) -> Iterator[Entry]:
 
 
 def _overlaid(reference: Message, overlay: Message) -> Message:
-    """protobuf's merge, except that a list replaces a list, and strides a format or vice versa."""
+    """Return the reference with the overlay's fields merged in.
+
+    This is protobuf's merge, except that a list replaces a list, and that strides and a format
+    replace one another.
+    """
     merged = copy.deepcopy(reference)
     for part in ("input", "filter", "output", "convolution"):
         for field, _ in getattr(overlay, part).ListFields():
@@ -86,6 +93,7 @@ def _entry(config: Message, label: str, values: tb.Uniform) -> Entry:
 
 
 def _algorithm(config: Message) -> tuple[str, Algorithm]:
+    """Return the config's direction, and the algorithm that it asks for."""
     field = config.WhichOneof("choice")
     if field is None:
         raise ValueError(

@@ -1,4 +1,4 @@
-"""The messages of nvidia_libs_test's files and of XLA's denylist, built without protoc."""
+"""These are the messages and enums of nvidia_libs_test's files."""
 
 from tensorbench_shapes.textproto import Schema
 
@@ -16,7 +16,7 @@ ALGORITHMS = {
     "BWD_DATA": ["0", "1", "FFT", "FFT_TILING", "WINOGRAD", "WINOGRAD_NONFUSED"],
     "BWD_FILTER": ["0", "1", "FFT", "3", "WINOGRAD", "WINOGRAD_NONFUSED", "FFT_TILING"],
 }
-"""Each direction's classic algorithms, in the order of their numbers."""
+"""These are each direction's algorithms, in the order of their numbers."""
 
 DATA_TYPES = {
     "DATA_FLOAT": "float32",

@@ -1,4 +1,4 @@
-"""A layer as the text of a tests file, so that a failure can be run again."""
+"""This module writes a layer as the text of a tests file, so that a failure can be run again."""
 
 import json
 
@@ -10,7 +10,7 @@ TYPE_NAMES = {dtype: name for name, dtype in DATA_TYPES.items()}
 
 
 def config_text(layer: tb.ops.ConvolutionLayer, label: str) -> str:
-    """A `convolution_test` of the layer's own algorithm, or else of them all."""
+    """Return a `convolution_test` that runs the layer's algorithm, or all if it names none."""
     configured = layer if isinstance(layer, Layer) else None
     algorithm = configured.algorithm if configured and configured.algorithm is not None else "all"
     lines = [

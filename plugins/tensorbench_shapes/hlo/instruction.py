@@ -1,4 +1,4 @@
-"""Reads XLA's instruction for one convolution."""
+"""This module reads XLA's instruction for one convolution."""
 
 import math
 import re
@@ -15,8 +15,9 @@ from tensorbench_shapes.layer import Layer
 FUSED_TARGET = "__cudnn$convBiasActivationForward"
 
 MAX_CHARACTERS = 2**20
+"""This limits one instruction, such as a denylist's. A real one has at most a few thousand."""
 
-# No part of these runs past the start of another match, so a search is linear.
+# No part of these patterns runs past the start of another match, so a search takes linear time.
 SHAPE = re.compile(r"\b([a-z]\w*+)\[([\d, ]*+)\](?:\{([\d, ]*+)[^{}]*+\})?")
 END_OF_OPERANDS = re.compile(r"\), ?(?=\w++=)")
 CALL = re.compile(r"(?<![\w.%/-])(custom-call|convolution)\(")
@@ -28,13 +29,16 @@ EXPECTED = (
 
 
 class Instruction(NamedTuple):
+    """An instruction is a `convolution` or a `custom-call`, split into its parts."""
+
     opcode: str
     shapes: list[re.Match[str]]
-    """Of the result and the two operands."""
+    """These are the shapes of the result and of the two operands."""
 
     attributes: str
 
     def attribute(self, name: str, pattern: str, default: str | None = None) -> str:
+        """Return the first group of `pattern` in an attribute, or else the default, if any."""
         if found := re.search(rf"(?:^|, ?){name}={pattern}", self.attributes):
             return found[1]
         if default is None:
@@ -53,7 +57,10 @@ class Instruction(NamedTuple):
         return self.attribute("dim_labels", r"([^\W_]++_[^\W_]++->\w+)")
 
     def tensors(self, roles: str) -> dict[str, tb.Tensor]:
-        """By the role of each shape, with their axes in a layer's order."""
+        """Return the tensors by their roles, x, w or y, with their axes in a layer's order.
+
+        `roles` has a letter for each of `shapes`.
+        """
         labels_of = dict(zip("xwy", re.split("_|->", self.labels), strict=False))
         return {
             role: _tensor(shape, labels_of[role], "oi" if role == "w" else "bf")
@@ -62,9 +69,10 @@ class Instruction(NamedTuple):
 
 
 def parse_hlo(line: str, reversed_filter: bool = False) -> Layer:
-    """Raises ValueError if the line is malformed, and Unsupported if it is no plain layer.
+    """Return the layer that an instruction computes.
 
-    `reversed_filter` says that a `reverse` made the second operand.
+    `reversed_filter` says that a `reverse` made the second operand. This raises ValueError if the
+    line is malformed, and Unsupported if it is valid but no plain layer.
     """
     instruction = _instruction(line)
     if instruction.opcode == "custom-call":
@@ -93,7 +101,7 @@ def _instruction(line: str) -> Instruction:
 
 
 def _cudnn_call(call: Instruction) -> Layer:
-    """Its window and labels are the forward layer's, in every direction."""
+    """Return the layer of a `custom-call`, which has the forward window in every direction."""
     direction = _direction(call.attribute("custom_call_target", r'"([^"]*+)"'))
     x, w, y = map(call.tensors(ROLES[direction]).__getitem__, "xwy")
     if call.group_count("batch") != 1:
@@ -122,7 +130,10 @@ def _cudnn_call(call: Instruction) -> Layer:
 
 
 def _convolution(instruction: Instruction, reversed_filter: bool) -> Layer:
-    """The call of cuDNN that it amounts to. Only a forward layer keeps a flipped filter."""
+    """Return the layer and direction that a `convolution` amounts to.
+
+    Only a forward layer keeps a flipped filter.
+    """
     result, lhs, rhs = instruction.tensors("yxw").values()
     window = parse_window(instruction.window, rhs.shape[2:])
     sizes = tuple(map(Axis.result_size, window, lhs.shape[2:]))
@@ -163,7 +174,7 @@ def _convolution(instruction: Instruction, reversed_filter: bool) -> Layer:
 
 
 def _is_filter_gradient(instruction: Instruction) -> bool:
-    """It sums over the batch, which thus changes places with the features."""
+    """Return whether it sums over the batch, which then changes places with the features."""
     lhs_labels = instruction.labels.partition("_")[0]
     return instruction.group_count("batch") > 1 or lhs_labels.index("f") < lhs_labels.index("b")
 
@@ -171,7 +182,10 @@ def _is_filter_gradient(instruction: Instruction) -> bool:
 def _padded(
     x: tb.Tensor, w: tb.Tensor, y: tb.Tensor, geometry: list[Geometry]
 ) -> tuple[tb.Tensor, list[Geometry]]:
-    """A layer pads both ends alike. Any other padding becomes part of its input."""
+    """Return x and the geometry with all uneven padding made part of x.
+
+    A layer can only pad both ends of an axis alike.
+    """
     shape, even = list(x.shape), []
     for axis, one in enumerate(geometry, 2):
         if one.fits(x.shape[axis], w.shape[axis], y.shape[axis]):
@@ -183,7 +197,10 @@ def _padded(
 
 
 def _result(head: str) -> re.Match[str] | None:
-    """The last tuple's first shape, or else the last shape. A log's prefix may resemble one."""
+    """Return the result's shape: the first of the last tuple, or else the last one.
+
+    An earlier match may be only a log's prefix that resembles a shape.
+    """
     shapes = list(SHAPE.finditer(head))
     if head.rstrip().endswith(")"):
         shapes = [shape for shape in shapes if head.endswith(("(", "( "), 0, shape.start())]
@@ -202,6 +219,7 @@ def _direction(target: str) -> str:
 
 
 def _tensor(shape: re.Match[str], labels: str, leading: str) -> tb.Tensor:
+    """Return a shape as a tensor whose axes are the two `leading` labels, then the spatial ones."""
     sizes, fastest_first = (
         [*map(parse_integer, re.findall(r"\d+", part or ""))] for part in shape.group(2, 3)
     )
@@ -223,18 +241,19 @@ def _tensor(shape: re.Match[str], labels: str, leading: str) -> tb.Tensor:
 
 
 def _swapped(tensor: tb.Tensor) -> tb.Tensor:
-    """The same memory, with its first two axes exchanged."""
+    """Return the same memory with its first two axes exchanged."""
     shape, strides = ((b, a, *rest) for a, b, *rest in (tensor.shape, tensor.element_strides))
     return tb.Tensor(shape, tensor.dtype, strides=strides)
 
 
 def _resized(tensor: tb.Tensor, shape: Sequence[int]) -> tb.Tensor:
-    """Its axes keep their order in memory."""
+    """Return a packed tensor of the new shape, whose axes keep their order in memory."""
     strides = tensor.element_strides
     fastest_first = sorted(range(len(shape)), key=lambda axis: (strides[axis], tensor.shape[axis]))
     return tb.Tensor(shape, tensor.dtype, strides=_packed(shape, fastest_first))
 
 
 def _packed(shape: Sequence[int], fastest_first: list[int]) -> list[int]:
+    """Return the strides of a tensor without gaps whose axes lie in this order."""
     sizes = [shape[axis] for axis in fastest_first]
     return [math.prod(sizes[: fastest_first.index(axis)]) for axis in range(len(shape))]

@@ -1,4 +1,4 @@
-"""Finds the convolutions in an XLA log or an HLO module."""
+"""This module finds the convolutions in an XLA log or an HLO module."""
 
 import re
 from collections.abc import Hashable, Iterator
@@ -14,11 +14,13 @@ from tensorbench_shapes.options import hlo_files
 SKIPPED_LABEL = "conv_hlo"
 
 MAX_CONTEXT = 2**18
-"""How much of the log on either side of its opcode can belong to an instruction."""
+"""At most this many characters on either side of an opcode belong to its instruction. Both sides
+together stay under `instruction.MAX_CHARACTERS`.
+"""
 
 DEFINITION = re.compile(r"(?<![\w.-])(?P<name>[\w.-]++) = (?=\(*+[a-z]\w*+\[)")
 BOUNDARY = re.compile(f"{DEFINITION.pattern}|{CALL.pattern}")
-"""An instruction ends before the next of these, and not with its line, so it may be wrapped."""
+"""An instruction ends before the next match of this, not with its line, so it may be wrapped."""
 
 BRACKET_OR_GAP = re.compile(r"[(){}\[\]]|(?<!,) (?!,)")
 BARE_OPERAND = re.compile(r"(^|,)\s*+%?([\w.-]++)\s*+(?=,|$)")
@@ -27,7 +29,7 @@ OTHER_TARGET = re.compile(r'custom_call_target=\\?"(?![\w$]*conv(?!ert))', re.IG
 
 
 def read_hlo(source: str) -> list[Entry]:
-    """Each distinct convolution in a text, or in the file that it names."""
+    """Return each distinct convolution in a text, or in the file that the text names."""
     is_file = bool(hlo_files(source))
     place = source if is_file else "--hlo"
     with error_context(place):
@@ -41,7 +43,11 @@ def read_hlo(source: str) -> list[Entry]:
 
 
 def _entries(text: str) -> Iterator[Entry]:
-    """A log may cut a line short. That is a skip, unless no line can be read."""
+    """Yield the convolutions without repeats.
+
+    A log may cut a line short, so a malformed one is a skip. It is an error only if no line can be
+    read.
+    """
     seen: set[Hashable] = set()
     errors: list[str] = []
     for number, instruction, reversed_filter in _convolutions(text):
@@ -75,12 +81,15 @@ def _identity(layer: Layer) -> Hashable:
 
 
 def _operands_and_window(instruction: str) -> str:
-    """What tells apart two convolutions that have no layer."""
+    """Return the text that tells apart two convolutions that could not be made into layers."""
     return CALL.split(instruction, maxsplit=1)[-1].partition("dim_labels")[0]
 
 
 def _convolutions(text: str) -> Iterator[tuple[int, str, bool]]:
-    """Each one's line number, its text with its operands' shapes, and if its filter is reversed."""
+    """Yield each convolution's line number, its text, and whether its filter is reversed.
+
+    In that text, each operand's name is replaced by its shape.
+    """
     shapes: dict[str, str] = {}
     reverses: dict[str, bool] = {}
     number, previous_end = 1, 0
@@ -100,7 +109,7 @@ def _convolutions(text: str) -> Iterator[tuple[int, str, bool]]:
 
 
 def _to_last_attribute(tail: str) -> str:
-    """Outside brackets, a space that no comma is next to starts the log's own text."""
+    """Cut off the log's own text, which starts at a space outside brackets and beside no comma."""
     tail, depth = " ".join(tail.split()), 1
     for mark in BRACKET_OR_GAP.finditer(tail):
         depth += (mark[0] in "({[") - (mark[0] in ")}]")
@@ -110,6 +119,7 @@ def _to_last_attribute(tail: str) -> str:
 
 
 def _with_shapes(tail: str, shapes: dict[str, str]) -> str:
+    """Replace the operands' names by the shapes with which earlier lines defined them."""
     end = END_OF_OPERANDS.search(tail)
     if end is None or SHAPE.match(tail):
         return tail

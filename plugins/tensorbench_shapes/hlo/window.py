@@ -1,4 +1,4 @@
-"""The window of an HLO convolution, and the layer that it stands for.
+"""This module reads the window of an HLO convolution, and finds the layer that it stands for.
 
 XLA's `convolution` has no direction. A data gradient is written as a convolution of a dilated dy
 with a reversed filter, and a filter gradient as one of x with dy, where batch and features swap.
@@ -13,23 +13,24 @@ from tensorbench_shapes.inputs import parse_integer
 
 
 class Geometry(NamedTuple):
-    """Of a layer, along one axis."""
+    """A geometry is a layer's padding, stride and dilation along one axis."""
 
     padding: int
     stride: int
     dilation: int
 
     def fits(self, x: int, w: int, y: int) -> bool:
+        """Return whether an input of size x and a filter of size w give an output of size y."""
         unread = x + 2 * self.padding - self.extent(w, y)
         return self.padding >= 0 and 0 <= unread < self.stride
 
     def extent(self, w: int, y: int) -> int:
-        """How much of the padded input is read."""
+        """Return how many elements of the padded input are read."""
         return (y - 1) * self.stride + (w - 1) * self.dilation + 1
 
 
 class Axis(NamedTuple):
-    """Of a window, in XLA's words."""
+    """An axis is one dimension of a window, with XLA's names for its fields."""
 
     size: int
     low: int
@@ -48,7 +49,7 @@ class Axis(NamedTuple):
         return (padded - (self.size - 1) * self.rhs_dilate - 1) // self.stride + 1
 
     def geometry(self, direction: str) -> Geometry:
-        """Of the layer for which the window computes this direction."""
+        """Return the geometry of the layer for which this window computes the given direction."""
         if direction == "backward_data":
             if self.stride > 1:
                 raise tb.Unsupported("tensorbench does not run a dilated input with a stride")
@@ -62,6 +63,7 @@ class Axis(NamedTuple):
 
 
 def parse_window(text: str, filter_sizes: tuple[int, ...]) -> list[Axis]:
+    """Return the axes of a window such as `size=3x3 stride=2x2 pad=1_1x1_1`."""
     fields = dict(field.partition("=")[::2] for field in text.split())
     axes = len(filter_sizes)
 

@@ -1,4 +1,4 @@
-"""A layer as XLA's call of cuDNN, by which a denylist knows it."""
+"""This module writes a layer as XLA's `custom-call`, which is how a denylist names it."""
 
 from collections.abc import Sequence
 
@@ -15,11 +15,14 @@ TARGETS = {
 }
 
 ROLES = {"forward": "yxw", "backward_data": "xyw", "backward_filter": "wxy"}
-"""Which tensors are the result and the two operands."""
+"""For each direction, these letters name the result and then the two operands."""
 
 
 def hlo_of(layer: tb.ops.ConvolutionLayer) -> str:
-    """The line for a layer, less alpha and beta. Raises Unsupported if its strides leave gaps."""
+    """Return XLA's line for a layer, which leaves out alpha and beta.
+
+    This raises Unsupported if the layer's strides leave gaps, which HLO cannot express.
+    """
     if isinstance(layer, Layer) and layer.hlo:
         return layer.hlo
     window = {
@@ -51,6 +54,7 @@ def custom_call(
     labels: str,
     precision: str = "",
 ) -> str:
+    """Join these parts as XLA prints them, with no names and an empty scratch buffer."""
     parts = [
         f"({shapes[0]}, u8[0]{{0}}) custom-call({shapes[1]}, {shapes[2]})",
         f"window={{{window}}}",
@@ -72,7 +76,7 @@ def _slowest_first(tensor: tb.Tensor) -> list[int]:
 
 
 def _shape(tensor: tb.Tensor, order: Sequence[int]) -> str:
-    """As XLA has it when it tunes: the sizes are in memory's order, and the labels say which."""
+    """Return a shape as XLA's autotuner spells it, with the sizes in their order in memory."""
     name = next(name for name, dtype in TYPES.items() if dtype == tensor.dtype.name)
     sizes = ",".join(str(tensor.shape[axis]) for axis in order)
     return f"{name}[{sizes}]{{{','.join(map(str, reversed(range(len(order)))))}}}"

@@ -1,6 +1,7 @@
-"""Tables of convolutions or matrix products, as spreadsheets and benchmark tools save them.
+"""This package reads tables of convolutions or matrix products, as spreadsheets and tools save
+them.
 
-A column that can change the problem is honoured or refused. A row that cannot run is a skip.
+A column that can change the problem is either obeyed or refused. A row that cannot run is a skip.
 """
 
 from collections.abc import Iterable, Iterator
@@ -16,6 +17,7 @@ from tensorbench_shapes.tables.row import Row
 
 
 def read_table(path: str | Path) -> list[Entry]:
+    """Return a table's entries, and warn of the columns and lines that were left out."""
     with error_context(path):
         table = Table(read_text(path))
         entries = with_unique_labels(_entries(table.rows()))
@@ -33,7 +35,7 @@ def _entries(rows: Iterable[Row]) -> Iterator[Entry]:
 
 
 def _without_repeats_by_tuners(rows: Iterable[Row]) -> Iterator[Row]:
-    """A tuner writes a row for each kernel that it tried, and those are one problem."""
+    """Yield each problem once where a tuner wrote a row for every kernel that it tried."""
     tuned: set[tuple[tuple[str, str], ...]] = set()
     for row in rows:
         if row.has_kernel_column:

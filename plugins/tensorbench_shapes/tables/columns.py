@@ -1,4 +1,7 @@
-"""The usual names of columns: DeepBench's, cuDNN's, PyTorch's, CUTLASS's and BLAS's."""
+"""These are the usual names of columns, from DeepBench, cuDNN, PyTorch, CUTLASS and BLAS.
+
+Each table maps our name for a column to its other names, which have spaces between them.
+"""
 
 import re
 import unicodedata
@@ -83,47 +86,55 @@ LAYER_COLUMNS = {
 }
 
 KERNEL = re.compile("operation|kernel_?name|solution(_name|_index)?|solidx")
-"""Columns that say which kernel a tuner tried."""
+"""This matches the columns that say which kernel a tuner tried."""
 
 CHANGES_PROBLEM = re.compile(
     r"pad|stride|dilat|group|trans(?!form|lat|fer)|batch|precision|layout|major|bias|scal(e|ing)"
     r"|quant|spars|depth|expert|head|conj|dtype|(^|_)(dil|ld[a-e]|bits)(_|$)|^(d[dhw]|[a-hj-z])$"
 )
-"""A column that we do not know is refused if its name is like this or a dtype's."""
+"""An unknown column is refused if its name matches this, or is that of a dtype."""
 
 DESCRIBES_PROBLEM = re.compile(
     r"nc?d?hwc?|[nt]{2}|(row|col|column)(_?major)?|fwd|fprop|[dw]grad|forward"
     r"|(bwd|backward)(_(data|filter|weights?))?"
     r"|(conv_?)?transposed?(_?conv)?(\dd)?|deconv(olution|\dd)?|depthwise(_?conv(\dd)?)?"
 )
-"""It is also refused if a cell holds this or a dtype."""
+"""An unknown column is also refused if one of its cells matches this, or holds a dtype."""
 
 HARMLESS = re.compile(
     r"(^|_)(time|[mun]s(ec)?|latency|[gt]?flops|speedup|overhead|throughput|notes?|comments?)(_|$)"
     r"|^((bias|aux|scale|e)_type|bias_source|stagger_k_stride|runtime_input_\w+|enable_sm\w+)$"
 )
-"""Unless it is a measurement, a tuning knob, or about something that another column turns on."""
+"""An unknown column whose name matches this is never refused. It is a measurement, a tuning knob,
+or a detail of something that another column turns on.
+"""
 
 
 def snake_case(heading: str) -> str:
-    """`Filter W` gives `filter_w`. hipBLASLt puts a number such as `[0]:` before its header."""
+    """Return a heading in lower case with underscores, so that `Filter W` gives `filter_w`.
+
+    A number such as `[0]:`, which hipBLASLt puts before its header, is dropped.
+    """
     return "_".join(re.findall(r"[^\W_]+", re.sub(r"^\[\d+\]", "", heading.lower())))
 
 
 @dataclass(frozen=True)
 class Kind:
-    """What a table's rows are."""
+    """A kind of table, of convolutions or of products, has its own set of columns."""
 
     title: str
     sizes: tuple[str, ...]
-    """The columns that it must have."""
+    """These are the columns that it must have."""
 
     spellings: Mapping[str, str]
     dtype_columns: Mapping[str, str]
-    """What a heading means instead, where its cell holds a dtype: `B` is a batch or a matrix."""
+    """These headings mean another column where a cell holds a dtype: `B` is a batch or a matrix."""
 
     def column(self, heading: str) -> str | None:
-        """A heading may leave out the underscores, or add a remark in brackets."""
+        """Return our name for a heading, or None if it is unknown.
+
+        A heading may leave out the underscores, or add a remark in brackets.
+        """
         heading = unicodedata.normalize("NFKC", heading)
         without_remark = re.sub(r"(?<=.)[(\[].*", "", heading, flags=re.DOTALL)
         for name in map(snake_case, (heading, without_remark)):
@@ -132,6 +143,7 @@ class Kind:
         return None
 
     def missing(self, columns: list[str | None]) -> list[str]:
+        """Return the required columns that are not among these."""
         implied = ("filter_w", "filter_h") if "filter_size" in columns else ()
         return [size for size in self.sizes if size not in (*columns, *implied)]
 

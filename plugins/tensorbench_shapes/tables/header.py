@@ -1,4 +1,4 @@
-"""A table's header, which gives the cells below it their meaning."""
+"""This module reads a table's header, which gives the cells below it their meaning."""
 
 from dataclasses import dataclass, field
 from typing import Self
@@ -18,13 +18,15 @@ from tensorbench_shapes.tables.row import Row
 
 @dataclass
 class Header:
+    """A header has the headings as the file spells them, and the column that each one means."""
+
     kind: Kind
     headings: list[str]
     columns: list[str | None]
-    """None for a heading that we do not know."""
+    """These are our names for the headings, with None for one that is unknown."""
 
     ignored: dict[str, None] = field(default_factory=dict)
-    """The headings of the cells that were left out so far."""
+    """These are the headings of the cells that were left out so far, in order."""
 
     def __post_init__(self) -> None:
         self._names = list(map(snake_case, self.headings))
@@ -32,7 +34,7 @@ class Header:
 
     @classmethod
     def of(cls, cells: list[str]) -> Self | None:
-        """None unless the line names all the sizes of one kind of table."""
+        """Return the line as a header if it names all the sizes of a kind of table, or else None."""
         for kind in KINDS:
             columns = list(map(kind.column, cells))
             if not kind.missing(columns):
@@ -40,16 +42,18 @@ class Header:
         return None
 
     def refuse_unknown_columns(self) -> None:
+        """Raise ValueError if an unknown column's name suggests that it changes the problem."""
         for heading, words, column in zip(self.headings, self._names, self.columns, strict=True):
             if not column and (CHANGES_PROBLEM.search(words) or parse_dtype(words)):
                 self._refuse(heading, words)
 
     def sizes(self, cells: list[str]) -> list[str]:
-        """A line's cells under the required columns."""
+        """Return a line's cells under the required columns."""
         places = (i for i, column in enumerate(self.columns) if column in self.kind.sizes)
         return [cells[place] if place < len(cells) else "" for place in places]
 
     def row(self, number: int, cells: list[str]) -> Row:
+        """Return the line with this number as a row, or raise ValueError if it does not fit."""
         if any(cells[len(self.headings) :]):
             raise ValueError(f"it has {len(cells)} cells, and the header {len(self.headings)}")
         found: dict[str, str] = {}

@@ -1,4 +1,4 @@
-"""A table's row as a convolution layer."""
+"""This module reads a table's row as a convolution layer."""
 
 from dataclasses import replace
 from typing import Any
@@ -17,7 +17,7 @@ MODES = {
 
 
 def layers_of(row: Row) -> list[Entry]:
-    """One entry for each direction."""
+    """Return an entry for each direction in which the row is to run."""
     inference = row.text("set").lower().startswith("inference")
     direction = row.choice("direction", DIRECTIONS, "forward" if inference else "")
     directions = [direction] if direction else list(DIRECTION_NAMES)
@@ -56,6 +56,7 @@ def _layers(row: Row, directions: list[str]) -> list[Layer]:
 
 
 def _axes(row: Row) -> str:
+    """Return the letters of the row's spatial axes, which are `hw` or `dhw`."""
     depth = row.integer("d", 1)
     if "d" in row.cells and ("filter_d" in row.cells or (depth > 1 and "filter_size" in row.cells)):
         return "dhw"
@@ -92,7 +93,11 @@ def _geometry(row: Row, axes: str, filter_shape: list[int]) -> dict[str, Any]:
 
 
 def _by_axis(row: Row, name: str, axes: str, default: int | None, together: str = "") -> list[int]:
-    """From an axis's own column, or else from one for all, which holds `2`, `2x1` or `(2, 1)`."""
+    """Return a setting's value along each axis.
+
+    It comes from the axis's own column, or else from the one for all axes, which is called
+    `together` and may hold `2`, `2x1` or `(2, 1)`.
+    """
     together = together or name
     cell = row.text(together).lower()
     shared: list[int | None] = [default]

@@ -1,4 +1,4 @@
-"""Tells a table's rows from its titles, headers, comments and totals."""
+"""This module tells a table's rows from its titles, headers, comments and totals."""
 
 import csv
 import io
@@ -15,17 +15,26 @@ from tensorbench_shapes.tables.row import Row, parse_cell
 Lines = Iterator[tuple[int, list[str]]]
 
 DELIMITERS = ",;\t| "
+"""Spreadsheets save commas, semicolons or tabs, Markdown has bars, and NumPy writes spaces."""
+
 LABEL_COLUMNS = ("label", "set")
 TOTAL = re.compile(r"\W*+(grand|sub)?[\W_]?totals?\W*+", re.IGNORECASE)
 SUM = re.compile(r"\W*+sum\W*+", re.IGNORECASE)
 RULE = re.compile(r"[-:=+]*")
-"""A cell of the line under a Markdown table's header."""
+"""This matches a cell of the line under a Markdown table's header."""
 
 MAX_LINES_ABOVE_HEADER = 10_000
+"""A tool's log may come before its table. The search for a header gives up after this many lines,
+so that a large file with none is refused in seconds.
+"""
+
 MAX_LINES_NAMED = 10
+"""A warning lists at most this many line numbers, so that it stays on one line."""
 
 
 class Table:
+    """A table yields the rows of a file, and remembers the lines and columns that it left out."""
+
     def __init__(self, text: str) -> None:
         self._lines, header = _find_header(text)
         self._headers = [header]
@@ -40,7 +49,7 @@ class Table:
                 yield row
 
     def warnings(self) -> Iterator[str]:
-        """Of all that `rows` has left out."""
+        """Yield a message for each kind of thing that `rows` has left out."""
         if ignored := dict.fromkeys(name for header in self._headers for name in header.ignored):
             names = ", ".join(name if name.isprintable() else repr(name) for name in ignored)
             yield f"ignoring the column(s) {names}"
@@ -50,6 +59,7 @@ class Table:
             yield f"leaving out {what} on line {named}{more}"
 
     def _is_row(self, number: int, cells: list[str]) -> bool:
+        """Return whether a line is a row. If it is not, note why it was left out."""
         sizes = self._headers[-1].sizes(cells)
         numbers = sum(size[:1].isdecimal() for size in sizes)
         if cells[0].startswith("#") and numbers < len(sizes):
@@ -76,7 +86,12 @@ class Table:
         return header is not None
 
     def _is_total(self, cells: list[str], sizes: list[str]) -> bool:
-        """A layer may be called `sum`, and a remark may be `total`. Those must also add up."""
+        """Return whether a line is a total.
+
+        `Total` as its label is enough. But a layer may be called `sum`, and a remark may be
+        `total`, so such a line is a total only if it lacks a size or holds the sums of the sizes
+        above.
+        """
         columns = self._headers[-1].columns
         labels = (cell for cell, name in zip(cells, columns, strict=False) if name in LABEL_COLUMNS)
         if any(map(TOTAL.fullmatch, [next(filter(None, cells)), *labels])):
@@ -95,7 +110,11 @@ def _number(cell: str) -> int | None:
 
 
 def _find_header(text: str) -> tuple[Lines, Header]:
-    """The first line that names the sizes, under any delimiter, with the lines below it."""
+    """Find the first line that names the sizes under some delimiter.
+
+    Return the lines below it, and the header. If there is none, the error names the line that came
+    closest.
+    """
     closest_miss, most_known = "no line names the columns", 1
     for delimiter in DELIMITERS:
         lines = _lines(text, delimiter)
@@ -116,12 +135,13 @@ def _find_header(text: str) -> tuple[Lines, Header]:
 
 
 def _lines(text: str, delimiter: str) -> Lines:
+    """Yield the number and the cells of each line that is not empty."""
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
     try:
         for row in reader:
             cells = [cell.strip() for cell in row]
             if delimiter == " " and cells[:1] == ["#"] and Header.of(cells[1:]):
-                del cells[0]  # As NumPy saves a header.
+                del cells[0]  # NumPy's savetxt starts its header so.
             if not all(map(RULE.fullmatch, cells)):
                 yield reader.line_num, cells
     except csv.Error as error:

@@ -1,4 +1,4 @@
-"""A table's row as a matrix product: C[m, n] = A[m, k] B[k, n]."""
+"""This module reads a table's row as the matrix product C[m, n] = A[m, k] B[k, n]."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -32,6 +32,7 @@ BLAS_COLUMNS = (
     "b_order",
     "out_order",
 )
+"""A table with one of these columns is written in BLAS's terms, so it is column-major."""
 
 
 class Matrix(NamedTuple):
@@ -47,13 +48,15 @@ class Matrix(NamedTuple):
 
 @dataclass(frozen=True)
 class Product:
+    """A product is `out = a @ b`, for each matrix of a batch."""
+
     batch: int
     a: Matrix
     b: Matrix
     out: Matrix
 
     def transposed(self, operand: Matrix) -> bool:
-        """In BLAS's sense: it lies the other way than the result."""
+        """Return whether an operand is transposed for BLAS: its order is not the result's."""
         return operand.row_major != self.out.row_major
 
     def describe(self) -> str:
@@ -63,7 +66,10 @@ class Product:
         return f"{batch}{sizes}_{letters}_{self.a.dtype}{'_rowmajor' * self.out.row_major}"
 
     def problem(self) -> tb.Problem:
-        """A column-major product is, in C order, that of its operands the other way round."""
+        """Return the operation that runs this product, or raise Unsupported.
+
+        Our operations are in C order, where a column-major product has its operands exchanged.
+        """
         m, n, k = self.out.rows, self.out.columns, self.a.columns
         left_t, right_t = self.transposed(self.a), self.transposed(self.b)
         if not self.out.row_major:
@@ -87,6 +93,7 @@ class Product:
 
 
 def product_of(row: Row) -> Entry:
+    """Return the row's entry, which is a skip if the row asks for more than a plain product."""
     product = _product(row)
     label = f"gemm_{row.prefix}{product.describe()}"
     try:
@@ -130,7 +137,7 @@ def _product(row: Row) -> Product:
 
 
 def _refuse_gaps(row: Row, product: Product) -> None:
-    """Our matrices are packed. A leading dimension of 0 asks for that too."""
+    """Raise Unsupported unless every matrix is packed. A leading dimension of 0 means packed."""
     for column in ("a_type", "b_type", "c_type", "out_type"):
         if column in row.cells and row.operand(column)[1] not in ("", *ORDERS):
             raise row.unsupported(column)
@@ -144,6 +151,7 @@ def _refuse_gaps(row: Row, product: Product) -> None:
 
 
 def _refuse_other_arithmetic(row: Row, product: Product) -> None:
+    """Raise Unsupported if the row scales the product, or accumulates it in another type."""
     for column, plain in (("alpha", 1), ("beta", 0), ("groups", 1)):
         if row.number(column, plain) != plain:
             raise row.unsupported(column)

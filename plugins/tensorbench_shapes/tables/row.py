@@ -1,4 +1,4 @@
-"""One row's cells, by the meaning of their columns."""
+"""This module gives access to one row's cells by the meaning of their columns."""
 
 import re
 from collections.abc import Mapping
@@ -13,20 +13,22 @@ OFF = re.compile(
     r"0+([.,]0*)?(e\+?0+)?|f(alse)?|no?|off|none|void|default|identity|zeros|-|gemm|universal",
     re.IGNORECASE,
 )
-"""The last two are CUTLASS's words for an ordinary product."""
+"""This matches a cell that turns its feature off. `gemm` and `universal` are CUTLASS's words for an
+ordinary product.
+"""
 
 
 @dataclass
 class Row:
-    """It notes which cells were read, so that no other can change the problem unseen."""
+    """A row remembers which cells were read, so that no other can change the problem unseen."""
 
     kind: Kind
     line: int
     cells: dict[str, str]
-    """Those that are not empty."""
+    """These are the cells that are not empty, by our name for their column."""
 
     headings: Mapping[str, str]
-    """As the file spells them."""
+    """These are the columns' names as the file spells them, for messages."""
 
     has_kernel_column: bool
     _read: set[str] = field(default_factory=set)
@@ -36,6 +38,7 @@ class Row:
         return self.cells.get(column, default)
 
     def integer(self, column: str, default: int | None = None) -> int:
+        """Return a cell's whole number. Without a default, an empty cell is an error."""
         if cell := self.text(column):
             return parse_cell(self.headings[column], cell)
         if default is None:
@@ -43,6 +46,7 @@ class Row:
         return default
 
     def number(self, column: str, default: float) -> float:
+        """Return a cell's number, which may have a decimal comma."""
         cell = self.text(column)
         try:
             return float(cell.replace(",", ".")) if cell else default
@@ -52,6 +56,7 @@ class Row:
             ) from None
 
     def choice(self, column: str, meanings: Mapping[str, str], default: str = "") -> str:
+        """Return the meaning of a cell's word, or raise ValueError if it has none."""
         if not (cell := self.text(column)):
             return default
         word = re.sub(r"^torch\.|^\w+blas_op_|[.,]0+$", "", cell.lower())
@@ -61,29 +66,30 @@ class Row:
         return meanings[word]
 
     def operand(self, *columns: str) -> tuple[str, str]:
-        """The dtype and the order in a cell such as `f16:row`, from the first column with one."""
+        """Return the dtype and order of a cell such as `f16:row`, from the first column given."""
         self._read.update(columns)
         word, _, order = next(filter(None, map(self.cells.get, columns)), "float32").partition(":")
         return parse_dtype(word) or f"{word:.40}", order.lower()
 
     @property
     def prefix(self) -> str:
-        """Of its problems' labels."""
+        """The labels of the row's problems start with this."""
         return "".join(f"{text}_" for text in map(self.text, ("set", "label")) if text)
 
     def unsupported(self, column: str, why: str = "") -> tb.Unsupported:
+        """Return the reason for skipping the row because of one cell."""
         cell = f"{self.headings[column]} = {self.cells[column]:.40}"
         return tb.Unsupported(f"tensorbench does not run {cell}{why and ': '}{why}")
 
     def refuse_unread(self) -> None:
-        """What was not read, such as a bias, must be turned off."""
+        """Raise Unsupported if a cell that was not read, such as a bias, is turned on."""
         for column, cell in self.cells.items():
             if column not in self._read and not OFF.fullmatch(cell):
                 raise self.unsupported(column)
 
 
 def parse_cell(name: str, cell: str) -> int:
-    """However a spreadsheet formats it."""
+    """Return the whole number in a cell, as a spreadsheet may format it: `1,024` or `1E+03`."""
     if cell.isdecimal():
         return parse_integer(cell)
     if plain := re.fullmatch(r"\+?(\d+)([.,]00?)?", cell):

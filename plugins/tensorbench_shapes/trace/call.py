@@ -1,4 +1,4 @@
-"""The arguments of one call of an operator, as far as the profiler records them."""
+"""This module reads the arguments of one call of an operator, as far as a trace records them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,14 +14,16 @@ NO_VALUES = "the trace lacks its arguments' values, which a later PyTorch record
 
 
 class Operand(NamedTuple):
+    """An operand is a tensor argument of a call."""
+
     shape: tuple[int, ...]
     dtype: str
     strides: tuple[int, ...]
-    """Empty where the trace has none."""
+    """These are empty if the trace records none."""
 
     @property
     def transposed(self) -> bool:
-        """Whether a matrix's columns, and not its rows, lie together."""
+        """This is true if a matrix's columns, and not its rows, are contiguous."""
         if not self.strides or 1 in self.shape[-2:]:
             return False
         return self.strides[-2] == 1 < self.strides[-1]
@@ -33,7 +35,7 @@ class Operand(NamedTuple):
 
 @dataclass(frozen=True)
 class Call:
-    """Arguments are asked for by their position."""
+    """A call holds an operator's arguments, and gives each by its position."""
 
     dims: Sequence[Any]
     strides: Sequence[Any]
@@ -63,7 +65,7 @@ class Call:
         return position < len(self.dims) and bool(self.dims[position])
 
     def numbers(self, position: int) -> tuple[int, ...]:
-        """Of a list. Booleans are 0 and 1."""
+        """Return an argument that is a list of integers. Booleans become 0 and 1."""
         text = self._text(position).replace("True", "1").replace("False", "0")
         return _integers(msgspec.json.decode(text))
 

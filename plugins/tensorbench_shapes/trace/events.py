@@ -1,4 +1,4 @@
-"""A trace file's events. Only the fields that we need are decoded, since it may be huge."""
+"""This module reads a trace's events. A trace may be huge, so it decodes only a few fields."""
 
 import codecs
 import gzip
@@ -10,9 +10,12 @@ import msgspec
 from msgspec import Raw, Struct, field
 
 MAX_BYTES = 2**31
-"""Once unzipped."""
+"""This limits the unzipped JSON. Reading it takes about three times as much memory."""
 
 CHUNK_BYTES = 2**24
+"""A file is read in pieces, so that the limit holds while it is unzipped. Any large size would do.
+"""
+
 GZIP_MAGIC = b"\x1f\x8b"
 
 ABSENT = Raw(b"[]")
@@ -21,7 +24,7 @@ NOT_A_TRACE = "it is not a trace of PyTorch's profiler, which export_chrome_trac
 
 
 class Arguments(Struct, gc=False):
-    """The lists stay as JSON, which is decoded once for each distinct call."""
+    """These are an event's `args`. The lists stay JSON, so repeated calls are decoded once."""
 
     external_id: int | None = field(name="External id", default=None)
     old_external_id: int | None = field(name="external id", default=None)
@@ -32,7 +35,7 @@ class Arguments(Struct, gc=False):
 
 
 class Event(Struct, gc=False):
-    """Times are in microseconds."""
+    """An event is one record of the Chrome trace format. Its times are in microseconds."""
 
     ph: str = ""
     cat: str = ""
@@ -45,7 +48,7 @@ class Event(Struct, gc=False):
 
     @property
     def external_id(self) -> int | None:
-        """What a GPU's kernel shares with the innermost operator that launched it."""
+        """A GPU's kernel shares this number with the innermost operator that launched it."""
         return (self.args.external_id or self.args.old_external_id) if self.args else None
 
 
@@ -54,6 +57,7 @@ class _Trace(Struct):
 
 
 def read_events(path: str) -> list[Event]:
+    """Return the events of a plain or gzipped trace, or raise ValueError with the cause."""
     try:
         trace = msgspec.json.decode(_content(path), type=_Trace | list[Event], strict=False)
     except (gzip.BadGzipFile, EOFError, zlib.error):
@@ -71,7 +75,7 @@ def read_events(path: str) -> list[Event]:
 
 
 def spans(events: Iterable[Event], categories: tuple[str, ...]) -> list[Event]:
-    """The events of these categories that have a duration."""
+    """Return the events of these categories that have a duration."""
     return [e for e in events if e.ph == "X" and e.dur >= 0 and e.cat.lower() in categories]
 
 

@@ -1,4 +1,7 @@
-"""Operators hold one another, as `linear` holds `addmm`. This counts each moment once."""
+"""This module divides a trace's time among its operators, so that each moment counts once.
+
+Operators are nested: `linear` calls `addmm`, and the time of the one includes the other's.
+"""
 
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator
@@ -12,12 +15,18 @@ GPU_WORK = ("kernel", "gpu_memcpy", "gpu_memset", "memcpy", "memset")
 NO_OPERATOR = "kernels outside any operator"
 
 TOLERANCE = 0.002
-"""Microseconds. A start and a duration are each rounded, so a neighbor may seem to overlap."""
+"""Events that overlap by fewer microseconds than this are neighbors. A trace rounds each start and
+each duration to a nanosecond, so the end of an event can be off by two.
+"""
 
 
 @dataclass(slots=True)
 class Span:
-    """An operator that we know, with all that it holds; or any other, without what it holds."""
+    """A span is the time that is charged to one call of an operator.
+
+    For a known operator, it includes all the operators that it calls. For any other, it excludes
+    them.
+    """
 
     event: Event
     time: float = 0
@@ -25,7 +34,10 @@ class Span:
 
 
 def partition(events: list[Event], known: Container[str]) -> Iterator[Span]:
-    """Spans whose times add up to the trace's: the GPU's if it has any, or else the operators'."""
+    """Yield spans whose times add up to the trace's.
+
+    That is the time of the GPU's work if the trace has any, or else that of the operators.
+    """
     gpu_time: defaultdict[int | None, float] = defaultdict(float)
     for kernel in spans(events, GPU_WORK):
         gpu_time[kernel.external_id] += kernel.dur
@@ -41,7 +53,7 @@ def partition(events: list[Event], known: Container[str]) -> Iterator[Span]:
 def _spans_of_thread(
     operators: Iterable[Event], known: Container[str], gpu_time: dict[int | None, float] | None
 ) -> list[Span]:
-    """Takes from `gpu_time` what its operators launched."""
+    """Return one thread's spans, and remove from `gpu_time` the work that they launched."""
     found: list[Span] = []
     ancestors: list[tuple[float, Span]] = []
     for event in sorted(operators, key=lambda one: (one.ts, -one.dur)):

@@ -1,4 +1,8 @@
-"""PyTorch's operators as problems. `linear` and `matmul` are read from the products inside them."""
+"""This module turns calls of PyTorch's operators into problems.
+
+`linear` and `matmul` are read from the products that they call. Calls that get the same label are
+one problem.
+"""
 
 import math
 import re
@@ -14,7 +18,7 @@ from tensorbench_shapes.trace.events import Arguments
 
 
 def entries_of(operator: str, arguments: Arguments) -> list[Entry]:
-    """A call that cannot be run is a skip, which says why."""
+    """Return the problems of one call. A call that cannot run gives a skip that says why."""
     try:
         return READERS[operator](Call.decode(arguments))
     except tb.Unsupported as error:
@@ -31,7 +35,7 @@ def entries_of(operator: str, arguments: Arguments) -> list[Entry]:
 
 
 def _product(call: Call, first: int = 0, without: tuple[str, ...] = ()) -> list[Entry]:
-    """`first` is the position of the left operand. A vector on the right is one column."""
+    """Read a product whose left operand is at position `first`, and whose right may be a vector."""
     left, right = call.tensor(first), call.tensor(first + 1)
     if len(right.shape) == 1:
         right = Operand((*right.shape, 1), right.dtype, ())
@@ -92,7 +96,7 @@ class _Geometry(NamedTuple):
 
     @classmethod
     def of(cls, call: Call, axes: int, first: int) -> "_Geometry":
-        """`first` is the position of the stride."""
+        """Read the geometry of a call whose stride is at position `first`."""
         stride, padding, dilation = (_per_axis(call.numbers(first + i), axes) for i in range(3))
         return cls(stride, padding, dilation, int(call.number(first + 5)))
 
@@ -136,13 +140,14 @@ def _rms_norm(call: Call) -> list[Entry]:
 
 
 def _normalized(call: Call) -> int:
-    """How many elements a norm takes together. Its weight shows that even in an old trace."""
+    """Return how many elements a norm takes together. Even an old trace has its weight."""
     return math.prod(call.tensor(2).shape if call.has_tensor(2) else call.numbers(1))
 
 
 def _of_rows(
     operation: Callable[..., tb.Problem], x: Operand, columns: int, differences: tuple[str, ...]
 ) -> Entry:
+    """Return an operation on x, seen as a matrix whose rows have this many columns."""
     if columns < 1 or math.prod(x.shape) % columns:
         raise ValueError(f"{x.shape} has no rows of {columns}")
     matrix = math.prod(x.shape) // columns, columns
@@ -153,7 +158,10 @@ def _of_rows(
 
 
 def _attention(call: Call, dropout: int, mask: int | None = None) -> list[Entry]:
-    """These are positions. `is_causal` follows the dropout in every variant."""
+    """Read an attention, given the positions of its dropout and its mask.
+
+    `is_causal` follows the dropout in every variant.
+    """
     q, k, v = map(call.tensor, range(3))
     causal, dtype = bool(call.number(dropout + 1)), _one_dtype(q, k, v)
     problem = tb.ops.Attention(q.shape, k.shape, dtype, causal=causal, value_size=v.shape[-1])

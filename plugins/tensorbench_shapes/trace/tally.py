@@ -1,4 +1,4 @@
-"""Adds up a trace's calls and time by shape."""
+"""This module adds up a trace's calls and their time by shape."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -20,11 +20,16 @@ NO_OPERATORS = (
 )
 
 MAX_OTHERS_NAMED = 5
+"""The warning about operators that are not timed names at most this many, to stay short."""
+
 MIN_SHARE_NAMED = 0.01
+"""It leaves out those with a smaller share of the trace's time, which hardly change a total."""
 
 
 @dataclass
 class Cost:
+    """A cost is how often a trace calls one problem, and how many microseconds that takes."""
+
     entry: Entry
     calls: int = 0
     time: float = 0
@@ -32,11 +37,13 @@ class Cost:
 
 @dataclass
 class Tally:
+    """A tally holds the cost of each problem in a trace, and the time of all else."""
+
     costs: dict[str, Cost] = field(default_factory=dict)
-    """By their shapes' labels."""
+    """These are keyed by their entries' labels."""
 
     others: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
-    """The time of each operator that has no problem here."""
+    """This is the time of each operator that tensorbench has no problem for."""
 
     differences: Counter[str] = field(default_factory=Counter)
     time: float = 0
@@ -58,6 +65,7 @@ class Tally:
         return sorted(self.costs.values(), key=lambda cost: (-cost.time, cost.entry.label))
 
     def share(self, time: float) -> float | None:
+        """Return a time as a fraction of the whole trace's, or None if the trace took no time."""
         return min(time / self.time, 1) if self.time else None
 
     def warnings(self) -> Iterator[str]:
