@@ -1,4 +1,4 @@
-"""The `cuda` device: its GPUs, their clocks, and how work on them is timed.
+"""This plugin offers the `cuda` device: its GPUs, their clocks, and how work on them is timed.
 
 Other GPU plugins use the names in `__all__`; every module is private. Importing this package does
 not load CuPy. Calling one of its functions may, so call them only in a worker.

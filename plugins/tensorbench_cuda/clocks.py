@@ -1,4 +1,4 @@
-"""`--persistence-mode` and `--lock-gpu-clocks`, which change a GPU's settings through NVML."""
+"""`--persistence-mode` and `--lock-gpu-clocks` change a GPU's settings through NVML."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -11,10 +11,10 @@ MIN_CAPABILITY_TO_LOCK = (7, 0)
 
 MODES = {"0": "off", "1": "on"}
 RATES = {
-    "reset": "reset", "unlock": "reset", "none": "reset",
-    "base": "base", "tdp": "base",
-    "max": "max", "maximum": "max",
-}  # fmt: skip
+    **dict.fromkeys(["reset", "unlock", "none"], "reset"),
+    **dict.fromkeys(["base", "tdp"], "base"),
+    **dict.fromkeys(["max", "maximum"], "max"),
+}
 
 Description = Mapping[str, Any]
 Changes = Sequence[tuple[Description, str, Any]]
@@ -22,19 +22,30 @@ Changes = Sequence[tuple[Description, str, Any]]
 
 SETTINGS = (
     tb.Option(
-        "--persistence-mode", "keep the driver loaded (1) or not (0); must come first",
-        tb.parsers.one_of(MODES), metavar="0|1", aliases=("--pm",), group=GROUP,
+        "--persistence-mode",
+        "keep the driver loaded (1) or not (0); must come first",
+        tb.parsers.one_of(MODES),
+        metavar="0|1",
+        aliases=("--pm",),
+        group=GROUP,
     ),
     tb.Option(
-        "--lock-gpu-clocks", "lock the SM clock at base (or tdp) or max (maximum), "
-        "or reset (unlock, none) it", tb.parsers.one_of(RATES), metavar="RATE",
-        aliases=("--lgc",), group=GROUP,
+        "--lock-gpu-clocks",
+        "lock the SM clock at base (also tdp) or max (also maximum), "
+        "or unlock it with reset (also unlock or none)",
+        tb.parsers.one_of(RATES),
+        metavar="RATE",
+        aliases=("--lgc",),
+        group=GROUP,
     ),
-)  # fmt: skip
+)
 
 
 def apply(changes: Changes) -> Iterator[str]:
-    """Whatever can be known to fail is refused before the first change."""
+    """Make the changes in order, and yield a line about each.
+
+    Whatever can be known to fail is refused before the first change.
+    """
     _refuse_impossible(changes)
     try:
         import pynvml as nvml
@@ -71,7 +82,10 @@ def _refuse_impossible(changes: Changes) -> None:
 
 
 def _handle(nvml: Any, gpu: Description) -> Any:
-    """NVML's numbers ignore CUDA_VISIBLE_DEVICES, and CuPy cuts a UUID at its first zero byte."""
+    """Return NVML's handle of a GPU, found by its PCI bus id.
+
+    NVML's numbers ignore CUDA_VISIBLE_DEVICES, and CuPy cuts a UUID at its first zero byte.
+    """
     with _nvml_errors(nvml, f"NVML cannot find {_title(gpu)}"):
         return nvml.nvmlDeviceGetHandleByPciBusId(gpu["pci_bus_id"])
 
@@ -90,7 +104,7 @@ def _lock_clocks(nvml: Any, handle: Any, rate: str, default_hz: int) -> str:
         base = nvml.NVML_CLOCK_LIMIT_ID_TDP
         nvml.nvmlDeviceSetGpuLockedClocks(handle, base, base)
         return "clocks are locked at the base rate"
-    mhz = default_hz // 10**6  # What NVBench means by max.
+    mhz = default_hz // 10**6  # For NVBench too, max is the default clock.
     nvml.nvmlDeviceSetGpuLockedClocks(handle, mhz, mhz)
     return f"clocks are locked at {mhz} MHz"
 

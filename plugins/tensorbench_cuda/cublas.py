@@ -1,4 +1,4 @@
-"""The matrix product, straight from cuBLAS: CuPy's wrappers refuse to run during graph capture."""
+"""This module calls cuBLAS directly, because CuPy's wrappers refuse to run in a graph capture."""
 
 import ctypes
 import weakref
@@ -13,7 +13,7 @@ import tensorbench as tb
 from tensorbench_cuda.runtime import Array, Launch
 
 CUBLAS_WORKSPACE_BYTES = 32 * 2**20
-"""The workspace of `cublas_gemm`: what cuBLAS recommends for Hopper, and ample for older GPUs."""
+"""This is the workspace of `cublas_gemm`, which is what cuBLAS recommends for Hopper."""
 
 # From cublas_api.h and library_types.h.
 _OP_N, _OP_T = 0, 1
@@ -30,16 +30,17 @@ _DESC_TRANSA = 3
 _PREF_MAX_WORKSPACE_BYTES, _PREF_REDUCTION_SCHEME_MASK = 1, 3
 _REDUCTION_IN_COMPUTE_TYPE = 2
 _HEURISTIC_RESULT_WORDS = 12
-"""Of 64 bits. The algorithm comes first."""
+"""A heuristic's result takes this many 64-bit words, and starts with the algorithm."""
 
 
 def cublas_gemm(
     out: Array, a: Array, b: Array, *, stream: int, tf32: bool, alpha: float = 1, beta: float = 0
 ) -> Launch:
-    """`out = alpha * b @ a + beta * out`, which to column-major cuBLAS is a times b.
+    """Return a launch of `out = alpha * b @ a + beta * out`. To column-major cuBLAS, that is a
+    times b.
 
-    `out` is in C order; `a` and `b` may also be transposes of such arrays. With three axes, each
-    is a batch of such matrices. `stream` is a `cudaStream_t`, and `tf32` lets float32 operands be
+    `out` is in C order; `a` and `b` may also be transposes of such arrays. With three axes, each is
+    a batch of such matrices. `stream` is a `cudaStream_t`, and `tf32` lets float32 operands be
     rounded to TF32.
     """
     (k, m), n = a.shape[-2:], b.shape[-2]
@@ -65,39 +66,39 @@ def cublas_gemm(
 
 
 def cublas_quantized_linear(out: Array, x: Array, w: Array, *, stream: int) -> Launch:
-    """`out = x @ w.T` from cuBLASLt, for int8 or float8. Raises Unsupported if it has no kernel.
+    """Return a launch of `out = x @ w.T` in int8 or float8, or raise Unsupported.
 
-    All are in C order, and both sizes of `w` are multiples of 16. float8 sums are moved to float32
-    now and then, as they are without cuBLASLt's fast accumulation.
+    All are in C order, and both sizes of `w` are multiples of 16. It runs on cuBLASLt without fast
+    accumulation, so float8 sums are moved to float32 now and then.
     """
     handle, is_integer = _handle(out.device.id, stream), x.dtype == np.int8
     scalar = c_int if is_integer else c_float
     types = (_COMPUTE_32I, "int32") if is_integer else (_COMPUTE_32F, "float32")
     product = _Descriptor("MatmulDesc", types[0], _DATA_TYPES[types[1]])
     product.set(_DESC_TRANSA, c_int(_OP_T))
-    of_w, of_x, of_out = map(_layout, (w, x, out))
+    w_layout, x_layout, out_layout = map(_layout, (w, x, out))
 
     preference = _Descriptor("MatmulPreference")
     preference.set(_PREF_MAX_WORKSPACE_BYTES, c_size_t(CUBLAS_WORKSPACE_BYTES))
     preference.set(_PREF_REDUCTION_SCHEME_MASK, c_int(_REDUCTION_IN_COMPUTE_TYPE))
     best, found = (c_int64 * _HEURISTIC_RESULT_WORDS)(), c_int()
-    question = handle.pointer, product, of_w, of_x, of_out, of_out, preference
+    descriptors = handle.pointer, product, w_layout, x_layout, out_layout, out_layout, preference
     with suppress(_NotSupported):
-        _call("cublasLtMatmulAlgoGetHeuristic", *question, 1, best, byref(found))
+        _call("cublasLtMatmulAlgoGetHeuristic", *descriptors, 1, best, byref(found))
     if not found.value:
         raise tb.Unsupported(f"cuBLASLt has no product of {x.dtype} on this GPU")
 
     arguments = (
         *(handle.pointer, product, byref(scalar(1))),
-        *(c_void_p(w.data.ptr), of_w, c_void_p(x.data.ptr), of_x, byref(scalar(0))),
-        *(c_void_p(out.data.ptr), of_out) * 2,
+        *(c_void_p(w.data.ptr), w_layout, c_void_p(x.data.ptr), x_layout, byref(scalar(0))),
+        *(c_void_p(out.data.ptr), out_layout) * 2,
         *(best, *handle.workspace, c_void_p(stream)),
     )
     return lambda: _call("cublasLtMatmul", *arguments)
 
 
 def cublas_version() -> str:
-    """cuBLAS's version as one number, as XLA's denylist spells it: "130002" for 13.0.2."""
+    """Return cuBLAS's version as XLA's denylist spells it: "130002" for 13.0.2."""
     number = c_int()
     _call("cublasGetVersion_v2", None, byref(number))
     return str(number.value)
@@ -108,7 +109,7 @@ def _is_row_major(array: Array) -> bool:
 
 
 def _matrix(array: Array) -> list[Any]:
-    """Address, type and leading dimension; and for a batch, the step between its matrices."""
+    """Return an operand's address, type and leading dimension, and a batch's stride."""
     rows, columns = array.shape[-2:]
     leading = c_int64(columns if _is_row_major(array) else rows)
     step = [c_int64(rows * columns)] if array.ndim == 3 else []
@@ -116,7 +117,7 @@ def _matrix(array: Array) -> list[Any]:
 
 
 class _Descriptor:
-    """One of cuBLASLt's objects. ctypes passes it as its address."""
+    """A descriptor owns one of cuBLASLt's objects. ctypes passes it as its address."""
 
     def __init__(self, kind: str, *arguments: Any) -> None:
         self._prefix, self._as_parameter_ = f"cublasLt{kind}", c_void_p()
@@ -129,13 +130,13 @@ class _Descriptor:
 
 
 def _layout(matrix: Array) -> _Descriptor:
-    """A matrix in C order, which cuBLASLt sees transposed."""
+    """Describe a matrix in C order, which cuBLASLt sees transposed."""
     rows, columns = map(c_int64, matrix.shape)
     return _Descriptor("MatrixLayout", _DATA_TYPES[matrix.dtype.name], columns, rows, columns)
 
 
 class _Handle:
-    """Has its own workspace, so that no product allocates. cuBLASLt takes it too."""
+    """This handle has its own workspace, so that no product allocates. cuBLASLt takes it too."""
 
     def __init__(self, stream: int) -> None:
         import cupy
@@ -152,7 +153,7 @@ class _Handle:
 
 @cache
 def _handle(device: int, stream: int) -> _Handle:
-    """Never destroyed: that waits for the device, which must not happen in a timed region."""
+    """Create a handle. It is never destroyed, since that would wait for the GPU."""
     return _Handle(stream)
 
 

@@ -1,4 +1,4 @@
-"""Describes the GPUs, for the header and the results file."""
+"""This module describes the GPUs, for the header and the results file."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""The options of GPU measurement, under NVBench's names where it has them."""
+"""These are the options of measuring on a GPU. Those that NVBench has too keep its names."""
 
 from functools import partial
 
@@ -14,23 +14,41 @@ def _percent(text: str) -> float:
     return value
 
 
-_seconds, _method = tb.parsers.non_negative, tb.parsers.one_of({name: name for name in METHODS})
 _option = partial(tb.Option, group=GROUP, scoped=True)
 
+# The batch's time and the two settings for throttling have NVBench's defaults.
 OPTIONS = [
-    tb.Option(
-        "--timing", f"how a cold sample is timed: {', '.join(METHODS)}; convolution layers take "
-        "kernel-duration unless you set it", _method, EVENTS, "METHOD", group=GROUP, scoped=True,
+    _option(
+        "--timing",
+        f"how a cold sample is timed: {', '.join(METHODS)}; convolution layers take "
+        "kernel-duration unless you set it",
+        tb.parsers.one_of({name: name for name in METHODS}),
+        default=EVENTS,
+        metavar="METHOD",
     ),
     _option("--no-flush", "leave the L2 cache as it is before each cold sample"),
     _option("--no-batch", "leave out the batch measurement"),
     _option(
-        "--batch-target-time", "seconds of back-to-back launches",
-        _seconds, 0.5, "S", split=True, quick=0.02,
+        "--batch-target-time",
+        "how many seconds of back-to-back launches are timed",
+        tb.parsers.non_negative,
+        default=0.5,
+        metavar="S",
+        split=True,
+        quick=0.02,
     ),
     _option(
-        "--throttle-threshold", "drop samples taken below this share of the default SM clock; "
-        "0 keeps all", _percent, 75.0, "PERCENT",
+        "--throttle-threshold",
+        "drop samples taken below this share of the default SM clock; 0 keeps all",
+        _percent,
+        default=75.0,
+        metavar="PERCENT",
     ),
-    _option("--throttle-recovery-delay", "pause after a dropped sample", _seconds, 0.05, "S"),
-]  # fmt: skip
+    _option(
+        "--throttle-recovery-delay",
+        "how many seconds to pause after a dropped sample",
+        tb.parsers.non_negative,
+        default=0.05,
+        metavar="S",
+    ),
+]

@@ -26,6 +26,8 @@ def declared_options() -> list[tb.Option]:
             default=DEFAULT_WORKSPACE_MIB,
             metavar="MIB",
             group=GROUP,
+            example="tensorbench --conv x=32x64x56x56,w=64x64x3x3 -a algo=all    "
+            "every cuDNN algorithm",
         ),
         tb.Option(
             "--denylist",

@@ -1,4 +1,4 @@
-"""The `cupy` and `cupy-stock` backends. Only a worker imports CuPy."""
+"""This plugin offers the `cupy` and `cupy-stock` backends. Only a worker imports CuPy."""
 
 import tensorbench as tb
 from tensorbench_cupy import stock, tuned

@@ -1,4 +1,4 @@
-"""The `cupy-stock` backend: plain CuPy array code, as a baseline for tuned kernels."""
+"""The `cupy-stock` backend is plain CuPy array code, as a baseline for tuned kernels."""
 
 from collections.abc import Callable
 from functools import partial

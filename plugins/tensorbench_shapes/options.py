@@ -5,7 +5,7 @@ import os
 import tensorbench as tb
 from tensorbench_shapes.inputs import parse_integer
 
-GROUP = "your own shapes, from tables, traces, HLO and convolution layers (only these then run)"
+GROUP = "your own shapes and convolution layers (given any, only they run)"
 
 
 def hlo_files(source: str) -> list[str]:
@@ -22,6 +22,7 @@ SOURCES = [
         group=GROUP,
         repeats=True,
         reads=True,
+        example="tensorbench --shapes mine.csv    the products or layers of your table",
     ),
     tb.Option(
         "--trace",
@@ -39,7 +40,6 @@ SOURCES = [
         metavar="SPEC",
         group=GROUP,
         repeats=True,
-        example="tensorbench --conv x=32x64x56x56,w=64x64x3x3    one convolution layer",
     ),
     tb.Option(
         "--hlo",

@@ -1,1 +1,1 @@
-"""GPU measurement. The logic sees only the `Gpu` protocol, so it is tested without a GPU."""
+"""This package times work on a GPU. It uses the `Gpu` protocol, so tests can simulate one."""

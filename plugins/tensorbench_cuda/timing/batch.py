@@ -1,6 +1,7 @@
-"""The batch time: launches back to back with a warm cache, replayed from a CUDA graph.
+"""This module measures the batch time: launches run back to back with a warm cache.
 
-Launching them from Python would measure the interpreter.
+They are replayed from a CUDA graph, because launching them from Python would measure the
+interpreter.
 """
 
 import math
@@ -12,21 +13,26 @@ from tensorbench_cuda.timing.cold import ColdTimer
 from tensorbench_cuda.timing.gpu import CannotCapture, Gpu
 
 GRAPH_TIME = 0.001
-"""A graph lasts about this long, which hides the gap between two replays."""
+"""A graph lasts about this many seconds, so that the microseconds between replays hardly count."""
 
 MAX_BURST_TIME = 0.25
-"""Seconds of work queued at once, between signs of life."""
+"""At most this many seconds of work are queued at once, so that the worker keeps reporting progress
+and is not taken to hang.
+"""
 
 
 @dataclass(frozen=True)
 class Batch:
+    """A batch is the result of timing back-to-back launches."""
+
     seconds: float
-    """Per launch."""
+    """This is the time of one launch."""
 
     launches: int
 
 
 def time_batch(timer: ColdTimer, workload: tb.Workload, cold_seconds: float) -> Batch:
+    """Time launches back to back for about `--batch-target-time` seconds."""
     # Launches that build on one another would leave a result that cannot be checked.
     per_step = 1 if workload.problem.reads_output else math.ceil(GRAPH_TIME / cold_seconds)
     step = _graph(timer, workload, per_step)
@@ -46,9 +52,9 @@ def time_batch(timer: ColdTimer, workload: tb.Workload, cold_seconds: float) -> 
 
 
 def _graph(timer: ColdTimer, workload: tb.Workload, launches: int) -> Launch | str:
-    """The replay of that many launches, or why there is none."""
+    """Return the replay of a graph of that many launches, or the reason why there is none."""
     # A graph holds only the timed stream's work, and what that stream waits for.
-    if timer.outlasts_stream():
+    if timer.uses_other_streams():
         return "runs on other streams"
     try:
         replay = timer.gpu.capture(timer.launch, launches)
@@ -61,7 +67,7 @@ def _graph(timer: ColdTimer, workload: tb.Workload, launches: int) -> Launch | s
 
 
 def _time_burst(gpu: Gpu, step: Launch, steps: int) -> float:
-    step()  # Keeps the GPU busy, so that the first timed step does not wait for its launch.
+    step()  # This keeps the GPU busy, so the first timed step does not wait for its launch.
     gpu.join_other_streams()
     gpu.record_start()
     gpu.hold_other_streams()

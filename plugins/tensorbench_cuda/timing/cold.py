@@ -1,4 +1,8 @@
-"""Cold samples: the L2 flushed, and the launch queued behind a gate so that it is not timed."""
+"""This module takes cold samples of a call.
+
+Before each, the L2 cache is flushed. The call is queued behind a gate, which is a kernel that holds
+the GPU until the host has launched everything, so the launch is not timed.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -10,15 +14,24 @@ from tensorbench_cuda.timing.gpu import Gpu
 from tensorbench_cuda.timing.throttle import Throttle
 
 OTHER_STREAM_SLACK = 0.001
+"""Work on another stream gets this many seconds beyond a call's time to change the output. It is a
+judgement, far above the microseconds that a launch takes.
+"""
 
 JOIN_TIME = 5e-6
-"""Waiting for other streams takes less than this when they are idle."""
+"""Waiting for idle streams takes fewer seconds than this. On an H100, crossing to another stream
+adds up to 2 microseconds.
+"""
 
 JOIN_TRIES = 3
+"""One slow wait may be noise, so other streams count as busy only if this many in a row are slow.
+"""
 
 
 @dataclass
 class ColdTimer:
+    """A cold timer takes samples of one launch, and drops those at which the GPU was throttled."""
+
     gpu: Gpu
     launch: Launch
     throttle: Throttle
@@ -27,19 +40,22 @@ class ColdTimer:
     gate: Gate = field(default_factory=Gate)
 
     def warm_up(self) -> None:
-        """Without the gate, behind which compiling or loading a kernel would wait."""
-        self._settle()
+        """Make one call without the gate, behind which compiling or loading would have to wait."""
+        self._restore_and_wait()
         started = self.gpu.now()
         self.launch()
         self.gpu.synchronize_device()
         self.gate.call_time = self.gpu.now() - started
 
     def check_stream(self, workload: tb.Workload) -> None:
-        """Where only our stream can be timed, work on another would pass and take no time."""
+        """Raise WrongResult if the output changes while the timed stream is held back.
+
+        Where only that stream can be timed, work on another would pass and take no time.
+        """
         gpu = self.gpu
         while self.gate.usable:
             workload.poison_output()
-            self._settle()
+            self._restore_and_wait()
             watch = gpu.watch(workload.out)
             with self.gate.closed(gpu):
                 self.launch()
@@ -54,13 +70,13 @@ class ColdTimer:
                     )
                 return
 
-    def outlasts_stream(self) -> bool:
-        """Whether other streams are still at work when the timed one has done its part."""
+    def uses_other_streams(self) -> bool:
+        """Return whether other streams are still at work when the timed one has done its part."""
         gpu = self.gpu
         if not (gpu.whole_context and self.gate.usable):
             return False
         for _ in range(JOIN_TRIES):
-            self._settle()
+            self._restore_and_wait()
             with self.gate.closed(gpu):
                 gpu.record_start()
                 gpu.hold_other_streams()
@@ -74,7 +90,7 @@ class ColdTimer:
         return True
 
     def sample(self) -> float | None:
-        """The seconds of one call, by events, or None if the sample must be dropped."""
+        """Return one call's seconds by CUDA events, or None if the sample must be dropped."""
         gpu = self.gpu
         self.prepare()
         if self.gate.usable:
@@ -86,10 +102,10 @@ class ColdTimer:
         else:
             self._between_events(lambda: None, gpu.synchronize_device)
             gpu.synchronize()
-        return gpu.elapsed() if self.throttle.admits(gpu.sm_clock()) else None
+        return gpu.elapsed() if self.throttle.accepts(gpu.sm_clock()) else None
 
     def sample_with(self, meter: Callable[[], float | None]) -> float | None:
-        """The same, where `meter()` makes the call and times it in its own way."""
+        """Take a sample as `sample` does, but let `meter()` make the call and time it."""
         gpu = self.gpu
         self.prepare()
         gpu.stamp_before()
@@ -97,16 +113,16 @@ class ColdTimer:
         seconds = meter()
         gpu.stamp_after()
         gpu.synchronize()
-        return seconds if self.throttle.admits(gpu.sm_clock()) else None
+        return seconds if self.throttle.accepts(gpu.sm_clock()) else None
 
     def prepare(self) -> None:
         """Leave the inputs ready, and the GPU idle and cold."""
-        self._settle()
+        self._restore_and_wait()
         if self.flush:
             self.gpu.flush_l2()
             self.gpu.synchronize()
 
-    def _settle(self) -> None:
+    def _restore_and_wait(self) -> None:
         if self.restore:
             self.restore()
         self.gpu.synchronize_device()

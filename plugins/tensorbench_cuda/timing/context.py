@@ -1,10 +1,11 @@
-"""The driver's calls on a whole context, which CuPy does not wrap."""
+"""This module makes the driver's calls on a whole context, which CuPy does not wrap."""
 
 import ctypes
 from ctypes import c_void_p
 from functools import cache
 
 FIRST_VERSION = "12.5"
+"""These calls came with this version of CUDA."""
 
 
 def available() -> bool:
@@ -12,17 +13,17 @@ def available() -> bool:
 
 
 def wait_event(context: int, event: int) -> None:
-    """All later work, on any stream, waits for the event."""
+    """Make all later work, on any stream, wait for the event."""
     _call("cuCtxWaitEvent", context, event)
 
 
 def record_event(context: int, event: int) -> None:
-    """The event stands for all the work that is queued now, on any stream."""
+    """Make the event stand for all the work that is queued now, on any stream."""
     _call("cuCtxRecordEvent", context, event)
 
 
 def release_persisting_lines() -> None:
-    """Lines of the L2 that were loaded as "evict last" would outlive a flush."""
+    """Release the L2's lines that were loaded as "evict last", which would survive a flush."""
     _driver().cuCtxResetPersistingL2Cache()  # It fails only on a GPU that keeps none.
 
 

@@ -1,4 +1,4 @@
-"""The SM cycles of one call's kernels, from CUPTI's range profiler.
+"""This module counts the SM cycles of one call's kernels, with CUPTI's range profiler.
 
 Each kernel is a range of its own, so they run one at a time. Memsets and copies are not seen.
 """
@@ -12,12 +12,14 @@ from typing import Any
 import tensorbench as tb
 from tensorbench_cuda.runtime import Launch
 from tensorbench_cuda.timing.cupti_library import CuptiError, call, load_counter_libraries
-from tensorbench_cuda.timing.gpu import Count
+from tensorbench_cuda.timing.gpu import CycleCounter
 
 METRIC = b"sm__cycles_elapsed.avg"
 
 MAX_KERNELS = 1024
-"""In one call."""
+"""CUPTI needs the room for one call's kernels in advance. This is a generous guess, and a call with
+more is skipped.
+"""
 
 # From cupti_profiler_host.h and cupti_profiler_target.h.
 _RANGE_PROFILER = 0
@@ -29,7 +31,8 @@ _METRICS = {"ppMetricNames": _METRIC_NAMES, "numMetrics": c_size_t(1)}
 
 
 @contextmanager
-def counting_cycles() -> Iterator[Count]:
+def counting_cycles() -> Iterator[CycleCounter]:
+    """Attach the profiler, and give a function that counts one launch's cycles."""
     import cupy
 
     def count(launch: Launch) -> float:
@@ -104,7 +107,7 @@ class _Profiler:
             )
 
     def cycles(self) -> float:
-        """Of all the kernels in the latest `counting` block."""
+        """Return the cycles of all the kernels in the latest `counting` block."""
         dropped = self._call("DecodeData", numOfRangeDropped=c_size_t()).numOfRangeDropped
         image = {
             "pCounterDataImage": self._counters.address,
@@ -112,7 +115,7 @@ class _Profiler:
         }
         info = call("cuptiRangeProfilerGetCounterDataInfo", **image, numTotalRanges=c_size_t())
         if dropped or info.numTotalRanges >= MAX_KERNELS:
-            raise tb.Unsupported(f"cycles are counted for fewer than {MAX_KERNELS} kernels a call")
+            raise tb.Unsupported(f"cycles cannot be counted for {MAX_KERNELS} kernels or more")
         if not info.numTotalRanges:
             raise tb.Unsupported("only kernels have cycles, and this launches none")
         total, value = 0.0, c_double()
@@ -133,7 +136,7 @@ class _Profiler:
 
 
 class _Image:
-    """Host memory for CUPTI to fill."""
+    """An image is host memory for CUPTI to fill."""
 
     def __init__(self, nbytes: int) -> None:
         self._memory = ctypes.create_string_buffer(nbytes)
@@ -141,7 +144,7 @@ class _Image:
 
 
 def _open_host(device: int) -> c_void_p:
-    """The object that knows which counters this chip has, and what they mean."""
+    """Return the object that knows which counters this chip has, and what they mean."""
     chip = call("cuptiDeviceGetChipName", deviceIndex=c_size_t(device), pChipName=c_void_p())
     opened = call(
         "cuptiProfilerHostInitialize",
@@ -154,7 +157,7 @@ def _open_host(device: int) -> c_void_p:
 
 
 def _config_image(host: c_void_p) -> _Image:
-    """Tells the GPU which counters to collect."""
+    """Return the configuration that tells the GPU which counters to collect."""
     call("cuptiProfilerHostConfigAddMetrics", pHostObject=host, **_METRICS)
     sized = call(
         "cuptiProfilerHostGetConfigImageSize", pHostObject=host, configImageSize=c_size_t()

@@ -1,6 +1,6 @@
-"""Loads CUPTI, and calls those of its functions that take one block of parameters.
+"""This module loads CUPTI, and calls those of its functions that take one block of parameters.
 
-A meter switches off what it switched on, but never calls cuptiFinalize: after that, the range
+Its users switch off what they switched on, but never call cuptiFinalize: after that, the range
 profiler cannot be initialised again in the process.
 """
 
@@ -29,7 +29,7 @@ def load() -> ctypes.CDLL:
 
 @cache
 def load_counter_libraries() -> None:
-    """CUPTI opens these by bare name, which finds them beside it only once they are loaded."""
+    """Load the libraries beside CUPTI, which opens them by bare name and would not find them."""
     for name in ("libnvperf_host.so", "libnvperf_target.so"):
         if (path := Path(load()._name).with_name(name)).is_file():
             ctypes.CDLL(str(path))

@@ -1,4 +1,4 @@
-"""When each piece of one call's GPU work ran, on whatever stream, from CUPTI's activity records.
+"""This module finds when one call's GPU work ran, on any stream, from CUPTI's activity records.
 
 Memsets and copies count, like kernels: cuDNN clears its sums with memsets, and some operations are
 nothing but a copy.
@@ -11,33 +11,34 @@ from typing import Any
 import tensorbench as tb
 from tensorbench_cuda.runtime import Launch
 from tensorbench_cuda.timing import cupti_library
-from tensorbench_cuda.timing.gpu import Piece, Trace
+from tensorbench_cuda.timing.gpu import Piece, Tracer
 
 BUFFER_BYTES = 2**16
-"""Small, because every sample takes a new buffer. CUPTI asks for more if it fills up."""
+"""A buffer is small, because every sample takes a new one. CUPTI asks for more if it fills up."""
 
 _AS_MANY_RECORDS_AS_FIT = 0
 _FLUSH_FORCED = 1
 
 
 @contextmanager
-def tracing() -> Iterator[Trace]:
+def tracing() -> Iterator[Tracer]:
+    """Attach CUPTI, and give a function that returns one launch's activities."""
     import cupy
 
     cupti = _import_cupti()
     every_kind = cupti.ActivityKind
     kinds = (every_kind.CONCURRENT_KERNEL, every_kind.MEMSET, every_kind.MEMCPY)
-    pieces: list[Piece] = []
+    activities: list[Piece] = []
 
     def keep(records: Sequence[Any]) -> None:
         # Another profiler in the user's process may have switched on other kinds.
-        pieces.extend(Piece(one.start, one.end) for one in records if one.kind in kinds)
+        activities.extend(Piece(one.start, one.end) for one in records if one.kind in kinds)
 
     def collect() -> list[Piece]:
         cupy.cuda.runtime.deviceSynchronize()
         cupti.activity_flush_all(_FLUSH_FORCED)
-        collected = pieces.copy()
-        pieces.clear()
+        collected = activities.copy()
+        activities.clear()
         return collected
 
     def trace(launch: Launch) -> list[Piece]:

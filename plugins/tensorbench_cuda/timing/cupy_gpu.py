@@ -1,4 +1,4 @@
-"""The `Gpu` protocol on a real GPU."""
+"""This module implements the `Gpu` protocol on a real GPU, through CuPy."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -23,13 +23,13 @@ class CupyGpu(HostClock):
         self.default_clock = attributes["ClockRate"] * 1e3
         self.whole_context = context.available()
         self.ends_at_results = False
-        """Whether the call being timed has used `end_time_at`."""
+        """This is true if the call being timed has used `end_time_at`."""
         self.tracing, self.counting_cycles = Shared(tracing), Shared(counting_cycles)
         self._stream = stream
         self._start, self._stop = cupy.cuda.Event(), cupy.cuda.Event()
         self._all_work = cupy.cuda.Event(disable_timing=True)
         self._context = cupy.cuda.driver.ctxGetCurrent()
-        self._l2_sized = cupy.empty(attributes["L2CacheSize"], np.uint8)
+        self._flush_buffer = cupy.empty(attributes["L2CacheSize"], np.uint8)
 
         source = (files(__package__) / "signals.cu").read_text(encoding="utf-8")
         module = cupy.RawModule(code=source)
@@ -42,11 +42,11 @@ class CupyGpu(HostClock):
         self.synchronize()
 
     def close(self) -> None:
-        """Whatever was interrupted, this leaves the gate open and CUPTI off."""
+        """Leave the gate open and CUPTI off, whatever was interrupted."""
         self._open.words[0] = 1
         self.tracing.close()
         self.counting_cycles.close()
-        del self._l2_sized
+        del self._flush_buffer
 
     def synchronize(self) -> None:
         self._stream.synchronize()
@@ -56,7 +56,7 @@ class CupyGpu(HostClock):
 
     def flush_l2(self) -> None:
         context.release_persisting_lines()
-        self._l2_sized.data.memset_async(0, self._l2_sized.nbytes, self._stream)
+        self._flush_buffer.data.memset_async(0, self._flush_buffer.nbytes, self._stream)
 
     @contextmanager
     def gate(self, timeout: float) -> Iterator[None]:
@@ -132,7 +132,7 @@ _gpus: dict[tuple[int, int], CupyGpu] = {}
 
 
 def timed_gpu(stream: Any = None) -> CupyGpu:
-    """The current GPU, with this stream or else the current one as the timed stream."""
+    """Return the current GPU, with this stream or else the current one as the timed stream."""
     stream = stream or cupy.cuda.get_current_stream()
     if (key := (cupy.cuda.runtime.getDevice(), stream.ptr)) not in _gpus:
         _gpus[key] = CupyGpu(stream)
@@ -145,7 +145,7 @@ def close_gpu(device: int, stream: Any) -> None:
 
 
 class _PinnedWords:
-    """Page-locked host memory, which a kernel reaches at the same address."""
+    """These words are page-locked host memory, which a kernel reaches at the same address."""
 
     def __init__(self, count: int) -> None:
         self.words = cupyx.zeros_pinned(count, np.uint64)
@@ -158,7 +158,7 @@ class _Watch:
         self._side_stream = cupy.cuda.Stream(non_blocking=True)
         self._first, self._seen = array.copy(), array.copy()
         cupy.cuda.runtime.deviceSynchronize()
-        self.snapshot()  # Loads the copy's kernel, while no gate is closed.
+        self.snapshot()  # This loads the copy's kernel while no gate is closed.
 
     def snapshot(self) -> None:
         with self._side_stream:
@@ -166,7 +166,7 @@ class _Watch:
         self._side_stream.synchronize()
 
     def changed(self) -> bool:
-        # As bytes, because the poison is NaN, which equals nothing.
+        # Bytes are compared, because the output starts as NaN, which equals nothing.
         first, seen = (copy.ravel().view(np.uint8) for copy in (self._first, self._seen))
         return bool((first ^ seen).max())
 

@@ -1,4 +1,4 @@
-"""A cold time from a few calls and no check, with which an autotuner can prune its candidates."""
+"""This module estimates a cold time from a few calls, so that an autotuner can rank candidates."""
 
 import math
 
@@ -7,11 +7,18 @@ from tensorbench_cuda.timing.cold import ColdTimer
 from tensorbench_cuda.timing.throttle import Throttle
 
 MAX_SAMPLES = 4
+"""This is a judgement: the least of a few samples is steady enough to rank by, and a layer can have
+dozens of candidates.
+"""
+
 PRUNE_RATIO = 1.5
+"""A candidate that is this many times slower than the best gets no more samples. It is a judgement,
+well above the noise of a cold sample.
+"""
 
 
 def estimate_time(launch: Launch, to_beat: float) -> float:
-    """The least of a few cold samples, in seconds. It stops early if that is far above `to_beat`.
+    """Return the least of a few cold samples, in seconds. Stop early if it is far above `to_beat`.
 
     The output is not checked, so use this to rank candidates, and never to report a time.
     """

@@ -1,4 +1,7 @@
-"""Learns whether a kernel can be queued behind the gate, and how long the gate should wait."""
+"""This module learns whether a call can be queued behind the gate, and how long that may take.
+
+A call that waits for the GPU would never let the host open the gate, so the gate has a timeout.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,34 +9,52 @@ from contextlib import contextmanager
 from tensorbench_cuda.timing.gpu import Gpu
 
 TIMEOUT = 0.1
+"""The gate waits this many seconds, plus a few calls' time. It is a judgement: far longer than a
+launch takes, and short enough to lose twice on a call that waits for the GPU.
+"""
+
 FIRST_TIMEOUTS = (0.01, 0.04)
-"""For a kernel that has neither been warmed up nor been seen behind a gate that held."""
+"""These are the timeouts for a call whose time is not yet known. They are shorter, so that a
+function that waits for the GPU costs `tb.timeit` only 50 ms.
+"""
+
+CALLS_IN_TIMEOUT = 4
+"""The timeout grows by this many calls' time, as a margin for a call that is slow to launch."""
 
 MAX_TIMEOUTS = len(FIRST_TIMEOUTS)
-"""In a row. A single one may be a stall of the host."""
+"""The gate is given up after this many timeouts in a row. A single one may be a stall of the host.
+"""
 
 
 class Gate:
+    """A gate keeps count of one call's timeouts, and chooses the next timeout."""
+
     def __init__(self, usable: bool = True) -> None:
         self.call_time: float | None = None
-        """Of the latest warm-up."""
+        """This is how many seconds the latest warm-up call took."""
 
         self._timeouts = 0 if usable else MAX_TIMEOUTS
 
     @property
     def usable(self) -> bool:
-        """False once the work has shown that it waits for the GPU, which a gate would hold up."""
+        """This is false once the work has shown that it waits for the GPU."""
         return self._timeouts < MAX_TIMEOUTS
 
     @contextmanager
     def closed(self, gpu: Gpu) -> Iterator[None]:
-        call_time = self.call_time
-        timeout = FIRST_TIMEOUTS[self._timeouts] if call_time is None else TIMEOUT + 4 * call_time
+        """Hold the timed stream back while the block launches its work."""
+        if self.call_time is None:
+            timeout = FIRST_TIMEOUTS[self._timeouts]
+        else:
+            timeout = TIMEOUT + CALLS_IN_TIMEOUT * self.call_time
         with gpu.gate(timeout):
             yield
 
     def held(self, gpu: Gpu) -> bool:
-        """Whether it stayed closed to the end of the latest block. Ask once, after a wait."""
+        """Return whether the gate stayed closed to the end of the latest block.
+
+        Call this once for each block, after waiting for the GPU.
+        """
         if gpu.gate_timed_out():
             self._timeouts += 1
             return False

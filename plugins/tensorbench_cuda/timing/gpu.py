@@ -1,4 +1,7 @@
-"""What the measurement needs of a GPU. All work goes to the timed stream unless said otherwise."""
+"""This module defines what a measurement needs of a GPU.
+
+All work goes to the timed stream unless a method says otherwise.
+"""
 
 import time
 from collections.abc import Callable, Sequence
@@ -13,48 +16,48 @@ class CannotCapture(Exception):
 
 
 class Piece(NamedTuple):
-    """A kernel, memset or copy, in nanoseconds. Times that could not be collected are 0."""
+    """An activity is one kernel, memset or copy. Its times are in nanoseconds, or 0 if lost."""
 
     start: int
     end: int
 
 
-Trace = Callable[[Launch], Sequence[Piece]]
-"""Makes one call and waits for the device. Earlier work is not among the pieces."""
+Tracer = Callable[[Launch], Sequence[Piece]]
+"""A tracer makes one call, waits for the device, and returns that call's activities."""
 
 
-Count = Callable[[Launch], float]
-"""The same, for the SM cycles of its kernels."""
+CycleCounter = Callable[[Launch], float]
+"""A cycle counter makes one call, waits for the device, and returns its kernels' SM cycles."""
 
 
 class HostClock:
-    """Bound when the package loads, before a user's plugin can replace what `time` holds."""
+    """This clock is bound when the package loads, before a user's plugin can patch `time`."""
 
     now = staticmethod(time.perf_counter)
     sleep = staticmethod(time.sleep)
 
 
 class Watch(Protocol):
-    """Remembers an array, to tell whether it changes."""
+    """A watch remembers an array, to tell whether it changes."""
 
     def snapshot(self) -> None:
-        """Copy the array now, from another stream, so even while the gate is closed."""
+        """Copy the array now. This uses another stream, so it works while the gate is closed."""
 
     def changed(self) -> bool:
-        """Whether the snapshot holds other values than the array had at first."""
+        """Return whether the snapshot holds other values than the array had at first."""
 
 
 class Gpu(Protocol):
     @property
     def default_clock(self) -> float:
-        """The SM clock, in Hz, that the GPU reaches when it is not throttled."""
+        """This is the SM clock, in Hz, that the GPU reaches when it is not throttled."""
 
     @property
     def whole_context(self) -> bool:
-        """Whether other streams can be held and joined. If not, those two calls do nothing."""
+        """This is true if other streams can be held and joined. If not, those calls do nothing."""
 
     def now(self) -> float:
-        """The host's clock, in seconds."""
+        """Return the host's clock, in seconds."""
 
     def sleep(self, seconds: float) -> None: ...
 
@@ -69,7 +72,10 @@ class Gpu(Protocol):
         """Hold the stream back until the block ends, or for `timeout` seconds at most."""
 
     def gate_timed_out(self) -> bool:
-        """Of the latest gate. This and the readings below need a `synchronize` first."""
+        """Return whether the latest gate timed out.
+
+        This and the readings below need a `synchronize` first.
+        """
 
     def record_start(self) -> None: ...
 
@@ -82,22 +88,22 @@ class Gpu(Protocol):
     def record_stop(self) -> None: ...
 
     def elapsed(self) -> float:
-        """Seconds from the start event to the stop event."""
+        """Return the seconds from the start event to the stop event."""
 
     def stamp_before(self) -> None: ...
 
     def stamp_after(self) -> None: ...
 
     def sm_clock(self) -> float | None:
-        """The SM clock between the stamps, in Hz, if it could be read."""
+        """Return the SM clock between the two stamps, in Hz, or None if it could not be read."""
 
     def watch(self, array: Any) -> Watch: ...
 
     def capture(self, launch: Launch, launches: int) -> Launch:
-        """The replay of a CUDA graph of that many launches. Raises CannotCapture."""
+        """Return the replay of a CUDA graph of that many launches, or raise CannotCapture."""
 
-    def tracing(self) -> AbstractContextManager[Trace]:
-        """Raises Unsupported, on entry, if CUPTI cannot be used."""
+    def tracing(self) -> AbstractContextManager[Tracer]:
+        """Give a tracer. Entering raises Unsupported if CUPTI cannot be used, and may be nested."""
 
-    def counting_cycles(self) -> AbstractContextManager[Count]:
-        """Likewise. Both can be entered many times at once."""
+    def counting_cycles(self) -> AbstractContextManager[CycleCounter]:
+        """Give a cycle counter, under the same rules as `tracing`."""

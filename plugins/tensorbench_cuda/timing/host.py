@@ -1,4 +1,4 @@
-"""The host's view: what a caller waits for one call, and how much of that is the launch."""
+"""This module measures what a caller waits for one call, and how much of that is the launch."""
 
 import statistics
 from dataclasses import dataclass
@@ -7,20 +7,28 @@ from tensorbench_cuda.runtime import Launch
 from tensorbench_cuda.timing.gpu import Gpu
 
 MIN_SAMPLES = 3
+"""These are the fewest samples whose median can ignore an outlier."""
+
 MAX_SAMPLES = 50
+"""A quick call gets no more samples than this, since each also costs a flush of the cache."""
+
 TARGET_TIME = 0.01
+"""Sampling stops once the calls add up to this many seconds. It is a judgement: the host time is a
+side figure, and should add little to a case.
+"""
 
 
 @dataclass(frozen=True)
 class HostTimes:
     launch: float
-    """Seconds until the call returns."""
+    """This is how many seconds pass until the call returns."""
 
     total: float
-    """Seconds until its work is done."""
+    """This is how many seconds pass until its work is done."""
 
 
 def time_host(gpu: Gpu, launch: Launch, prepare: Launch) -> HostTimes:
+    """Return the median times of a few calls, each of which follows an untimed `prepare()`."""
     launches: list[float] = []
     totals: list[float] = []
     while len(totals) < (MAX_SAMPLES if sum(totals) < TARGET_TIME else MIN_SAMPLES):

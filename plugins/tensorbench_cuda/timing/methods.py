@@ -1,4 +1,4 @@
-"""The ways to take a cold sample, which `--timing` chooses between."""
+"""These are the ways to take a cold sample, which `--timing` chooses between."""
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -6,13 +6,13 @@ from functools import partial
 
 import tensorbench as tb
 from tensorbench_cuda.timing.cold import ColdTimer
-from tensorbench_cuda.timing.gpu import Count, Trace
+from tensorbench_cuda.timing.gpu import CycleCounter, Tracer
 
 METHODS = ("events", "kernel-duration", "kernel-cycles", "host-duration")
 EVENTS, KERNEL_DURATION, KERNEL_CYCLES, HOST_DURATION = METHODS
 
 KERNEL_SPAN, UNGATED = "kernel-span", "events-ungated"
-"""What `events` becomes where the gate cannot be used."""
+"""`events` becomes one of these where the gate cannot be used."""
 
 NS = 1e9
 
@@ -21,7 +21,7 @@ NS = 1e9
 def cold_sampler(
     timer: ColdTimer, workload: tb.Workload
 ) -> Iterator[tuple[str, Callable[[], float | None]]]:
-    """Gives the method, and a function that takes one sample, in seconds, or drops it."""
+    """Give the method in use, and a function that returns one sample's seconds or None."""
     method = EVENTS if workload.brief else workload.options["timing"]
     if method == EVENTS and workload.waits:
         method = KERNEL_SPAN
@@ -49,17 +49,20 @@ def _host_duration(timer: ColdTimer) -> float:
     return timer.gpu.now() - started
 
 
-def _at_default_clock(timer: ColdTimer, count: Count) -> float:
-    """Cycles do not depend on the clock, so no sample is dropped for a low one."""
+def _at_default_clock(timer: ColdTimer, count: CycleCounter) -> float:
+    """Return a call's cycles as seconds at the default clock. Throttling does not change them."""
     timer.prepare()
     return count(timer.launch) / timer.gpu.default_clock
 
 
-def _traced(timer: ColdTimer, trace: Trace, method: str) -> float | None:
-    if not (pieces := trace(timer.launch)):
+def _traced(timer: ColdTimer, trace: Tracer, method: str) -> float | None:
+    if not (activities := trace(timer.launch)):
         raise tb.Unsupported("CUPTI saw no kernel, memset or copy")
-    if not all(piece.start and piece.end for piece in pieces):
+    if not all(activity.start and activity.end for activity in activities):
         return None
     if method == KERNEL_SPAN:
-        return (max(piece.end for piece in pieces) - min(piece.start for piece in pieces)) / NS
-    return sum(piece.end - piece.start for piece in pieces) / NS
+        return (
+            max(activity.end for activity in activities)
+            - min(activity.start for activity in activities)
+        ) / NS
+    return sum(activity.end - activity.start for activity in activities) / NS

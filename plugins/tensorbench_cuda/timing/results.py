@@ -1,4 +1,4 @@
-"""Ends a call's time with its results, for a library that queues host callbacks after them."""
+"""This module ends a call's time with its results, for a library that queues callbacks later."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -7,7 +7,7 @@ from tensorbench_cuda.runtime import Array
 
 
 def end_time_at(results: Iterable[Any]) -> list[Array]:
-    """Another library's arrays as CuPy's. The call's time ends when these are computed.
+    """Return another library's arrays as CuPy's, and end the call's time when they are computed.
 
     DLPack's export waits until their work is queued, and makes the timed stream wait for its end.
     The stop event then waits for no other stream, where a host callback would hold it up.

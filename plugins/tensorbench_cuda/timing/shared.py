@@ -1,4 +1,4 @@
-"""CUPTI can be attached only once, while several timers may be open."""
+"""This module lets several timers share CUPTI, which can be attached only once."""
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -8,7 +8,7 @@ T = TypeVar("T")
 
 
 class Shared(Generic[T]):
-    """Enters a context for its first user, and leaves it after the last, in whatever order."""
+    """This enters a context for its first user, and leaves it after the last, in any order."""
 
     def __init__(self, attach: Callable[[], AbstractContextManager[T]]) -> None:
         self._attach = attach

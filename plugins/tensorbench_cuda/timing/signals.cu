@@ -1,4 +1,4 @@
-// The kernels with which the host holds a stream back and reads the SM clock.
+// With these kernels, the host holds a stream back and reads the SM clock.
 // Their arguments point into host memory, which both sides can read at any time.
 
 using Word = unsigned long long;
@@ -15,7 +15,8 @@ __device__ inline unsigned multiprocessor() {
   return id;
 }
 
-// Gives up after a while, because work that waits for the GPU would never let the host open it.
+// Spins until the host opens the gate. It gives up after `timeout` nanoseconds, because work that
+// waits for the GPU would never let the host open it.
 extern "C" __global__ void gate(const volatile Word* open, volatile Word* timed_out, Word timeout) {
   const Word started = nanoseconds();
   while (!*open) {
@@ -26,6 +27,7 @@ extern "C" __global__ void gate(const volatile Word* open, volatile Word* timed_
   }
 }
 
+// Records the time and the cycle count, from which the host works out the SM clock.
 // Each multiprocessor counts its own cycles, so a block is sent to each and only the first answers.
 extern "C" __global__ void stamp(volatile Word* time_and_cycles) {
   if (multiprocessor() != 0) return;

@@ -1,4 +1,4 @@
-"""The `cupy` backend: our own CUDA kernels, and cuBLAS for the products where it is faster.
+"""The `cupy` backend has our own CUDA kernels, and uses cuBLAS for products where that is faster.
 
 docs/internals/cuda-kernels.md says how they work. CuPy is imported only while a case is set up.
 """

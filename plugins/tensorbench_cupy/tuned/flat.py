@@ -1,4 +1,4 @@
-"""Launches the kernels that treat their output as one flat run of elements."""
+"""This module launches the kernels that treat their output as one flat run of elements."""
 
 import numpy as np
 
@@ -6,7 +6,10 @@ from tensorbench_cuda import Array, Launch, multiprocessor_count
 from tensorbench_cupy.tuned.program import Program, ceil_div, pack_length
 
 THREADS = 256
+"""This is the customary size of a block. Tuning found one pack for each thread the fastest."""
+
 RANDOM_BLOCKS_PER_MULTIPROCESSOR = 4
+"""The random kernel loops over its output with this many blocks. Tuning chose 4 over 8."""
 
 
 def copy(kernel: str, out: Array, *arguments: Array | int) -> Launch:

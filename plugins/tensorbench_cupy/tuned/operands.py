@@ -1,4 +1,4 @@
-"""A matrix product, as `product.cuh` sees it."""
+"""This module describes a matrix product as `product.cuh` sees it."""
 
 import math
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from tensorbench_cupy.tuned.program import pack_length
 
 @dataclass(frozen=True)
 class Product:
-    """`out = x @ y.T` for each matrix of a batch. Every matrix is dense, in either order."""
+    """A product is `out = x @ y.T` for each matrix of a batch. Each is dense, in either order."""
 
     out: Array
     x: Array
@@ -22,12 +22,12 @@ class Product:
 
     @property
     def sizes(self) -> tuple[int, int, int, int]:
-        """The batch, m, n and k."""
+        """These are the batch, m, n and k."""
         batch, m, n = self.out.shape
         return batch, m, n, self.x.shape[2]
 
     def tall(self) -> "Product":
-        """The same product, with the larger operand as x."""
+        """Return the same product, with the larger operand as x."""
         _, m, n, _ = self.sizes
         return self if m >= n else Product(_transposed(self.out), self.y, self.x)
 
@@ -48,6 +48,6 @@ def is_row_major(matrices: Array) -> bool:
 
 
 def access_width(matrices: Array) -> int:
-    """`Matrix::WIDTH`: how many elements the widest aligned access moves."""
+    """Return how many elements the widest aligned access moves, which is `Matrix::WIDTH`."""
     leading = matrices.shape[2 if is_row_major(matrices) else 1]
     return math.gcd(leading, pack_length(matrices.dtype))

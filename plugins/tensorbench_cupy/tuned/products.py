@@ -1,4 +1,4 @@
-"""Chooses how to multiply: with cuBLAS, or with one of our kernels where that is faster."""
+"""This module multiplies with cuBLAS, or with one of our kernels where that is faster."""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -11,7 +11,7 @@ from tensorbench_cupy.tuned.operands import Product
 MATH = ["strict", "tf32", "split"]
 
 MAX_BATCH = 2**16 - 1
-"""The most blocks along a grid's later axes."""
+"""CUDA allows this many blocks along a grid's second and third axes, which hold the batch."""
 
 MAX_SIDE = 2**30
 """The kernels number rows and columns with `int`."""
@@ -42,7 +42,7 @@ def multiply(out: Array, left: Array, right: Array) -> Launch:
 def own_kernels(
     product: Product, may_split: bool
 ) -> Iterator[tuple[str, Callable[[Product], Launch]]]:
-    """Those that stand a chance, by name."""
+    """Yield the name and the set-up of each of our kernels that might beat cuBLAS here."""
     batch, m, n, k = product.sizes
     if batch > MAX_BATCH or max(m, n, k) > MAX_SIDE:
         return

@@ -1,4 +1,4 @@
-"""Turns a `.cu` file and its compile-time constants into a launch that is ready to time."""
+"""This module turns a `.cu` file and its compile-time constants into a launch."""
 
 import re
 from functools import cache, partial
@@ -12,7 +12,13 @@ import tensorbench as tb
 from tensorbench_cuda import Array, Launch
 
 PACK_BYTES = 16
+"""This is the widest load or store that a thread can make."""
+
 WARP = 32
+BUSY_THREADS_PER_MULTIPROCESSOR = 1024
+"""With this many threads, a multiprocessor is taken to be busy. It is a judgement: half of the 2048
+that one of Hopper's can hold.
+"""
 
 _ELEMENT_TYPES = {
     "bfloat16": "BFloat16",
@@ -25,7 +31,7 @@ _INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
 
 
 class Program:
-    """One file of `kernels/`, for one element type. The constants become macros."""
+    """A program is one file of `kernels/`, for one element type. The constants become macros."""
 
     def __init__(self, file: str, dtype: np.dtype[Any], **constants: int) -> None:
         if dtype.name not in _ELEMENT_TYPES:
@@ -55,7 +61,7 @@ class Program:
 
 
 class HopperProgram(Program):
-    """Hopper's own instructions need the target sm_90a, which CuPy cannot be asked for."""
+    """This program is compiled for sm_90a, which has Hopper's instructions and CuPy lacks."""
 
     def _module(self) -> Any:
         import cupy
@@ -63,7 +69,7 @@ class HopperProgram(Program):
         with NamedTemporaryFile(buffering=0) as file:
             file.write(_compile_for_hopper(self._source))
             module = cupy.RawModule(path=file.name)
-            module.compile()  # Which loads the file.
+            module.compile()  # This loads the file, before it is deleted.
         return module
 
 
@@ -83,12 +89,12 @@ def _compile_for_hopper(source: str) -> bytes:
 
 
 def _with_headers(file: str) -> str:
-    """CuPy's cache is keyed by the source text, so only a header pasted into it stays fresh."""
+    """Return a file with its headers pasted in, because CuPy's cache is keyed by the text."""
     text = (files(__package__) / "kernels" / file).read_text(encoding="utf-8")
     return _INCLUDE.sub(lambda include: _with_headers(include[1]), text)
 
 
-def in_turn(*launches: Launch) -> Launch:
+def in_sequence(*launches: Launch) -> Launch:
     return lambda: [launch() for launch in launches]
 
 
@@ -105,5 +111,5 @@ def block_size(useful_threads: int, max_threads: int) -> int:
 
 
 def pack_length(dtype: np.dtype[Any]) -> int:
-    """How many elements the widest load or store moves."""
+    """Return how many elements the widest load or store moves."""
     return PACK_BYTES // dtype.itemsize

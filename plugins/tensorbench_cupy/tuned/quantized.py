@@ -1,4 +1,4 @@
-"""Launches products of int8 and float8, at any size and in any layout."""
+"""This module launches products of int8 and float8, at any size and in any layout."""
 
 import numpy as np
 
@@ -11,14 +11,17 @@ MULTIPLE = 16
 
 
 def linear(out: Array, x: Array, w: Array) -> Launch:
-    """An operand that cuBLASLt cannot take goes through a padded copy, which is timed."""
+    """Return a launch of `out = x @ w.T`.
+
+    An operand that cuBLASLt cannot take goes through a padded copy, which is timed.
+    """
     import cupy
 
     context = tb.context()
     m, (n, k) = len(x), (ceil_div(size, MULTIPLE) * MULTIPLE for size in w.shape)
     padded_x, padded_w, padded_out = _padded(x, (m, k)), _padded(w, (n, k)), _padded(out, (m, n))
     product = cublas_quantized_linear(padded_out, padded_x, padded_w, stream=context.stream)
-    # As bytes, because CuPy has no kernels for float8.
+    # They are copied as bytes, because CuPy has no kernels for float8.
     copies_in = [
         (padded.view(np.uint8)[: given.shape[0], : given.shape[1]], given.view(np.uint8))
         for padded, given in ((padded_x, x), (padded_w, w))

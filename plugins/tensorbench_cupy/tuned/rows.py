@@ -1,23 +1,39 @@
-"""Launches the kernels that work on whole rows: softmax, the norms and gather."""
+"""This module launches the kernels that work on whole rows: softmax, the norms and gather.
+
+The sizes below are judgements, for the reasons that they give.
+"""
 
 import math
 
 import tensorbench as tb
 from tensorbench_cuda import Array, Launch, multiprocessor_count
-from tensorbench_cupy.tuned.program import WARP, Program, block_size, ceil_div, in_turn, pack_length
+from tensorbench_cupy.tuned.program import (
+    BUSY_THREADS_PER_MULTIPROCESSOR,
+    WARP,
+    Program,
+    block_size,
+    ceil_div,
+    in_sequence,
+    pack_length,
+)
 
 MAX_ROW_THREADS = 512
-WARPS_PER_BLOCK = 4
-"""Where a row takes only one warp."""
+"""A block of this size can give each thread 128 registers, of a multiprocessor's 65,536."""
 
-HELD_BYTES = 128
-"""Of a row, in each thread's registers."""
+WARPS_PER_BLOCK = 4
+"""Where a row takes one warp, a block takes this many rows, so that blocks are not tiny."""
+
+REGISTER_BYTES = 128
+"""Each thread holds this much of a row, which takes 32 of its registers."""
 
 MAX_PACKS = 16
-BUSY_THREADS_PER_MULTIPROCESSOR = 1024
+"""A thread holds at most this many packs, which keeps the unrolled code short for narrow packs."""
 
 GATHER_THREADS = 256
+"""This is the block size of the other flat kernels."""
+
 GATHER_PACKS = 4
+"""A thread has up to this many packs in flight, because each load waits for its index."""
 
 
 def softmax(out: Array, x: Array) -> Launch:
@@ -32,11 +48,11 @@ def softmax(out: Array, x: Array) -> Launch:
     sizes["PACKS"] = min(sizes["PACKS"], _packs_that_fill_the_gpu(x.size // sizes["WIDTH"]))
     chunks = ceil_div(columns, _chunk(sizes))
     program = Program("softmax.cu", x.dtype, SPLIT=1, **sizes)
-    of_chunks = cupy.zeros((rows * chunks, 2), tb.traits(x.dtype).accumulator)
+    chunk_statistics = cupy.zeros((rows * chunks, 2), tb.traits(x.dtype).accumulator)
     grid = _grid(rows * chunks, sizes)
-    measure = program.bind("measure_chunks", *grid, of_chunks, x)
-    normalise = program.bind("normalise_chunks", *grid, out, x, of_chunks)
-    return in_turn(measure, normalise)
+    measure = program.bind("measure_chunks", *grid, chunk_statistics, x)
+    normalise = program.bind("normalise_chunks", *grid, out, x, chunk_statistics)
+    return in_sequence(measure, normalise)
 
 
 def norm(kernel: str, out: Array, *operands: Array, eps: float) -> Launch:
@@ -58,18 +74,18 @@ def gather(out: Array, table: Array, indices: Array) -> Launch:
 
 
 def _row_sizes(matrix: Array) -> dict[str, int]:
-    """The constants of `row.cuh`. A few rows are spread over more threads than many are."""
+    """Return the constants of `row.cuh`. A few rows are spread over more threads than many are."""
     columns = matrix.shape[1]
     width = math.gcd(columns, pack_length(matrix.dtype))
     pack_bytes = width * tb.traits(matrix.dtype).accumulator.itemsize
-    most_packs = min(HELD_BYTES // pack_bytes, MAX_PACKS)
-    wanted_packs = min(most_packs, _packs_that_fill_the_gpu(matrix.size // width))
+    max_packs = min(REGISTER_BYTES // pack_bytes, MAX_PACKS)
+    wanted_packs = min(max_packs, _packs_that_fill_the_gpu(matrix.size // width))
     row_packs = columns // width
     threads = block_size(ceil_div(row_packs, wanted_packs), MAX_ROW_THREADS)
     return {
         "COLUMNS": columns,
         "WIDTH": width,
-        "PACKS": min(ceil_div(row_packs, threads), most_packs),
+        "PACKS": min(ceil_div(row_packs, threads), max_packs),
         "ROW_THREADS": threads,
         "ROWS_PER_BLOCK": WARPS_PER_BLOCK if threads == WARP else 1,
     }
@@ -80,7 +96,7 @@ def _chunk(sizes: dict[str, int]) -> int:
 
 
 def _packs_that_fill_the_gpu(total_packs: int) -> int:
-    """The most that each thread can take, while there are still enough threads."""
+    """Return the most packs that each thread can take while the GPU still has enough threads."""
     return ceil_div(total_packs, BUSY_THREADS_PER_MULTIPROCESSOR * multiprocessor_count())
 
 

@@ -1,4 +1,4 @@
-"""Launches the float32 product that is made of three float16 products on tensor cores."""
+"""This module launches the float32 product that is made of three float16 products."""
 
 import math
 from dataclasses import dataclass
@@ -8,30 +8,44 @@ import numpy as np
 import tensorbench as tb
 from tensorbench_cuda import Launch, compute_capability, free_memory, multiprocessor_count
 from tensorbench_cupy.tuned.operands import Product
-from tensorbench_cupy.tuned.program import WARP, HopperProgram, Program, ceil_div, in_turn
+from tensorbench_cupy.tuned.program import WARP, HopperProgram, Program, ceil_div, in_sequence
 
-# From split.cu, which asserts the sizes in bytes.
-WARPGROUP, TILE_ROWS, TILE_K, Y_ROWS = 4, 16, 64, 64
+# These repeat the sizes of split.cu, which asserts that the numbers of bytes are right.
+WARPGROUP = 4
+TILE_ROWS = 16
+TILE_K = 64
+Y_ROWS = 64
 X_WARP_BYTES = 3 * 4 * TILE_ROWS * (TILE_K + 8)
 SPLIT_Y_BYTES = 4 * Y_ROWS * (TILE_K + 1) + 128
 BARRIER_BYTES = 128
-PART_BYTES, COUNTER_BYTES = 4 * TILE_ROWS * Y_ROWS, 16
+PART_BYTES = 4 * TILE_ROWS * Y_ROWS
+COUNTER_BYTES = 16
 
 HOPPER = (9, 0)
 MAX_Y_TILES = 3
-"""What Hopper's registers hold. Other GPUs hold one."""
+"""Hopper's registers hold the sums for this many tiles of y. Other GPUs' hold one."""
 
 MIN_Y_SLOTS = 2
+"""The queue needs a tile of y that is being read, and another that is being filled."""
+
 MAX_K_PARTS = 8
+"""k is divided into at most this many parts. It is a judgement, since every part's sums must be
+stored and read again.
+"""
+
 MAX_PERSISTENT_K = 512
-"""Up to this, a block takes many pieces, because starting it would cost more than one does."""
+"""Up to this k, a block takes many pieces, because starting one would cost more than a piece."""
 
 SPLIT_COST = 1.5
-"""Of a tile of x, in products of that tile with one of y."""
+"""This estimates the cost of splitting a tile of x, in products of it with a tile of y. It only
+ranks the tilings.
+"""
 
 
 @dataclass(frozen=True)
 class _Tiling:
+    """A tiling divides the product into pieces of `y_tiles` tiles by one of `k_parts` parts."""
+
     product: Product
     x_warps: int
     y_tiles: int
@@ -43,18 +57,18 @@ class _Tiling:
 
     @property
     def grid(self) -> tuple[int, int, int]:
-        """With a block for each piece."""
+        """This is the grid that has one block for each piece."""
         batch, m, n, _ = self.product.sizes
         pieces = ceil_div(n, self.y_tiles * Y_ROWS) * self.k_parts
         return ceil_div(m, self.x_warps * TILE_ROWS), pieces, batch
 
     def cost(self, multiprocessors: int) -> float:
-        """In products of two tiles. A multiprocessor holds one block."""
+        """Estimate the time, in products of two tiles. A multiprocessor holds one block."""
         waves = ceil_div(math.prod(self.grid), multiprocessors)
         if self.k_parts > 1 and waves > 1:
-            return math.inf  # Cutting k up is for filling an idle GPU.
-        joining = self.y_tiles * self.k_parts if self.k_parts > 1 else 0
-        return waves * (self.steps * (SPLIT_COST + self.y_tiles) + joining)
+            return math.inf  # Dividing k pays only if the GPU would otherwise be idle.
+        combining = self.y_tiles * self.k_parts if self.k_parts > 1 else 0
+        return waves * (self.steps * (SPLIT_COST + self.y_tiles) + combining)
 
 
 def multiply(product: Product) -> Launch:
@@ -78,7 +92,7 @@ def multiply(product: Product) -> Launch:
 
     y_tiles, k_tiles = ceil_div(n, Y_ROWS), tiling.k_parts * tiling.steps
     if batch * y_tiles * k_tiles * SPLIT_Y_BYTES > free_memory() // 2:
-        raise tb.Unsupported("the halves of the smaller operand would not fit in memory")
+        raise tb.Unsupported("the smaller operand's float16 copies would not fit in memory")
     halves = cupy.zeros((batch, y_tiles, k_tiles, SPLIT_Y_BYTES), np.uint8)
     joined_tiles = batch * x_blocks * x_warps * y_tiles if tiling.k_parts > 1 else 0
     parts_bytes = tiling.k_parts * PART_BYTES + COUNTER_BYTES
@@ -98,7 +112,7 @@ def multiply(product: Product) -> Launch:
     )
     blocks, threads = (x_blocks, y_blocks, batch), (WARPGROUP + x_warps) * WARP
     arrays = product.out, product.x, product.y, halves, parts
-    return in_turn(
+    return in_sequence(
         program.bind("split_y", (y_tiles * k_tiles, batch), WARPGROUP * WARP, halves, product.y),
         program.bind("split_product", blocks, threads, *arrays, shared_bytes=shared_bytes),
     )

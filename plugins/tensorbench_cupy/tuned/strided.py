@@ -1,4 +1,4 @@
-"""Launches the kernels that move a matrix's columns into rows."""
+"""This module launches the kernels that move a matrix's columns into rows."""
 
 import math
 
@@ -6,8 +6,13 @@ from tensorbench_cuda import Array, Launch
 from tensorbench_cupy.tuned.program import Program, ceil_div, pack_length
 
 COLUMN_THREADS = 64
+"""Blocks are small, so that even a short column is spread over many multiprocessors."""
+
 TRANSPOSE_THREADS = 512
+"""Tuning chose 512 over 256."""
+
 TRANSPOSE_TILE = 64
+"""This is the largest power of two whose padded tile of float64 fits in 48 KiB of shared memory."""
 
 
 def copy_column(out: Array, a: Array, column: int) -> Launch:

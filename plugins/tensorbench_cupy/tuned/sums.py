@@ -1,4 +1,4 @@
-"""Launches the reductions."""
+"""This module launches the reductions."""
 
 import math
 
@@ -9,13 +9,25 @@ from tensorbench_cuda import Array, Launch, multiprocessor_count
 from tensorbench_cupy.tuned.program import WARP, Program, block_size, ceil_div, pack_length
 
 LOADS_IN_FLIGHT = 2
+"""Tuning chose 2 loads in blocks of 1024 threads over 4 loads in smaller blocks."""
+
 THREADS = 1024
+"""This is the largest block that CUDA allows."""
+
 TOTAL_BLOCKS_PER_MULTIPROCESSOR = 2
+"""This many such blocks fill the 2048 threads of one of Hopper's multiprocessors."""
 
 MAX_STRIP = 64
+"""A strip has at most this many columns. Tuning chose this range over a fixed width of 32."""
+
 MIN_STRIP = 8
+"""A strip of this many float32 columns still reads a whole 32-byte sector of each row."""
+
 STRIP_THREADS = 1024
+"""A strip has only one block, so that is as large as CUDA allows."""
+
 STRIP_BYTES_IN_FLIGHT = 64
+"""A thread loads this much before it adds. It is a judgement: four of the widest loads."""
 
 
 def sum_rows(out: Array, a: Array) -> Launch:
@@ -56,7 +68,7 @@ def sum_columns(out: Array, a: Array) -> Launch:
 
 
 def _strip(n: int, width: int) -> int:
-    """Wide strips read memory best, as long as they keep half of the multiprocessors busy."""
+    """Return the widest strip that keeps half of the multiprocessors busy. Wide ones read best."""
     strip = min(MAX_STRIP, WARP * width)
     while strip > MIN_STRIP and ceil_div(n, strip) < multiprocessor_count() // 2:
         strip //= 2

@@ -1,29 +1,58 @@
-"""Launches the products that have a very short side, and so are bound by memory."""
+"""This module launches the products that have a very short side, and so are bound by memory.
+
+Set-up times these kernels against cuBLAS, so the first two limits only say when that is tried.
+"""
 
 import numpy as np
 
 import tensorbench as tb
 from tensorbench_cuda import Launch, multiprocessor_count
 from tensorbench_cupy.tuned.operands import Product, access_width, is_row_major
-from tensorbench_cupy.tuned.program import WARP, Program, block_size, ceil_div, pack_length
+from tensorbench_cupy.tuned.program import (
+    BUSY_THREADS_PER_MULTIPROCESSOR,
+    WARP,
+    Program,
+    block_size,
+    ceil_div,
+    pack_length,
+)
 
 MAX_VECTORS = 8
-MAX_SHORT_K = 16
+"""The matrix-vector kernels keep sums for every vector in registers, so they take only a few."""
 
-ROW_THREADS, UNALIGNED_ROW_THREADS = 640, 256
-ROW_BYTES_IN_FLIGHT, MAX_ROW_LOADS = 32, 4
+MAX_SHORT_K = 16
+"""`short_sums.cu` unrolls the whole of k, so k must be short."""
+
+ROW_THREADS = 640
+"""Tuning chose this limit on a row's block over 256 and 1024."""
+
+UNALIGNED_ROW_THREADS = 256
+"""Tuning chose this smaller limit for rows that cannot be read in whole packs."""
+
+ROW_BYTES_IN_FLIGHT = 32
+"""A thread loads this much before it multiplies. Tuning chose two packs over four."""
+
+MAX_ROW_LOADS = 4
+"""Narrow loads are limited to this many, so that an unaligned row's all stay in flight."""
 
 COLUMN_THREADS = 256
+"""This is the customary size of a block."""
+
 COLUMN_LOADS = 4
+"""A thread has this many loads in flight. Tuning chose 4 over 8."""
+
 COLUMN_BLOCKS_PER_MULTIPROCESSOR = 4
+"""This many blocks have the threads that keep a multiprocessor busy."""
 
 SHORT_THREADS = 128
+"""This is a judgement: small blocks spread a small output over more multiprocessors."""
+
 SHORT_ROWS = 4
-BUSY_THREADS_PER_MULTIPROCESSOR = 1024
+"""A thread writes up to this many rows, which share its loads of y. It is a judgement too."""
 
 
 def matrix_vector(product: Product) -> Launch:
-    """For a product whose m or n is at most `MAX_VECTORS`."""
+    """Return a launch of a product whose m or n is at most `MAX_VECTORS`."""
     tall = product.tall()
     return _dot_rows(tall) if is_row_major(tall.x) else _dot_columns(tall)
 
@@ -74,7 +103,7 @@ def _dot_columns(product: Product) -> Launch:
 
 
 def short_sums(product: Product) -> Launch:
-    """For a product whose k is at most `MAX_SHORT_K`."""
+    """Return a launch of a product whose k is at most `MAX_SHORT_K`."""
     batch, m, n, _ = product.sizes
     row_threads = n // access_width(product.out)
     busy_threads = BUSY_THREADS_PER_MULTIPROCESSOR * multiprocessor_count()

@@ -1,4 +1,4 @@
-"""Chooses how the convolution kernel cuts its output and its filter, and launches it."""
+"""This module chooses how the convolution kernel cuts its output and filter, and launches it."""
 
 import math
 from dataclasses import dataclass
@@ -8,12 +8,16 @@ from tensorbench_cuda import Array, Launch, multiprocessor_count
 from tensorbench_cupy.tuned.program import PACK_BYTES, Program, ceil_div, pack_length
 
 SHARED_BYTES = 48 * 1024
-"""What a block may declare, on every GPU."""
+"""A block may declare this much shared memory on every GPU."""
 
 
 @dataclass(frozen=True)
 class Tiling:
-    """A block's threads, the output rows that each computes, and the weights it holds at once."""
+    """A tiling gives a block's threads, the output rows of each, and the weights held at once.
+
+    The three below are judgements. Each has 128 threads, and a chunk of 8x8 weights fits in
+    registers.
+    """
 
     threads_x: int
     threads_y: int
@@ -30,8 +34,16 @@ class Tiling:
 
 
 LARGE_FILTER = Tiling(threads_x=16, threads_y=8, rows=8)
+"""A square tile needs the smallest border of pixels around it, which is wide for a large filter."""
+
 SMALL_FILTER = Tiling(threads_x=32, threads_y=4, rows=8)
+"""A small filter is bound by memory, so a whole warp reads along one row."""
+
 SMALL_IMAGE = Tiling(threads_x=8, threads_y=16, rows=1)
+"""One row for each thread makes small tiles, so that a small image still has many blocks."""
+
+SMALL_FILTER_RESIDENT_BLOCKS = 6
+"""Tuning found this faster for small float32 filters than the compiler's own choice."""
 
 
 def convolve(out: Array, image: Array, weights: Array) -> Launch:
@@ -66,16 +78,16 @@ def convolve(out: Array, image: Array, weights: Array) -> Launch:
 
 
 def _resident_blocks(tiling: Tiling, out: Array) -> int:
-    """How many blocks should share a multiprocessor's registers; 0 lets the compiler choose.
+    """Return how many blocks should share a multiprocessor's registers, or 0 for any number.
 
-    For a small filter it saves registers by keeping too few loads in flight. Overruling it pays
-    only in float32: half gets slower, and double spills.
+    For a small filter, the compiler saves registers by keeping too few loads in flight. Overruling
+    it pays only in float32: half gets slower, and double spills.
     """
-    return 6 if tiling is SMALL_FILTER and out.dtype == "float32" else 0
+    return SMALL_FILTER_RESIDENT_BLOCKS if tiling is SMALL_FILTER and out.dtype == "float32" else 0
 
 
 def _panel(tiling: Tiling, columns: int, filter_x: int, filter_y: int) -> tuple[int, int]:
-    """The filter, halved in whole chunks until it fits in shared memory."""
+    """Return the filter's size, halved in whole chunks until it fits in shared memory."""
     x, y = filter_x, filter_y
     while _staged_bytes(tiling, columns, x, y) > SHARED_BYTES:
         if x / tiling.chunk_x > y / tiling.chunk_y:
@@ -86,7 +98,7 @@ def _panel(tiling: Tiling, columns: int, filter_x: int, filter_y: int) -> tuple[
 
 
 def _staged_bytes(tiling: Tiling, columns: int, panel_x: int, panel_y: int) -> int:
-    """The size of the kernel's `Staged`."""
+    """Return the size of the kernel's struct `Staged`."""
     tile_x, tile_y = tiling.tile(columns)
     patch_packs = (tile_y + panel_y - 1) * ceil_div(tile_x + panel_x - 1, columns)
     panel_packs = panel_y * ceil_div(panel_x, columns)

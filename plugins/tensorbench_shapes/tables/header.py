@@ -34,7 +34,7 @@ class Header:
 
     @classmethod
     def of(cls, cells: list[str]) -> Self | None:
-        """Return the line as a header if it names all the sizes of a kind of table, or else None."""
+        """Return the line as a header if it names all the sizes of a kind of table, or None."""
         for kind in KINDS:
             columns = list(map(kind.column, cells))
             if not kind.missing(columns):

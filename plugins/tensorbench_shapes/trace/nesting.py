@@ -16,7 +16,7 @@ NO_OPERATOR = "kernels outside any operator"
 
 TOLERANCE = 0.002
 """Events that overlap by fewer microseconds than this are neighbors. A trace rounds each start and
-each duration to a nanosecond, so the end of an event can be off by two.
+each duration to a nanosecond, so neighbors can seem to overlap slightly.
 """
 
 

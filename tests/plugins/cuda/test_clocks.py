@@ -54,10 +54,13 @@ def test_the_order_of_calls(run):
     status, output, _ = run("-d 1 --pm 1 --lgc max")
     found = ("find", "0000:1B:00.0")
     assert pynvml.calls == [
-        ("init",), found, found,
-        ("persist", "b", 1), ("lock", "b", 1530, 1530),
+        ("init",),
+        found,
+        found,
+        ("persist", "b", 1),
+        ("lock", "b", 1530, 1530),
         ("shutdown",),
-    ]  # fmt: skip
+    ]
     assert status == 0
     assert output.splitlines() == [
         "device:1 (Volta): persistence mode is on",

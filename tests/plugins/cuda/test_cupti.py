@@ -88,10 +88,13 @@ def test_cycles_add_up_over_a_call_and_leave_out_earlier_work(spin):
 
 
 @pytest.mark.gpu
-def test_durations_add_up_over_a_call_and_leave_out_earlier_work(spin):
-    once = measured(kernel_duration, spin)
-    twice = measured(kernel_duration, lambda: (spin(), spin()), before=spin)
-    assert 1.5 < twice / once < 2.5
+def test_a_trace_has_each_kernel_of_a_call_and_no_earlier_work(spin):
+    @contextmanager
+    def kernel_count(launch):
+        with tracing() as trace:
+            yield lambda: len(trace(launch))
+
+    assert measured(kernel_count, lambda: (spin(), spin()), before=spin) == 2
 
 
 @pytest.mark.gpu

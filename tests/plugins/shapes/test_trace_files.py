@@ -1,4 +1,4 @@
-"""Traces written by hand, for what a CPU cannot record and for exact times."""
+"""These traces are synthetic, to have exact times and what a CPU cannot record."""
 
 import gzip
 import json

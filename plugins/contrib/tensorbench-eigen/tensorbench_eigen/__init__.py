@@ -1,4 +1,4 @@
-"""The `eigen` and `eigen-cuda` backends: Eigen's Tensor module, compiled on first use."""
+"""The `eigen` and `eigen-cuda` backends run Eigen's Tensor module, compiled on first use."""
 
 from functools import partial
 

@@ -1,4 +1,4 @@
-"""The two backends, and the way to give them an operation."""
+"""This module declares the two backends, and the way to give them an operation."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial

@@ -1,4 +1,4 @@
-"""Compiles a source file into a library, once, in the user's cache folder."""
+"""This module compiles a source file into a library, once, in the user's cache folder."""
 
 import fcntl
 import hashlib
@@ -18,7 +18,7 @@ DEVICES = {"default": (), "pool": ("-DEIGEN_USE_THREADS",), "gpu": ("-DEIGEN_USE
 
 @dataclass(frozen=True)
 class Variant:
-    """What a library is specialised for. One library for all would take minutes to compile."""
+    """A variant is what one library is built for. A library for all would compile for minutes."""
 
     device: str
     dtype: str
@@ -49,7 +49,7 @@ def cache_folder() -> Path:
 
 
 def _files_read_by(command: list[str]) -> list[Path]:
-    """The source and every header that it reaches, Eigen's and the system's included."""
+    """Return the source and every header that it reaches, Eigen's and the system's included."""
     rule = compilers.output_of(*command, "-M").replace("\\\n", " ")
     lexer = shlex.shlex(rule.partition(":")[2], posix=True)
     lexer.whitespace_split, lexer.quotes, lexer.commenters = True, "", ""
@@ -57,7 +57,7 @@ def _files_read_by(command: list[str]) -> list[Path]:
 
 
 def _digest(settings: str, files: list[Path]) -> str:
-    """Of contents, not of paths or dates, so that a moved installation keeps its libraries."""
+    """Hash the files' contents, not their paths, so a moved installation keeps its libraries."""
     digest = hashlib.sha256(settings.encode())
     for file in files:
         digest.update(hashlib.sha256(file.read_bytes()).digest())
@@ -65,7 +65,10 @@ def _digest(settings: str, files: list[Path]) -> str:
 
 
 def _compile(command: list[str], library: Path) -> None:
-    """A second builder waits for the first, and a killed one leaves no half-written library."""
+    """Build the library under a lock and a temporary name.
+
+    So a second builder waits for the first, and a killed one leaves no half-written library.
+    """
     library.parent.mkdir(parents=True, exist_ok=True)
     with library.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)

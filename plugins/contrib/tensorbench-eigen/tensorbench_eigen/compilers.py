@@ -1,4 +1,4 @@
-"""The commands that compile for the CPU and for the GPU."""
+"""This module finds the commands that compile for the CPU and for the GPU."""
 
 import os
 import platform
@@ -20,7 +20,7 @@ class Compiler:
     command: tuple[str, ...]
 
     identity: str
-    """What else decides the code: the versions, and what "native" means on this processor."""
+    """This holds what else decides the code: the versions, and what "native" means here."""
 
 
 def for_cpu() -> Compiler:
@@ -71,7 +71,7 @@ def _identity_of_cxx(*flags: str) -> str:
 
 
 def _architectures() -> list[str]:
-    """Those that CUDAARCHS lists, as in "80;90"; otherwise those of the GPUs."""
+    """Return the architectures that CUDAARCHS lists, as in "80;90", or else those of the GPUs."""
     listed = os.environ.get("CUDAARCHS", "")
     if not re.search(r"\d", listed) and shutil.which("nvidia-smi"):
         listed = output_of("nvidia-smi", "--query-gpu=compute_cap", "--format=csv,noheader")

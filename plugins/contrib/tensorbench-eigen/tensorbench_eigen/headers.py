@@ -1,4 +1,4 @@
-"""Finds the installed Eigen."""
+"""This module finds the installed Eigen."""
 
 import os
 import re
@@ -27,7 +27,7 @@ def include_folder() -> Path:
 
 
 def version(folder: Path) -> str:
-    """Eigen 5 spells its version out. Before it, there are only three numbers."""
+    """Return Eigen's version. Eigen 5 spells it out, and earlier ones have three numbers."""
     if (spelled_out := folder / "Eigen/Version").is_file():
         return str(re.findall(r'EIGEN_VERSION_STRING "(.*)"', spelled_out.read_text("utf-8"))[0])
     macros = (folder / "Eigen/src/Core/util/Macros.h").read_text("utf-8")

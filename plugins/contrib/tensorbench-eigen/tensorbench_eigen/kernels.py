@@ -1,4 +1,4 @@
-"""Sets a case up: builds its library, and picks the fastest way for Eigen to run it."""
+"""This module builds a case's library, and picks the fastest way for Eigen to run it."""
 
 import ctypes
 from collections.abc import Sequence
@@ -12,16 +12,18 @@ from tensorbench_eigen.library import Executor, load
 from tensorbench_eigen.pools import Pool, can_pin
 
 LARGE_INDEX = 2**30
-"""Half of what 32 bits hold, because Eigen's GPU loops step past the last element."""
+"""This is half of what 32 bits hold, because Eigen's GPU loops step past the last element."""
 
-MANY_BLOCKS = 2**26
-"""Bytes or FLOPs from which Eigen's caller only waits, and needs no CPU."""
+LARGE_WORK = 2**26
+"""From this many bytes or FLOPs, Eigen's caller is taken to only wait, and to need no CPU. It is a
+judgement, and below it both kinds of pool are timed.
+"""
 
 
 def set_up(
     source: Path, entries: Sequence[str], gpu: bool, problem: tb.Problem, arrays: Sequence[Any]
 ) -> tb.Loop:
-    """`entries` name equivalent loops in the source's table."""
+    """Return the fastest of `entries`, which name equivalent loops in the source's table."""
     context = tb.context()
     if not all(array.flags.c_contiguous for array in arrays):
         raise tb.Unsupported("an Eigen tensor has no strides, so operands must be in C order")
@@ -46,6 +48,6 @@ def set_up(
 
 def _pools(library: ctypes.CDLL, problem: tb.Problem, threads: int) -> list[Pool]:
     pools = [Pool(library, threads, caller_has_cpu=False)]
-    if can_pin(threads) and max(problem.bytes, problem.flops) < MANY_BLOCKS:
+    if can_pin(threads) and max(problem.bytes, problem.flops) < LARGE_WORK:
         pools.append(Pool(library, threads, caller_has_cpu=True))
     return pools

@@ -1,4 +1,4 @@
-"""Calls a built library: the Python side of cpp/harness.h."""
+"""This module calls a built library. It is the Python side of cpp/harness.h."""
 
 import ctypes
 import weakref
@@ -35,7 +35,7 @@ def load(source: Path, variant: Variant) -> ctypes.CDLL:
 
 
 class Executor:
-    """An Eigen device, with its threads or its stream. It lives as long as any of its loops."""
+    """An executor is an Eigen device with its threads or stream. Its loops keep it alive."""
 
     def __init__(
         self, library: ctypes.CDLL, threads: int = 1, pool_threads: int = 0, stream: int = 0
@@ -45,7 +45,7 @@ class Executor:
         weakref.finalize(self, library.close_executor, self._handle)
 
     def loop(self, entry: str, arrays: Sequence[Any]) -> Repeat:
-        """The table's entry of that name, as a function of the iteration count."""
+        """Return the table's entry of that name, as a function of the iteration count."""
         function = self._library.find_loop(entry.encode())
         if function is None:
             raise LookupError(f"the table of operations has no {entry!r}")

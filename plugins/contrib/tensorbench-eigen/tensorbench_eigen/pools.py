@@ -1,4 +1,4 @@
-"""Eigen's thread pool, pinned to the worker's CPUs.
+"""This module pins Eigen's thread pool to the worker's CPUs.
 
 Eigen's caller sleeps through work that has many blocks, and computes one block of work that has
 few. The first wants a pool thread on every CPU, and the second wants a CPU left for the caller.

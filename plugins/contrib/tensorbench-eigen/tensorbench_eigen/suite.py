@@ -1,4 +1,4 @@
-"""Where each operation of the suite is, among the C++ files, and what Eigen cannot do."""
+"""This module says which C++ file has each operation of the suite, and what Eigen cannot do."""
 
 from pathlib import Path
 from typing import Any
@@ -10,8 +10,15 @@ from tensorbench_eigen.build import SOURCES
 FAMILIES = {
     "contraction": ["contraction"],
     "movement": [
-        *("memcpy", "typeCasting", "slicing", "rowChip", "colChip"),
-        *("shuffling", "padding", "striding", "broadcasting"),
+        "memcpy",
+        "typeCasting",
+        "slicing",
+        "rowChip",
+        "colChip",
+        "shuffling",
+        "padding",
+        "striding",
+        "broadcasting",
     ],
     "convolution": ["convolution"],
     "reduction": ["reduction", "colReduction", "fullReduction"],
@@ -32,7 +39,7 @@ def why_unsupported(family: str, dtype: str, gpu: bool) -> str | None:
 
 
 def entries(family: str, problem: Any) -> list[str]:
-    """The loops in the family's table that solve the problem."""
+    """Return the loops in the family's table that solve the problem."""
     context = tb.context()
     gpu = context.stream != 0
     if reason := why_unsupported(family, problem.dtype.name, gpu):

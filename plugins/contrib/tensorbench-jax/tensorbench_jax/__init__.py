@@ -1,4 +1,4 @@
-"""The `jax` and `jax-cuda` backends: every operation as a good JAX user would write it."""
+"""The `jax` and `jax-cuda` backends run every operation as a good JAX user would write it."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -11,7 +11,7 @@ from tensorbench_jax import runtime
 
 __all__ = ["cpu", "cuda"]
 
-# Where each operation is written. Named, not imported: that would load JAX.
+# This names the function that holds each operation. Importing them here would load JAX.
 FORMULAS: dict[str | type[tb.Problem], str] = {
     "memcpy": "movement.copy",
     "typeCasting": "movement.copy",
@@ -56,22 +56,20 @@ cuda = CudaBackend("jax-cuda", "cuda", default=False, requires=["jax"])
 cuda.axis("math", ["strict", "tf32"], default="strict", operations=MAY_USE_TF32, methods=["tf32"])
 
 
-def _set_up(
-    prepare: Callable[[], None], place: str, problem: tb.Problem, *arrays: Any
-) -> tb.Kernel:
+def _set_up(prepare: Callable[[], None], path: str, problem: tb.Problem, *arrays: Any) -> tb.Kernel:
     prepare()
     from tensorbench_jax.compiler import Compiler
 
-    module, function = place.split(".")
+    module, function = path.split(".")
     formula = getattr(import_module(f"{__name__}.{module}"), function)
     count = len(problem.inputs)
     kernel: tb.Kernel = formula(problem, Compiler(arrays[:count], arrays[count:]))
     return kernel
 
 
-for _operation, _place in FORMULAS.items():
-    cpu.implements(_operation, threaded=True)(partial(_set_up, runtime.prepare_cpu, _place))
-    cuda.implements(_operation)(partial(_set_up, runtime.prepare_cuda, _place))
+for _operation, _path in FORMULAS.items():
+    cpu.implements(_operation, threaded=True)(partial(_set_up, runtime.prepare_cpu, _path))
+    cuda.implements(_operation)(partial(_set_up, runtime.prepare_cuda, _path))
 
 
 @tb.hookimpl

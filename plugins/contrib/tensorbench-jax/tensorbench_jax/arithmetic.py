@@ -1,4 +1,4 @@
-"""Random numbers, elementwise functions, sums, and one image's convolution."""
+"""This module has random numbers, elementwise functions, sums, and one image's convolution."""
 
 from functools import partial
 from itertools import product
@@ -13,7 +13,7 @@ from tensorbench import ops
 from tensorbench_jax.compiler import Compiler, Function, widened
 
 MAX_UNROLLED_TAPS = 32
-"""With more, compiling takes long and the loop is slower."""
+"""Up to this many weights are unrolled. With more, compiling takes long and the loop is slower."""
 
 
 def random(problem: tb.Problem, jit: Compiler) -> tb.Kernel:
@@ -53,7 +53,10 @@ def reduction(
 
 
 def convolution(problem: tb.Problem, jit: Compiler) -> tb.Kernel:
-    """`lax.conv` is made for many channels. With one it is slower, and can exhaust the memory."""
+    """Convolve by adding up shifted images.
+
+    `lax.conv` is made for many channels. With one it is slower, and can exhaust the memory.
+    """
     height, width = problem.output.shape
 
     def shifted(a: Array, w: Array) -> Any:

@@ -1,4 +1,4 @@
-"""Makes a kernel of a JAX function, on one case's operands."""
+"""This module makes a kernel of a JAX function, on one case's operands."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -12,19 +12,22 @@ import tensorbench as tb
 from tensorbench_cuda import end_time_at
 
 Function = Callable[..., Any]
-"""From the inputs to an output, or a tuple of them. Each is rounded to its output's type."""
+"""A function maps the inputs to an output or a tuple. Each is rounded to its output's type."""
 
 CPU_OPTIONS = {"xla_cpu_prefer_vector_width": 512}
 
 
 class Compiler:
     def __init__(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
-        """They are NumPy's or CuPy's arrays."""
+        """Take the case's operands, which are NumPy's or CuPy's arrays."""
         self._inputs, self._outputs = [_Input(array) for array in inputs], outputs
         self.on_gpu = not isinstance(outputs[0], np.ndarray)
 
     def __call__(self, function: Function, state: Sequence[Array] = ()) -> tb.Kernel:
-        """`function` takes any `state` after the inputs, and returns the next after the outputs."""
+        """Compile a function into a kernel.
+
+        `function` takes any `state` after the inputs, and returns the next state after the outputs.
+        """
         count = len(self._outputs)
 
         def step(donated: Any, stored: Sequence[Array], state: Sequence[Array]) -> Any:
@@ -38,7 +41,7 @@ class Compiler:
         return tb.Returning(bind(jitted, [one.stored for one in self._inputs], list(state)))
 
     def fastest(self, forms: Mapping[str, Function], state: Sequence[Array] = ()) -> tb.Kernel:
-        """The fastest that is right, which the row names. If none is, the first."""
+        """Return the fastest form that is right, or else the first, and name it in the row."""
         context = tb.context()
         kernels = {name: self(function, state) for name, function in forms.items()}
         name = context.fastest(kernels, skip_wrong=True)
@@ -47,10 +50,12 @@ class Compiler:
 
     def _store(self, result: Array, out: Any) -> Array:
         rounded = result.astype(out.dtype)
-        return lax.bitcast_convert_type(rounded, _carrier(out.dtype)) if self.on_gpu else rounded
+        return (
+            lax.bitcast_convert_type(rounded, _dlpack_type(out.dtype)) if self.on_gpu else rounded
+        )
 
     def _on_cpu(self, jitted: Any, stored: list[Array], state: list[Array]) -> Callable[[], object]:
-        """Each call gets the last one's results to overwrite. New memory would be paged in."""
+        """Return a call that overwrites its last results, since new memory would be paged in."""
         results = [jnp.empty(out.shape, out.dtype) for out in self._outputs]
         executable = jitted.lower(results, stored, state).compile(CPU_OPTIONS)
 
@@ -62,7 +67,7 @@ class Compiler:
         return run
 
     def _on_gpu(self, jitted: Any, stored: list[Array], state: list[Array]) -> Callable[[], object]:
-        """New memory comes from XLA's pool, which costs the GPU nothing."""
+        """Return a call whose results come from XLA's pool, which costs the GPU nothing."""
         import cupy
 
         executable = jitted.lower(None, stored, state).compile()
@@ -79,7 +84,7 @@ class Compiler:
 
 
 class _Input:
-    """An operand's own memory, as JAX can take it: in C order, and of a type that DLPack has."""
+    """An input is an operand's memory as JAX can take it: in C order, and of a DLPack type."""
 
     def __init__(self, array: Any) -> None:
         self._dtype = array.dtype
@@ -87,17 +92,17 @@ class _Input:
         packed = array.transpose(self._order)
         if not packed.flags.c_contiguous:
             raise tb.Unsupported("JAX has no arrays with gaps between their elements")
-        # Flat first, so that an axis of length 1 has no odd stride.
-        plain = packed.reshape(-1).view(_carrier(array.dtype)).reshape(packed.shape)
+        # It is flattened first, so that an axis of length 1 has no odd stride.
+        plain = packed.reshape(-1).view(_dlpack_type(array.dtype)).reshape(packed.shape)
         self.stored = jnp.from_dlpack(plain, copy=False)
 
     def restore(self, stored: Array) -> Array:
-        """Within the compiled function, where neither step moves any data."""
+        """Undo both changes. In the compiled function, that moves no data."""
         return lax.bitcast_convert_type(stored, self._dtype).transpose(np.argsort(self._order))
 
 
-def _carrier(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    """bfloat16 and float8 travel as integers of the same width."""
+def _dlpack_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """Return a type that DLPack has. bfloat16 and float8 travel as integers of their width."""
     return dtype if dtype.type.__module__ == "numpy" else np.dtype(f"i{dtype.itemsize}")
 
 

@@ -1,4 +1,4 @@
-"""The operations of a transformer, other than its products."""
+"""This module has the operations of a transformer, other than its products."""
 
 from functools import partial
 
@@ -45,7 +45,7 @@ def swiglu(problem: ops.SwiGlu, jit: Compiler) -> tb.Kernel:
 
 def attention(problem: ops.Attention, jit: Compiler) -> tb.Kernel:
     def with_einsum(q: Array, k: Array, v: Array) -> Array:
-        """`jax.nn`'s own takes another layout, and has a float32 softmax even for float64."""
+        """Write attention out. `jax.nn`'s has another layout, and always a float32 softmax."""
         wide = tb.traits(problem.dtype).accumulator
         einsum = partial(jnp.einsum, precision="highest", preferred_element_type=wide)
         groups = q.reshape(problem.batch, problem.key_heads, -1, problem.queries, problem.size)

@@ -1,4 +1,4 @@
-"""Data movement."""
+"""This module has the operations that move data."""
 
 import jax.numpy as jnp
 
@@ -7,7 +7,7 @@ from tensorbench_jax.compiler import Compiler
 
 
 def copy(problem: tb.Problem, jit: Compiler) -> tb.Kernel:
-    """It also converts and broadcasts."""
+    """Compile a copy, which also converts and broadcasts."""
     return jit(lambda a: jnp.broadcast_to(a, problem.output.shape).copy())
 
 

@@ -1,4 +1,4 @@
-"""Matrix products, by the fastest of XLA's algorithms that passes the check."""
+"""This module multiplies matrices by the fastest of XLA's algorithms that passes the check."""
 
 from collections.abc import Callable
 
@@ -11,7 +11,7 @@ from tensorbench_cuda import compute_capability
 from tensorbench_jax.compiler import Compiler, Function
 
 SPLIT_ALGORITHMS = ("BF16_BF16_F32_X6", "TF32_TF32_F32_X3")
-"""Each makes a float32 product of several narrower ones, on tensor cores."""
+"""Each of these makes a float32 product from several narrower ones, on tensor cores."""
 
 SPLIT_CAPABILITY = (8, 0)
 

@@ -1,4 +1,4 @@
-"""Puts JAX on the same footing as the other backends. It is imported here, in the worker.
+"""This module gives JAX the case's threads or GPU, and imports it in the worker.
 
 JAX reads these settings once. That is enough, because a worker has one backend and one place.
 """

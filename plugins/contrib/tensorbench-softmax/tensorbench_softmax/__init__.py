@@ -1,4 +1,4 @@
-"""A whole plugin: a new operation, its sizes, and an implementation for each kind of device."""
+"""This is a whole plugin: a new operation, its sizes, and a kernel for each kind of device."""
 
 from importlib.resources import files
 from typing import Any
@@ -11,7 +11,7 @@ THREADS_PER_ROW = 256
 
 
 class Softmax(tb.Problem):
-    """Of each row of an N x N matrix."""
+    """This operation takes the softmax of each row of an N x N matrix."""
 
     name = "rowSoftmax"
 

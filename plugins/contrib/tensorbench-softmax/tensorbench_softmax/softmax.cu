@@ -1,4 +1,4 @@
-// One block for each row. THREADS_PER_ROW is a power of two.
+// Each block computes one row. THREADS_PER_ROW is a power of two.
 
 // Combines every thread's value, and gives all of them the result.
 template <typename Combine>

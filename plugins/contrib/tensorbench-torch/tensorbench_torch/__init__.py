@@ -1,4 +1,4 @@
-"""PyTorch, eager and compiled: every operation as a good PyTorch user would write it."""
+"""This plugin runs every operation as a good PyTorch user would, eagerly and compiled."""
 
 from functools import partial
 from importlib import import_module
@@ -9,7 +9,7 @@ from tensorbench_torch.backends import compiled_cpu, compiled_cuda, cpu, cuda, i
 
 __all__ = ["cpu", "cuda", "implements"]
 
-# Where each operation is set up. Named, not imported: that would load PyTorch.
+# This names the function that sets up each operation. Importing them here would load PyTorch.
 SET_UPS: dict[str | type[tb.Problem], str] = {
     "memcpy": "movement.copy",
     "typeCasting": "movement.copy",
@@ -42,19 +42,19 @@ SET_UPS: dict[str | type[tb.Problem], str] = {
     tb.ops.Gather: "models.gather",
 }
 EAGER_ONLY = ("layoutTransform", "convolutionLayer")
-"""The others have a function of the same name in `formulas`."""
+"""These operations are not compiled. Each other has a function of the same name in `formulas`."""
 
 
-def _set_up(place: str, problem: tb.Problem, *tensors: Any) -> tb.Kernel:
-    module, function = place.split(".")
+def _set_up(path: str, problem: tb.Problem, *tensors: Any) -> tb.Kernel:
+    module, function = path.split(".")
     kernel: tb.Kernel = getattr(import_module(f"{__name__}.{module}"), function)(problem, *tensors)
     return kernel
 
 
-for _operation, _place in SET_UPS.items():
-    implements(_operation)(partial(_set_up, _place))
+for _operation, _path in SET_UPS.items():
+    implements(_operation)(partial(_set_up, _path))
     if _operation not in EAGER_ONLY:
-        _formula = f"formulas.{_place.partition('.')[2]}"
+        _formula = f"formulas.{_path.partition('.')[2]}"
         register(compiled_cpu, compiled_cuda, _operation, partial(_set_up, _formula))
 
 

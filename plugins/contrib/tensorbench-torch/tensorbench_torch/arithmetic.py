@@ -1,4 +1,4 @@
-"""Random numbers, elementwise functions, sums and the matrix product."""
+"""This module sets up random numbers, elementwise functions, sums and the matrix product."""
 
 from collections.abc import Callable
 from functools import partial, wraps

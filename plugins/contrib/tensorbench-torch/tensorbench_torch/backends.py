@@ -1,4 +1,4 @@
-"""The backends, and the way to give them an operation."""
+"""This module declares the four backends, and the way to give them an operation."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -12,8 +12,11 @@ from tensorbench_torch import runtime
 SetUp = TypeVar("SetUp", bound=Callable[..., tb.Kernel])
 
 MAY_USE_TF32 = (
-    *("contraction", "transposedContraction", "convolutionLayer"),
-    *(tb.ops.Linear, tb.ops.BatchedContraction),
+    "contraction",
+    "transposedContraction",
+    "convolutionLayer",
+    tb.ops.Linear,
+    tb.ops.BatchedContraction,
 )
 
 

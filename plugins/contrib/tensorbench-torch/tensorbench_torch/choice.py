@@ -1,4 +1,4 @@
-"""Picks among PyTorch's ways to do one thing."""
+"""This module picks among PyTorch's ways to do one thing."""
 
 from collections.abc import Callable, Mapping
 
@@ -8,7 +8,7 @@ Run = Callable[[], object]
 
 
 def fastest(forms: Mapping[str, tb.Kernel]) -> tb.Kernel:
-    """The fastest that is right, which the row names. If none is, the first."""
+    """Return the fastest form that is right, or else the first, and name it in the row."""
     context = tb.context()
     name = context.fastest(forms, skip_wrong=True)
     context.note("form", name)

@@ -1,4 +1,7 @@
-"""One image with one filter. PyTorch's convolutions are made for many channels, so try several."""
+"""This module convolves one image with one filter.
+
+PyTorch's convolutions are made for many channels, so several forms are tried.
+"""
 
 from functools import partial
 from itertools import product
@@ -12,7 +15,9 @@ from tensorbench_torch.choice import Run, fastest
 from tensorbench_torch.layer import cudnn_forward
 
 BAND_BYTES = 2**19
-"""For each thread. A band of the output and its input stay in the cache from tap to tap."""
+"""A band of the output has this many bytes for each thread. It is a judgement: the band and its
+input should stay in a core's L2 cache from one weight of the filter to the next.
+"""
 
 
 def convolution(problem: tb.Problem, a: Tensor, w: Tensor, out: Tensor) -> tb.Kernel:

@@ -1,10 +1,10 @@
-"""Each operation as a function for `torch.compile`, from its inputs to new tensors.
+"""This module writes each operation for `torch.compile`, as a function that returns tensors.
 
 Inductor fuses the steps and computes half precision in float32, so they are written plainly.
 """
 
+import itertools
 from functools import partial
-from itertools import product as every
 from typing import Any
 
 import torch
@@ -18,11 +18,11 @@ from tensorbench_torch.choice import fastest
 from tensorbench_torch.inductor import Function, compiled, returning
 
 MAX_UNROLLED_TAPS = 32
-"""With more, compiling takes long."""
+"""A filter of up to this many weights is unrolled. With more, compiling takes too long."""
 
 
 def copy(problem: tb.Problem, a: Tensor, out: Tensor) -> tb.Kernel:
-    """It also converts and broadcasts."""
+    """Compile a copy, which also converts and broadcasts."""
     dtype, shape = out.dtype, out.shape
     order = torch.contiguous_format
     return compiled(lambda a: a.expand(shape).to(dtype, copy=True, memory_format=order), [a], [out])
@@ -32,7 +32,10 @@ def slicing(problem: tb.Problem, a: Tensor, b: Tensor, out: Tensor) -> tb.Kernel
     rows, half = len(a), len(a) // 2
 
     def join(a: Tensor, b: Tensor) -> Tensor:
-        """`slice_scatter` reads all of `b`, and on the CPU `cat` fills a buffer of its own."""
+        """Join the halves by padding them.
+
+        `slice_scatter` reads all of `b`, and on the CPU `cat` fills a buffer of its own.
+        """
         top = functional.pad(a[:half], (0, 0, 0, rows - half))
         bottom = functional.pad(b[half:], (0, 0, half, 0))
         return top.where(torch.arange(rows, device=a.device)[:, None] < half, bottom)
@@ -112,13 +115,13 @@ def product(problem: tb.Problem, a: Tensor, b: Tensor, out: Tensor) -> tb.Kernel
 def convolution(problem: tb.Problem, a: Tensor, w: Tensor, out: Tensor) -> tb.Kernel:
     (height, width), (ky, kx), dtype = out.shape, w.shape, out.dtype
     wide = torch.promote_types(dtype, torch.float32)
-    taps = list(every(range(ky), range(kx)))
+    taps = list(itertools.product(range(ky), range(kx)))
 
     def shifted(a: Tensor, w: Tensor) -> Any:
         return sum(a[y : y + height, x : x + width] * w[y, x] for y, x in taps)
 
     def windows(a: Tensor, w: Tensor) -> Any:
-        """A reduction along the filter's long side, with the short side unrolled."""
+        """Reduce along the filter's long side, with the short side unrolled."""
         if ky > kx:
             terms = (a[:, x : x + width].unfold(0, ky, 1) * w[:, x] for x in range(kx))
         else:

@@ -1,4 +1,4 @@
-"""Compiles a function for one case, during its set-up."""
+"""This module compiles a function for one case, during its set-up."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -23,7 +23,7 @@ OPTIONS: dict[str, object] = {
     "realize_opcount_threshold": 1024,
 }
 CPU_OPTIONS = {
-    "cpp.enable_floating_point_contract_flag": "fast",  # Fused multiply-adds.
+    "cpp.enable_floating_point_contract_flag": "fast",  # This allows fused multiply-adds.
     # Loops are planned for every core, and run on as many threads as PyTorch then has. So what is
     # compiled ahead on one thread serves every row.
     "cpp.threads": os.cpu_count(),
@@ -32,20 +32,23 @@ CPU_OPTIONS = {
 
 
 def compiled(function: Function, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> tb.Kernel:
-    """For a function whose last step is elementwise."""
+    """Compile a function whose last step is elementwise. On the CPU, it writes to `outputs`."""
     if outputs[0].is_cuda:  # A new tensor costs the GPU nothing.
         return returning(function, inputs)
 
     def store(inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
         results = function(*inputs)
         for out, result in zip(outputs, results if len(outputs) > 1 else [results], strict=True):
-            out.copy_(result)  # Fused into that step.
+            out.copy_(result)  # Inductor fuses this into the function's last step.
 
     return _compile(store, CPU_OPTIONS, inputs, outputs)
 
 
 def returning(function: Function, inputs: Sequence[Tensor], tuned: bool = True) -> tb.Kernel:
-    """For one that ends in a sum or a library call, whose result Inductor would copy into `out`."""
+    """Compile a function that ends in a sum or a library call, and return its result.
+
+    Inductor would need a separate copy to put such a result into `out`.
+    """
     on_gpu = {"coordinate_descent_tuning": tuned}
     options = on_gpu if tb.context().stream else CPU_OPTIONS
     return tb.Returning(_compile(lambda inputs: function(*inputs), options, inputs))
@@ -54,7 +57,7 @@ def returning(function: Function, inputs: Sequence[Tensor], tuned: bool = True) 
 def _compile(
     function: Function, options: Mapping[str, object], *arguments: Sequence[Tensor]
 ) -> Callable[[], object]:
-    """The call that `torch.compile` makes to Inductor's code.
+    """Return the call that `torch.compile` makes to Inductor's code.
 
     Dynamo's guards are left out, since they take longer than a small case and nothing changes.
     """

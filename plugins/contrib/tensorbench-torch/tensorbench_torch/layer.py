@@ -1,4 +1,7 @@
-"""A convolution layer and its gradients. Only cuDNN's forward pass takes an `out`."""
+"""This module sets up a convolution layer and its gradients.
+
+Of PyTorch's functions for them, only cuDNN's forward pass takes an `out`.
+"""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -42,7 +45,7 @@ def _forms(
         return {"convolution, then scaled into out": _blended(layer, compute, out)}
 
     copied: dict[str, Run] = {"convolution, then a copy into out": lambda: out.copy_(compute())}
-    if not out.is_cuda or layer.flipped or not _packed_alike(x, w, y, compute(), out):
+    if not out.is_cuda or layer.flipped or not _have_one_layout(x, w, y, compute(), out):
         return copied
     direct = {}
     if layer.direction == "forward" and x.ndim > 3:
@@ -70,19 +73,33 @@ def cudnn_forward(
 
 
 def _into_new_tensor(layer: tb.ops.ConvolutionLayer, x: Tensor, w: Tensor, y: Tensor) -> Compute:
-    """What a module and autograd call. A gradient takes only the shape and layout of its target."""
+    """Return the call that a module or autograd makes, which allocates its result.
+
+    A gradient uses only the shape and the layout of the tensor that it is for.
+    """
     spatial = tuple(range(2, x.ndim))
     transposed, output_padding = False, [0] * len(spatial)
-    how = (layer.stride, layer.padding, layer.dilation, transposed, output_padding, layer.groups)
+    settings = (
+        layer.stride,
+        layer.padding,
+        layer.dilation,
+        transposed,
+        output_padding,
+        layer.groups,
+    )
     backward = torch.ops.aten.convolution_backward.default
 
     def oriented(weight: Tensor) -> Tensor:
         return weight.flip(spatial) if layer.flipped else weight
 
     directions: dict[str, Compute] = {
-        "forward": lambda: torch.convolution(x, oriented(w), None, *how),
-        "backward_data": lambda: backward(y, x, oriented(w), None, *how, [True, False, False])[0],
-        "backward_filter": lambda: oriented(backward(y, x, w, None, *how, [False, True, False])[1]),
+        "forward": lambda: torch.convolution(x, oriented(w), None, *settings),
+        "backward_data": lambda: backward(y, x, oriented(w), None, *settings, [True, False, False])[
+            0
+        ],
+        "backward_filter": lambda: oriented(
+            backward(y, x, w, None, *settings, [False, True, False])[1]
+        ),
     }
     return directions[layer.direction]
 
@@ -93,8 +110,11 @@ def _blended(layer: tb.ops.ConvolutionLayer, compute: Compute, out: Tensor) -> R
     return lambda: out.mul_(layer.beta).add_(compute(), alpha=layer.alpha)
 
 
-def _packed_alike(*tensors: Tensor) -> bool:
-    """Otherwise PyTorch converts some of them, and its result may not be laid out as `out` is."""
+def _have_one_layout(*tensors: Tensor) -> bool:
+    """Return whether all are packed in one layout.
+
+    Otherwise PyTorch converts some of them, and its result may not be laid out as `out` is.
+    """
     return all(t.is_contiguous() for t in tensors) or all(
         t.movedim(1, -1).is_contiguous() for t in tensors
     )

@@ -1,4 +1,4 @@
-"""The operations of a transformer. Where PyTorch has no `out=`, the result is returned."""
+"""This module sets up a transformer's operations. One that has no `out=` returns its result."""
 
 from collections.abc import Callable
 from functools import partial

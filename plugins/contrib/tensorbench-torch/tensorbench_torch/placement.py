@@ -1,7 +1,8 @@
-"""Makes a CUDA function that has no `out=` allocate its result in `out`, which saves a copy.
+"""This module makes a CUDA function that has no `out=` allocate its result in `out`.
 
-The function runs in a memory pool of its own, whose first segment is lent from `out`. PyTorch asks
-for a rounder size than it needs, so placeholders, which nothing writes, occupy the excess.
+That saves a copy. The function runs in a memory pool of its own, whose first segment is lent from
+`out`. PyTorch asks for a rounder size than it needs, so placeholders, which nothing writes, occupy
+the excess.
 """
 
 import ctypes
@@ -16,16 +17,19 @@ from torch import Tensor
 from tensorbench_torch.runtime import as_tensor
 
 BLOCK_BYTES = 512
+"""PyTorch's allocator rounds a request up to a multiple of this."""
+
 MAX_SMALL_BYTES = 2**20
-"""PyTorch rounds a request up to whole blocks, and keeps small ones in segments of their own."""
+"""It keeps requests up to this size in segments of their own."""
 CANARY = 0xA5
+"""Spare memory is filled with this arbitrary byte, so that a write to it shows."""
 
 SEGMENT_ALLOCATOR = ctypes.CFUNCTYPE(c_void_p, c_size_t, c_int, c_void_p)
 SEGMENT_DELETER = ctypes.CFUNCTYPE(None, c_void_p, c_size_t, c_int, c_void_p)
 
 
 def placed_in(out: Tensor, compute: Callable[[], Tensor]) -> Callable[[], object] | None:
-    """A function that leaves the result of `compute` in `out`, or None if that does not work.
+    """Return a function that leaves the result of `compute` in `out`, or None if that fails.
 
     It works if `compute` allocates its result before any scratch. `compute` must have run before,
     because cuDNN's search empties PyTorch's pools.
@@ -34,7 +38,10 @@ def placed_in(out: Tensor, compute: Callable[[], Tensor]) -> Callable[[], object
 
 
 def _stays_within(nbytes: int, compute: Callable[[], Tensor]) -> bool:
-    """Rehearse in spare memory. Early scratch could take the lent block, and write past `out`."""
+    """Try it in spare memory first, and return whether it wrote nothing beyond its result.
+
+    Early scratch could take the lent block, and write past `out`.
+    """
     import cupy
 
     spare = as_tensor(cupy.empty(nbytes + BLOCK_BYTES + MAX_SMALL_BYTES, "uint8")).fill_(CANARY)
@@ -50,11 +57,15 @@ def _place(out: Tensor, compute: Callable[[], Tensor]) -> Callable[[], object] |
             return bool(compute().data_ptr() == out.data_ptr())
 
     # The first call adds segments for scratch, which must not take the result's place later.
-    return run if output_pool.comes_next() and run() and output_pool.comes_next() else None
+    return (
+        run
+        if output_pool.is_allocated_next() and run() and output_pool.is_allocated_next()
+        else None
+    )
 
 
 class _OutputPool:
-    """A pool whose only free block is the memory of `out`."""
+    """This pool's only free block is the memory of `out`."""
 
     def __init__(self, out: Tensor) -> None:
         segments = _segments()
@@ -73,7 +84,7 @@ class _OutputPool:
         self._placeholders += map(self._allocate, sizes)
         del start
 
-    def comes_next(self) -> bool:
+    def is_allocated_next(self) -> bool:
         return bool(self._allocate(self._out.nbytes).data_ptr() == self._out.data_ptr())
 
     def _allocate(self, nbytes: int) -> Tensor:
@@ -82,11 +93,11 @@ class _OutputPool:
 
 
 class _Segments:
-    """Where the pools get their memory: from CuPy, unless an address is on offer."""
+    """This gives the pools their memory, from CuPy unless an address has been lent."""
 
     def __init__(self) -> None:
         self.lent_bytes = 0
-        self._offer = 0
+        self._address_to_lend = 0
         self._owned: dict[int, Any] = {}
         self._callbacks = SEGMENT_ALLOCATOR(self._allocate), SEGMENT_DELETER(self._free)
         addresses = (ctypes.cast(callback, c_void_p).value for callback in self._callbacks)
@@ -94,13 +105,13 @@ class _Segments:
         self.allocator = torch._C._cuda_customAllocator(*addresses)
 
     def lend(self, address: int) -> None:
-        self._offer = address
+        self._address_to_lend = address
 
     def _allocate(self, nbytes: int, device: int, stream: int) -> int:
         import cupy
 
-        if self._offer:
-            address, self._offer, self.lent_bytes = self._offer, 0, nbytes
+        if self._address_to_lend:
+            address, self._address_to_lend, self.lent_bytes = self._address_to_lend, 0, nbytes
             return address
         try:
             memory = cupy.cuda.alloc(nbytes)
@@ -115,5 +126,5 @@ class _Segments:
 
 @cache
 def _segments() -> _Segments:
-    """One for good, because PyTorch may call it after a pool is gone."""
+    """Return the one allocator, which is never freed, since PyTorch may call it at any time."""
     return _Segments()

@@ -1,4 +1,4 @@
-"""Puts PyTorch on the same footing as the other backends. It is imported here, in the worker."""
+"""This module gives PyTorch the case's threads, stream and precision, in the worker."""
 
 import os
 import sys
@@ -36,17 +36,20 @@ def prepare_cuda() -> None:
 
 
 def as_tensor(array: Any) -> Any:
-    """A view of a NumPy or CuPy array."""
+    """Return a tensor that shares a NumPy or CuPy array's memory."""
     import torch
 
-    # As integers, because neither library can export all of bfloat16 and float8.
+    # It travels as integers, because neither library can export all of bfloat16 and float8.
     bits = torch.from_dlpack(array.view(f"i{array.itemsize}"))
     return bits.view(getattr(torch, array.dtype.name))
 
 
 @cache
 def _pin_openmp(threads: int) -> bool:
-    """OpenMP reads its places once, as it loads. It then also pins threads that it restarts."""
+    """Ask OpenMP to pin its threads, and return whether it will.
+
+    OpenMP reads its places once, as it loads. It then also pins threads that it restarts.
+    """
     if sys.platform != "linux" or "torch" in sys.modules:
         return False
     cpus = sorted(os.sched_getaffinity(0))

@@ -1,10 +1,10 @@
-// Copies from global to shared memory that run in the background, from sm_80 up.
+// This file copies from global to shared memory in the background, which needs sm_80 or later.
 
 __device__ inline unsigned shared_address(const void* pointer) {
   return __cvta_generic_to_shared(pointer);
 }
 
-// Writes zeros if the source does not exist.
+// Starts a copy of BYTES bytes. If the source does not exist, zeros are written instead.
 template <int BYTES>
 __device__ void copy_async(void* shared, const void* global, bool exists) {
   const unsigned to = shared_address(shared), bytes = exists ? BYTES : 0;
@@ -19,14 +19,14 @@ __device__ void copy_async(void* shared, const void* global, bool exists) {
 
 __device__ inline void end_group_of_copies() { asm volatile("cp.async.commit_group;"); }
 
-// Waits for all of the warp's groups but the latest few.
+// Waits for all of the warp's groups of copies but the latest UNFINISHED.
 template <int UNFINISHED>
 __device__ void wait_for_copies() {
   asm volatile("cp.async.wait_group %0;" : : "n"(UNFINISHED) : "memory");
   __syncwarp();
 }
 
-// A barrier in shared memory, at which threads can arrive without waiting.
+// This barrier lives in shared memory, and threads can arrive at it without waiting.
 struct Barrier {
   unsigned long long state;
 
@@ -53,7 +53,7 @@ struct Barrier {
   }
 };
 
-// A queue in shared memory. One warp pushes, and each of READERS warps reads every item.
+// This queue lives in shared memory. One warp pushes, and each of READERS warps reads every item.
 template <class Item, int SLOTS, int READERS>
 struct Queue {
   Item items[SLOTS];

@@ -1,4 +1,5 @@
-// int32 to the element type, rounding to nearest. WIDTH of the wider of the two make a pack.
+// Converts int32 to the element type, rounding to nearest. WIDTH elements of the wider of the two
+// types make a pack.
 //
 // Going through float does not round a half twice: float is exact wherever half is finite.
 // A bfloat16 is rounded twice above 2^24, as it is in NumPy and PyTorch.

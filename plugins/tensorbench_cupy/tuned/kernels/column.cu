@@ -1,5 +1,5 @@
-// One column of a square matrix. Each element is in a cache line of its own, so the work is spread
-// as thinly as it can be: one element to a thread, in small blocks.
+// Copies one column of a square matrix. Each element is in a cache line of its own, so the work is
+// spread as thinly as it can be: one element to a thread, in small blocks.
 
 #include "element.cuh"
 

@@ -1,4 +1,4 @@
-// A valid correlation of an n x n image with a FILTER_Y x FILTER_X filter.
+// Correlates an n x n image with a FILTER_Y x FILTER_X filter, without padding.
 //
 // A block computes one tile of the output, and a thread ROWS x COLUMNS of it, in registers. The
 // filter is cut twice: into panels, whose part of the image fits in shared memory, and those into
@@ -10,6 +10,8 @@ constexpr int COLUMNS = PACK_BYTES / sizeof(Real);  // So a warp's reads meet no
 constexpr int THREADS = THREADS_X * THREADS_Y;
 constexpr int TILE_X = THREADS_X * COLUMNS, TILE_Y = THREADS_Y * ROWS;
 constexpr int PATCH_X = round_up(TILE_X + PANEL_X - 1, COLUMNS), PATCH_Y = TILE_Y + PANEL_Y - 1;
+// A thread issues this many loads before it stores any. It is a judgement: more loads hide more
+// latency, but take more registers.
 constexpr int LOADS_IN_FLIGHT = 12;
 
 static_assert(CHUNK_X % COLUMNS == 0, "chunks must start on a pack");
@@ -53,7 +55,7 @@ __device__ void stage(Real (&to)[Y][X], const Element* matrix, int height, int w
   }
 }
 
-// N neighbours from shared memory, held in registers.
+// A window holds N consecutive values from shared memory in registers.
 template <int N>
 struct Window {
   Pack<Real, COLUMNS> packs[ceil_div(N, COLUMNS)];

@@ -1,8 +1,8 @@
-// Operations whose output is made of contiguous runs of their inputs, or of zeros.
+// These kernels write an output that is made of contiguous runs of their inputs, or of zeros.
 
 #include "flat.cuh"
 
-// Where an output element comes from, and how many elements from there on stay neighbours.
+// A run says where an output element comes from, and how many elements are contiguous from there.
 struct Run {
   const Element* from;  // Null for zeros.
   Index length;

@@ -1,5 +1,7 @@
-// A column-major matrix x times a few vectors, the rows of y. A block takes a strip of x's rows,
-// LANES accesses wide, over one of the K_PARTS. The last part to finish adds them in order.
+// Multiplies a column-major matrix x by a few vectors, which are the rows of y.
+//
+// A block takes a strip of x's rows that is LANES accesses wide, and one of K_PARTS parts of k. The
+// last block of a strip to finish adds the parts in order.
 
 #include "product.cuh"
 #include "warp.cuh"

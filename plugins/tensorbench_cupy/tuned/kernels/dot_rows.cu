@@ -1,4 +1,4 @@
-// A row-major matrix x times a few vectors, the rows of y. A block takes a row of x.
+// Multiplies a row-major matrix x by a few vectors, which are the rows of y. A block takes one row.
 
 #include "product.cuh"
 #include "warp.cuh"

@@ -1,4 +1,4 @@
-// The element type, the type it is computed in, and vector access to memory.
+// This file defines the element type, the type it is computed in, and vector access to memory.
 //
 // ELEMENT and the other undeclared capitals in these files are defined by the Python module that
 // launches the kernel, so that a tile size is written in one place.
@@ -50,7 +50,7 @@ constexpr int PACK = PACK_BYTES / sizeof(Element);
 __device__ constexpr int ceil_div(int a, int b) { return (a + b - 1) / b; }
 __device__ constexpr int round_up(int a, int b) { return ceil_div(a, b) * b; }
 
-// Neighbours in memory that move in one instruction, and so must be aligned as a whole.
+// A pack is consecutive elements that move in one instruction, so it must be aligned as a whole.
 template <class T, int COUNT>
 struct alignas(COUNT * sizeof(T)) Pack {
   T values[COUNT];
@@ -70,7 +70,7 @@ __device__ Pack<T, COUNT> load(const T* from) {
   return *reinterpret_cast<const Pack<T, COUNT>*>(from);
 }
 
-// For data that is read once: its cache lines are the first to be evicted.
+// Loads data that is read only once, so that its cache lines are the first to be evicted.
 template <int COUNT, class T>
 __device__ Pack<T, COUNT> load_once(const T* from) {
   const auto bits = __ldcs(reinterpret_cast<const typename Bits<COUNT * sizeof(T)>::Type*>(from));
@@ -84,7 +84,7 @@ __device__ void store(T* to, const Pack<T, COUNT>& pack) {
   *reinterpret_cast<Pack<T, COUNT>*>(to) = pack;
 }
 
-// To global memory, in one instruction. In an unrolled loop, the compiler can take `store` apart.
+// Stores to global memory in one instruction. In an unrolled loop, the compiler may split `store`.
 template <int COUNT, class T>
 __device__ void store_whole(T* to, const Pack<T, COUNT>& pack) {
   typename Bits<sizeof pack>::Type bits;
@@ -100,7 +100,7 @@ __device__ Pack<To, COUNT> convert(const Pack<From, COUNT>& from) {
   return to;
 }
 
-// How many elements lie between the last pack boundary and this address.
+// Returns how many elements lie between the last pack boundary and this address.
 __device__ inline int misalignment(const Element* address) {
   return reinterpret_cast<unsigned long long>(address) / sizeof(Element) % PACK;
 }

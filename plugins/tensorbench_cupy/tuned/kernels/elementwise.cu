@@ -1,4 +1,4 @@
-// Operations that compute each output element from the inputs' elements at the same place.
+// These kernels compute each output element from the inputs' elements at the same place.
 
 #include "flat.cuh"
 

@@ -1,4 +1,4 @@
-// Rows of a table, written as one flat run of packs. WIDTH divides COLUMNS.
+// Copies the chosen rows of a table as one flat run of packs. WIDTH divides COLUMNS.
 //
 // Each load waits for its index, so a thread needs several packs in flight to keep the memory busy.
 

@@ -5,16 +5,16 @@
 
 constexpr float LOW_SCALE = 0x1p11f;
 
-// Four neighbours in a row, as pairs of float16.
+// These are the halves of four consecutive values of a row, as pairs of float16.
 struct Halves {
   unsigned high[2], low[2];
 };
 
-// A lane's share of a tile.
+// This is one lane's share of a tile, once it is split.
 struct SplitValues {
   Halves halves[2][GROUPS];
   Pack<float, 2> inverse_scales;
-  bool fit;  // Whether the halves hold the whole tile to full precision.
+  bool fit;  // This is true if the halves hold the whole tile to full precision.
 };
 
 __device__ inline float power_of_two(int n) { return __int_as_float((n + 127) << 23); }

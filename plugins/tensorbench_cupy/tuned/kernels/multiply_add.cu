@@ -1,8 +1,8 @@
-// Chains of multiply-adds in registers, which show the most arithmetic that the GPU can do.
+// Runs chains of multiply-adds in registers, which show the most arithmetic that the GPU can do.
 
 #include "flat.cuh"
 
-constexpr int UNROLL = 128;  // So that the loop's own instructions do not show.
+constexpr int UNROLL = 128;  // This makes the loop's own instructions a negligible share.
 
 extern "C" __global__ void __launch_bounds__(THREADS)
     multiply_add(Element* out, Index count, const Element* a, const Element* r) {

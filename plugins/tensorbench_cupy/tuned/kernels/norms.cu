@@ -1,4 +1,4 @@
-// The norms of a transformer, each in one pass over memory.
+// These kernels compute the norms of a transformer, each in one pass over memory.
 
 #include "row.cuh"
 

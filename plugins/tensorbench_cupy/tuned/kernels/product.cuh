@@ -1,5 +1,5 @@
-// The operands of a product: out[m][n] is the sum over k of x[m][k] * y[n][k].
-// Each is a batch of dense matrices, in either order.
+// This file describes the operands of a product: out[m][n] is the sum over k of x[m][k] * y[n][k].
+// Each is a batch of dense matrices, which may be row-major or column-major.
 
 #include "element.cuh"
 
@@ -9,7 +9,7 @@ struct Matrix {
   static constexpr bool ROW_MAJOR = IS_ROW_MAJOR;
   static constexpr Index SIZE = Index(ROWS) * COLUMNS;
 
-  // The widest access that is aligned all over the matrix.
+  // WIDTH is the number of elements in the widest access that is aligned all over the matrix.
   static constexpr int LEADING = ROW_MAJOR ? COLUMNS : ROWS;
   static constexpr int WIDTH = LEADING % PACK ? LEADING & -LEADING : PACK;
 
@@ -17,7 +17,7 @@ struct Matrix {
     return ROW_MAJOR ? row * COLUMNS + column : column * ROWS + row;
   }
 
-  // COUNT neighbours in a row, from a column that is a multiple of COUNT.
+  // Loads COUNT consecutive elements of a row, from a column that is a multiple of COUNT.
   template <int COUNT>
   __device__ static Pack<Element, COUNT> along_row(const Element* matrix, int row, int column) {
     Pack<Element, COUNT> pack;

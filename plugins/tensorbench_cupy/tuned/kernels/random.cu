@@ -1,4 +1,4 @@
-// Uniform values in [0, 1) from Philox4x32-10, the generator of cuRAND and PyTorch.
+// Draws uniform values in [0, 1) from Philox4x32-10, the generator of cuRAND and PyTorch.
 // A pack's 128 bits are a function of its position and of the number of calls so far.
 
 #include "element.cuh"
@@ -6,6 +6,7 @@
 using Counter = unsigned long long;
 using Words = Pack<unsigned, 4>;
 
+// These constants define Philox4x32-10.
 constexpr int ROUNDS = 10;
 constexpr unsigned MULTIPLIER_0 = 0xD2511F53, MULTIPLIER_1 = 0xCD9E8D57;
 constexpr unsigned KEY_STEP_0 = 0x9E3779B9, KEY_STEP_1 = 0xBB67AE85;

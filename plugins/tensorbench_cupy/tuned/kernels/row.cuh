@@ -1,4 +1,4 @@
-// A row of a matrix, shared by ROW_THREADS threads: a warp, or else a whole block.
+// This file shares a matrix's row among ROW_THREADS threads, which are a warp or a whole block.
 //
 // Each thread holds PACKS packs of WIDTH elements in registers, which together make a chunk. A row
 // of one chunk is read once. A longer one is read again at each pass. WIDTH divides COLUMNS.
@@ -27,7 +27,8 @@ __device__ inline Index row_index() {
   return Index(blockIdx.x) * ROWS_PER_BLOCK + threadIdx.x / ROW_THREADS;
 }
 
-// Every thread of the row gets the result. `combine` must leave `nothing` without effect.
+// Combines the values of a row's threads, and gives each of them the result. Combining a value with
+// `nothing` must leave it unchanged.
 template <class Combine>
 __device__ Real over_row(Real value, Real nothing, Combine combine) {
   value = over_warp(value, combine);

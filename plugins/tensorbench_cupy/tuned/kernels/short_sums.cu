@@ -1,4 +1,4 @@
-// A product whose k is so short that writing the row-major output is most of the work.
+// Computes a product whose k is so short that writing the row-major output is most of the work.
 // A thread writes one access's worth of columns in THREAD_ROWS rows, straight from the caches.
 
 #include "product.cuh"

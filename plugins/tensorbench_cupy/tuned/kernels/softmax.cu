@@ -1,4 +1,4 @@
-// Softmax. A row of one chunk takes one kernel, and one pass over memory.
+// Computes a softmax. A row of one chunk takes one kernel, and one pass over memory.
 //
 // A longer row, such as a vocabulary, gets a block for each chunk, so that even one row fills the
 // GPU. One kernel then finds each chunk's statistics, and another joins them and writes the result.
@@ -7,10 +7,10 @@
 
 constexpr int CHUNKS = ceil_div(COLUMNS, CHUNK);
 
-// Finite, so that a chunk of nothing but masked scores has a sum of 0, and not NaN.
+// This is finite, so that a chunk of nothing but masked scores has a sum of 0, and not NaN.
 constexpr Real LOWEST = sizeof(Real) == sizeof(float) ? -0x1.fffffep127 : -0x1.fffffffffffffp1023;
 
-// Its error is that of rounding the argument.
+// Returns e to the power x. The fast version errs about as much as rounding its argument does.
 __device__ inline float power(float x) { return __expf(x); }
 __device__ inline double power(double x) { return exp(x); }
 
@@ -20,7 +20,7 @@ __device__ inline Real row_max(Real value) {
 
 struct Statistics {
   Real top;
-  Real sum;  // Of exp(x - top).
+  Real sum;  // This is the sum of exp(x - top), where top is the maximum.
 };
 
 template <class Scores>

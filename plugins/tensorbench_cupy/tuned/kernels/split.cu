@@ -1,4 +1,4 @@
-// A float32 product from three float16 products on tensor cores.
+// Computes a float32 product from three float16 products on tensor cores.
 //
 // split_y splits the smaller operand ahead. Then each warp of split_product takes 16 rows of x. At
 // each step it splits 64 of their columns in registers, and multiplies them by Y_TILES tiles of y.
@@ -13,7 +13,7 @@
 
 constexpr int Y_ROWS = WARPGROUP * TILE_ROWS, X_STAGES = 2;
 
-// A piece is Y_TILES tiles of y by one of the K_PARTS. A block takes every gridDim.y-th.
+// A piece is Y_TILES tiles of y by one of the K_PARTS. A block's pieces lie gridDim.y apart.
 constexpr int ALL_Y_TILES = ceil_div(N, Y_ROWS);
 constexpr int PIECES = ceil_div(ALL_Y_TILES, Y_TILES) * K_PARTS;
 constexpr int PIECE_STEPS = ceil_div(K, TILE_COLUMNS * K_PARTS), K_TILES = K_PARTS * PIECE_STEPS;
@@ -31,7 +31,8 @@ struct Step {
   __device__ int first_k() const { return k_tile() * TILE_COLUMNS; }
 };
 
-// 64 rows by 64 columns of y. Each warp's rows make two eights: the even ones, then the odd.
+// This holds 64 rows by 64 columns of y, once they are split. Each warp's rows are stored as two
+// groups of eight: the even ones, and then the odd ones.
 struct alignas(128) SplitY {
   HalvesOfY halves;
   float inverse_scales[Y_ROWS];
@@ -99,7 +100,7 @@ __device__ inline void add_plain_product(Values& sums, const float* x, const flo
   }
 }
 
-// The sums of one tile of the output over each part of k.
+// These are the sums of one tile of the output, for each part of k.
 struct Parts {
   Pack<float, 4> sums[K_PARTS][2 * GROUPS][WARP];
   unsigned finished;

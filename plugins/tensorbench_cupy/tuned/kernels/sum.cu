@@ -1,10 +1,10 @@
-// Sums of contiguous elements: each row of a matrix, or all of it. The order of the additions is
+// Sums contiguous elements: each row of a matrix, or all of it. The order of the additions is
 // fixed, so the result is the same at every call. A block is any number of whole warps.
 
 #include "element.cuh"
 #include "warp.cuh"
 
-// One thread's share of a[0] + ... + a[count - 1]. `a` need not be aligned.
+// Returns one thread's share of a[0] + ... + a[count - 1]. `a` need not be aligned.
 __device__ inline Real thread_sum(const Element* a, Index count, int thread, int threads) {
   const int head = min(Index((PACK - misalignment(a)) % PACK), count);
   const Index tail_start = count - (count - head) % PACK;
@@ -28,7 +28,7 @@ __device__ inline Real thread_sum(const Element* a, Index count, int thread, int
   return sum + Real(from_head) + Real(from_tail);
 }
 
-// The first warp gets the sum. Two calls need a barrier between them.
+// Sums over a block, whose first warp gets the result. Two calls need a barrier between them.
 __device__ inline Real block_sum(Real value) {
   __shared__ Real warp_sums[WARP];
   value = warp_sum(value);
@@ -38,7 +38,7 @@ __device__ inline Real block_sum(Real value) {
   return warp_sum(threadIdx.x < blockDim.x / WARP ? warp_sums[threadIdx.x] : Real(0));
 }
 
-// A block to a row.
+// Each block sums one row.
 extern "C" __global__ void sum_rows(Element* out, const Element* a, Index n) {
   const Real sum = block_sum(thread_sum(a + blockIdx.x * n, n, threadIdx.x, blockDim.x));
   if (threadIdx.x == 0) out[blockIdx.x] = Element(sum);

@@ -1,5 +1,5 @@
-// The column sums of a square matrix. A block takes a strip of STRIP columns from top to bottom, so
-// blocks share nothing. A thread reads WIDTH columns at a time, and WIDTH divides n.
+// Sums the columns of a square matrix. A block takes a strip of STRIP columns from top to bottom,
+// so blocks share nothing. A thread reads WIDTH columns at a time, and WIDTH divides n.
 
 #include "element.cuh"
 #include "warp.cuh"

@@ -1,9 +1,10 @@
-// The three float16 products of two split operands: 16 rows of x for each warp, and 64 rows of y.
+// This file computes the three float16 products of two split operands. Each warp multiplies 16 rows
+// of x by 64 rows of y.
 
-constexpr int WARPGROUP = 4;  // Warps.
-constexpr int EIGHTS = 8;  // Of y's rows.
+constexpr int WARPGROUP = 4;  // A warpgroup has this many warps.
+constexpr int EIGHTS = 8;  // The 64 rows of y make this many groups of eight.
 
-// 8 rows by 8 columns of float16: the unit in which tensor cores read shared memory.
+// Tensor cores read shared memory in units of 8 rows by 8 columns of float16.
 using CoreMatrix = unsigned[WARP];
 
 struct HalvesOfY {
@@ -12,7 +13,7 @@ struct HalvesOfY {
   } at[EIGHTS][GROUPS];
 };
 
-// For each eight of y's rows, a lane has two of them, against each of its two rows of x.
+// From each group of eight rows of y, a lane has the products of two with its own two rows of x.
 struct Products {
   float high[EIGHTS * 4];         // high * high
   float corrections[EIGHTS * 4];  // high * low + low * high
@@ -28,7 +29,7 @@ __device__ inline int warpgroup() { return __shfl_sync(~0u, threadIdx.x / (WARPG
 __device__ inline void wait_for_turn() { asm volatile("bar.sync %0, 256;" : : "r"(warpgroup())); }
 __device__ inline void pass_turn() { asm volatile("bar.arrive %0, 256;" : : "r"(3 - warpgroup())); }
 
-// Warpgroup 0 leaves them its registers.
+// Warpgroup 0 only feeds them, so it gives up most of its registers to them.
 __device__ inline void begin_feeding() { asm volatile("setmaxnreg.dec.sync.aligned.u32 24;"); }
 
 __device__ inline void begin_multiplying() {

@@ -1,4 +1,4 @@
-// A warp's copy, in shared memory, of 16 rows by 64 columns of a float32 matrix.
+// A tile is a warp's copy, in shared memory, of 16 rows by 64 columns of a float32 matrix.
 //
 // In registers, a lane holds two neighbouring rows and, of every 16 columns, four neighbours. That
 // is the tensor cores' layout with the rows and columns renumbered, which changes no sum.

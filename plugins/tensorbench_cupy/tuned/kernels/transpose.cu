@@ -1,4 +1,4 @@
-// The transpose of a square matrix. A block turns one TILE x TILE square in shared memory, so that
+// Transposes a square matrix. A block transposes one TILE x TILE square in shared memory, so that
 // it both reads and writes along rows, WIDTH elements at a time. WIDTH divides n.
 
 #include "element.cuh"

@@ -1,4 +1,4 @@
-// What the threads of a warp, and the blocks of a grid, do together.
+// These functions let the threads of a warp, and the blocks of a grid, work together.
 
 constexpr int WARP = 32;
 

@@ -1,4 +1,5 @@
-// Where expressions are evaluated. A build defines EIGEN_USE_GPU, EIGEN_USE_THREADS or neither.
+// This file defines the device on which expressions are evaluated.
+// A build defines EIGEN_USE_GPU, EIGEN_USE_THREADS or neither.
 #pragma once
 
 #include <cstdint>
@@ -6,8 +7,8 @@
 #include <unsupported/Eigen/CXX11/Tensor>
 
 struct Resources {
-  int threads;       // How many ways Eigen splits the work.
-  int pool_threads;  // One fewer, if the caller is to take a share.
+  int threads;       // Eigen splits the work this many ways.
+  int pool_threads;  // The pool has one fewer, if the caller is to take a share.
   void* stream;
 };
 

@@ -16,7 +16,7 @@ using Index = INDEX;
 // Half precision is computed in float and rounded once. For the others, a cast to Wide is no cast.
 using Wide = std::conditional_t<std::is_same_v<Scalar, Eigen::half>, float, Scalar>;
 
-// An operand. It is column-major, so its axes are those of the C-order array, reversed.
+// An operand is column-major, so its axes are those of the C-order array, reversed.
 template <int Rank, typename Element = Scalar>
 using Map = Eigen::TensorMap<Eigen::Tensor<Element, Rank, Eigen::ColMajor, Index>, Eigen::Aligned>;
 using Vector = Map<1>;
@@ -39,7 +39,7 @@ struct Operand {
   }
 };
 
-// The operands as the maps that an operation takes.
+// Returns the operands as the maps that an operation takes.
 template <typename... Maps>
 std::tuple<Maps...> maps_for(void (*)(const Device&, Maps...), const Operand* operands) {
   return {operands++->as<Maps>()...};  // Braces evaluate in order.
@@ -59,7 +59,7 @@ using Loop = void(const Device&, const Operand*, std::int64_t);
 using Table = std::vector<std::pair<std::string, Loop*>>;
 extern const Table operations;
 
-// What Python calls. All else is hidden, so that libraries share no template instances.
+// Python calls these. All else is hidden, so that libraries share no template instances.
 #pragma GCC visibility push(default)
 extern "C" {
 

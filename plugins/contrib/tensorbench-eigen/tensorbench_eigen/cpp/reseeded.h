@@ -1,4 +1,4 @@
-// Eigen's uniform generator, seeded afresh for each packet.
+// This is Eigen's uniform generator, seeded afresh for each packet.
 //
 // On a GPU, every thread gets a copy of one generator, and so starts with the same numbers.
 #pragma once
@@ -18,7 +18,7 @@ struct Reseeded {
     return at(i).template packetOp<Packet>(i);
   }
 
-  // One round of SplitMix64's mixing. The generator multiplies its seed once more.
+  // This is one round of SplitMix64's mixing. The generator multiplies its seed once more.
   EIGEN_DEVICE_FUNC Generator at(std::uint64_t i) const {
     const std::uint64_t bits = (seed + i) * 0x9e3779b97f4a7c15;
     return Generator((bits ^ bits >> 30) | 1);
