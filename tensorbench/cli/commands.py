@@ -20,7 +20,7 @@ from tensorbench.results.record import Results
 from tensorbench.runner import compare, report
 from tensorbench.runner.run import Check, Run
 from tensorbench.runner.selection import Selection
-from tensorbench.runner.slurm import Sweep
+from tensorbench.runner.slurm import SlurmRun
 
 COMPARE = Page(
     [
@@ -54,7 +54,7 @@ def run(request: Request, catalog: Catalog) -> bool:
         if not options["quiet"]:
             print(text, end="", file=stream, flush=True)
 
-    job = Sweep(request, catalog) if options["slurm"] else Run(Selection(request, catalog))
+    job = SlurmRun(request, catalog) if options["slurm"] else Run(Selection(request, catalog))
     if before := job.results:
         with suppress(OSError):  # The files are still wanted, and the table will fail likewise.
             show(_header(before, Layout.of(stream, options)))

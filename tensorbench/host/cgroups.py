@@ -1,4 +1,4 @@
-"""The limits of this process's control groups, v1 or v2. Those of their ancestors apply too."""
+"""Reads the limits of this process's control groups, v1 or v2, and of their ancestors."""
 
 import re
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ _PROCESS = Path("/proc/self")
 
 
 def cpu_quota() -> float | None:
-    """How many cores' worth of time is allowed, if there is a limit."""
+    """Return how many cores' worth of time is allowed, or None if there is no limit."""
     shares = []
     for group in _groups("cpu"):
         v1 = read(group / "cpu.cfs_quota_us"), read(group / "cpu.cfs_period_us")
@@ -21,7 +21,7 @@ def cpu_quota() -> float | None:
 
 
 def free_memory() -> Iterator[int]:
-    """Under each limit. Cached files do not count as used, because they give way."""
+    """Yield the bytes free under each limit. Cached files count as free, since they give way."""
     for group in _groups("memory"):
         limit = read(group / "memory.max") or read(group / "memory.limit_in_bytes")
         if limit.isdecimal():
@@ -30,7 +30,7 @@ def free_memory() -> Iterator[int]:
 
 
 def _groups(controller: str) -> Iterator[Path]:
-    """The folders from ours up to the top of what is mounted."""
+    """Yield the folder of our group, and of each ancestor up to the top of what is mounted."""
     lines = (line.split(":", 2) for line in read(_PROCESS / "cgroup").splitlines())
     paths = {name: PurePosixPath(path) for _, names, path in lines for name in names.split(",")}
     for mount in read(_PROCESS / "mountinfo").splitlines():

@@ -1,4 +1,4 @@
-"""The processor's name and caches."""
+"""Finds the processor's name and caches."""
 
 import os
 import platform
@@ -15,6 +15,7 @@ _CPUS = Path("/sys/devices/system/cpu")
 
 
 def name() -> str:
+    """Return the processor's model name, or the architecture if the system does not tell."""
     if platform.system() == "Darwin":
         return _output("/usr/sbin/sysctl", "-n", "machdep.cpu.brand_string") or platform.machine()
     info = read(_CPUINFO)
@@ -27,7 +28,7 @@ def name() -> str:
 
 
 def caches(cpu: int) -> list[dict[str, Any]]:
-    """Those of one CPU, in Google Benchmark's terms, as far as Linux tells them."""
+    """Describe the caches of one CPU in Google Benchmark's terms, as far as Linux tells them."""
     return [
         {"type": kind, "level": level, "size": size, "num_sharing": mask.bit_count()}
         for kind, level, size, mask in _caches(cpu)
@@ -35,12 +36,12 @@ def caches(cpu: int) -> list[dict[str, Any]]:
 
 
 def cache_bytes(cpus: Iterable[int]) -> int:
-    """Of all that these CPUs use. Levels add up, since a last cache need not repeat the others."""
+    """Add up the caches that these CPUs use. A last level need not repeat what the others hold."""
     return sum(size for _, _, size, _ in {cache for cpu in cpus for cache in _caches(cpu)})
 
 
 def _caches(cpu: int) -> Iterator[tuple[str, int, int, int]]:
-    """The type, level and bytes of each, and the mask of the CPUs that share it."""
+    """Yield each cache's type, level and bytes, and the mask of the CPUs that share it."""
     for folder in sorted(_CPUS.glob(f"cpu{cpu}/cache/index*")):
         kind, level, size, mask = (
             read(folder / file) for file in ("type", "level", "size", "shared_cpu_map")
@@ -57,6 +58,6 @@ def _values(field: str, text: str) -> list[str]:
 def _output(*command: str) -> str:
     try:
         english = {**os.environ, "LC_ALL": "C"}
-        return subprocess.run(command, capture_output=True, text=True, env=english).stdout.strip()
+        return os.fsdecode(subprocess.run(command, capture_output=True, env=english).stdout).strip()
     except OSError:
         return ""

@@ -1,4 +1,4 @@
-"""The cores and memory that this process may use."""
+"""Finds the cores and memory that this process may use."""
 
 import os
 from collections import Counter
@@ -13,6 +13,9 @@ from tensorbench.host.sysfs import read
 
 CAN_PIN = hasattr(os, "sched_setaffinity")
 
+LOAD_SECONDS = 0.2
+"""The load is watched for this long. Linux counts it in 10 ms ticks, so that resolves 5%."""
+
 
 def usable_cpus() -> list[int]:
     return sorted(os.sched_getaffinity(0)) if CAN_PIN else list(range(os.cpu_count() or 1))
@@ -22,14 +25,14 @@ def free_memory() -> int:
     return min([psutil.virtual_memory().available, *cgroups.free_memory()])
 
 
-def cpu_loads(seconds: float = 0.2) -> dict[int, float]:
-    """The share of the next moment for which each usable CPU is busy."""
-    percentages = psutil.cpu_percent(seconds, percpu=True)
+def cpu_loads() -> dict[int, float]:
+    """Watch the usable CPUs for a moment, and return the share of it for which each was busy."""
+    percentages = psutil.cpu_percent(LOAD_SECONDS, percpu=True)
     return {cpu: percentages[cpu] / 100 if cpu < len(percentages) else 0.0 for cpu in usable_cpus()}
 
 
 def best_cpus_first(loads: dict[int, float]) -> list[int]:
-    """One CPU of every core before any second one, and idle CPUs before busy ones."""
+    """Order CPUs so that every core comes once before any comes twice, and idle ones first."""
     taken: Counter[str] = Counter()
     rank = {}
     for cpu in sorted(loads, key=lambda cpu: round(loads[cpu])):

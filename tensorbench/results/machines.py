@@ -11,11 +11,11 @@ from tensorbench.results.roofline import Ceilings
 Machine = Mapping[str, Any]
 
 MEMORY_STEP = 2**30
-"""One machine's memory differs a little from boot to boot."""
+"""Memory is compared in whole GiB, because a machine's differs a little from boot to boot."""
 
 
 def labels(machines: Sequence[Machine]) -> list[str]:
-    """A short name for each entry, which may be one step of a machine's history."""
+    """Return a short name for each entry, which may be one step of a machine's history."""
     names = hosts(machines)
     for steps in histories(machines):
         for step, name in step_names(steps, machines).items():
@@ -24,7 +24,7 @@ def labels(machines: Sequence[Machine]) -> list[str]:
 
 
 def hosts(machines: Sequence[Machine]) -> list[str]:
-    """Each one's host, with its file or a number if another machine has that host too."""
+    """Return each entry's host name, with its file or a number if another machine shares it."""
     latest = {step: steps[-1] for steps in histories(machines) for step in steps}
     own = {index: one for index, one in enumerate(machines) if latest.get(index, index) == index}
     counts = Counter(machine["hostname"] for machine in own.values())
@@ -49,11 +49,13 @@ def _numbered(names: Iterable[str]) -> Iterator[str]:
 
 
 def histories(machines: Sequence[Machine]) -> list[list[int]]:
-    """For each machine that is there at several revisions, the indices of those in order."""
+    """Return the indices, in order, of each machine that is there at several revisions."""
     by_host: defaultdict[str, list[list[int]]] = defaultdict(list)
     for index, machine in enumerate(machines):
         groups = by_host[machine["hostname"]]
-        alike = (group for group in groups if all(are_one(machines[i], machine) for i in group))
+        alike = (
+            group for group in groups if all(same_hardware(machines[i], machine) for i in group)
+        )
         if group := next(alike, None):
             group.append(index)
         else:
@@ -67,12 +69,12 @@ def histories(machines: Sequence[Machine]) -> list[list[int]]:
 
 
 def heading(machines: Sequence[Machine]) -> str:
-    """Of a column of `labels`."""
+    """Return the heading for a column of `labels`."""
     return "revision" if len(machines) > 1 and len(set(hosts(machines))) == 1 else "machine"
 
 
-def are_one(first: Machine, second: Machine) -> bool:
-    """Whether the hardware is the same. The software may have moved on."""
+def same_hardware(first: Machine, second: Machine) -> bool:
+    """Return whether two entries have the same hardware. The software may differ."""
     if any(first[key] != second[key] for key in ("hostname", "cpu", "cores")):
         return False
     names = {(one["kind"], one["index"]): one["name"] for one in first["devices"]}
@@ -82,7 +84,7 @@ def are_one(first: Machine, second: Machine) -> bool:
 
 
 def distinct_names(results: Results) -> list[str]:
-    """The cases' names, each with its machine if several have that case."""
+    """Return the cases' names, each with its machine if several machines have that case."""
     machines, repeated = labels(results.machines), repeated_names(results)
     return [
         f"{record.name} @{machines[record.machine]}" if record.name in repeated else record.name
@@ -96,7 +98,7 @@ def repeated_names(results: Results) -> set[str]:
 
 
 def warnings(results: Results) -> list[str]:
-    """Of all machines. A warning that is not of each, or of the whole sweep, says whose it is."""
+    """Return all machines' warnings. One that applies to only some of them names those."""
     owners: defaultdict[str, list[str]] = defaultdict(list)
     for machine, label in zip(results.machines, labels(results.machines), strict=True):
         for text in dict.fromkeys(machine["warnings"]):
@@ -109,22 +111,22 @@ def warnings(results: Results) -> list[str]:
     ]
 
 
-def share_one_sweep(results: Results) -> bool:
-    """Whether the machines are alike and each has other cases, as the nodes of a cluster do."""
+def shsame_hardware_sweep(results: Results) -> bool:
+    """Return whether the machines are alike and each has other cases, as a cluster's nodes do."""
     models = {(machine["cpu"], machine["cores"]) for machine in results.machines}
     gpus = {str(device["name"]) for machine in results.machines for device in machine["devices"]}
     return len(models) == 1 and len(gpus) <= 1 and not repeated_names(results)
 
 
 def differences(old: Machine, new: Machine) -> list[str]:
-    """Of what both describe: a run names only the devices and libraries that it used."""
+    """List what differs among the facts that both give. A run names only what it used."""
     before, after = dict(_facts(old)), dict(_facts(new))
     changed = [name for name, value in before.items() if after.get(name, value) != value]
     return [f"{name} {before[name]} against {after[name]}" for name in changed]
 
 
 def joined(first: Machine, second: Machine) -> Machine:
-    """All that two runs have said of one machine."""
+    """Combine what two runs have said of one machine."""
 
     def both(key: str) -> list[Any]:
         return [*first.get(key, ()), *second.get(key, ())]
@@ -164,13 +166,13 @@ Description = Mapping[str, Any]
 
 
 def device_of(record: Record, results: Results) -> Description:
-    """Empty for the CPU."""
+    """Return the description of the case's device, which is empty for the CPU."""
     devices = results.machines[record.machine]["devices"]
     place = record.device_kind, record.device
     return next((device for device in devices if (device["kind"], device["index"]) == place), {})
 
 
 def peak_bandwidth(device: Description) -> int | None:
-    """Bytes per second. Memory transfers on both edges of its clock."""
+    """Return a GPU's bytes per second. Its memory transfers on both edges of its clock."""
     clock, bits = (quantity(device.get(key)) or 0 for key in ("memory_clock_hz", "memory_bus_bits"))
     return 2 * clock * bits // 8 or None

@@ -16,8 +16,13 @@ from tensorbench.results.revisions import Revision
 from tensorbench.results.settings import Settings
 
 OF_ONE_FILE = ("arguments", "started", "resumed", "shard", "plan", "label")
+"""These settings describe one run, and move into `merged`."""
+
 NOT_OF_A_CASE = (*OF_ONE_FILE, "merged", "incomplete", "interleaved", "output", "patterns", "axes")
+"""These settings do not go with a case into the merged results."""
+
 MAX_SHARDS_NAMED = 20
+"""A warning names this many missing shards, which is about a line, and counts the rest."""
 
 
 @dataclass
@@ -32,13 +37,15 @@ class _Host:
         return Revision.of(self.machine)
 
     def fits(self, other: "_Host") -> bool:
-        """Whether the other is this machine, and has no second measurement of a case."""
+        """Return whether the other is this machine, and has no second measurement of a case."""
         return not (machines.differences(self.machine, other.machine) or self._repeats(other))
 
     def follows(self, other: "_Host") -> bool:
-        """Whether this machine has measured a case of the other's at another revision."""
+        """Return whether this machine has measured a case of the other's at another revision."""
         moved = self.revision != other.revision
-        return moved and machines.are_one(self.machine, other.machine) and self._repeats(other)
+        return (
+            moved and machines.same_hardware(self.machine, other.machine) and self._repeats(other)
+        )
 
     def _repeats(self, other: "_Host") -> bool:
         shared = [(self.records[n], r) for n, r in other.records.items() if n in self.records]
@@ -55,6 +62,7 @@ class _Host:
 
 
 def merge(files: Sequence[tuple[Path, Results]]) -> Results:
+    """Join the results of several files. Missing shards become a warning."""
     _refuse_cold_with_warm(files)
     sources = [source for path, results in files for source in _sources(path, results.settings)]
     first = files[0][1].settings
@@ -70,7 +78,7 @@ def merge(files: Sequence[tuple[Path, Results]]) -> Results:
 
 
 def _refuse_cold_with_warm(files: Sequence[tuple[Path, Results]]) -> None:
-    """Their rows would be taken for rivals, or for steps of a history, and share ceilings."""
+    """Refuse cold times beside warm ones, which would be taken for rivals or for a history."""
     kinds = ((path, {record.warm for record in results.cases} - {None}) for path, results in files)
     for (a, of_a), (b, of_b) in combinations([kind for kind in kinds if kind[1]], 2):
         if of_a != of_b:
@@ -82,7 +90,7 @@ def _refuse_cold_with_warm(files: Sequence[tuple[Path, Results]]) -> None:
 
 
 def _distinct(given: Sequence[_Host]) -> list[_Host]:
-    """Runs of other cases add up to one machine, unless they are steps of its history."""
+    """Join one machine's runs of different cases, unless they are steps of its history."""
     history = any(one.follows(other) for one, other in combinations(given, 2))
     hosts: list[_Host] = []
     for host in given:
@@ -99,7 +107,7 @@ def _distinct(given: Sequence[_Host]) -> list[_Host]:
 
 
 def is_one_run(results: Results) -> bool:
-    """Whether a machine's rows of a problem were measured side by side.
+    """Return whether a machine's rows of a problem were measured side by side.
 
     They were if each file kept a machine of its own, or if the files are distinct shards.
     """
@@ -116,7 +124,7 @@ def _sources(path: Path, settings: Settings) -> list[dict[str, Any]]:
 
 
 def _hosts(path: Path, results: Results, common: Settings) -> list[_Host]:
-    """A record takes along the options in which its file differs from the merged one."""
+    """Split a file by machine. Each record keeps the options in which its file differs."""
     differing = {name: v for name, v in results.settings.items() if common.get(name) != v}
     own = {name: value for name, value in differing.items() if name not in NOT_OF_A_CASE}
     hosts, gaps = [], results.settings.get("incomplete", ())
@@ -132,7 +140,7 @@ def _hosts(path: Path, results: Results, common: Settings) -> list[_Host]:
 
 
 def _extends(later: Record, earlier: Record) -> bool:
-    """Whether `later` holds all that `earlier` does, as a copy or a resumed run would."""
+    """Return whether `later` holds all that `earlier` does, as a copy or a resumed run would."""
     if earlier.status == "pending":
         return True
     same_outcome = (later.status, later.reason) == (earlier.status, earlier.reason)
@@ -140,12 +148,13 @@ def _extends(later: Record, earlier: Record) -> bool:
 
 
 def _gaps(sources: Sequence[Settings]) -> Iterator[str]:
-    sweeps: defaultdict[tuple[str | None, int], set[int]] = defaultdict(set)
+    """Yield a warning if shards of a plan are missing."""
+    plans: defaultdict[tuple[str | None, int], set[int]] = defaultdict(set)
     for source in sources:
         if source.get("shard"):
             shard = Shard.parse(source["shard"])
-            sweeps[source.get("plan"), shard.count].add(shard.number)
-    unfinished = {key: present for key, present in sweeps.items() if len(present) < key[1]}
+            plans[source.get("plan"), shard.count].add(shard.number)
+    unfinished = {key: present for key, present in plans.items() if len(present) < key[1]}
     if len(unfinished) > 1:
         yield (
             "incomplete: the shards were cut from different selections, or into different "
@@ -160,7 +169,7 @@ def _gaps(sources: Sequence[Settings]) -> Iterator[str]:
 
 
 def _ordered(records: Sequence[Record]) -> list[Record]:
-    """Shards as the whole plan has them; and a problem's rows together, from any machine."""
+    """Order shards' cases as the whole plan did, and put each problem's rows together."""
     if all(record.position is not None for record in records):
         records = sorted(records, key=lambda record: record.position or 0)
     by_problem = grouped(records, lambda record: record.problem)

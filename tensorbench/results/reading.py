@@ -18,7 +18,7 @@ from tensorbench.results.record import Results
 from tensorbench.results.upgrade import upgraded
 
 MAX_BYTES = 512 * MIB
-"""A path may be a device that has no end. This is room for the largest plan, at 5 kB a case."""
+"""A path may be a device that has no end. This allows 5 kB for each case of the largest plan."""
 
 
 def read(path: Path) -> Results:

@@ -10,17 +10,18 @@ from tensorbench.results.revisions import Revision
 
 
 def obstacle(stored: Results, fresh: Results, declared: Iterable[Option]) -> str | None:
-    """Why the run that is about to start, `fresh`, cannot continue `stored`."""
+    """Say why the run that is about to start, `fresh`, cannot continue `stored`, if it cannot."""
     return next(_obstacles(stored, fresh, settings.that_shape_times(declared)), None)
 
 
 def other_commit(stored: Results, fresh: Results) -> str | None:
-    """The one at which the run began, if it goes on at another."""
+    """Return the commit at which the run began, if it now continues at another."""
     before, now = (Revision.of(one.machines[0]).commit for one in (stored, fresh))
     return str(Revision(before)) if before and before != now else None
 
 
 def resumed(stored: Results, fresh: Results) -> Results:
+    """Return the results from which the run continues: its plan, with the stored rounds."""
     records = {record.name: record for record in stored.cases}
     if fresh.settings["retry_failed"]:
         records |= {one.name: one for one in fresh.cases if records[one.name].status == "failed"}

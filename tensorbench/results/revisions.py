@@ -1,14 +1,20 @@
-"""The code that a run measured: the working directory's git commit, and the user's label."""
+"""Identifies the code that a run measured, by the working directory's commit and a label."""
 
+import os
 import subprocess
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 GIT_SECONDS = 5
+"""A slow file system may hold up a run for this long. The commit is not worth more."""
+
 SHORT_COMMIT = 7
+"""This is the length to which git abbreviates a commit by default."""
 
 
 class Revision(NamedTuple):
+    """A commit, whether the files differed from it, and the user's label."""
+
     commit: str | None = None
     dirty: bool | None = None
     label: str | None = None
@@ -18,13 +24,13 @@ class Revision(NamedTuple):
         return cls(*map(machine.get("revision", {}).get, cls._fields))
 
     def __str__(self) -> str:
-        """Empty if nothing is known."""
+        """Return the label and the short commit, or an empty string if neither is known."""
         commit = (self.commit or "")[:SHORT_COMMIT] + ("-dirty" if self.dirty else "")
         return f"{self.label} ({commit})" if self.label and commit else self.label or commit
 
 
 def current(label: str | None = None) -> dict[str, Any]:
-    """A machine's `revision`. Outside a repository, or without git, it has only the label."""
+    """Return a machine's `revision`. Without a repository or git, it has only the label."""
     found: dict[str, Any] = Revision(label=label or None)._asdict()
     try:
         seconds, found["commit"] = _git("rev-list", "--timestamp", "--max-count=1", "HEAD", "--")
@@ -40,14 +46,17 @@ def current(label: str | None = None) -> dict[str, Any]:
 
 def _git(*arguments: str) -> list[str]:
     done = subprocess.run(
-        ["git", "--no-optional-locks", *arguments], stdin=subprocess.DEVNULL, capture_output=True,
-        text=True, errors="replace", timeout=GIT_SECONDS, check=True,
-    )  # fmt: skip
-    return done.stdout.split()
+        ["git", "--no-optional-locks", *arguments],
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        timeout=GIT_SECONDS,
+        check=True,
+    )
+    return os.fsdecode(done.stdout).split()
 
 
 def in_order(steps: Sequence[int], machines: Sequence[Mapping[str, Any]]) -> list[int]:
-    """These entries of `machines` by commit, if each has one, and then by when they ran."""
+    """Sort these indices of `machines` by commit, if each has one, and then by when they ran."""
     own = {step: machines[step].get("revision", {}) for step in steps}
     by_run = sorted(steps, key=lambda step: own[step].get("started", ""))
     if not all("order" in revision for revision in own.values()):

@@ -1,4 +1,4 @@
-"""What a results file says of how it was made, and whether two were made alike."""
+"""Compares the options with which two results files were made."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -10,11 +10,11 @@ from tensorbench.results.record import Record, Results
 Settings = Mapping[str, Any]
 
 INCIDENTAL = ("kill_after", "budget")
-"""Options of measuring that may differ between the parts of one run."""
+"""These options of measuring may differ between the parts of one run."""
 
 
 def that_shape_times(declared: Iterable[Option]) -> list[Option]:
-    """The options that say how a case is measured, and not which, or what is shown of it."""
+    """Return the options that say how cases are measured, not which ones or what is shown."""
     others = SELECTING, SWEEPS, OUTPUT, ASKING
     return [one for one in declared if one.group not in others and one.name not in INCIDENTAL]
 
@@ -22,7 +22,7 @@ def that_shape_times(declared: Iterable[Option]) -> list[Option]:
 def differences_of_cases(
     old: Results, new: Results, pairs: Iterable[tuple[Record, Record]], options: Sequence[Option]
 ) -> list[str]:
-    """Among these options, in what was in force for any of these pairs of an old and a new case."""
+    """List the options whose values differed for any of these pairs of an old and a new case."""
     distinct = {repr((a.settings, b.settings)): (a.settings, b.settings) for a, b in pairs}
     found = (
         text
@@ -42,7 +42,7 @@ def differences(old: Settings, new: Settings, options: Sequence[Option]) -> Iter
 
 
 def _text(settings: Settings, option: Option) -> str:
-    """As the file holds it. A budget acts otherwise when it is given, even at its default."""
+    """Spell a value as the file does. A limit that is given acts unlike the same by default."""
     value = settings.get(option.name, False)
     text = json.dumps(value, default=str)
     left_alone = option.scoped and option.name not in settings.get("given", ())

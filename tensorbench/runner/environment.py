@@ -1,4 +1,4 @@
-"""Another Python's tensorbench, of any release, driven through its command line alone."""
+"""Drives another Python's tensorbench, of any release, through its command line alone."""
 
 import json
 import logging
@@ -27,11 +27,14 @@ log = logging.getLogger(__name__)
 
 
 class Environment(NamedTuple):
+    """One side of `compare --run`: an interpreter, and the selection to run in it."""
+
     python: str
     patterns: Sequence[str]
     uses: Sequence[Use]
 
     def cases(self) -> list[Key]:
+        """List the cases that the selection finds there."""
         selection = spell(self.patterns, self.uses)
         done = self._run([*selection, "--list-json"])
         if done.returncode == 0:
@@ -47,7 +50,7 @@ class Environment(NamedTuple):
         return keys
 
     def measure(self, keys: Sequence[Key]) -> Results:
-        """One round of these cases, and perhaps of their repeats."""
+        """Measure one round of these cases. Others that repeat their names may be measured too."""
         # A run refuses an axis that none of its cases has.
         shown = {axis for key in keys for axis, _ in (*key.point, *key.variant)}
         uses = [u for u in self.uses if u.option.name != "axis" or u.value.name in shown]
@@ -68,9 +71,13 @@ class Environment(NamedTuple):
         try:
             with closing(ProcessGroup()) as group:
                 return subprocess.run(
-                    command, stdin=subprocess.DEVNULL, capture_output=True, text=True,
-                    errors="surrogateescape", process_group=group.id,
-                )  # fmt: skip
+                    command,
+                    stdin=subprocess.DEVNULL,
+                    capture_output=True,
+                    text=True,
+                    errors="surrogateescape",
+                    process_group=group.id,
+                )
         except OSError as error:
             raise UsageError(
                 f"cannot run the Python {self.python}: {error.strerror}; "

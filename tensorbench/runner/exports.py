@@ -13,6 +13,8 @@ from tensorbench.results.record import Results
 
 
 class Exports:
+    """The exports that a command was asked for, each with its destination."""
+
     def __init__(self, reporters: Mapping[str, Reporter], options: Options) -> None:
         self.wanted = [
             (where, reporter)
@@ -21,10 +23,10 @@ class Exports:
         ]
 
     def write(self, results: Results, replacing: bool = True) -> None:
-        """One that fails costs no other. Files go first, because a stream's reader may be gone."""
+        """Write each export even if another fails. Files go first, as a stream may be closed."""
         faults = []
-        for where, reporter in sorted(self.wanted, key=lambda wanted: _flows(wanted[0])):
-            if not (replacing or _flows(where)) and os.path.exists(where):
+        for where, reporter in sorted(self.wanted, key=lambda wanted: _is_no_file(wanted[0])):
+            if not (replacing or _is_no_file(where)) and os.path.exists(where):
                 continue
             try:
                 _deliver(reporter.render(results), where)
@@ -39,13 +41,13 @@ class Exports:
 
 
 def attempt_all(*outputs: Callable[[], object] | None) -> None:
-    """In order, and each whether or not another fails."""
+    """Call each function in order, whether or not an earlier one fails."""
     with ExitStack() as stack:
         for output in filter(None, reversed(outputs)):
             stack.callback(output)
 
 
-def _flows(where: str) -> bool:
+def _is_no_file(where: str) -> bool:
     return where in STREAMS or is_stream(where)
 
 

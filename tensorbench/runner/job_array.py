@@ -1,6 +1,7 @@
 """Runs commands as an exclusive Slurm job array, through submitit."""
 
 import io
+import os
 import re
 import shutil
 import signal
@@ -14,14 +15,24 @@ from typing import Any
 
 from tensorbench.api import UsageError
 
-FIRST_PAUSE, LONGEST_PAUSE, PAUSE_GROWTH = 0.5, 30.0, 1.2
+FIRST_PAUSE = 0.5
+"""The queue is first read after this many seconds, so that a job that fails at once is noticed."""
+
+PAUSE_GROWTH = 1.2
+"""Each pause is longer by this factor, so that waiting adds at most a fifth to a job's time."""
+
+LONGEST_PAUSE = 30.0
+"""A long job is asked after twice a minute, which spares the cluster's shared controller."""
+
 MEMORY_OPTIONS = ("mem", "mem_per_cpu", "mem_per_gpu")
 
 SlurmJob = Any
-"""submitit's, which is imported only when it is needed."""
+"""This stands for submitit's `Job`, since submitit is imported only when it is needed."""
 
 
 class Cluster:
+    """Submits jobs to Slurm, and waits for them."""
+
     def __init__(self, folder: Path, sbatch_options: Mapping[str, str]) -> None:
         """The nodes must see `folder`, where the jobs' logs go."""
         # Slurm and submitit fill in such as %j, and the path is a line of the job's script.
@@ -79,17 +90,16 @@ class Cluster:
         return executor
 
     def _unfinished(self, jobs: Sequence[SlurmJob]) -> list[SlurmJob]:
-        """submitit asks sacct, which never tells of a lost job on a cluster without accounting."""
+        """Ask squeue. submitit asks sacct, which misses a lost job where there is no accounting."""
         queue = subprocess.run(
             ["squeue", "--me", "--all", "--array", "--noheader", "--format=%i"],
             capture_output=True,
-            text=True,
         )
-        queued = set(queue.stdout.split())
+        queued = set(os.fsdecode(queue.stdout).split())
         return [job for job in jobs if queue.returncode or job.job_id in queued]
 
 
 def _undisturbed(function: Callable[[Any], int], argument: Any) -> int:
-    """submitit would end the job at Slurm's early warning. The SIGTERM after it lets a run save."""
+    """Ignore Slurm's early warning, at which submitit would end the job. SIGTERM lets it save."""
     signal.signal(signal.SIGUSR2, signal.SIG_IGN)
     return function(argument)

@@ -1,4 +1,4 @@
-"""`tensorbench.run` and `compare`: the commands, with keywords in place of flags."""
+"""Offers the commands as `tensorbench.run` and `compare`, with keywords in place of flags."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
@@ -16,7 +16,7 @@ from tensorbench.runner import compare as comparing
 from tensorbench.runner.results import Comparison, Results, load
 from tensorbench.runner.run import Run
 from tensorbench.runner.selection import Selection
-from tensorbench.runner.slurm import Sweep
+from tensorbench.runner.slurm import SlurmRun
 
 __all__ = ["Comparison", "Record", "Results", "Round", "Speedup", "compare", "load", "run"]
 
@@ -41,9 +41,11 @@ def run(*patterns: str, **options: Any) -> Results:
     known = [o for o in catalog.options.values() if o.group != ASKING and o.name not in settings]
     uses = _uses("run", options, [*known, catalog.options["dry_run"]])
     request = make_request("run", spell(patterns, uses), patterns, uses, catalog)
-    if request.options.own("dry_run"):
+    if request.options["dry_run"]:
         return Run(Selection(request, catalog)).unmeasured()
-    job = Sweep(request, catalog) if request.options["slurm"] else Run(Selection(request, catalog))
+    job = (
+        SlurmRun(request, catalog) if request.options["slurm"] else Run(Selection(request, catalog))
+    )
     job.execute()
     if job.results is None:
         raise RuntimeError("every shard was lost")
@@ -70,7 +72,7 @@ def _catalog(options: Mapping[str, Any]) -> Catalog:
 
 
 def _uses(function: str, keywords: Mapping[str, Any], known: Sequence[Option]) -> list[Use]:
-    """Each value is read as its flag's would be, so that both have the same rules."""
+    """Read each keyword's value as its flag's would be, so that both have the same rules."""
     by_name, uses = {option.name: option for option in known}, []
     for name, value in keywords.items():
         if (option := by_name.get(name) or by_name.get(_PLURALS.get(name, ""))) is None:

@@ -12,12 +12,14 @@ import psutil
 from threadpoolctl import threadpool_info
 
 from tensorbench.api import __version__
-from tensorbench.host import cgroups, processor
-from tensorbench.host import resources as host
+from tensorbench.host import cgroups, processor, resources
 from tensorbench.measure import pyperf_adapter
 
-BUSY = 0.25
-"""The load, in cores, above which other work is worth a warning."""
+BUSY_CORES = 0.25
+"""Other work gets a warning above this load. An idle system's own housekeeping takes less."""
+
+BUSY_SHARE = 0.05
+"""A large machine has more housekeeping, so the load must also exceed this share of its cores."""
 
 _FORCED_KERNELS = {
     "OPENBLAS_CORETYPE": "forces OpenBLAS's kernel",
@@ -30,15 +32,25 @@ _FORCED_KERNELS = {
 }
 
 _LASTING_METADATA = (
-    "aslr", "cpu_count", "cpu_model_name", "hostname", "perf_version", "platform",
-    "python_compiler", "python_executable", "python_implementation", "python_version", "timer",
-)  # fmt: skip
+    "aslr",
+    "cpu_count",
+    "cpu_model_name",
+    "hostname",
+    "perf_version",
+    "platform",
+    "python_compiler",
+    "python_executable",
+    "python_implementation",
+    "python_version",
+    "timer",
+)
+"""These items of pyperf's metadata stay the same throughout a run."""
 
 
 def describe(
     packages: Iterable[str], loads: Mapping[int, float], devices: Sequence[Mapping[str, Any]]
 ) -> dict[str, Any]:
-    """One entry of the results file's `machines`."""
+    """Describe this machine as an entry of the results file's `machines`."""
     metadata = pyperf_adapter.metadata()
     versions = {"tensorbench": __version__, "python": platform.python_version()}
     for package in dict.fromkeys(("numpy", *packages, "pyperf")):
@@ -56,7 +68,7 @@ def describe(
         "cores": len(loads),
         "memory": psutil.virtual_memory().total,
         "platform": f"{platform.system()} {platform.release()} {platform.machine()}",
-        "pinned": host.CAN_PIN,
+        "pinned": resources.CAN_PIN,
         "devices": devices,
         "versions": versions,
         "blas": list(map(_blas, numpys or blas)),
@@ -71,12 +83,13 @@ def describe(
 
 
 def load_warning(loads: Mapping[int, float]) -> str | None:
-    if (busy := sum(loads.values())) <= max(BUSY, 0.05 * len(loads)):
+    if (busy := sum(loads.values())) <= max(BUSY_CORES, BUSY_SHARE * len(loads)):
         return None
     return f"the machine is busy: other work takes {busy:.1f} of its {len(loads)} cores"
 
 
 def distortions(loads: Mapping[int, float], environment: Mapping[str, str]) -> Iterator[str]:
+    """Yield a warning for each limit or variable that would make the times unfair."""
     if (quota := cgroups.cpu_quota()) and quota < len(loads):
         yield f"the container allows only {quota:.3g} of its {len(loads)} cores' time"
     for variable, effect in _FORCED_KERNELS.items():

@@ -56,7 +56,7 @@ def _files(option: Option, files: Files, options: Mapping[str, Any]) -> list[Fil
 
 
 def _identity(name: FileName) -> Hashable:
-    """The same for every path to a file, whether or not the file exists yet."""
+    """Return what every path to a file has in common, whether or not the file exists yet."""
     path = os.path.realpath(name)
     try:
         status = os.stat(path)

@@ -1,8 +1,7 @@
-"""A run or a check on this machine, with its progress, its results file and its exports."""
+"""Carries out a run or a check on this machine, with its progress, results file and exports."""
 
 import logging
 import math
-from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
@@ -11,43 +10,47 @@ from pathlib import Path
 
 from tensorbench.api import Options, UsageError
 from tensorbench.api.backend import requirements_of
-from tensorbench.host import resources as host
+from tensorbench.host import resources
 from tensorbench.registry.catalog import Catalog
 from tensorbench.report.render.progress import ProgressDisplay
-from tensorbench.report.text import tally
+from tensorbench.report.text import counted
 from tensorbench.results import resuming, revisions
 from tensorbench.results.file import Autosave
 from tensorbench.results.roofline import Ceilings
 from tensorbench.runner import machine
 from tensorbench.runner.exports import Exports, attempt_all
+from tensorbench.runner.forecast import budget_warning, forecast
 from tensorbench.runner.outputs import claimed
 from tensorbench.runner.results import Results, load
 from tensorbench.runner.selection import Selection
-from tensorbench.workers.deadline import SHORTENED, Deadline, closed, given_up
+from tensorbench.workers.deadline import Deadline, as_finished
 from tensorbench.workers.messages import CannotStart
 from tensorbench.workers.scheduler import Scheduler
 
-EXPECTED, BUDGET_WARNING = "expected_seconds", "budget_warning"
+BUDGET_WARNING = "budget_warning"
+"""Under this key a machine says which of its warnings `--resume` takes back."""
 
 log = logging.getLogger(__name__)
 
 
 class Run:
-    losses = ()  # Unlike a sweep, it has no shards to lose.
+    """Checks and times the selected cases on this machine, and saves and exports the results."""
+
+    losses = ()  # Unlike a run on Slurm, it has no shards to lose.
 
     def __init__(self, selection: Selection) -> None:
-        """Refuses what could not be finished, before there is anything to lose."""
+        """Plan the run, and refuse what could not be finished before there is anything to lose."""
         request, catalog, targets = selection.request, selection.catalog, selection.targets
-        self._deadline = Deadline(request.options.own("budget"))
+        self._deadline = Deadline(request.options["budget"])
         self._plan = plan = selection.plan()
         self._options = options = request.options
         self._exports = Exports(catalog.reporters, options)
-        loads, used = host.cpu_loads(), {case.key.backend for case in plan.cases}
+        loads, used = resources.cpu_loads(), {case.key.backend for case in plan.cases}
         backends = [backend for name, backend in catalog.backends.items() if name in used]
         packages = [package for backend in backends for package in requirements_of(backend)]
         self.machine = machine.describe(packages, loads, targets.devices(backends))
         self.machine["versions"] |= targets.versions(backends)
-        self.machine["revision"] = revisions.current(options.own("label"))
+        self.machine["revision"] = revisions.current(options["label"])
 
         output = options["output"]
         settings = {**request.settings(), "plan": plan.fingerprint}
@@ -58,7 +61,7 @@ class Run:
             if options["resume"] and output.exists():
                 self._start = _resumed(output, self._start, catalog)
             self._claim = stack.pop_all()
-        cases, cpus = [*plan.cases, *plan.ceilings], host.best_cpus_first(loads)
+        cases, cpus = [*plan.cases, *plan.ceilings], resources.best_cpus_first(loads)
         self._scheduler = Scheduler(
             cases, options["plugin"], cpus, earlier=self._start.cases, deadline=self._deadline
         )
@@ -67,7 +70,7 @@ class Run:
 
     @property
     def results(self) -> Results:
-        """So far."""
+        """The results so far."""
         cases, records, (here,) = self._plan.cases, self._scheduler.records, self._start.machines
         if self._plan.ceilings:
             ceilings = Ceilings(records[len(cases) :], here.get("ceilings", ()))
@@ -83,58 +86,50 @@ class Run:
                 for warning in self.machine["warnings"]:
                     log.warning(warning)
                 _watch(self._scheduler, self._options, self._save_progress)
-                self._tell_what_was_given_up()
+                self._tell_what_was_left_out()
             except KeyboardInterrupt:
                 log.error(f"interrupted: {self._what_is_kept()}")
                 raise
             except CannotStart as error:
                 raise CannotStart(f"{error}; {self._what_is_kept()}") from None
             finally:
-                export = partial(self._exports.write, self.results, replacing=self._has_news())
+                export = partial(self._exports.write, self.results, replacing=self._has_results())
                 save = self._autosave.save if self._autosave and self._may_save() else None
                 attempt_all(save, export)
 
     def unmeasured(self) -> Results:
-        """In place of `execute`: the results as they stand, with the estimate."""
+        """Return the results as they stand with the expected seconds, in place of `execute`."""
         with self._claim:
-            seconds = self._scheduler.expected_seconds(self._options.own("budget") or math.inf)
-            return replace(self.results, settings={**self._start.settings, EXPECTED: seconds})
+            seconds = self._scheduler.expected_seconds(self._options["budget"] or math.inf)
+            settings = {**self._start.settings, "expected_seconds": seconds}
+            return replace(self.results, settings=settings)
 
     def forecast(self) -> str:
-        """In place of `execute`."""
+        """Return the text of `--dry-run`, in place of `execute`."""
         with self._claim:
-            return _forecast(self._scheduler, len(self._plan.cases), self._options.own("budget"))
+            return forecast(self._scheduler, len(self._plan.cases), self._options["budget"])
 
-    def _tell_what_was_given_up(self) -> None:
-        if not (budget := self._options.own("budget")):
+    def _tell_what_was_left_out(self) -> None:
+        if not (budget := self._options["budget"]):
             return
-        records, count = self._scheduler.records, len(self._plan.cases)
-        measured = [record for record in records[:count] if record.rounds]
-        losses = given_up(
-            rounds=sum(map(self._scheduler.left_of, measured)),
-            shortened=sum(record.rounds[0].stopped == SHORTENED for record in measured),
-            pending=sum(record.status == "pending" for record in records[:count]),
-            cases=count,
-        )
-        records[:] = map(closed, records)
-        if losses:
-            if cut_off := self._scheduler.running:
-                losses += f"; the time ran out during {cut_off[0]}"
-            text, (here,) = f"--budget {budget:g}s gave up {losses}", self._start.machines
+        text = budget_warning(self._scheduler, len(self._plan.cases), budget)
+        self._scheduler.records[:] = map(as_finished, self._scheduler.records)
+        if text:
+            (here,) = self._start.machines
             here = {**here, "warnings": [*here["warnings"], text], BUDGET_WARNING: text}
             self._start = replace(self._start, machines=[here])
-            log.warning(f"{text}; --resume goes on from there" if self._autosave else text)
+            log.warning(f"{text}; --resume measures the rest" if self._autosave else text)
 
-    def _has_news(self) -> bool:
-        """Whether there is anything to put in the place of an earlier run's files."""
+    def _has_results(self) -> bool:
+        """Return whether there is anything to put in the place of an earlier run's files."""
         records = self._scheduler.records[: len(self._plan.cases)]
         return any(one.rounds for one in records) or not any(one.unfinished for one in records)
 
     def _may_save(self) -> bool:
-        return not self._replaces or self._has_news()
+        return not self._replaces or self._has_results()
 
     def _save_progress(self) -> bool:
-        """Returns False if that is put off."""
+        """Save the results so far. Return False if that is put off."""
         if self._autosave and self._autosave.due and self._may_save():
             # A disk that is full for a while must not end the run. The last save reports it.
             with suppress(UsageError):
@@ -143,17 +138,19 @@ class Run:
         return False
 
     def _what_is_kept(self) -> str:
-        if not self._has_news():
+        if not self._has_results():
             return "nothing was timed, so no file was replaced"
-        advice = ", and --resume goes on from there" if self._autosave else ""
+        advice = ", and --resume measures the rest" if self._autosave else ""
         return f"the results hold what was measured{advice}"
 
 
 class Check:
+    """Checks the selected cases on this machine, and times none."""
+
     def __init__(self, selection: Selection) -> None:
         cases, plugins = selection.plan().cases, selection.request.options["plugin"]
         self._options, self._catalog = selection.request.options, selection.catalog
-        self._scheduler = Scheduler(cases, plugins, host.usable_cpus(), only_check=True)
+        self._scheduler = Scheduler(cases, plugins, resources.usable_cpus(), only_check=True)
         self.records = self._scheduler.records
         self._claim = ExitStack()
         self._claim.enter_context(claimed(self._catalog.options.values(), self._options))
@@ -167,12 +164,12 @@ class Check:
             raise
 
     def forecast(self) -> str:
-        """In place of `execute`."""
+        """Return the text of `--dry-run`, in place of `execute`."""
         with self._claim:
-            return _forecast(self._scheduler, len(self.records))
+            return forecast(self._scheduler, len(self.records))
 
     def explanations(self) -> dict[str, list[str]]:
-        """What plugins say of each wrong case, by its name."""
+        """Return what plugins say of each wrong case, by its name."""
         found = {}
         for case, record in zip(self._scheduler.cases, self.records, strict=True):
             if record.status == "wrong":
@@ -188,40 +185,22 @@ def _resumed(path: Path, fresh: Results, catalog: Catalog) -> Results:
     if obstacle := resuming.obstacle(stored, fresh, catalog.options.values()):
         raise UsageError(f"cannot resume {path}: {obstacle}")
     if moved := resuming.other_commit(stored, fresh):
-        log.warning(f"{path} was begun at the commit {moved}, so it now counts as dirty")
+        log.warning(f"{path} was begun at the commit {moved}, so it is now marked as dirty")
     done = sum(len(record.rounds) for record in stored.cases)
-    log.info(f"resuming {path}, which holds {done} round(s) of cases")
+    log.info(f"resuming {path}, which already holds {counted(done, 'round')}")
     return Results(**vars(resuming.resumed(stored, fresh)))
 
 
 def _without_budget_warning(stored: Results) -> Results:
-    """What it tells of is about to be measured."""
+    """Drop the warning of what `--budget` left out, since that is about to be measured."""
     here, *others = map(dict, stored.machines)
     outdated = here.pop(BUDGET_WARNING, None)
     here["warnings"] = [text for text in here["warnings"] if text != outdated]
     return replace(stored, machines=[here, *others])
 
 
-def _forecast(scheduler: Scheduler, count: int, budget: float | None = None) -> str:
-    records, seconds = scheduler.records[:count], scheduler.expected_seconds()
-    states = ("to run" if scheduler.left_of(one) else one.status for one in records)
-    lines = [tally(Counter(states)), f"That takes about {_roughly(seconds)}."]
-    if budget and seconds > budget:
-        fitting, share = scheduler.first_rounds_that_fit()
-        pending = max(0, sum(record.status == "pending" for record in records) - fitting)
-        losses = [*["rounds"] * (scheduler.rounds > 1), *["sample time"] * (share < 1)]
-        losses += [f"about {pending} case(s)"] * (pending > 0)
-        lines.append(f"--budget {budget:g}s would give up {', then '.join(losses) or 'little'}.")
-    return "".join(f"{line}\n" for line in lines)
-
-
-def _roughly(seconds: float) -> str:
-    size, unit = (3600, "h") if seconds > 7200 else (60, "min") if seconds > 100 else (1, "s")
-    return f"{float(f'{seconds / size:.2g}'):g} {unit}"
-
-
 def _watch(scheduler: Scheduler, options: Options, save: Callable[[], bool] | None = None) -> None:
-    """Run it, show how it is going, and keep the results file current."""
+    """Run the scheduler, show how it is going, and keep the results file current."""
     display = ProgressDisplay(scheduler.records, scheduler.rounds, options)
     unsaved = False
     with display, closing(scheduler.run(options["parallel_devices"])) as events:

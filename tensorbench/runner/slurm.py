@@ -1,6 +1,7 @@
-"""`--slurm N`: a shard on each of N nodes, merged when they end."""
+"""Runs `--slurm N`: one shard on each of N nodes, which are merged when they end."""
 
 import logging
+import os
 import platform
 import subprocess
 import sys
@@ -24,24 +25,24 @@ from tensorbench.runner.results import Results, load
 log = logging.getLogger(__name__)
 
 
-FILES = "*-of-*.json"
-
-
 @dataclass(frozen=True)
-class Part:
+class ShardJob:
+    """The work of one node: a shard of the plan, and the file for its results."""
+
     shard: Shard
     path: Path
     selection: Sequence[str]
     """The arguments that all shards share."""
 
-    resuming: str = "--resume"
-    """The flag with which it goes on."""
+    resume_flag: str = "--resume"
+    """The flag with which it continues a file that is there."""
 
     def measure(self) -> int:
-        """On a node. Rounds from another node cannot be continued here, so they are redone."""
+        """Run the shard on this node. Rounds that another node measured are measured again."""
         stored = self.stored()
-        from_here = stored and stored.machines[0]["hostname"] == platform.node()
-        own = [f"--shard={self.shard}", f"--output={self.path}", *[self.resuming] * bool(from_here)]
+        own = [f"--shard={self.shard}", f"--output={self.path}"]
+        if stored and stored.machines[0]["hostname"] == platform.node():
+            own.append(self.resume_flag)
         return subprocess.call([sys.executable, "-P", "-m", "tensorbench", *self.selection, *own])
 
     def stored(self) -> Results | None:
@@ -49,20 +50,22 @@ class Part:
 
 
 class ShardFiles:
+    """The folder beside the output in which each shard keeps its results."""
+
     def __init__(self, output: Path, count: int, selection: Sequence[str]) -> None:
         self._output = output
         self.folder = output.absolute().with_name(f"{output.name}.shards")
-        self.parts = [
-            Part(Shard(number, count), self.folder / f"{number}-of-{count}.json", selection)
+        self.shards = [
+            ShardJob(Shard(number, count), self.folder / f"{number}-of-{count}.json", selection)
             for number in range(1, count + 1)
         ]
 
     def stored(self) -> dict[Path, Results]:
-        return {part.path: results for part in self.parts if (results := part.stored())}
+        return {part.path: results for part in self.shards if (results := part.stored())}
 
     @contextmanager
     def started_afresh(self, superseded: Callable[[], bool]) -> Iterator[None]:
-        """No earlier file may stand in for a lost shard; but without new ones, those come back."""
+        """Move earlier files aside, lest one hide a lost shard. They return unless superseded."""
         aside = {path: path.replace(path.with_suffix(".old")) for path in self._present()}
         try:
             yield
@@ -76,8 +79,10 @@ class ShardFiles:
                 for path, earlier in aside.items():
                     earlier.replace(path)
 
-    def left_to_do(self, asks_the_same: Callable[[Sequence[str]], bool], retry: bool) -> list[Part]:
-        """Refuses files that are not of this sweep, since resuming it would replace them."""
+    def left_to_do(
+        self, asks_the_same: Callable[[Sequence[str]], bool], retry: bool
+    ) -> list[ShardJob]:
+        """Return the unfinished shards. Another run's files are refused, since they would go."""
         stored = self.stored()
         for path in self._present():
             if path not in stored:
@@ -96,16 +101,18 @@ class ShardFiles:
             for path, one in stored.items()
             if not any(r.unfinished or (retry and r.status == "failed") for r in one.cases)
         ]
-        due = [part for part in self.parts if part.path not in done]
-        return [replace(part, resuming="--retry-failed") for part in due] if retry else due
+        due = [part for part in self.shards if part.path not in done]
+        return [replace(part, resume_flag="--retry-failed") for part in due] if retry else due
 
     def _present(self) -> list[Path]:
-        return sorted(self.folder.glob(FILES))
+        return sorted(self.folder.glob("*-of-*.json"))
 
 
-class Sweep:
+class SlurmRun:
+    """A run whose cases are measured on the nodes of a cluster."""
+
     def __init__(self, request: Request, catalog: Catalog) -> None:
-        """Each node plans for itself: it may have devices that this one lacks."""
+        """Prepare the jobs. Each node plans for itself, as it may have devices that this lacks."""
         self._request, self._catalog, options = request, catalog, request.options
         self._exports = Exports(catalog.reporters, options)
         uses = [use for use in request.uses if use.option.group not in (SWEEPS, OUTPUT)]
@@ -117,36 +124,36 @@ class Sweep:
 
     def execute(self) -> None:
         with claimed(self._catalog.options.values(), self._request.options):
-            self._sweep()
+            self._submit_and_collect()
 
-    def _sweep(self) -> None:
+    def _submit_and_collect(self) -> None:
         files, options = self._files, self._request.options
-        resume, retry = options["resume"], options.own("retry_failed")
-        due = files.left_to_do(self._asks_the_same, retry) if resume else files.parts
-        with nullcontext() if resume else files.started_afresh(self._has_news):
-            submitted = self._cluster.submit(Part.measure, due) if due else []
+        resume, retry = options["resume"], options["retry_failed"]
+        due = files.left_to_do(self._asks_the_same, retry) if resume else files.shards
+        with nullcontext() if resume else files.started_afresh(self._has_results):
+            submitted = self._cluster.submit(ShardJob.measure, due) if due else []
             jobs = dict(zip(submitted, due, strict=True))
             try:
                 self._wait(jobs)
             finally:
                 self._collect(jobs)
 
-    def _has_news(self) -> bool:
-        """Whether there is anything to put in the place of an earlier sweep's files."""
+    def _has_results(self) -> bool:
+        """Return whether there is anything to put in the place of an earlier run's files."""
         stored = self._files.stored()
         cases = [case for results in stored.values() for case in results.cases]
-        whole = len(stored) == len(self._files.parts) and not any(c.unfinished for c in cases)
+        whole = len(stored) == len(self._files.shards) and not any(c.unfinished for c in cases)
         return whole or any(case.rounds for case in cases)
 
     def _asks_the_same(self, earlier: Sequence[str]) -> bool:
-        """Whether a shard's arguments select these cases, and measure them so."""
+        """Return whether a stored shard's arguments select and measure as this run's do."""
         free = {o.flag for o in self._catalog.options.values() if o.group in (SWEEPS, OUTPUT)}
         free |= {self._catalog.options[name].flag for name in settings.INCIDENTAL}
         both = earlier, self._selection
         old, new = ([word for word in side if word.partition("=")[0] not in free] for side in both)
         return old == new if self._request.scopes else sorted(old) == sorted(new)
 
-    def _wait(self, jobs: Mapping[SlurmJob, Part]) -> None:
+    def _wait(self, jobs: Mapping[SlurmJob, ShardJob]) -> None:
         left = dict(jobs)
 
         def ended(job: SlurmJob) -> None:
@@ -157,13 +164,13 @@ class Sweep:
                 log.info(f"shard {part.shard} is job {job.job_id}")
             self._cluster.wait(list(jobs), ended)
         except KeyboardInterrupt:
-            log.error("interrupted: cancelling the jobs; --resume goes on from there")
+            log.error("interrupted: cancelling the jobs; --resume continues the run")
             for job in left:
                 job.cancel(check=False)
             self._cluster.wait(list(left), ended)
             raise
 
-    def _collect(self, jobs: Mapping[SlurmJob, Part]) -> None:
+    def _collect(self, jobs: Mapping[SlurmJob, ShardJob]) -> None:
         stored, options = self._files.stored(), self._request.options
         for job, part in jobs.items():
             if loss := _loss(job, part, stored.get(part.path)):
@@ -172,16 +179,17 @@ class Sweep:
         if stored:
             merged = merge(list(stored), self._catalog)
             ours = {"arguments": list(self._request.arguments), "by_family": options["by_family"]}
-            label = {"label": options.own("label")}  # As an option of output, it reached no shard.
+            label = {"label": options["label"]}  # As an option of output, it reached no shard.
             nodes = [{**one, "revision": one["revision"] | label} for one in merged.machines]
             merged = replace(merged, machines=nodes)
             self.results = results = replace(merged, settings={**merged.settings, **ours, **label})
-            output, news = options["output"], self._has_news()
-            save = partial(results.save, output) if news or not output.exists() else None
-            attempt_all(save, partial(self._exports.write, results, replacing=news))
+            output, has_results = options["output"], self._has_results()
+            save = partial(results.save, output) if has_results or not output.exists() else None
+            attempt_all(save, partial(self._exports.write, results, replacing=has_results))
 
 
-def _loss(job: SlurmJob, part: Part, stored: Results | None) -> str | None:
+def _loss(job: SlurmJob, part: ShardJob, stored: Results | None) -> str | None:
+    """Say what became of a shard that did not finish, or return None if it did."""
     what = "was lost"
     if stored:
         if not (short := sum(record.unfinished for record in stored.cases)):
@@ -190,6 +198,6 @@ def _loss(job: SlurmJob, part: Part, stored: Results | None) -> str | None:
     path = job.paths.stdout
     if not path.exists():
         return f"shard {part.shard} {what}: job {job.job_id} never started"
-    lines = path.read_text(errors="replace").splitlines()
+    lines = os.fsdecode(path.read_bytes()).splitlines()
     cause = next((line for line in lines if line.startswith("tensorbench: ")), "")
     return f"shard {part.shard} {what}{cause.removeprefix('tensorbench')}; see {path}"

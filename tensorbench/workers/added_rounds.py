@@ -1,4 +1,4 @@
-"""Further, short rounds for a case that other work may have disturbed."""
+"""Adds short rounds to a case that other work on the machine may have disturbed."""
 
 from dataclasses import replace
 
@@ -7,17 +7,20 @@ from tensorbench.api import Options
 from tensorbench.results.record import Record
 
 FIXING_THE_ROUNDS = frozenset({"rounds", "quick", "max_time", "timeout", "stopping_criterion"})
-"""With any of these, a case takes no more than the user said."""
+"""With any of these options, a case takes no more time than the user asked for."""
 
-LONGEST_CALL_NS, MAX_ADDED_SECONDS = 1e8, 15.0
-"""Rounds are added only where they are cheap: to a case of short calls, for this long in all."""
+LONGEST_CALL_NS = 1e8
+"""A slower case gets no added round, because its few samples would each cost much."""
+
+MAX_ADDED_SECONDS = 15.0
+"""A case's added rounds may take this long in all, which is the default of `--timeout`."""
 
 ADDED_SHARE = 0.2
-"""Of a round's sample time. What an added one is wanted for is its best sample."""
+"""An added round gets this share of the sampling time, since only its best sample is needed."""
 
 
 def extended(record: Record, options: Options, seconds: float) -> Record:
-    """With one more round planned, if its last one, which took `seconds`, left it in doubt."""
+    """Plan one more round if the rounds so far disagree. The last one took `seconds`."""
     if record.unfinished or not record.ns_per_op or not _may_add(options, record.ns_per_op):
         return record
     added = record.rounds_added + 1
@@ -27,7 +30,7 @@ def extended(record: Record, options: Options, seconds: float) -> Record:
 
 
 def may_be_extended(record: Record, options: Options, call_ns: float) -> bool:
-    """For an estimate: by what is known of an unfinished case."""
+    """Guess, for an estimate, whether an unfinished case will get an added round."""
     return _may_add(options, call_ns) and (not record.rounds or wants_another_round(record.rounds))
 
 

@@ -151,7 +151,5 @@ def _new_checker(problem: Problem, device: Device, job: CaseRound) -> Checker:
     # The seed is not from the case's name, so that a failure reproduces under another.
     seed = zlib.crc32(f"{[tensor.shape for tensor in problem.inputs]} {job.round_index}".encode())
     options = job.case.options
-    rules = Rules(
-        problem, job.case.key.methods, options.own("rtol"), options.own("atol"), bool(job.dump)
-    )
+    rules = Rules(problem, job.case.key.methods, options["rtol"], options["atol"], bool(job.dump))
     return Checker(problem, device, seed, rules)

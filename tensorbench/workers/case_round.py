@@ -25,7 +25,7 @@ class CaseRound(NamedTuple):
     round_index: int
 
     earlier_ns: float | None = None
-    """The ns/op of its earlier rounds."""
+    """The time of a call in its earlier rounds."""
 
     only_check: bool = False
     restore_outputs: bool = False

@@ -1,4 +1,4 @@
-"""`--budget`: what a run gives up to end in time. First rounds, then sample time, then cases."""
+"""Fits a run into `--budget`, by dropping later rounds, then sampling time, then whole cases."""
 
 import math
 import time
@@ -11,18 +11,20 @@ from tensorbench.workers.case_round import CaseRound, Target
 from tensorbench.workers.estimate import Estimate
 
 SHORTENED = "budget"
-"""Why a round stopped whose sample time was cut."""
+"""This is the `stopped` of a round whose sampling time was cut."""
 
 PLANNED_SHARE = 0.96
-"""The rest of the time is for a last case that overruns its estimate."""
+"""Only this share of the time is planned. The rest is for a last case that overruns."""
 
 SHARES = [2.0**-halvings for halvings in range(16)]
-"""Of their sample time, that first rounds may be left with."""
+"""These shares of the sampling time are tried. The last is less than any round is given."""
 
 
 class Deadline:
+    """The moment at which `--budget` runs out."""
+
     def __init__(self, seconds: float | None, clock: Callable[[], float] = time.monotonic) -> None:
-        """From now on. With None there is always time."""
+        """Start counting now. With None there is always time."""
         self._clock, now = clock, clock()
         self._end = now + (seconds or math.inf)
         self._planned_end = now + PLANNED_SHARE * (seconds or math.inf)
@@ -37,13 +39,13 @@ class Deadline:
         return self._clock() >= self._end
 
 
-def fitted(
+def fit_first_rounds(
     first_rounds: Sequence[CaseRound],
     seconds: float,
     estimate: Estimate,
     started: Collection[Target],
 ) -> tuple[int, float]:
-    """How many of these fit at all, and the largest share of sample time with which they do."""
+    """Return how many of the rounds fit at all, and the largest share of sampling that they get."""
 
     def fitting(share: float) -> int:
         costs = estimate.each((job.with_share(share) for job in first_rounds), started)
@@ -53,19 +55,9 @@ def fitted(
     return most, next(share for share in SHARES if fitting(share) == most)
 
 
-def closed(record: Record) -> Record:
-    """As finished, with the rounds that it got. `--resume` plans the others again."""
+def as_finished(record: Record) -> Record:
+    """Mark a case as finished with the rounds that it got. `--resume` plans the others again."""
     missing = record.rounds_planned - len(record.rounds)
     added = max(0, record.rounds_added - missing)
     ended = replace(record, rounds_planned=len(record.rounds), rounds_added=added)
     return ended if record.rounds and missing > 0 else record
-
-
-def given_up(rounds: int, shortened: int, pending: int, cases: int) -> str:
-    """In words, which are none if nothing was."""
-    counts = {
-        f"{rounds} round(s)": rounds,
-        f"sample time in {shortened} case(s)": shortened,
-        f"{pending} of {cases} case(s), which stay pending": pending,
-    }
-    return ", then ".join(text for text, count in counts.items() if count)

@@ -1,4 +1,4 @@
-"""How long rounds will take: guessed from each case's work, and corrected as the run measures."""
+"""Estimates how long rounds will take: first from each case's work, then from what is measured."""
 
 import math
 import time
@@ -16,37 +16,53 @@ from tensorbench.workers.case_round import CaseRound, Target
 
 
 class Rates(NamedTuple):
-    """Of a plain kernel on ordinary hardware, a second."""
+    """What a plain kernel gets through in a second, and how many bytes are checked in one."""
 
     bytes: float
     flops: float
     checked_bytes: float
 
 
+# The guesses below are round figures for ordinary hardware. They need only the right order of
+# magnitude, since a run corrects them as it measures. docs/methods/run_length.py tests the result.
+
 CORE = Rates(bytes=8e9, flops=60e9, checked_bytes=0.5e9)
 ACCELERATOR = Rates(bytes=1e12, flops=20e12, checked_bytes=20e9)
 
-WORKER_START = 0.5
-OVERHEAD, FIRST_OVERHEAD = 0.03, 0.15
-"""Of a round, whatever its size. A case's first may compile, and checks many calls."""
+WORKER_START_SECONDS = 0.5
+"""A worker takes about this long to start Python and load the plugins."""
 
-FIRST_PASSES = 2
-"""How many checks a first round makes, at the least. Later ones make one."""
+ROUND_OVERHEAD_SECONDS = 0.03
+"""A round takes about this long besides its checks and samples, whatever its size."""
 
-TELLING_CALL, TELLING_CHECK = 20e-6, 0.05
-"""Shorter ones are mostly overhead, and say little of a larger case."""
+FIRST_ROUND_OVERHEAD_SECONDS = 0.15
+"""A case's first round takes longer, because it may compile and it checks many calls."""
 
-TRUSTED_ROUNDS, TRUSTED_SECONDS = 30, 5.0
-"""How much measurement a guess is worth, so that one odd round does not overturn it."""
+FIRST_ROUND_CHECKS = 2
+"""A first round checks the kernel before and after timing it. Later ones check it only before."""
 
-LONGEST_SHOWN = 1e9
-EASING = 0.1
-"""A new estimate is approached over this share of the time that is left."""
+SHORTEST_INFORMATIVE_CALL = 20e-6
+"""A call of fewer seconds is mostly Python's overhead, and says little of a larger case."""
+
+SHORTEST_INFORMATIVE_CHECK = 0.05
+"""A check of fewer seconds is lost in the overhead of its round."""
+
+GUESS_WEIGHT_ROUNDS = 30
+"""A guess of the overhead counts as this many rounds, so that one compilation hardly moves it."""
+
+GUESS_WEIGHT_SECONDS = 5.0
+"""A guess of a rate counts as this many seconds of measurement, for the same reason."""
+
+LONGEST_SHOWN_SECONDS = 1e9
+"""An absurd plan is shown as about 30 years, which a progress bar can still format."""
+
+EASING_SHARE = 0.1
+"""The countdown takes this share of the time that is left to approach a new estimate."""
 
 
 @dataclass
 class Ratio:
-    """Of two growing sums, which start as a guess."""
+    """The ratio of two running sums, which start from a guess."""
 
     above: float
     below: float
@@ -61,31 +77,34 @@ class Ratio:
 
 
 class Estimate:
+    """Predicts the seconds that rounds take, and learns from each one that ends."""
+
     def __init__(self) -> None:
         self._slowness: dict[object, tuple[float, float]] = {}
-        """For each kind of kernel: its longest guessed call, and the true time over that."""
+        """Each kind of kernel has its longest guessed call here, and the true time over that."""
+        overheads = {True: FIRST_ROUND_OVERHEAD_SECONDS, False: ROUND_OVERHEAD_SECONDS}
         self._overhead = {
-            first: Ratio(TRUSTED_ROUNDS * seconds, TRUSTED_ROUNDS)
-            for first, seconds in ((True, FIRST_OVERHEAD), (False, OVERHEAD))
+            first: Ratio(GUESS_WEIGHT_ROUNDS * seconds, GUESS_WEIGHT_ROUNDS)
+            for first, seconds in overheads.items()
         }
         self._checking: dict[object, Ratio] = defaultdict(
-            partial(Ratio, TRUSTED_SECONDS, TRUSTED_SECONDS)
+            partial(Ratio, GUESS_WEIGHT_SECONDS, GUESS_WEIGHT_SECONDS)
         )
-        self._sampled = Ratio(TRUSTED_SECONDS / PATIENCE, TRUSTED_SECONDS)
+        self._sampled = Ratio(GUESS_WEIGHT_SECONDS / PATIENCE, GUESS_WEIGHT_SECONDS)
         """The share of their sample time that whole rounds use, since many settle early."""
 
     def each(self, jobs: Iterable[CaseRound], started: Collection[Target]) -> Iterator[float]:
-        """Their seconds, and those of their workers' start. Each round needs its own."""
+        """Yield the seconds of each job, with the start of its worker if it is the first there."""
         first_round: dict[Target, int] = {}
         counted: set[tuple[Target, int]] = set()
         for job in jobs:
             is_next = first_round.setdefault(job.target, job.round_index) == job.round_index
             is_up = (is_next and job.target in started) or (job.target, job.round_index) in counted
             counted.add((job.target, job.round_index))
-            yield self.seconds(job) + (0.0 if is_up else WORKER_START)
+            yield self.seconds(job) + (0.0 if is_up else WORKER_START_SECONDS)
 
     def seconds(self, job: CaseRound) -> float:
-        """Without the start of its worker."""
+        """Return the seconds of a job whose worker has started."""
         first = job.round_index == 0
         checking = _checking(job) * self._checking[job.case.family, first].value
         call = self.call(job)
@@ -96,18 +115,18 @@ class Estimate:
         return self._overhead[first].value + checking + running
 
     def call(self, job: CaseRound) -> float:
-        """Seconds. Until it has run, a kernel is as far from its guess as the most like it was."""
+        """Return the seconds of one call: as measured, or as guessed and corrected by its like."""
         if job.earlier_ns:
             return job.earlier_ns * NANO
         known = (self._slowness[kind][1] for kind in _kinds(job) if kind in self._slowness)
         return _guessed_call(job.case) * next(known, 1.0)
 
     def learn(self, job: CaseRound, record: Record, seconds: float) -> None:
-        """From a round that took this long."""
+        """Correct the guesses by a round that has just taken this many seconds."""
         if record.status != "ok":
             return
         call, guess = (record.ns_per_op or 0) * NANO, _guessed_call(job.case)
-        for kind in _kinds(job) if call and guess > TELLING_CALL else ():
+        for kind in _kinds(job) if call and guess > SHORTEST_INFORMATIVE_CALL else ():
             self._slowness[kind] = max(self._slowness.get(kind, (0, 0)), (guess, call / guess))
         first, checking = job.round_index == 0, _checking(job)
         sampling = sum(r.samples * r.loops * r.mean_ns * NANO for r in record.rounds[-1:])
@@ -116,7 +135,7 @@ class Estimate:
         elif not job.only_check:
             sampling = sampling_seconds(job.case.options, call, job.share)
         rest = seconds - sampling - _checked_calls(job) * (call or guess)
-        if checking > TELLING_CHECK:
+        if checking > SHORTEST_INFORMATIVE_CHECK:
             rest -= self._overhead[first].value
             self._checking[job.case.family, first].add(rest, checking)
         else:
@@ -124,7 +143,7 @@ class Estimate:
 
 
 def cheapest_first(cases: Sequence[Case]) -> list[list[int]]:
-    """The indices of each problem's cases."""
+    """Return the indices of each problem's cases, the problem with the least work first."""
 
     def work(indices: Iterable[int]) -> float:
         jobs = [CaseRound(cases[index], 0) for index in indices if not cases[index].skip]
@@ -134,7 +153,7 @@ def cheapest_first(cases: Sequence[Case]) -> list[list[int]]:
 
 
 class Countdown:
-    """Runs down with the clock, and eases toward each new estimate, so that it never jumps."""
+    """The time left as it is shown. It eases toward each new estimate, so that it never jumps."""
 
     def __init__(self, seconds: float, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
@@ -150,9 +169,9 @@ class Countdown:
         passed, self._last_look = now - self._last_look, now
         self._shown = max(0.0, self._shown - passed)
         self._expected = max(0.0, self._expected - passed)
-        span = EASING * max(self._shown, self._expected, 1.0)
+        span = EASING_SHARE * max(self._shown, self._expected, 1.0)
         self._shown += (self._expected - self._shown) * -math.expm1(-passed / span)
-        return min(self._shown, LONGEST_SHOWN)
+        return min(self._shown, LONGEST_SHOWN_SECONDS)
 
 
 def _rates(case: Case) -> Rates:
@@ -166,13 +185,13 @@ def _guessed_call(case: Case) -> float:
 
 
 def _checking(job: CaseRound) -> float:
-    passes = FIRST_PASSES if job.round_index == 0 else 1
+    passes = FIRST_ROUND_CHECKS if job.round_index == 0 else 1
     nbytes = max(job.case.bytes, job.case.operand_bytes)
     return passes * min(nbytes, LARGEST) / _rates(job.case).checked_bytes
 
 
 def _checked_calls(job: CaseRound) -> int:
-    return FIRST_PASSES if job.round_index == 0 else 0 if job.is_slow else 1
+    return FIRST_ROUND_CHECKS if job.round_index == 0 else 0 if job.is_slow else 1
 
 
 def _may_end_early(job: CaseRound, call: float) -> bool:
@@ -181,6 +200,6 @@ def _may_end_early(job: CaseRound, call: float) -> bool:
 
 
 def _kinds(job: CaseRound) -> list[object]:
-    """What it has in common with other cases, the closest first."""
+    """Return the groups of similar cases that it belongs to, the most similar first."""
     case = job.case
     return [(case.key.benchmark, case.dtype, job.target), (case.family, case.dtype, job.target)]

@@ -1,4 +1,4 @@
-"""The workers of one round: one for each backend and place."""
+"""Keeps the workers of one round, one for each backend and place."""
 
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,12 +10,14 @@ from tensorbench.workers.process import EXIT_SECONDS, WorkerProcess, wait_for_ne
 
 
 class Pool:
+    """The workers that are alive. Each is started when it is first needed."""
+
     def __init__(self, plugins: Sequence[str], cpus: Sequence[int]) -> None:
         self._plugins, self._cpus = plugins, cpus
         self.workers: dict[Target, WorkerProcess] = {}
 
     def start(self, jobs: Iterable[CaseRound]) -> Iterator[None]:
-        """Start those that are missing, side by side, and yield until all of them are idle."""
+        """Start the missing workers side by side, and yield until all of them are idle."""
         starting = []
         for job in jobs:
             if job.target not in self.workers:

@@ -13,12 +13,14 @@ from tensorbench.workers.messages import JobFailed
 from tensorbench.workers.process import WorkerProcess, wait_for_news
 
 MAX_WORKERS = 16
+"""Each worker loads a compiler of its own, so a large machine's memory needs a limit."""
+
 JOBS_PER_WORKER = 3
-"""With fewer, its start would cost more than it saves."""
+"""With fewer jobs than this, starting a worker would cost more than it saves."""
 
 
-def set_ups(jobs: Iterable[CaseRound]) -> list[CaseRound]:
-    """One for each problem and variant, on one thread."""
+def set_up_jobs(jobs: Iterable[CaseRound]) -> list[CaseRound]:
+    """Return a job that only sets up, on one thread, for each distinct problem and variant."""
     distinct: dict[Key, CaseRound] = {}
     for job in jobs:
         key, place = job.case.key, job.case.key.place
@@ -28,7 +30,7 @@ def set_ups(jobs: Iterable[CaseRound]) -> list[CaseRound]:
 
 
 def cpus_for(jobs: Sequence[CaseRound], cpus: Sequence[int]) -> Sequence[int]:
-    """None where it would not pay."""
+    """Return the CPUs on which to compile ahead, or none if that would save no time."""
     count = min(len(cpus), len(jobs) // JOBS_PER_WORKER, MAX_WORKERS)
     return cpus[:count] if count > 1 else ()
 
@@ -36,7 +38,7 @@ def cpus_for(jobs: Sequence[CaseRound], cpus: Sequence[int]) -> Sequence[int]:
 def run(
     jobs: Sequence[CaseRound], plugins: Sequence[str], cpus: Sequence[int]
 ) -> Generator[None, None, None]:
-    """Yields until all are done, or it is closed. A fault is left for the case itself to find."""
+    """Run the jobs, yielding while it waits. A fault is left for the case's own round to find."""
     # Neighbours tend to need the same code, which two workers would then both compile.
     waiting = iter(random.Random(0).sample(jobs, len(jobs)))
 

@@ -4,11 +4,11 @@ import os
 import signal
 import subprocess
 import sys
-import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from multiprocessing import Pipe
 from multiprocessing.connection import wait
+from time import monotonic
 from typing import Any
 
 from tensorbench.host.resources import confined_to
@@ -57,6 +57,25 @@ class ProcessGroup:
         self._reaper.communicate()
 
 
+class Watchdog:
+    """Counts the seconds for which a job has made no progress."""
+
+    def __init__(self, limit: float) -> None:
+        self.limit = limit
+        self.reset()
+
+    def reset(self) -> None:
+        self._silence, self._last_look = 0.0, monotonic()
+
+    def has_expired(self) -> bool:
+        """Return whether the limit has passed. It must be asked at least once a tick."""
+        # Of a longer wait than a tick, the rest passed while the run was suspended.
+        now = monotonic()
+        self._silence += min(now - self._last_look, TICK)
+        self._last_look = now
+        return self._silence > self.limit
+
+
 class WorkerProcess:
     """A worker, as the parent sees it. It takes one job at a time."""
 
@@ -75,6 +94,8 @@ class WorkerProcess:
         except OSError as error:
             raise CannotStart.because(error) from None
         self._started = False
+        self.progress = Progress()
+        """What the current job last reported."""
         self.sources: list[Any] = [self._channel, self._output]
         """These become readable when there is news of the worker."""
         self._send_bytes(pickled(Start(tuple(plugins), tuple(sys.path), backend)))
@@ -106,8 +127,7 @@ class WorkerProcess:
 
     def send(self, job: Job, kill_after: float) -> None:
         """Start a job, which fails if it reports no progress for `kill_after` seconds."""
-        self.progress, self.kill_after = Progress(), kill_after
-        self._silence, self._last_look = 0.0, time.monotonic()
+        self.progress, self._watchdog = Progress(), Watchdog(kill_after)
         self._send_bytes(pickled(job))
 
     def answer(self) -> Answer | None:
@@ -116,9 +136,6 @@ class WorkerProcess:
         Raises JobFailed or CannotStart if no answer will come.
         """
         self._read_output()
-        # Of a longer wait than a tick, the rest passed while the job was suspended.
-        now = time.monotonic()
-        self._silence, self._last_look = self._silence + min(now - self._last_look, TICK), now
         try:
             while self._channel.poll():
                 message = self._channel.recv()
@@ -127,13 +144,14 @@ class WorkerProcess:
                 self._started = True
                 if isinstance(message, Answer):
                     return message
-                self.progress, self._silence = message, 0.0
+                self.progress = message
+                self._watchdog.reset()
             if self._process.poll() is not None:
                 raise EOFError  # A child of the worker holds the channel open.
         except (EOFError, ConnectionError):
             raise self._failure(f"the worker {self._cause_of_death()}") from None
-        if self._silence > self.kill_after:
-            raise self._failure(f"killed after {self.kill_after:g} s without progress")
+        if self._watchdog.has_expired():
+            raise self._failure(f"killed after {self._watchdog.limit:g} s without progress")
         return None
 
     def _send_bytes(self, message: bytes) -> None:
@@ -149,7 +167,7 @@ class WorkerProcess:
         """Return the end of what the worker has printed since the last call."""
         self._read_output()
         printed, self._printed = self._printed, b""
-        return printed.decode(errors="replace").strip()
+        return os.fsdecode(printed).strip()
 
     def dismiss(self) -> None:
         """Tell an idle worker to exit."""

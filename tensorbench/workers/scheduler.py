@@ -16,21 +16,21 @@ from tensorbench.workers import precompile
 from tensorbench.workers.added_rounds import ADDED_SHARE, extended, may_be_extended
 from tensorbench.workers.case_job import run_round
 from tensorbench.workers.case_round import CaseRound, Done
-from tensorbench.workers.deadline import SHORTENED, Deadline, fitted
+from tensorbench.workers.deadline import SHORTENED, Deadline, fit_first_rounds
 from tensorbench.workers.estimate import Countdown, Estimate, cheapest_first
 from tensorbench.workers.messages import JobFailed
 from tensorbench.workers.pool import Pool
 from tensorbench.workers.process import TICK, wait_for_news
 
 ESTIMATING_SHARE = 0.01
-"""Of a run's time, at most, for a plan may have very many cases."""
+"""Estimating may take this share of a run. It is costly for a plan of very many cases."""
 
 COMPILING_SHARE = 0.4
-"""Of what is left of `--budget`, at most, for compiling ahead."""
+"""Compiling ahead may take this share of what is left of `--budget`, so most is for timing."""
 
 
 class Event(NamedTuple):
-    """A job has started; or with a record, ended. None of either: a while has passed."""
+    """News of a run: a job has started, or with a record has ended. With no job, time passed."""
 
     job: CaseRound | None = None
     record: Record | None = None
@@ -38,6 +38,8 @@ class Event(NamedTuple):
 
 
 class Scheduler:
+    """Decides which round runs next, sends it to a worker, and keeps the records."""
+
     def __init__(
         self,
         cases: Sequence[Case],
@@ -47,27 +49,28 @@ class Scheduler:
         earlier: Sequence[Record] = (),
         deadline: Deadline | None = None,
     ) -> None:
-        """`cpus` are the usable ones, best first. The first cases go on from `earlier` records."""
+        """`cpus` are the usable ones, best first. The first cases continue `earlier` records."""
         self.cases = cases
         self.rounds = 1 if only_check else max((c.options["rounds"] for c in cases), default=0)
         self.records = [*earlier, *map(Case.new_record, cases[len(earlier) :])]
-        """Always current, so that they can be saved whenever the run ends."""
+        """These are always current, so that they can be saved whenever the run ends."""
         self.running: list[str] = []
         """The names of the cases that were started, and have no outcome yet."""
         self.dumped = False
         self._only_check, self._plugins, self._cpus = only_check, plugins, cpus
         self._problems = cheapest_first(cases)
         self._pool = Pool(plugins, cpus)
-        self._with_added = max(map(self._planned, self.records), default=0)
+        self._most_rounds = max(map(self._planned, self.records), default=0)
         self._compiles: dict[str | None, bool] = {}
         """The backends that were seen to compile, and whether the rest is yet to be compiled."""
         self._deadline = deadline or Deadline(None)
         self._share = 1.0
-        """Of their sample time, that the deadline leaves to first rounds."""
+        """The share of their sampling time that the deadline leaves to first rounds."""
         self._estimate, self._next_estimate = Estimate(), 0.0
         self._countdown = Countdown(self.expected_seconds(self._deadline.left))
 
     def run(self, parallel_devices: bool = False) -> Generator[Event, None, None]:
+        """Run all rounds, and yield the news. However it ends, no worker is left."""
         try:
             with closing(self._run_rounds(parallel_devices)) as events:
                 for event in events:
@@ -77,17 +80,17 @@ class Scheduler:
         finally:
             self._pool.kill()
 
-    def left_of(self, record: Record) -> int:
-        """The rounds that are planned for it and not yet measured."""
+    def rounds_left(self, record: Record) -> int:
+        """Return how many of a case's planned rounds are not yet measured."""
         going = record.status == "pending" or (record.status == "ok" and not self._only_check)
         return max(0, self._planned(record) - len(record.rounds)) if going else 0
 
     def seconds_left(self) -> float:
-        """To show: it changes smoothly, and costs nothing to ask."""
+        """Return the time left for a progress bar. It changes smoothly, and is cheap to ask."""
         return self._countdown.seconds()
 
     def expected_seconds(self, limit: float = math.inf) -> float:
-        """For all that is left, or the limit if that is less."""
+        """Estimate the seconds for all that is left, but stop adding at the limit."""
         jobs = (job for index in range(len(self.cases)) for job in self._expected_jobs(index))
         total = 0.0
         for seconds in self._estimate.each(jobs, self._pool.workers):
@@ -96,8 +99,9 @@ class Scheduler:
         return total
 
     def first_rounds_that_fit(self) -> tuple[int, float]:
-        """How many, and with what share of their sample time."""
-        return fitted(self._first_rounds(), self._deadline.left, self._estimate, self._pool.workers)
+        """Return how many first rounds fit before the deadline, and their share of sampling."""
+        jobs, seconds = self._first_rounds(), self._deadline.left
+        return fit_first_rounds(jobs, seconds, self._estimate, self._pool.workers)
 
     def _planned(self, record: Record) -> int:
         return 1 if self._only_check else record.rounds_planned
@@ -109,7 +113,7 @@ class Scheduler:
 
     def _due(self, indices: Iterable[int], round_index: int) -> dict[int, CaseRound]:
         records = ((index, self.records[index]) for index in indices)
-        due = (i for i, one in records if len(one.rounds) == round_index and self.left_of(one))
+        due = (i for i, one in records if len(one.rounds) == round_index and self.rounds_left(one))
         return {index: self._job(index, round_index) for index in due}
 
     def _first_rounds(self) -> list[CaseRound]:
@@ -117,7 +121,7 @@ class Scheduler:
 
     def _expected_jobs(self, index: int) -> list[CaseRound]:
         record, options = self.records[index], self.cases[index].options
-        if not (left := self.left_of(record)):
+        if not (left := self.rounds_left(record)):
             return []
         job = self._job(index, len(record.rounds))
         call_ns = self._estimate.call(job) / NANO
@@ -129,7 +133,7 @@ class Scheduler:
         return sum(self._estimate.each(jobs, self._pool.workers))
 
     def _revise_estimate(self) -> None:
-        """Only between jobs, since it would take a core from one that is being timed."""
+        """Estimate anew. This is done between jobs, so that it takes no core from one."""
         if (started := time.monotonic()) < self._next_estimate:
             return
         self._countdown.expect(self.expected_seconds(self._deadline.left))
@@ -138,13 +142,13 @@ class Scheduler:
         self._next_estimate = started + (time.monotonic() - started) / ESTIMATING_SHARE
 
     def _run_rounds(self, parallel_devices: bool) -> Generator[Event, None, None]:
-        for round_index in takewhile(lambda index: index < self._with_added, count()):
+        for round_index in takewhile(lambda index: index < self._most_rounds, count()):
             for problem in takewhile(lambda _: self._deadline.left, self._problems):
                 yield from self._run_problem(problem, round_index, parallel_devices)
             self._pool.finish(self._deadline.left)
 
     def _run_problem(self, indices: list[int], round_index: int, at_once: bool) -> Iterator[Event]:
-        """`at_once`: together, where they differ only in their device."""
+        """Run a round of a problem. With `at_once`, its cases on several devices run together."""
         due = self._due(indices, round_index)
         # Rivals get a further round all or none. A first is worth having for any of them.
         if not due or (round_index and self._cost(due.values()) > self._deadline.left):
@@ -164,12 +168,12 @@ class Scheduler:
                 yield from self._run_together(jobs)
 
     def _compile_ahead(self) -> Iterator[Event]:
-        """Once a backend has had to compile, so that a full cache costs nothing."""
+        """Compile the remaining cases of each backend that has just been seen to compile."""
         if not (backends := [name for name, ahead in self._compiles.items() if ahead]):
             return
         self._compiles = dict.fromkeys(self._compiles, False)
         in_time = self._first_rounds()[: self.first_rounds_that_fit()[0]]
-        jobs = precompile.set_ups(job for job in in_time if job.case.key.backend in backends)
+        jobs = precompile.set_up_jobs(job for job in in_time if job.case.key.backend in backends)
         end = time.monotonic() + COMPILING_SHARE * self._deadline.left
         cpus = precompile.cpus_for(jobs, self._cpus)
         with closing(precompile.run(jobs, self._plugins, cpus)) as ticks:
@@ -178,7 +182,7 @@ class Scheduler:
     def _run_together(self, jobs: dict[int, CaseRound]) -> Iterator[Event]:
         for job in jobs.values():
             yield Event(job)
-            dump = None if self.dumped else job.case.options.own("dump")
+            dump = None if self.dumped else job.case.options["dump"]
             to_send = partial(run_round, job._replace(dump=dump))
             self._pool.worker_for(job).send(to_send, job.case.options["kill_after"])
             self.running.append(job.case.key.name)
@@ -207,7 +211,7 @@ class Scheduler:
         seconds = time.monotonic() - started
         self._estimate.learn(job, record, seconds)
         self.records[index] = extended(record, job.case.options, seconds)
-        self._with_added = max(self._with_added, self._planned(self.records[index]))
+        self._most_rounds = max(self._most_rounds, self._planned(self.records[index]))
         self.dumped |= done.dumped
         if done.compiled:
             self._compiles.setdefault(job.case.key.backend, True)

@@ -1,5 +1,7 @@
 """Plugins written for the first release run unchanged, and what they rely on still holds."""
 
+import shlex
+
 import pytest
 
 from compatibility.compatible import (
@@ -21,18 +23,9 @@ def test_the_manuals_examples(tmp_path):
     examples = ["backend", "operation", "free_form", "criterion_and_export"]
     done = tensorbench(
         *(word for name in examples for word in ("-p", PLUGINS / f"example_{name}.py")),
-        "^coeffWiseOp/80/mine",
-        "^softmax/64/",
-        "^sort/12345",
+        *shlex.split("^coeffWiseOp/80/mine ^softmax/64/ ^sort/12345"),
         *BRIEFLY,
-        "-o",
-        "r.json",
-        "--stopping-criterion",
-        "no-new-best",
-        "--patience",
-        "3",
-        "--tsv",
-        "stdout",
+        *shlex.split("-o r.json --stopping-criterion no-new-best --patience 3 --tsv stdout"),
         cwd=tmp_path,
     )
     cases = cases_in(tmp_path / "r.json")
@@ -52,22 +45,9 @@ def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("conventions")
     done = tensorbench(
         *CONVENTIONS,
-        "--backend",
-        "hare,tortoise,careless,library",
-        "-a",
-        "math=strict,tf32",
-        "-a",
-        "algo=auto,all",
-        "--rounds",
-        "1",
-        "--stopping-criterion",
-        "three",
-        "--min-samples",
-        "2",
-        "--count",
-        "count.txt",
-        "-o",
-        "r.json",
+        *shlex.split("--backend hare,tortoise,careless,library -a math=strict,tf32"),
+        *shlex.split("-a algo=auto,all --rounds 1 --stopping-criterion three --min-samples 2"),
+        *shlex.split("--count count.txt -o r.json"),
         cwd=folder,
     )
     (folder / "table.md").write_text(output_of(done, status=1))

@@ -1,6 +1,7 @@
 """`tensorbench check`, and problems that come from options, on the CPU."""
 
 import re
+import shlex
 
 import pytest
 
@@ -109,9 +110,15 @@ def test_the_seed_picks_the_generated_shapes():
 
 def test_every_algorithm_in_one_table(plugin, tmp_path):
     done = tensorbench(
-        "-p", plugin(ALGORITHMS), "--backend", "mine,numpy", "--conv", f"{CONV},direction=forward",
-        "-a", "algo=all", "--threads", "1", *BRIEFLY, "-o", tmp_path / "r.json",
-    )  # fmt: skip
+        "-p",
+        plugin(ALGORITHMS),
+        *shlex.split("--backend mine,numpy --conv"),
+        f"{CONV},direction=forward",
+        *shlex.split("-a algo=all --threads 1"),
+        *BRIEFLY,
+        "-o",
+        tmp_path / "r.json",
+    )
     statuses = [case["status"] for case in cases_in(tmp_path / "r.json").values()]
     assert statuses == ["ok", "wrong", "ok", "skipped", "ok"]
     assert "held to the wider bound of winograd" in done.stdout

@@ -59,7 +59,7 @@ def run(plugin, tmp_path):
     return with_arguments
 
 
-@pytest.mark.parametrize("how", [[], ["--parallel-devices", "--kill-after", "20"]])
+@pytest.mark.parametrize("how", [[], ["--parallel-devices"]])
 def test_every_device_is_measured(run, how):
     done, cases = run("-a", "N=1", *how)
     assert {name: case["ns_per_op"] for name, case in cases.items()} == pytest.approx(

@@ -5,16 +5,15 @@ import pty
 import signal
 import subprocess
 import sys
-import time
 from contextlib import contextmanager
 
 import psutil
 import pytest
 
 from end_to_end.test_interruption import alive, eventually
-from end_to_end.test_sweeps import LocalCluster
+from end_to_end.test_long_runs import LocalCluster
 from support import BRIEFLY, COMMAND, cases_in, in_process, tensorbench
-from tensorbench.runner import slurm as sweep
+from tensorbench.runner import slurm
 
 SCRIPTED = """
     import os, pathlib, time
@@ -56,7 +55,7 @@ def states():
 
 @contextmanager
 def waiting(folder, *arguments, **keywords):
-    """The command, once its plugin has called `wait`."""
+    """Start the command, and yield it once its plugin has called `wait`."""
     with subprocess.Popen([*COMMAND, *arguments], start_new_session=True, **keywords) as parent:
         try:
             eventually((folder / "waiting").exists)
@@ -88,7 +87,7 @@ def test_a_worker_that_cannot_start_stops_the_run(at_set_up, plugin, edit, cause
 
 @pytest.mark.parametrize("where", [[], pytest.param(["--slurm", "1"], marks=pytest.mark.slow)])
 def test_a_kernel_out_of_memory_fails_and_can_be_retried(at_set_up, tmp_path, monkeypatch, where):
-    monkeypatch.setattr(sweep, "Cluster", LocalCluster)
+    monkeypatch.setattr(slurm, "Cluster", LocalCluster)
     at_set_up(2, "raise MemoryError('a leak')")
     done = in_process(*RUN, *where)
     assert (done.returncode, states()) == (1, [("ok", 1), ("failed", 0)])
@@ -99,7 +98,8 @@ def test_a_kernel_out_of_memory_fails_and_can_be_retried(at_set_up, tmp_path, mo
 
 
 def test_tensors_that_cannot_be_allocated_are_skipped(plugin):
-    full = plugin(name="full.py", source="""
+    full = plugin(
+        """
         from tensorbench.cpu.device import Cpu
         import sys
 
@@ -108,7 +108,9 @@ def test_tensors_that_cannot_be_allocated_are_skipped(plugin):
 
         if sys.argv[0].endswith("worker.py"):
             Cpu.allocate = allocate
-    """)  # fmt: skip
+    """,
+        name="full.py",
+    )
     assert (in_process(*RUN, "-p", full).returncode, states()) == (0, [("skipped", 0)] * 2)
 
 
@@ -131,8 +133,8 @@ def test_old_files_stay_until_something_is_timed(at_set_up, tmp_path, number):
 
 
 @pytest.mark.slow
-def test_old_files_outlast_a_sweep_that_timed_nothing(at_set_up, tmp_path, monkeypatch):
-    monkeypatch.setattr(sweep, "Cluster", LocalCluster)
+def test_old_files_outlast_a_slurm_run_that_timed_nothing(at_set_up, tmp_path, monkeypatch):
+    monkeypatch.setattr(slurm, "Cluster", LocalCluster)
     assert in_process(*RUN, "--slurm", "1").returncode == 0
     files = [tmp_path / name for name in ("r.json", "r.csv", "r.json.shards/1-of-1.json")]
     before = [path.read_text() for path in files]
@@ -144,14 +146,13 @@ def test_old_files_outlast_a_sweep_that_timed_nothing(at_set_up, tmp_path, monke
 @pytest.mark.slow
 def test_a_suspended_case_does_not_fail_and_is_measured_again(at_set_up, tmp_path):
     at_set_up(2, "wait()")
-    with waiting(tmp_path, *RUN, "--kill-after", "8") as parent:
+    with waiting(tmp_path, *RUN) as parent:
         family = [psutil.Process(parent.pid), *psutil.Process(parent.pid).children(recursive=True)]
         for process in family:
             process.suspend()
-        time.sleep(9)
+        eventually(lambda: all(one.status() == psutil.STATUS_STOPPED for one in family))
         for process in family:
             process.resume()
-        time.sleep(0.5)
         (tmp_path / "go").touch()
         assert parent.wait(60) == 0
     assert (states(), (tmp_path / "log").read_text()) == ([("ok", 1)] * 2, "122")

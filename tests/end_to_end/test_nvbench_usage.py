@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import shlex
 
 import pytest
 
@@ -13,12 +14,13 @@ ONE_CASE = ["-b", "memcpy", "-a", "N=8", "--backend", "numpy"]
 
 def test_scopes_criteria_and_exports(tmp_path):
     done = tensorbench(
-        "-a", "N[pow2]=[3:4]", "--backend", "numpy", "--stopping-criterion", "sample-count",
-        "-b", "memcpy", "--target-samples", "7",
-        "-b", "memcpy", "-a", "N=8", "--target-samples", "2",
-        "-b", "shuffling", "-a", "N=9", "--stopping-criterion", "entropy", "--timeout", "0.01",
-        "--csv", "stdout", "--json", "out/r.json", "--md", "out/r.md", "-o", "r.json", cwd=tmp_path,
-    )  # fmt: skip
+        *shlex.split("-a N[pow2]=[3:4] --backend numpy --stopping-criterion sample-count"),
+        *shlex.split("-b memcpy --target-samples 7"),
+        *shlex.split("-b memcpy -a N=8 --target-samples 2"),
+        *shlex.split("-b shuffling -a N=9 --stopping-criterion entropy --timeout 0.01"),
+        *shlex.split("--csv stdout --json out/r.json --md out/r.md -o r.json"),
+        cwd=tmp_path,
+    )
     *counted, entropy = csv.DictReader(io.StringIO(done.stdout))
     assert [(row["Benchmark"], row["N"], row["Samples"]) for row in counted] == [
         ("memcpy", "8", "7"),
@@ -54,10 +56,17 @@ def test_skip_time_is_not_fooled_by_a_slow_first_call(plugin, tmp_path):
             return [mine]
     """)
     tensorbench(
-        "-p", path, "mine|free", "-a", "N=8", "--skip-time", "0.2", *BRIEFLY, "-o", "r.json",
-        "-b", "memcpy", "-b", "free", "-b", "memcpy", "--skip-time", "1e-12",
-        "-b", "memcpy", "--profile", cwd=tmp_path,
-    )  # fmt: skip
+        "-p",
+        path,
+        *shlex.split("mine|free -a N=8 --skip-time 0.2"),
+        *BRIEFLY,
+        *shlex.split("-o r.json"),
+        *shlex.split("-b memcpy"),
+        *shlex.split("-b free"),
+        *shlex.split("-b memcpy --skip-time 1e-12"),
+        *shlex.split("-b memcpy --profile"),
+        cwd=tmp_path,
+    )
     fast, free, kept, profiled = cases_in(tmp_path / "r.json").values()
     assert all("under --skip-time 0.2" in case["reason"] for case in (fast, free))
     assert kept["status"] == "ok"

@@ -30,10 +30,16 @@ def folder(tmp_path, plugin, monkeypatch):
     plugin(DECLARES_FILES)
     stored = file.dumps(results(record("memcpy/10", "numpy", [100])))
     texts = {
-        "a.json": stored, "b.json": stored, "kernels.py": "# imported late", "w.bin": "1",
-        "s.csv": "m,n,k\n4,4,4\n", "p.textproto": BENCHMARKS.read_text(), "d.txt": "# none",
-        "d.txt.classic": "# none", "x.txt": "# none",
-    }  # fmt: skip
+        "a.json": stored,
+        "b.json": stored,
+        "kernels.py": "# imported late",
+        "w.bin": "1",
+        "s.csv": "m,n,k\n4,4,4\n",
+        "p.textproto": BENCHMARKS.read_text(),
+        "d.txt": "# none",
+        "d.txt.classic": "# none",
+        "x.txt": "# none",
+    }
     for name, text in texts.items():
         Path(name).write_text(text)
     Path("soft").symlink_to("s.csv")

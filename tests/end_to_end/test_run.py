@@ -2,9 +2,13 @@
 
 import json
 import os
+import shlex
 import subprocess
 import sys
+from functools import partial
+from itertools import accumulate, count
 
+import psutil
 import pytest
 
 from support import BRIEFLY, cases_in, in_process, tensorbench
@@ -17,9 +21,10 @@ def output(tmp_path):
 
 def test_a_run_gives_a_table_and_a_file_that_pyperf_reads(output):
     done = tensorbench(
-        "run", "contraction_NxNxN", "--backend", "numpy", "-a", "N=33", "--threads", "1,2",
-        "--rounds", "2", "--max-time", "0.04", "-o", output,
-    )  # fmt: skip
+        *shlex.split("run contraction_NxNxN --backend numpy -a N=33 --threads 1,2 --rounds 2"),
+        *shlex.split("--max-time 0.04 -o"),
+        output,
+    )
     assert done.returncode == 0, done.stderr
     header, _, *rows = [line for line in done.stdout.splitlines() if line.startswith("|")]
     assert header.replace(" ", "").startswith("|name|iterations|ns/op|MiB/s|GFLOP/s|noise|")
@@ -58,9 +63,14 @@ def test_context_options_and_fresh_workers(plugin, output, tmp_path):
     """)
     threads = os.cpu_count() + 1
     done = tensorbench(
-        "-p", path, "memcpy/10/.*mine", "-a", "tile=16", "--flavour", "mint", "--threads", threads,
-        "--rounds", "2", "--max-time", "0.02", "-o", output, env={**os.environ, "INHERITED": "!"},
-    )  # fmt: skip
+        "-p",
+        path,
+        *shlex.split("memcpy/10/.*mine -a tile=16 --flavour mint --threads"),
+        threads,
+        *shlex.split("--rounds 2 --max-time 0.02 -o"),
+        output,
+        env={**os.environ, "INHERITED": "!"},
+    )
     assert done.returncode == 0, done.stdout
     case = cases_in(output)[f"memcpy/10/tile:16/mine/threads:{threads}"]
     assert case["notes"] == {"seen": f"({threads}, 16, 'mint')", "env": f"{threads}!"}
@@ -69,7 +79,8 @@ def test_context_options_and_fresh_workers(plugin, output, tmp_path):
 
 
 def test_free_form_benchmark(plugin, output):
-    path = plugin("""
+    path = plugin(
+        """
         def sort(state, n, kind):
             data = np.random.default_rng(0).random(n)
             for _ in range(state.iterations):
@@ -77,7 +88,9 @@ def test_free_form_benchmark(plugin, output):
             state.set_bytes_processed(data.nbytes * state.iterations)
 
         tb.benchmark(sort).arg(4096).axis("kind", ["quicksort", "stable"], default="stable")
-    """, name="random.py")  # fmt: skip
+    """,
+        name="random.py",
+    )
     done = tensorbench("-p", path, "sort", *BRIEFLY, "-o", output)
     case = cases_in(output)["sort/4096"]
     assert (case["status"], case["bytes"], case["checked"]) == ("ok", 8 * 4096, False)
@@ -85,7 +98,7 @@ def test_free_form_benchmark(plugin, output):
 
 
 FAULTS = """
-    import os, signal, time
+    import os, signal
     print("noise at import")
     mine = tb.Backend("mine")
     remembered = []
@@ -96,13 +109,17 @@ FAULTS = """
             remembered.append(a.copy() if not remembered else None)
             np.copyto(out, remembered[0])
 
+        def hang():
+            os.symlink(str(os.getpid()), "hanging")
+            signal.pause()
+
         def unsupported():
             raise tb.Unsupported("not today")
 
         return {
             1: lambda: 1 / 0,
             2: lambda: os.kill(os.getpid(), signal.SIGSEGV),
-            3: lambda: time.sleep(1000),
+            3: hang,
             4: lambda: (os.write(1, b"chatter \\xff\\n" * 10000), np.copyto(out, a)),
             5: lambda: os._exit(3),
             6: lambda: np.copyto(out, a + 1),
@@ -121,15 +138,27 @@ FAULTS = """
 
 
 @pytest.mark.slow
-def test_a_fault_costs_only_its_own_case(plugin, output):
-    done = tensorbench(
-        "-p", plugin(FAULTS), "memcpy", "--backend", "mine", "-a", "N=[1:12]",
-        *BRIEFLY, "--kill-after", "3", "-o", output,
-    )  # fmt: skip
+def test_a_fault_costs_only_its_own_case(plugin, output, tmp_path, monkeypatch):
+    def is_hanging():
+        link = tmp_path / "hanging"
+        return link.is_symlink() and psutil.pid_exists(int(link.readlink().name))
+
+    # Time passes only while a kernel hangs, so that no load can make another seem to.
+    clock = accumulate(float(is_hanging()) for _ in count())
+    monkeypatch.setattr("tensorbench.workers.process.monotonic", partial(next, clock))
+    done = in_process(
+        "-p",
+        plugin(FAULTS),
+        *shlex.split("memcpy --backend mine -a N=[1:12]"),
+        *BRIEFLY,
+        *shlex.split("--kill-after 1 -o"),
+        output,
+        cwd=tmp_path,
+    )
     expected = [
         ("failed", "ZeroDivisionError: division by zero (at mine.py:"),
         ("failed", "died of signal 11"),
-        ("failed", "killed after 3 s without progress while being checked"),
+        ("failed", "killed after 1 s without progress while being checked"),
         ("ok", ""),
         ("failed", "exited with status 3"),
         ("wrong", "off by 1 where 0 is allowed"),

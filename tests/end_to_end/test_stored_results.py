@@ -2,6 +2,7 @@
 
 import csv
 import json
+import shlex
 import shutil
 import sys
 from pathlib import Path
@@ -133,10 +134,12 @@ def test_two_environments_are_measured_in_turns(plugin, tmp_path):
         )
         (tmp_path / side).chmod(0o755)
     done = tensorbench(
-        "compare", "--run", "./old", "./new", "-p", plugin(SIDED), "memcpy.*mine", "added",
-        "-a", "N=1,2", "--rounds", "2", "--max-rounds", "2", "--max-time", "0.01", "--keep", "k",
+        *shlex.split("compare --run ./old ./new -p"),
+        plugin(SIDED),
+        *shlex.split("memcpy.*mine added -a N=1,2 --rounds 2 --max-rounds 2 --max-time 0.01"),
+        *shlex.split("--keep k"),
         cwd=tmp_path,
-    )  # fmt: skip
+    )
     assert done.returncode == 1, done.stderr
     assert "- became wrong: memcpy/2/mine/threads:1" in done.stdout
     assert "- only in NEW: added" in done.stdout

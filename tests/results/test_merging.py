@@ -82,8 +82,11 @@ def test_unlike_machines_are_never_averaged_together():
     assert "At threads:1 on a, fast is 4.00x" in text
     assert "At threads:1 on b, fast is 8.00x" in text
     assert [line.split("|")[-2].strip() for line in text.splitlines()[2:6]] == [
-        "best", "4.00x", "best", "8.00x",
-    ]  # fmt: skip
+        "best",
+        "4.00x",
+        "best",
+        "8.00x",
+    ]
 
 
 def test_every_format_tells_the_machines_apart():

@@ -2,11 +2,13 @@
 
 from contextlib import ExitStack
 from functools import partial
+from itertools import accumulate, count
+from types import SimpleNamespace
 
 import pytest
 
 from tensorbench.workers.messages import JobFailed, Progress
-from tensorbench.workers.process import WorkerProcess, wait_for_news
+from tensorbench.workers.process import TICK, Watchdog, WorkerProcess
 from workers import jobs
 
 NEVER = 600
@@ -51,17 +53,28 @@ def test_a_users_files_are_run_again_without_each_one_that_fails(start, tmp_path
     assert failures["crashes"].startswith("the worker died of signal 9")
 
 
-def test_a_job_that_hangs_is_named(start, tmp_path):
+def test_a_job_that_hangs_is_named(start, tmp_path, monkeypatch):
     process, hanging = start(), Progress("being called", "hangs")
     paths = solutions(tmp_path, first="return 1", hangs="signal.pause()")
-    process.send(partial(jobs.run_files, paths), NEVER)
-    while process.progress != hanging:
-        wait_for_news([process])
-        assert process.answer() is None
-    process.kill_after = 0
+    clock = accumulate(float(process.progress == hanging) for _ in count())
+    monkeypatch.setattr("tensorbench.workers.process.monotonic", partial(next, clock))
     with pytest.raises(JobFailed, match="without progress while being called") as failure:
-        process.answer()
+        process.run(partial(jobs.run_files, paths), kill_after=0.1)
     assert failure.value.progress == hanging
+
+
+def test_only_silence_counts_against_a_job_and_no_suspension_does(monkeypatch):
+    clock = SimpleNamespace(now=0.0)
+    monkeypatch.setattr("tensorbench.workers.process.monotonic", lambda: clock.now)
+    watchdog = Watchdog(limit=2.5 * TICK)
+
+    def has_expired_after(seconds):
+        clock.now += seconds
+        return watchdog.has_expired()
+
+    assert [has_expired_after(seconds) for seconds in (TICK, 3600)] == [False, False]
+    watchdog.reset()
+    assert [has_expired_after(TICK) for _ in range(3)] == [False, False, True]
 
 
 def test_a_worker_keeps_state_and_outlives_an_answer_that_cannot_be_sent(start):

@@ -67,5 +67,5 @@ def workers(monkeypatch):
         monkeypatch.setattr(module, "wait_for_news", all_.wait)
     monkeypatch.setattr(scheduler, "time", SimpleNamespace(monotonic=lambda: all_.now))
     monkeypatch.setattr(run, "Deadline", partial(Deadline, clock=lambda: all_.now))
-    monkeypatch.setattr(run.host, "cpu_loads", lambda: {0: 0.0, 1: 0.0})
+    monkeypatch.setattr(run.resources, "cpu_loads", lambda: {0: 0.0, 1: 0.0})
     return all_

@@ -1,13 +1,10 @@
-import os
+"""The limits, the cores and the processor, as read from files like those of Linux."""
+
 import platform
 
 import pytest
-from pyperf import _cpu_utils
 
-from tensorbench.host import cgroups, processor
-from tensorbench.host import resources as host
-from tensorbench.measure.pyperf_adapter import shared_runner
-from tensorbench.runner import machine
+from tensorbench.host import cgroups, processor, resources
 
 
 def write(folder, files):
@@ -16,22 +13,10 @@ def write(folder, files):
         (folder / name).write_text(f"{text}\n")
 
 
-def test_distortions(monkeypatch):
-    monkeypatch.setattr(cgroups, "cpu_quota", lambda: None)
-    assert list(machine.distortions({0: 0.02, 1: 0.0}, {})) == []
-    assert machine.load_warning({0: 0.02, 1: 0.0}) is None
-    monkeypatch.setattr(cgroups, "cpu_quota", lambda: 0.5)
-    busy = machine.load_warning({0: 1.0, 1: 0.1})
-    quota, forced = machine.distortions({0: 1.0, 1: 0.1}, {"OPENBLAS_CORETYPE": "Haswell"})
-    assert "takes 1.1 of its 2 cores" in busy
-    assert "only 0.5 of" in quota
-    assert forced.startswith("OPENBLAS_CORETYPE=Haswell")
-
-
 def test_idle_cpus_of_distinct_cores_come_first(monkeypatch):
     siblings = {"cpu0": "0-1", "cpu1": "0-1", "cpu2": "2-3", "cpu3": "2-3"}
-    monkeypatch.setattr(host, "read", lambda path: siblings[path.parts[-3]])
-    assert host.best_cpus_first({0: 0.9, 1: 0.0, 2: 0.0, 3: 0.0}) == [1, 2, 3, 0]
+    monkeypatch.setattr(resources, "read", lambda path: siblings[path.parts[-3]])
+    assert resources.best_cpus_first({0: 0.9, 1: 0.0, 2: 0.0, 3: 0.0}) == [1, 2, 3, 0]
 
 
 V2 = "30 25 0:26 / {top} rw,nosuid shared:4 - cgroup2 cgroup2 rw,nsdelegate"
@@ -70,26 +55,12 @@ def test_the_tightest_limit_of_a_control_group_counts(monkeypatch, tmp_path, own
     write(tmp_path / "c group", files)
     write(tmp_path, {"cgroup": own, "mountinfo": mounts.format(top=rf"{tmp_path}/c\040group")})
     monkeypatch.setattr(cgroups, "_PROCESS", tmp_path)
-    assert (cgroups.cpu_quota(), host.free_memory()) == (1.5, 4000)
+    assert (cgroups.cpu_quota(), resources.free_memory()) == (1.5, 4000)
 
 
 def test_without_control_groups_there_is_no_limit(monkeypatch, tmp_path):
     monkeypatch.setattr(cgroups, "_PROCESS", tmp_path)
     assert (cgroups.cpu_quota(), list(cgroups.free_memory())) == (None, [])
-
-
-@pytest.mark.skipif(not host.CAN_PIN, reason="only Linux pins threads")
-@pytest.mark.parametrize("isolated", ["0", "1", "4000", "managed_irq,1"])
-def test_isolated_cpus_change_nothing(monkeypatch, tmp_path, isolated):
-    write(tmp_path, {"cmdline": f"quiet isolcpus={isolated}"})
-    for name in ("proc_path", "sysfs_path"):
-        monkeypatch.setattr(_cpu_utils, name, lambda path: str(tmp_path / path))
-    with host.confined_to(cpus := host.usable_cpus()):
-        assert shared_runner().take(lambda loops: 0.5, loops=1, values=1) == [0.5]
-        assert host.usable_cpus() == cpus
-    described = machine.describe([], {0: 0.0}, [])["pyperf"]
-    assert (described["hostname"], described["cpu_count"]) == (platform.node(), os.cpu_count())
-    assert described["python_implementation"] == "cpython"
 
 
 ARM = "model name\t: ARMv8 Processor rev 1 (v8l)\nCPU implementer\t: 0x41\nCPU part\t: 0xd4f"

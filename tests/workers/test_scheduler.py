@@ -39,7 +39,7 @@ def test_rounds_are_given_up_first(workers):
     assert 12 < workers.now <= 14
     assert set(rounds(results)) == {1, 2}
     assert rounds(results)[::2] == rounds(results)[1::2], "rivals have as many"
-    assert warning(results) == f"--budget 14s gave up {72 - sum(rounds(results))} round(s)"
+    assert warning(results).endswith(f"14s, the run dropped {72 - sum(rounds(results))} rounds")
     assert warning(results) in str(results)
     assert not any(case.unfinished or case.warnings for case in results.cases)
 
@@ -52,7 +52,7 @@ def test_sample_time_is_given_up_next(workers):
     assert short == sorted(
         (job.case.key.name for job in workers.jobs if job.options["max_time"]), key=short.index
     )
-    assert warning(results).endswith(f", then sample time in {len(short)} case(s)")
+    assert warning(results).endswith(f" and took fewer samples of {len(short)} cases")
 
 
 def test_the_costliest_cases_are_given_up_last_and_resume(workers, tmp_path):
@@ -60,7 +60,7 @@ def test_the_costliest_cases_are_given_up_last_and_resume(workers, tmp_path):
     assert workers.now <= 3
     pending = [case.axes["N"] for case in results.cases if case.status == "pending"]
     assert min(pending) >= max(case.axes["N"] for case in results.cases if case.rounds)
-    assert f" {len(pending)} of 24 case(s)" in warning(tb.load(tmp_path / "r.json"))
+    assert f"left {len(pending)} of 24 cases" in warning(tb.load(tmp_path / "r.json"))
     resumed = run(resume=True, output=tmp_path / "r.json")
     assert (set(rounds(resumed)), warning(resumed), len(workers.jobs)) == ({3}, "", 72)
 
@@ -96,7 +96,7 @@ def test_a_dry_run_counts_and_estimates_and_touches_nothing(workers, tmp_path):
 
 def test_a_dry_run_says_what_a_budget_would_give_up(workers):
     last = in_process(*ARGUMENTS, "--dry-run", "--budget=1.5s").stdout.splitlines()[-1]
-    assert last == "--budget 1.5s would give up rounds, then sample time."
+    assert last.endswith("--budget 1.5s, it would measure fewer rounds and take fewer samples.")
 
 
 @pytest.mark.parametrize("text", ["0s", "-1", "soon", "s", "inf", "nan", "1e308h", "5ms", ""])

@@ -11,8 +11,7 @@ import pytest
 from records import record, results
 from support import BRIEFLY, cases_in, in_process, tensorbench
 from tensorbench.results.file import dumps
-from tensorbench.runner import job_array as cluster
-from tensorbench.runner import slurm as sweep
+from tensorbench.runner import job_array, slurm
 
 COUNTING = """
     import os, pathlib, psutil, time
@@ -106,7 +105,7 @@ def test_an_empty_shard_is_no_failure(tmp_path):
     assert "shard 9/9 is empty" in done.stderr
 
 
-class LocalCluster(cluster.Cluster):
+class LocalCluster(job_array.Cluster):
     def _new_executor(self, folder, sbatch_options):
         executor = pytest.importorskip("submitit").LocalExecutor(folder)
         executor.update_parameters(stderr_to_stdout=True)
@@ -117,8 +116,8 @@ class LocalCluster(cluster.Cluster):
 
 
 @pytest.mark.slow
-def test_a_sweep_names_a_lost_shard_and_resumes_only_that(plugin, tmp_path, monkeypatch):
-    monkeypatch.setattr(sweep, "Cluster", LocalCluster)
+def test_a_slurm_run_names_a_lost_shard_and_resumes_only_that(plugin, tmp_path, monkeypatch):
+    monkeypatch.setattr(slurm, "Cluster", LocalCluster)
     broken = plugin("""
         import os, sys
         if "--shard=2/3" in sys.argv and os.environ["BROKEN"]:
@@ -147,8 +146,8 @@ def test_a_sweep_names_a_lost_shard_and_resumes_only_that(plugin, tmp_path, monk
     assert all(cases_in(output)[n]["rounds"] == case["rounds"] for n, case in survivors.items())
 
 
-def test_a_sweep_does_not_resume_a_file_that_it_did_not_make(tmp_path, monkeypatch):
-    monkeypatch.setattr(sweep, "Cluster", LocalCluster)
+def test_a_slurm_run_does_not_resume_a_file_that_it_did_not_make(tmp_path, monkeypatch):
+    monkeypatch.setattr(slurm, "Cluster", LocalCluster)
     output = tmp_path / "r.json"
     output.write_text(text := dumps(results(record())))
     done = in_process(*SELECTION, "--slurm", "1", "-o", output, "--resume")
@@ -166,12 +165,12 @@ def test_the_job_array_is_exclusive_and_takes_sbatchs_options(tmp_path, monkeypa
         (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
         (tmp_path / name).chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
-    slurm = cluster.Cluster(tmp_path / "logs", {"partition": "gpu", "mem-per-cpu": "2G"})
-    jobs = slurm.submit(subprocess.call, ["true", "true"])
+    cluster = job_array.Cluster(tmp_path / "logs", {"partition": "gpu", "mem-per-cpu": "2G"})
+    jobs = cluster.submit(subprocess.call, ["true", "true"])
     flags = (tmp_path / "script").read_text().split()
     assert {"--exclusive", "--array=0-1%2", "--partition=gpu", "--mem-per-cpu=2G"} <= {*flags}
     assert not [flag for flag in flags if flag.startswith(("--time", "--mem="))]
-    assert slurm._unfinished(jobs) == jobs[1:]
+    assert cluster._unfinished(jobs) == jobs[1:]
 
 
 def test_without_slurm_nothing_runs_here_instead(tmp_path):
