@@ -7,9 +7,10 @@ import pytest
 from hypothesis import settings
 
 import nvml_guard
-from support import take_declarations
+from support import Clock, take_declarations
 from tensorbench.results.record import Unmeasured
 from tensorbench.workers.probe import Probe
+from verify.simulated import Command, Timeit
 
 nvml_guard.install()
 
@@ -39,6 +40,26 @@ def pytest_runtest_setup(item):
     take_declarations()  # Earlier tests' are not this one's.
     if item.get_closest_marker("gpu") and (reason := why_no_gpu()):
         (pytest.fail if item.config.getoption("require_gpu") else pytest.skip)(reason)
+
+
+@pytest.fixture(params=[Command, Timeit], ids=["command", "timeit"])
+def entry(request, monkeypatch):
+    """Each way into the sequence of checks, on a simulated clock."""
+    return request.param(monkeypatch)
+
+
+@pytest.fixture
+def command(monkeypatch):
+    """The command's way alone, for what a user's function cannot be or ask for."""
+    return Command(monkeypatch)
+
+
+@pytest.fixture
+def ticking_clock(monkeypatch):
+    """Give `tb.timeit` a CPU on which every call takes a millisecond, whatever the machine does."""
+    clock = Clock(tick=1e-3)
+    clock.give_to_timeit(monkeypatch)
+    return clock
 
 
 @pytest.fixture

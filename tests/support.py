@@ -6,7 +6,7 @@ import subprocess
 import sys
 from contextlib import chdir, redirect_stderr, redirect_stdout
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 from itertools import count, product
 from pathlib import Path
 from unittest.mock import patch
@@ -16,14 +16,17 @@ from tensorbench import ops
 from tensorbench.api import Context, Declared
 from tensorbench.api.backend import implementation_of
 from tensorbench.api.benchmarks import declarations
+from tensorbench.api.device import HostClock
 from tensorbench.api.setup_context import providing
 from tensorbench.cli import syntax
 from tensorbench.cli.main import main
 from tensorbench.cpu.device import Cpu
+from tensorbench.measure.candidate import Candidate, Settings
 from tensorbench.measure.kernels import Arrays, BoundKernel
 from tensorbench.ops.conformance import awkward_problems
 from tensorbench.plan.request import make_request
 from tensorbench.registry.catalog import load
+from tensorbench.runner import timeit
 from tensorbench.verify.checker import Checker
 from tensorbench.verify.rules import Rules
 
@@ -83,7 +86,7 @@ def device_called(name):
 
 
 def check(backend, problem, threads=1, axes=None, seed=0, trial=None):
-    """Run both passes of the checker in this process. Raises WrongResult if one fails.
+    """Make the sequence's checks in this process, untimed. Raises WrongResult if one fails.
 
     Of an autotuner's candidates the last is chosen, unless `trial` times them.
     """
@@ -94,12 +97,36 @@ def check(backend, problem, threads=1, axes=None, seed=0, trial=None):
     note, fact = notes.__setitem__, {}.__setitem__
     with providing(Context(threads, device.stream, axes, options(), note, trial, fact)):
         kernel = implementation_of(backend, problem).set_up(problem, *checker.arrays)
-    bound = BoundKernel(kernel, checker.operands, Arrays(installed().libraries.values(), device))
-    accuracy = checker.check_first_pass(bound.once, bound.methods)
-    # Twice, so that a native loop is seen to repeat.
-    once = problem.reads_output or checker.operands.restores or bound.returns
-    checker.check_later_passes(bound.once if once else partial(bound.run, 2), bound.methods)
-    return accuracy, notes
+    return check_on(checker, kernel), notes
+
+
+def check_on(checker, kernel, **settings):
+    """The same, for a kernel that is already set up on a checker's arrays."""
+    arrays = Arrays(installed().libraries.values(), checker.device)
+    bound = BoundKernel(kernel, checker.operands, arrays)
+    return Candidate(bound, checker, Settings(options(), **settings)).check_without_timing()
+
+
+class Clock:
+    """Simulated time, which passes when a kernel spends it, and by `tick` at each reading."""
+
+    def __init__(self, tick=0.0):
+        self.now, self.tick, self.readings = 0.0, tick, 0
+        self.host_clock = HostClock(self.read, context_switches=lambda: 0)
+
+    def read(self):
+        self.now += self.tick
+        self.readings += 1
+        return self.now
+
+    def spend(self, seconds):
+        self.now += seconds
+
+    def give_to_timeit(self, monkeypatch):
+        """Make it the clock of the CPU that `tb.timeit` uses, and return that device."""
+        device = timeit._catalog().devices["cpu"]
+        monkeypatch.setattr(device, "host_clock", self.host_clock)
+        return device
 
 
 def tensorbench(*arguments, **keywords):

@@ -17,12 +17,16 @@ from tensorbench_cuda.timing.gpu import Gpu
 
 
 class Cuda(tb.Device):
+    """An NVIDIA GPU, reached through CuPy."""
+
     name = "cuda"
     settings = clocks.SETTINGS
     ceiling_options = MappingProxyType({"no_batch": True})
+    matrix_dtypes = ("float16", "bfloat16", "float32", "float64", "int8", "float8_e4m3fn")
 
     _stream: Any = None
     _pool: Any = None
+    _is_borrowed = False
 
     def describe_metrics(self) -> list[tb.Metric]:
         return [
@@ -75,6 +79,8 @@ class Cuda(tb.Device):
             undo.callback(pool.free_all_blocks)
             undo.callback(self.synchronize)
             undo.callback(close_gpu, index, stream)
+            undo.callback(setattr, self, "_is_borrowed", self._is_borrowed)
+            self._is_borrowed = True
             yield
 
     def free_memory(self) -> int:
@@ -86,8 +92,17 @@ class Cuda(tb.Device):
     def synchronize(self) -> None:
         self.xp.cuda.runtime.deviceSynchronize()
 
+    def warm_up(self, workload: tb.Workload) -> None:
+        measurement.warm_up(self._gpu(), workload)
+
     def measure(self, workload: tb.Workload) -> tb.Timing:
         return measurement.measure(self._gpu(), workload)
+
+    def measure_figures(self, workload: tb.Workload, seconds: float) -> dict[str, float]:
+        # A user's libraries do not know of our capture: they would launch past it, and hand out
+        # memory that its replays then write to.
+        graphs = not self._is_borrowed
+        return measurement.host_and_batch(self._gpu(), workload, seconds, graphs)
 
     @contextmanager
     def timer(self, workload: tb.Workload) -> Iterator[tb.Timer]:

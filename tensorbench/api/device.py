@@ -1,13 +1,14 @@
 """A device: where operands live and how work on them is timed."""
 
 import math
+import resource
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
-from time import perf_counter
+from time import perf_counter  # Bound here, before any plugin could replace it.
 from types import MappingProxyType
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
@@ -17,13 +18,31 @@ from tensorbench.api.reporting import Metric
 
 CPU = "cpu"
 
+Figures: TypeAlias = Mapping[str, float | Sequence[Mapping[str, str | float]]]
+"""What a device measured, by name. Each is a number, or a table as a list of rows.
+
+A table is kept among the case's facts, and drawn if a `Metric` gives it the hint "table".
+"""
+
+
+def _context_switches() -> int:
+    usage = resource.getrusage(resource.RUSAGE_SELF)
+    return usage.ru_nvcsw + usage.ru_nivcsw
+
+
+class HostClock(NamedTuple):
+    """All that checking and timing know of the host's time. Tests pass in one of their own."""
+
+    now: Callable[[], float] = perf_counter
+    context_switches: Callable[[], int] = _context_switches
+
 
 class Workload(Protocol):
     """A kernel that has passed its first check, and what a device needs to time it."""
 
     @property
     def problem(self) -> Problem:
-        """What it computes."""
+        """The problem that it solves."""
 
     @property
     def run(self) -> Callable[[int], object]:
@@ -35,7 +54,7 @@ class Workload(Protocol):
 
     @property
     def restore(self) -> Callable[[], object] | None:
-        """For a kernel that overwrites its inputs: to call, untimed, before each `run(1)`."""
+        """A function to call, untimed, before each `run(1)`, if the kernel overwrites inputs."""
 
     @property
     def waits(self) -> bool:
@@ -70,6 +89,9 @@ class Workload(Protocol):
     def warn(self, text: str) -> None:
         """Add a footnote to the case's row."""
 
+    def note(self, key: str, text: str) -> None:
+        """Put a text in the case's row, as `Context.note` does."""
+
 
 @dataclass(frozen=True)
 class Timing:
@@ -78,8 +100,8 @@ class Timing:
     method: str
     """How the samples were timed: the case's `timing`."""
 
-    figures: Mapping[str, float] = field(default_factory=dict)
-    """Each becomes a field of the case in the results file, as the median over the rounds."""
+    figures: Figures = field(default_factory=dict)
+    """Each goes into the results file. A number is given as the median over the rounds."""
 
 
 @dataclass
@@ -87,7 +109,7 @@ class Timer:
     """Takes one sample at a time, with no warm-up and no check, and makes no other call."""
 
     method: str
-    """Read it after the samples, which can show that another method is needed."""
+    """How it times. Read this after the samples, which can show that another way is needed."""
 
     seconds: Callable[[int], float | None]
     """`seconds(calls)` times that many calls together. It returns None to drop the sample."""
@@ -99,8 +121,8 @@ class Timer:
 class Device(ABC):
     """A kind of hardware, offered through the `tensorbench_devices` hook.
 
-    Making one must be cheap. Its methods but `configure` and `describe_metrics` run only in a
-    worker: `discover` in one of its own, and in any other `open` first.
+    Making one must be cheap. The command calls only `configure` and `describe_metrics` in its own
+    process. `discover` gets a worker to itself, and any other worker calls `open` first.
     """
 
     name: str
@@ -121,8 +143,29 @@ class Device(ABC):
     ceiling_options: Mapping[str, Any] = MappingProxyType({})
     """Options for the probes of `--roofline`, which need nothing but their time."""
 
+    is_host: bool = False
+    """Whether its operands are in the host's memory, and its work runs on the host's threads.
+
+    Its cases then have a thread count in place of a device's number.
+    """
+
+    multiply_add_rows: int = 65536
+    """The rows of multiply-adds with which `--roofline` fills the device and hides a launch."""
+
+    matrix_dtypes: Collection[str] = ()
+    """The types that it multiplies on matrix units, whose ceiling `--roofline` measures."""
+
+    typical_rates: tuple[float, float, float] = (1e12, 20e12, 20e9)
+    """The bytes, FLOPs and checked bytes of a second, roughly, for estimating a run's length."""
+
+    samples_loops: bool = False
+    """Whether `measure` uses `sample_loops`, so that its samples fill the round's wall time."""
+
+    host_clock: HostClock = HostClock()
+    """The clock by which the core keeps its budgets, and by default times calls."""
+
     def describe_metrics(self) -> Iterable[Metric]:
-        """What the `figures` of its `Timing` are."""
+        """Describe the figures that `measure` and `measure_figures` give."""
         return ()
 
     def configure(self, changes: Sequence[tuple[Mapping[str, Any], str, Any]]) -> Iterable[str]:
@@ -146,23 +189,33 @@ class Device(ABC):
 
     @abstractmethod
     def free_memory(self) -> int:
-        """How many bytes can be allocated now."""
+        """Return how many bytes can be allocated now."""
 
     @abstractmethod
     def allocate(self, nbytes: int) -> Array:
-        """Zeroed bytes, aligned to at least 64. Raises MemoryError if there is no room."""
+        """Return zeroed bytes, aligned to at least 64, or raise MemoryError."""
 
     @abstractmethod
     def synchronize(self) -> None:
         """Wait until all work on the device is done."""
 
+    def warm_up(self, workload: Workload) -> None:  # noqa: B027
+        """Prepare to time a kernel that has just passed its first check. May raise WrongResult."""
+
     @abstractmethod
     def measure(self, workload: Workload) -> Timing:
         """Time a kernel, through one of the workload's sampling methods."""
 
+    def measure_figures(self, workload: Workload, seconds: float) -> Figures:
+        """Measure anything else of a kernel whose calls were found to take `seconds`.
+
+        It follows the samples, whether `measure` or `tensorbench.timeit` took them.
+        """
+        return {}
+
     @contextmanager
     def timer(self, workload: Workload) -> Iterator[Timer]:
-        """Times calls as `measure` does, for samples that the core takes itself.
+        """Give a timer for calls that the core makes itself, such as the checked ones.
 
         Several may be open at once. The default is a wall clock that waits for the device.
         """
@@ -173,26 +226,32 @@ class Device(ABC):
                 if workload.restore:
                     workload.restore()
                 self.synchronize()
-                start = perf_counter()
+                start = self.host_clock.now()
                 workload.run(step)
                 self.synchronize()
-                total += perf_counter() - start
+                total += self.host_clock.now() - start
             return total
 
         yield Timer("synchronized", seconds)
 
+    @contextmanager
+    def timers(self, workloads: Sequence[Workload]) -> Iterator[Sequence[Timer]]:
+        """Give a timer for each of some rivals, which take turns on the same operands."""
+        with ExitStack() as opened:
+            yield [opened.enter_context(self.timer(workload)) for workload in workloads]
+
     def peak_rates(self, dtype: np.dtype[Any]) -> tuple[float, float]:
-        """FLOP/s on this type, and bytes written a second, that no kernel here could exceed."""
+        """Return the FLOP/s on this type, and the bytes written a second, that none can exceed."""
         return math.inf, math.inf
 
     @contextmanager
     def borrowed(self, index: int) -> Iterator[None]:
-        """Like `open`, for a while and in a user's own process, which is then left as it was."""
+        """Open a device for a while in a user's own process, and then leave that as it was."""
         self.open(index)
         yield
 
     def profiling(self, case: str) -> AbstractContextManager[object]:
-        """What surrounds the one call that `--profile` makes."""
+        """Return what surrounds the one call that `--profile` makes."""
         return nullcontext()
 
     @abstractmethod

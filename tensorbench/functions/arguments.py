@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from copy import deepcopy
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -9,25 +10,34 @@ from tensorbench.api import Array, ArrayLibrary, Returning, Tensor, traits
 from tensorbench.api.dtypes import comparable
 from tensorbench.measure.kernels import Arrays, BoundKernel, as_real, from_real
 from tensorbench.verify.float8 import assign, readable
-from tensorbench.verify.operands import Operands
+from tensorbench.verify.operands import Operands, Role
 
 Function = Callable[..., Any]
 
 
 class Input(NamedTuple):
+    """One array among a user's arguments."""
+
     given: Any
     name: str
     position: int
     inplace: bool
     library: ArrayLibrary
     kind: str
-    """Of its dtype."""
+    """The kind of its dtype, before complex numbers and booleans are viewed as other types."""
 
     values: Array
     """A view of the user's own memory, which is only read."""
 
+    @property
+    def advice(self) -> str:
+        """What the user is told if a function changes it."""
+        return f"if that is meant, pass inplace=[{self.position}]"
+
 
 class Arguments:
+    """The arguments that a user gave, and the arrays that were found among them."""
+
     def __init__(self, given: Sequence[Any], inplace: Collection[int], arrays: Arrays) -> None:
         self._given, self.arrays = list(given), arrays
         overwritten = {id(array) for at in inplace for array in self._overwritten_at(at)}
@@ -42,23 +52,32 @@ class Arguments:
                 array = library.unwrap(value)
                 if library.device(value)[0] == arrays.device.name and _holds_numbers(array):
                     inputs[id(value)] = Input(
-                        value, name, position, id(value) in overwritten,
-                        library, array.dtype.kind, as_real(array),
-                    )  # fmt: skip
+                        given=value,
+                        name=name,
+                        position=position,
+                        inplace=id(value) in overwritten,
+                        library=library,
+                        kind=array.dtype.kind,
+                        values=as_real(array),
+                    )
                 else:
                     self._others[id(value)] = deepcopy(value)
         self.inputs = list(inputs.values())
         self.libraries = list(dict.fromkeys(one.library for one in self.inputs))
 
     def tensors(self, scratch: Collection[int] = ()) -> list[Tensor]:
-        """`scratch` are the indices of those that may be overwritten, but are no results."""
+        """Describe the inputs. Those at `scratch` may be overwritten, but hold no results."""
         return [
-            _View(one.values, inplace=one.inplace and index not in scratch)
+            _tensor_like(one.values, inplace=one.inplace and index not in scratch)
             for index, one in enumerate(self.inputs)
         ]
 
+    def roles(self, scratch: Collection[int] = ()) -> list[Role]:
+        """Return the roles that go with `tensors(scratch)`."""
+        return [Role(one.name, one.advice, at in scratch) for at, one in enumerate(self.inputs)]
+
     def fill(self, arrays: Sequence[Array], factor: float) -> None:
-        """With the user's values, the reals scaled. That keeps them sorted, or sparse.
+        """Fill arrays with the user's values, the floats scaled. That keeps them sorted or sparse.
 
         Overwritten ones are scaled twice, so that a buffer no longer holds a linear answer.
         """
@@ -70,7 +89,7 @@ class Arguments:
             assign(xp, array, values)
 
     def around(self, arrays: Sequence[Array]) -> list[Any]:
-        """The arguments, with these arrays in place of the user's, each in its own library."""
+        """Return the arguments with these arrays in place of the user's, each in its library."""
         self.arrays.device.synchronize()
         wrapped = {
             id(one.given): one.library.wrap(from_real(array, one.kind), one.given)
@@ -95,11 +114,6 @@ class BoundArguments:
 
     def __init__(self, arguments: Arguments, operands: Operands) -> None:
         self._operands, self._arrays = operands, arguments.arrays
-        for operand, one in zip(operands.inputs, arguments.inputs, strict=True):
-            operand.name = one.name
-            operand.if_meant = f"if that is meant, pass inplace=[{one.position}]"
-            if one.inplace:
-                operands.let_overwrite(operand)
         arrays = [operand.array for operand in operands.inputs]
         self.values = values = arguments.around(arrays)
         self._shares_memory = all(library.shares_memory for library in arguments.libraries)
@@ -108,27 +122,30 @@ class BoundArguments:
             values[:] = arguments.around(arrays)
 
         if not self._shares_memory:
-            operands.on_change = wrap_anew
+            operands.watch(wrap_anew)
 
     def kernel(self, function: Function) -> BoundKernel:
         values = self.values
-        # `partial` adds no Python frame to the time, but would keep the arrays of its day.
+        # `partial` adds no Python frame to the time, but would never see arrays wrapped anew.
         call = partial(function, *values) if self._shares_memory else lambda: function(*values)
-        return BoundKernel(Returning(call), self._operands, self._arrays)
+        return BoundKernel(Returning(call), self._operands, self._arrays, values)
 
 
+@dataclass(frozen=True)
 class _View(Tensor):
-    """With the strides of a user's array, which may be negative or zero, unlike a plugin's."""
+    """A tensor whose strides may be negative or zero, as a user's may and a plugin's may not."""
 
-    def __init__(self, array: Array, inplace: bool) -> None:
-        super().__init__(array.shape, array.dtype, inplace=inplace)
-        if not (array.flags.c_contiguous or any(step % array.itemsize for step in array.strides)):
-            strides = tuple(step // array.itemsize for step in array.strides)
-            object.__setattr__(self, "strides", strides)
+
+def _tensor_like(array: Array, inplace: bool) -> Tensor:
+    dense = Tensor(array.shape, array.dtype, inplace=inplace)
+    if array.flags.c_contiguous or any(step % array.itemsize for step in array.strides):
+        return dense
+    strides = tuple(step // array.itemsize for step in array.strides)
+    return _View(dense.shape, dense.dtype, dense.distribution, strides, inplace)
 
 
 def parts_of(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
-    """What is inside plain lists, tuples and dicts, each with the way to it."""
+    """Yield what is inside plain lists, tuples and dicts, each with the expression for it."""
     if type(value) in (list, tuple, dict):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
             yield from parts_of(item, f"{name}[{key!r}]")
@@ -137,7 +154,7 @@ def parts_of(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
 
 
 def _replaced(value: Any, by_id: dict[int, Any]) -> Any:
-    """A container that holds no array stays the very same one."""
+    """Rebuild a value with its arrays replaced. A container with none stays the same object."""
     if id(value) in by_id or not any(id(part) in by_id for _, part in parts_of(value)):
         return by_id.get(id(value), value)
     if isinstance(value, dict):
@@ -146,5 +163,5 @@ def _replaced(value: Any, by_id: dict[int, Any]) -> Any:
 
 
 def _holds_numbers(array: Array) -> bool:
-    """The types of ml_dtypes have no kind of their own."""
+    """Return whether it can be an operand. The types of ml_dtypes are known only by name."""
     return bool(array.size) and (array.dtype.kind in "biufc" or "float" in array.dtype.name)

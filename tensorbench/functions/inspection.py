@@ -2,32 +2,32 @@
 
 import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tensorbench.api import Array, Pass, Problem, Tensor, WrongResult, one_line, traits
+from tensorbench.api.problem import FLOAT64
 from tensorbench.functions.arguments import Arguments, BoundArguments, Function
 from tensorbench.functions.reference import are_alike
+from tensorbench.measure.failures import outcome_of
 from tensorbench.measure.kernels import leaves
-from tensorbench.results.record import Unmeasured
+from tensorbench.results.outcomes import Unmeasured
 from tensorbench.verify.float8 import readable
 from tensorbench.verify.operand import any_of
 from tensorbench.verify.operands import Operands
-from tensorbench.workers.round import outcome_of
 
 HALF = 0.5
-"""Of the arguments, for a second pass. It is exact, so it makes no ties and no new rounding."""
+"""The second pass scales the arguments by this. It is exact, so it makes no ties or rounding."""
 
 RANDOM = 0.1
-"""Two results of one function that differ by this share differ by more than the order of a sum."""
+"""Two results that differ by this share are judged random: the order of a sum does far less."""
 
 UNCHECKED = "unchecked: there is nothing to compare it with"
 UNCHECKED_AS_ASKED = "unchecked, as asked"
 UNCHECKED_RANDOM = "unchecked: the reference's results are random; check= can judge such ones"
-ONE_SET_OF_VALUES = "it only met one set of values, so a remembered result would pass"
+ONE_SET_OF_VALUES = "it was checked on only one set of values, so a remembered result would pass"
 
 OwnCheck = Callable[[Any, Any], object]
 
@@ -44,16 +44,18 @@ class CheckSettings:
 
 
 @dataclass(frozen=True)
-class Survey:
+class Findings:
+    """What the first calls of the functions showed."""
+
     unfit: Mapping[str, Unmeasured]
     """The functions that raised, or returned nothing that can be compared."""
 
     returned_bytes: int = 0
     reference: Function | None = None
-    """None leaves the rows unchecked."""
+    """The function that gives the right answer. If there is none, the rows are unchecked."""
 
     outputs: Mapping[str, Tensor] = field(default_factory=dict)
-    """By name. There are none where the user's own check looks at the results."""
+    """The results by name. There are none where the user's own check looks at the results."""
 
     scratch: Collection[int] = ()
     """The inputs that may be overwritten, but that the reference leaves alone."""
@@ -67,15 +69,16 @@ class Survey:
 class _Call(NamedTuple):
     returned: Any
     new: list[Any]
-    """What it returned, but for the overwritten arguments, which are checked once."""
+    """What it returned, without the overwritten arguments, which are checked once."""
 
     untouched: list[int]
     """The inputs that it may overwrite, and did not."""
 
 
-def survey(
+def inspect_functions(
     functions: Mapping[str, Function], arguments: Arguments, settings: CheckSettings
-) -> Survey:
+) -> Findings:
+    """Call each function, and choose what they are to be checked against."""
     caller, own_check = _Caller(arguments), callable(settings.check)
     alone = len(functions) == 1 and not (settings.reference or own_check)
     compares = not (alone or own_check or settings.check is False)
@@ -87,11 +90,11 @@ def survey(
         except Exception as error:
             unfit[name] = outcome_of(error)
     if not calls:
-        return Survey(unfit)
+        return Findings(unfit)
 
     baseline = next(iter(calls))
     nbytes = sum(getattr(value, "nbytes", 0) for value in calls[baseline].new)
-    unchecked = Survey(unfit, nbytes, scales=caller.has_reals, remarks=[UNCHECKED])
+    unchecked = Findings(unfit, nbytes, scales=caller.has_floats, remarks=[UNCHECKED])
     if settings.check is False:
         return replace(unchecked, remarks=[UNCHECKED_AS_ASKED])
     stands_in = not settings.reference and baseline != next(iter(functions))
@@ -110,17 +113,17 @@ def survey(
         return unchecked  # Its results are empty.
     if compares and caller.is_random(reference, call):
         return replace(unchecked, remarks=[UNCHECKED_RANDOM])
-    if not (scales := caller.has_reals and caller.takes_half(reference, call)):
+    if not (scales := caller.has_floats and caller.takes_half(reference, call)):
         remarks.append(ONE_SET_OF_VALUES)
     expected = _in_the_types_of(list(outputs.values()), expected)
     scratch = call.untouched if call.new else ()
-    return Survey(unfit, nbytes, reference, expected, scratch, scales, remarks)
+    return Findings(unfit, nbytes, reference, expected, scratch, scales, remarks)
 
 
 def _in_the_types_of(
     candidates: Sequence[dict[str, Tensor]], expected: dict[str, Tensor]
 ) -> dict[str, Tensor]:
-    """A reference may compute in wider types. Its own count only if some function has them."""
+    """Give the results the functions' types, unless one of them has the reference's own."""
     shapes = [tensor.shape for tensor in expected.values()]
     alike = [[*one.values()] for one in candidates if [t.shape for t in one.values()] == shapes]
     if not alike or [*expected.values()] in alike:
@@ -128,21 +131,27 @@ def _in_the_types_of(
     return dict(zip(expected, alike[0], strict=True))
 
 
-class _Inputs(Problem):
-    outputs = ()
+class OnlyInputs(Problem):
+    """A user's arrays as a problem with no outputs, which is all that is known of it at first."""
+
+    outputs: Sequence[Tensor] = ()
 
     def __init__(self, inputs: Sequence[Tensor]) -> None:
         self.inputs = inputs
 
+    def checking_bytes(self) -> int:
+        """Count a 64-bit copy of each input, and a mask of where it has changed."""
+        return (FLOAT64 + 1) * sum(tensor.size for tensor in self.inputs)
+
 
 class _Caller:
-    """On operands between guard bands, which a stray write cannot get past."""
+    """Calls functions on operands between guard bands, which a stray write cannot get past."""
 
     def __init__(self, arguments: Arguments) -> None:
         self._arguments, self._arrays = arguments, arguments.arrays
-        self._operands = Operands(_Inputs(arguments.tensors()), self._arrays.device, 0)
+        self._operands = Operands(OnlyInputs(arguments.tensors()), self._arrays.device, 0)
         self._bound = BoundArguments(arguments, self._operands)
-        self.has_reals = any(traits(one.values.dtype).is_float for one in arguments.inputs)
+        self.has_floats = any(traits(one.values.dtype).is_float for one in arguments.inputs)
 
     def call(self, function: Function, factor: float = 1) -> _Call:
         operands, device = self._operands, self._arrays.device
@@ -150,7 +159,7 @@ class _Caller:
         before = {i: o.bits().copy() for i, o in enumerate(operands.inputs) if o.tensor.inplace}
         kernel = self._bound.kernel(function)
         device.synchronize()
-        kernel.once()
+        kernel.call()
         device.synchronize()
         self._refuse_consumed_arguments()
         positions = {one.position for one in self._arguments.inputs if one.inplace}
@@ -177,10 +186,15 @@ class _Caller:
         return not are_alike(self._arrays.device.xp, first, second, RANDOM)
 
     def takes_half(self, function: Function, whole: _Call) -> bool:
-        """It may need probabilities that sum to 1, or return as many values as pass a test."""
-        with suppress(Exception), warnings.catch_warnings(action="ignore"):
-            return _shapes(self.call(function, HALF)) == _shapes(whole)
-        return False
+        """Return whether it gives results of the same shapes on the arguments halved.
+
+        It may need probabilities that sum to 1, or return as many values as pass a test.
+        """
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                return _shapes(self.call(function, HALF)) == _shapes(whole)
+        except Exception:
+            return False  # The rows then say that they met only one set of values.
 
     def _results(self, latest: _Call) -> list[Array]:
         arrays = [operand.array for operand in self._operands.results]
@@ -192,12 +206,11 @@ class _Caller:
         for one in self._arguments.inputs:
             given = () if one.inplace else leaves(self._bound.values[one.position])
             if any(map(one.library.is_deleted, filter(one.library.owns, given))):
-                advice = f"if that is meant, pass inplace=[{one.position}]"
-                raise WrongResult(f"it deleted arguments[{one.position}]; {advice}")
+                raise WrongResult(f"it deleted arguments[{one.position}]; {one.advice}")
 
 
 def scaled(arguments: Arguments, factor: float, when: str = "") -> Pass:
-    """The pass on the user's own values, times a factor."""
+    """Return the pass on the user's own values, times a factor."""
 
     def fill(xp: object, rng: object, *arrays: Array) -> None:
         arguments.fill(arrays, factor)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from tensorbench.api import Value
-from tensorbench.api.axes import label as spelling
+from tensorbench.api.axes import label
 from tensorbench.functions.arguments import Arguments, Function
 from tensorbench.functions.inspection import CheckSettings
 
@@ -19,10 +19,11 @@ Functions = Function | Sequence[Function] | Mapping[str, Function]
 Count = float | Callable[..., float] | None
 
 LONGEST_KEYWORDS = 40
-"""Of a `functools.partial`, that are still shown in its name."""
+"""A `functools.partial` is named with its keywords up to this length, half a terminal's line."""
 
 
 def check_settings(reference: Any, rtol: Any, atol: Any, check: Any, inplace: Any) -> CheckSettings:
+    """Validate the keywords that say how functions are checked."""
     require("reference", reference, reference is None or callable(reference), "a function")
     require(
         "check", check, isinstance(check, bool | None) or callable(check), "a function or False"
@@ -37,6 +38,7 @@ def check_settings(reference: Any, rtol: Any, atol: Any, check: Any, inplace: An
 
 
 def by_name(functions: Functions) -> dict[str, Function]:
+    """Name each function. One whose name is taken gets a number, as in `f#2`."""
     if isinstance(functions, Mapping):
         pairs = [(str(name), function) for name, function in functions.items()]
     else:
@@ -57,7 +59,7 @@ def by_name(functions: Functions) -> dict[str, Function]:
 
 def _name_of(function: object) -> str:
     if isinstance(function, partial):
-        fixed = ",".join(f"{key}={spelling(plain(v))}" for key, v in function.keywords.items())
+        fixed = ",".join(f"{key}={label(plain(v))}" for key, v in function.keywords.items())
         return _name_of(function.func) + (
             f"({fixed})" if 0 < len(fixed) <= LONGEST_KEYWORDS else ""
         )
@@ -65,6 +67,7 @@ def _name_of(function: object) -> str:
 
 
 def points_of(axes: Mapping[str, Iterable[Any]]) -> list[dict[str, Any]]:
+    """Return every combination of the axes' values."""
     require("axes", axes, isinstance(axes, Mapping), 'a dict such as {"n": [256, 1024]}')
     listed = {}
     for axis, values in axes.items():
@@ -77,10 +80,10 @@ def points_of(axes: Mapping[str, Iterable[Any]]) -> list[dict[str, Any]]:
 
 
 def plain(value: Any) -> Value:
-    """As a results file can hold it. A type, such as `torch.float16`, becomes its name."""
+    """Return a value that a results file can hold. A type, like `torch.half`, becomes its name."""
     if isinstance(value, tuple | list):
         parts = map(plain, value)
-        return tuple(spelling(part) if isinstance(part, tuple) else part for part in parts)
+        return tuple(label(part) if isinstance(part, tuple) else part for part in parts)
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, int | float | str):
@@ -89,12 +92,14 @@ def plain(value: Any) -> Value:
 
 
 def count_at(keyword: str, value: Count, point: Mapping[str, Any]) -> int | None:
+    """Return the value of `flops` or `bytes` at a point."""
     number = value(**point) if callable(value) else value
     require_number(keyword, number, 0)
     return None if number is None else int(number)
 
 
 def require_rotatable(arguments: Arguments) -> None:
+    """Refuse arguments that `cold=True` could not take out of the caches."""
     if not arguments.inputs:
         raise ValueError("cold rotates the arrays among the arguments, and there is none")
     for library in arguments.libraries:

@@ -1,7 +1,6 @@
 """The problem that a user's own arguments and reference function make."""
 
 import math
-import weakref
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -14,23 +13,39 @@ from tensorbench.api import Array, ArrayModule, Pass, Problem, results_of, trait
 from tensorbench.api.dtypes import comparable
 from tensorbench.api.problem import ordinary
 from tensorbench.functions.arguments import Arguments
-from tensorbench.functions.inspection import HALF, CheckSettings, OwnCheck, Survey, scaled
+from tensorbench.functions.inspection import (
+    HALF,
+    CheckSettings,
+    Findings,
+    OnlyInputs,
+    OwnCheck,
+    scaled,
+)
 from tensorbench.functions.reference import ReferenceFunction
-from tensorbench.measure.kernels import BoundKernel
+from tensorbench.verify.checker import Result, WithResult, only_damage
 from tensorbench.verify.derived_bound import PERTURBATION, derived_bound
 from tensorbench.verify.float8 import readable
 
+# These are judgements, which tests/verify/test_corpus.py holds to honest and to faulty functions.
+
 RIVAL_ERROR = 2
-"""How many times the reference's own error in the arguments' types is honest."""
+"""A rival may err this many times as much as the reference does in the arguments' types."""
 
 RARE_ERRORS = 8
 """Where the reference errs in few elements, a rival may by chance err in this many more."""
 
 LOOSE = 0.02
-"""A reference's own error, over its largest value, that makes the check worth a remark."""
+"""The rows call the check loose if the reference errs by this share of its largest value."""
 
 USED_AS_IT_IS = "the reference does not take float64, so it ran on the arguments as they are"
 HALVED = "on the arguments halved"
+
+
+class Work(NamedTuple):
+    """What the user says that one call does. Either may be left out."""
+
+    flops: int | None
+    bytes: int | None
 
 
 class _Error(NamedTuple):
@@ -38,30 +53,28 @@ class _Error(NamedTuple):
     squares: float
 
 
-class FunctionProblem(Problem):
-    """As it is, it passes any result, and only finds damage to the arguments."""
+class FunctionProblem(OnlyInputs):
+    """The problem of unchecked functions. It passes any result, and finds damage to arguments."""
 
     name = "functions"
 
-    def __init__(self, arguments: Arguments, survey: Survey) -> None:
-        self.inputs, self.outputs = arguments.tensors(survey.scratch), [*survey.outputs.values()]
-        self._arguments, self._survey = arguments, survey
+    def __init__(self, arguments: Arguments, found: Findings, work: Work) -> None:
+        super().__init__(arguments.tensors(found.scratch))
+        self.outputs, self.flops = [*found.outputs.values()], work.flops or 0
+        once = sum(tensor.nbytes for tensor in (*self.inputs, *results_of(self)))
+        once += 0 if self.outputs else found.returned_bytes
+        self.bytes = once if work.bytes is None else work.bytes
+        self._arguments, self._found = arguments, found
         self._fillings = count()
-
-    def look_at(self, kernel: BoundKernel, values: Sequence[Any]) -> None:
-        """The kernel that is about to be checked, and its arguments."""
-        # Weakly, for it leads back here, and a cycle would keep a GPU's memory taken.
-        self._kernel: BoundKernel = weakref.proxy(kernel)
-        self._values = values
 
     def check_passes(self, methods: frozenset[str]) -> list[Pass]:
         passes = [self._judged(1, scaled(self._arguments, 1))]
-        if self._survey.scales and self._survey.reference:
+        if self._found.scales and self._found.reference:
             passes.append(self._judged(HALF, scaled(self._arguments, HALF, HALVED)))
         return passes
 
     def new_values(self) -> Pass:
-        """Other ones at each filling, even in bfloat16, which has 128 between a half and 1."""
+        """Return a pass that scales by another factor each time, as far as bfloat16 has them."""
 
         def fill(xp: ArrayModule, rng: object, *arrays: Array) -> None:
             self._arguments.fill(arrays, 1 - (next(self._fillings) % 120 + 1) / 256)
@@ -69,34 +82,38 @@ class FunctionProblem(Problem):
         return Pass(draw=False, prepare=fill)
 
     def remarks(self) -> Iterator[str]:
-        return iter(self._survey.remarks)
+        return iter(self._found.remarks)
 
     def _judged(self, factor: float, one: Pass) -> Pass:
-        return replace(one, check=lambda *_: None)
+        return replace(one, check=only_damage)
 
 
 class _CheckedByUser(FunctionProblem):
-    def __init__(self, arguments: Arguments, survey: Survey, check: OwnCheck) -> None:
-        super().__init__(arguments, survey)
+    """The problem whose results the user's own `check` judges."""
+
+    def __init__(self, arguments: Arguments, found: Findings, work: Work, check: OwnCheck) -> None:
+        super().__init__(arguments, found, work)
         self._check = check
         self._expected: dict[float, Any] = {}
 
     def _judged(self, factor: float, one: Pass) -> Pass:
-        return replace(one, check=partial(self._verdict, factor))
+        return replace(one, check=WithResult(self._verdict, factor))
 
-    def _verdict(self, factor: float, xp: ArrayModule, rerun: object, *inputs: Array) -> object:
-        assert self._survey.reference, "there is something to compare with"
+    def _verdict(
+        self, factor: float, result: Result, xp: ArrayModule, rerun: object, *inputs: Array
+    ) -> object:
+        assert self._found.reference, "there is something to compare with"
         if factor not in self._expected:
             copies = [array.copy("K") for array in inputs]
             self._arguments.fill(copies, factor)
             given = self._arguments.around(copies)
-            self._expected[factor] = self._results(given, self._survey.reference(*given))
-        actual = self._results(self._values, self._kernel.returned)
+            self._expected[factor] = self._results(given, self._found.reference(*given))
+        actual = self._results(result.arguments, result.returned)
         verdict = self._check(actual, self._expected[factor])
         return verdict if verdict is None else bool(verdict)
 
     def _results(self, given: Sequence[Any], returned: Any) -> Any:
-        """The overwritten arguments, and then what was returned; one alone is no tuple."""
+        """Return the overwritten arguments and then what was returned, as a tuple if several."""
         inputs = zip(self._arguments.inputs, self.inputs, strict=True)
         every = [given[at] for at in sorted({one.position for one, t in inputs if t.inplace})]
         every += [] if returned is None or id(returned) in map(id, every) else [returned]
@@ -104,16 +121,23 @@ class _CheckedByUser(FunctionProblem):
 
 
 class _Compared(FunctionProblem):
-    def __init__(self, arguments: Arguments, survey: Survey, settings: CheckSettings) -> None:
-        super().__init__(arguments, survey)
-        assert survey.reference, "there is something to compare with"
+    """The problem whose results are compared with the reference's, within a bound."""
+
+    def __init__(
+        self, arguments: Arguments, found: Findings, work: Work, settings: CheckSettings
+    ) -> None:
+        super().__init__(arguments, found, work)
+        assert found.reference, "there is something to compare with"
         is_baseline = settings.reference is None
-        self._reference = ReferenceFunction(survey.reference, is_baseline, arguments, self)
+        self._reference = ReferenceFunction(found.reference, is_baseline, arguments, self)
         # As with `allclose`, tolerances are against the baseline itself, which thus passes.
         self._as_given = is_baseline and (settings.rtol, settings.atol) != (None, None)
         self._own_errors: dict[float, list[_Error]] = {}
         self._wider_bounds: dict[float, Any] = {}
         self._own_relative_error = 0.0
+
+    def checking_bytes(self) -> int:
+        return Problem.checking_bytes(self)
 
     def reference(self, xp: ArrayModule, *inputs: Array) -> tuple[Array, ...]:
         evaluate = self._reference.as_given if self._as_given else self._reference.right
@@ -130,11 +154,13 @@ class _Compared(FunctionProblem):
             )
 
     def _judged(self, factor: float, one: Pass) -> Pass:
-        bound, wider = partial(self._bound, factor), partial(self._wider_bound, factor)
+        bound, wider = WithResult(self._bound, factor), partial(self._wider_bound, factor)
         return replace(one, bound=bound, wider_bound=wider)
 
-    def _bound(self, factor: float, xp: ArrayModule, right: Any, *inputs: Array) -> Any:
-        """Twice the reference's own worst error, for a function that is as good on the whole."""
+    def _bound(
+        self, factor: float, result: Result, xp: ArrayModule, right: Any, *inputs: Array
+    ) -> Any:
+        """Allow twice the reference's own worst error, to a result that is as good on the whole."""
         several = isinstance(right, tuple)
         values = right if several else (right,)
         if factor not in self._own_errors:
@@ -142,7 +168,7 @@ class _Compared(FunctionProblem):
         usual = self.error_bound(xp, right, *inputs)
         bounds = list(usual) if several else [usual]
         for index, own in enumerate(self._own_errors[factor]):
-            actual = _error(xp, readable(xp, self._kernel.results[index]), values[index])
+            actual = _error(xp, readable(xp, result.arrays[index]), values[index])
             if actual.squares <= RIVAL_ERROR**2 * (own.squares + RARE_ERRORS * own.largest**2):
                 bounds[index] = xp.maximum(bounds[index], RIVAL_ERROR * own.largest)
         return tuple(bounds) if several else bounds[0]
@@ -171,16 +197,19 @@ class _Compared(FunctionProblem):
         return self._wider_bounds[factor]
 
 
-def problem_of(arguments: Arguments, survey: Survey, settings: CheckSettings) -> FunctionProblem:
-    if survey.reference is None:
-        return FunctionProblem(arguments, survey)
+def problem_of(
+    arguments: Arguments, found: Findings, settings: CheckSettings, work: Work
+) -> FunctionProblem:
+    """Return the problem that checks the functions as far as the findings allow."""
+    if found.reference is None:
+        return FunctionProblem(arguments, found, work)
     if callable(settings.check):
-        return _CheckedByUser(arguments, survey, settings.check)
-    return _Compared(arguments, survey, settings)
+        return _CheckedByUser(arguments, found, work, settings.check)
+    return _Compared(arguments, found, work, settings)
 
 
 def _error(xp: ArrayModule, actual: Array, right: Array) -> _Error:
-    """Of the finite reals that are no mask's fill. Integers have none that is forgiven."""
+    """Measure the error of the finite floats that are no mask's fill. Integers count as exact."""
     if right.dtype.kind != "f":
         return _Error(0.0, 0.0)
     with np.errstate(all="ignore"):

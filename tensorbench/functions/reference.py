@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ GARBAGE = 0.5
 
 
 class ReferenceFunction:
-    """Each method takes the checker's 64-bit copies of the inputs, and leaves them alone."""
+    """Runs the reference on the checker's 64-bit copies of the inputs, and leaves those alone."""
 
     def __init__(
         self, function: Function, is_baseline: bool, arguments: Arguments, problem: Problem
@@ -26,7 +26,7 @@ class ReferenceFunction:
         self._tensors, self._output_count = problem.inputs, len(problem.outputs)
         self._device = arguments.arrays.device
         self.takes_float64: bool | None = None
-        """Known after the first `right`."""
+        """Whether it gives sound results on float64. This is known after the first `right`."""
 
     def right(self, inputs: Sequence[Array]) -> list[Array]:
         if self.takes_float64 is None:
@@ -44,27 +44,33 @@ class ReferenceFunction:
         return self._evaluate(inputs, least=None)
 
     def rounded(self, inputs: Sequence[Array]) -> list[Array]:
-        """With the rounding that is fair for the functions too."""
+        """Return its results with only such rounding as is fair for the functions too."""
         fair = all(library.accumulates_in_float32 for library in self._arguments.libraries)
         if self.takes_float64 and not (fair or self._is_baseline):
-            with suppress(Exception):
-                return self._evaluate(inputs, least=np.float32)
+            return self._if_taken(inputs, least=np.float32) or self.as_given(inputs)
         return self.as_given(inputs)
 
     def _agrees_in_float64(self, inputs: Sequence[Array]) -> bool:
         xp, own = self._device.xp, self.as_given(inputs)
-        with suppress(Exception), warnings.catch_warnings(action="ignore"):
-            wide = self._evaluate(inputs, least=np.float64)
-            if are_alike(xp, wide, own, GARBAGE):
-                return True
-            # A long sum in 16 bits can be that far off too. Garbage would not agree with itself.
-            single = self._evaluate(inputs, least=np.float32)
-            informative = all(xp.isfinite(value).all() and value.any() for value in single)
-            return informative and are_alike(xp, wide, single, GARBAGE)
-        return False
+        if (wide := self._if_taken(inputs, least=np.float64)) is None:
+            return False
+        if are_alike(xp, wide, own, GARBAGE):
+            return True
+        # A long sum in 16 bits can be that far off too. Garbage would not agree with itself.
+        single = self._if_taken(inputs, least=np.float32) or []
+        informative = all(xp.isfinite(value).all() and value.any() for value in single)
+        return informative and are_alike(xp, wide, single, GARBAGE)
+
+    def _if_taken(self, inputs: Sequence[Array], least: Any) -> list[Array] | None:
+        """Return its results in a type that the user never gave it, or None if it refuses that."""
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                return self._evaluate(inputs, least)
+        except Exception:
+            return None
 
     def _evaluate(self, inputs: Sequence[Array], least: Any) -> list[Array]:
-        """With every real input at least of this type. The real results come in float64."""
+        """Call it with every float input at least of this type. Float results come in float64."""
         xp, arrays = self._device.xp, []
         for values, tensor in zip(inputs, self._tensors, strict=True):
             arrays.append(xp.empty_like(values, self._type_for(values, tensor.dtype, least)))
@@ -94,7 +100,7 @@ class ReferenceFunction:
 def are_alike(
     xp: ArrayModule, exact: Sequence[Array], rounded: Sequence[Array], share: float
 ) -> bool:
-    """Whether they have the same shapes, and their reals differ by at most this share in norm."""
+    """Return whether they have the same shapes, and their floats are within this share in norm."""
     if [value.shape for value in exact] != [value.shape for value in rounded]:
         return False
     for right, value in zip(exact, rounded, strict=True):

@@ -1,157 +1,113 @@
-"""Checks and times a user's own functions, in this process and in turns."""
+"""Sends a user's own functions through the sequence, in this process and in turns."""
 
-import statistics
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import replace
-from typing import NamedTuple, Self
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
-from tensorbench.api import NANO, Options, Timer, WrongResult
-from tensorbench.cpu import cold
+from tensorbench.api import Options
 from tensorbench.functions.arguments import Arguments, BoundArguments, Function
-from tensorbench.functions.inspection import CheckSettings, survey
-from tensorbench.functions.problem import problem_of
-from tensorbench.measure.audit import Audit, beyond_hardware
-from tensorbench.measure.criteria.stdrel import StdRel
-from tensorbench.measure.turns import TurnSampler, has_sped_up, rounds_of, take_turns
-from tensorbench.measure.workload import CheckedWorkload
-from tensorbench.results.record import Measured, Outcome
+from tensorbench.functions.inspection import CheckSettings, inspect_functions
+from tensorbench.functions.problem import Work, problem_of
+from tensorbench.measure import sequence
+from tensorbench.measure.candidate import Candidate, Settings
+from tensorbench.measure.failures import outcome_of
+from tensorbench.measure.turns import take_turns
+from tensorbench.measure.workload import Times
+from tensorbench.results.outcomes import Outcome
 from tensorbench.verify.checker import Checker
+from tensorbench.verify.operands import Role
 from tensorbench.verify.rules import Rules
-from tensorbench.workers.round import CONSTANT_PASSES, outcome_of
 
-SECONDS_EACH, SECONDS_EACH_COLD = 0.3, 0.05
-"""Of sampling, by default. A device that takes single cold samples is quiet, and needs less."""
+# These are judgements, made so that two fast functions get their answer in about a second.
 
-SHORTEST_LIMIT, LONGEST_DEFAULT = 0.25, 10.0
-"""For a few turns. Whatever the budget, one short sample will not do, since it may be stalled."""
+SECONDS_EACH = 0.3
+"""Each function is sampled for this long by default."""
 
-CHECKING_SECONDS, CHECKING_SHARE = 0.04, 1 / 8
-MAX_RESTARTS = 2
+SECONDS_EACH_COLD = 0.05
+"""A device that takes single cold samples is quiet, and needs only this long."""
+
+SHORTEST_LIMIT = 0.25
+"""The first few turns get this long under any budget, since a single sample may be stalled."""
+
+DEFAULT_LIMIT = 10.0
+"""Without a budget, slow functions get this long for their first few turns."""
+
+SERIES_SECONDS = 0.04
+"""Each function's series of checked calls gets at most this long."""
+
+SERIES_SHARE = 1 / 8
+"""All the series together get at most this share of a budget."""
 
 ADVICE = "rtol= and atol= replace the bound, and check= the comparison"
 
 
-class _Seconds(NamedTuple):
-    turns: float
-    limit: float
-    """For the turns, if they are too few by then."""
+class Outcomes(NamedTuple):
+    """What came of the functions on one set of arguments."""
 
-    checking: float
-    """For each function's series of checked calls."""
+    by_name: Mapping[str, Sequence[Outcome]]
+    """Each function has its rounds here, or the one reason why it has none."""
 
-    @classmethod
-    def within(cls, budget: float | None, functions: int, single_calls: bool) -> Self:
-        if budget is None:
-            each = SECONDS_EACH_COLD if single_calls else SECONDS_EACH
-            return cls(functions * each, LONGEST_DEFAULT, CHECKING_SECONDS)
-        checking = min(CHECKING_SECONDS, CHECKING_SHARE * budget / max(1, functions))
-        left = budget - 2 * checking * functions  # As much again goes to the passes and the audit.
-        return cls(left, max(left, SHORTEST_LIMIT), checking)
+    nbytes: int
+    """The bytes that a call moves."""
 
 
+@dataclass(frozen=True)
 class FunctionRun:
-    """Of all the functions, on one set of arguments. Making it checks them."""
+    """The functions of a `timeit` or `sweep`, and how they are to be checked and timed."""
 
-    def __init__(
+    functions: Mapping[str, Function]
+    settings: CheckSettings
+    options: Options
+
+    def measure(
         self,
-        functions: Mapping[str, Function],
         arguments: Arguments,
-        settings: CheckSettings,
-        options: Options,
-        flops: int,
-        rotates: bool,
-    ) -> None:
-        self._rotates = rotates
-        self._device = arguments.arrays.device
-        self._survey = found = survey(functions, arguments, settings)
-        self._problem = problem = problem_of(arguments, found, settings)
+        work: Work,
+        budget: float | None,
+        progress: Callable[[float], object],
+    ) -> Outcomes:
+        """Check and time the functions on these arguments, within `budget` seconds if it is set."""
+        device, settings = arguments.arrays.device, self.settings
+        now = device.host_clock.now
+        started = now()
+        found = inspect_functions(self.functions, arguments, settings)
+        problem = problem_of(arguments, found, settings, work)
         rules = Rules(problem, (), settings.rtol, settings.atol, advice=ADVICE)
-        self._checker = checker = Checker(problem, self._device, 0, rules)
-        for operand, name in zip(checker.operands.outputs, found.outputs, strict=True):
-            operand.name = name
-        self._bound = BoundArguments(arguments, checker.operands)
-        problem.flops = flops
+        roles = [*arguments.roles(found.scratch), *map(Role, found.outputs)]
+        checker = Checker(problem, device, 0, rules, roles)
+        bound = BoundArguments(arguments, checker.operands)
 
-        self.nbytes = problem.bytes + (0 if problem.outputs else found.returned_bytes)
-        """Of every operand once."""
-        self.outcomes: dict[str, list[Outcome]] = {n: [why] for n, why in found.unfit.items()}
-        self._workloads: dict[str, CheckedWorkload] = {}
-        for name in (name for name in functions if name not in found.unfit):
-            with self._catching(name):
-                kernel = self._bound.kernel(functions[name])
-                problem.look_at(kernel, self._bound.values)
-                checker.check_candidate(kernel.once)
-                self._workloads[name] = CheckedWorkload(kernel, checker, options, StdRel, _ignore)
+        outcomes: dict[str, list[Outcome]] = {name: [why] for name, why in found.unfit.items()}
+        fit = {name: one for name, one in self.functions.items() if name not in found.unfit}
+        series = SERIES_SECONDS
+        if budget is not None:
+            series = min(series, SERIES_SHARE * max(0.0, budget) / len(self.functions))
+        common = Settings(
+            self.options,
+            series_seconds=series,
+            warm_up_seconds=SECONDS_EACH if budget is None else series,
+            has_rivals=True,
+            new_values=problem.new_values() if found.scales else None,
+            may_refuse_new_values=True,
+        )
+        names = {Candidate(bound.kernel(one), checker, common): name for name, one in fit.items()}
 
-    def time(self, budget: float | None, progress: Callable[[float], object]) -> None:
-        """`budget` is the seconds that are left, if the user has set any."""
-        with ExitStack() as timers:
-            own = {
-                name: timers.enter_context(self._device.timer(workload))
-                for name, workload in self._workloads.items()
-            }
-            single_calls = any(timer.single_calls for timer in own.values())
-            seconds = _Seconds.within(budget, len(own), single_calls)
-            sampling = self._cold_timers() if self._rotates and own else own
-            samplers = {name: TurnSampler(timer) for name, timer in sampling.items()}
-            for _ in range(1 + MAX_RESTARTS):
-                turns = take_turns(list(samplers.values()), seconds.turns, seconds.limit, progress)
-                if not any(map(has_sped_up, samplers.values())):
-                    break
-            for name, sampler in samplers.items():
-                with self._catching(name):
-                    audit = Audit(self._workloads[name], own[name], self._problem.new_values())
-                    self.outcomes[name] = self._audited(audit, sampler, turns, seconds.checking)
+        def take_samples(candidates: Sequence[Candidate]) -> list[Times | Exception]:
+            with device.timers([candidate.workload for candidate in candidates]) as timers:
+                if budget is None:
+                    cold = any(timer.single_calls for timer in timers)
+                    seconds = len(timers) * (SECONDS_EACH_COLD if cold else SECONDS_EACH)
+                    limit = DEFAULT_LIMIT
+                else:
+                    # The passes and the audit are given as long again as the series.
+                    seconds = started + budget - now() - 2 * series * len(timers)
+                    limit = max(seconds, SHORTEST_LIMIT)
+                return take_turns(timers, seconds, limit, now, progress)
 
-    def _cold_timers(self) -> dict[str, Timer]:
-        operands = cold.ColdOperands(next(iter(self._workloads.values())), knows_bytes=False)
-        return {name: operands.timer(workload) for name, workload in self._workloads.items()}
+        def on_error(candidate: Candidate, error: Exception) -> None:
+            outcomes[names[candidate]] = [outcome_of(error)]
 
-    def _audited(
-        self, audit: Audit, sampler: TurnSampler, turns: int, checking: float
-    ) -> list[Outcome]:
-        """Check again, with calls that are timed, and hold the time against theirs."""
-        if sampler.error:
-            raise sampler.error
-        if not (rounds := rounds_of(sampler, turns)):
-            raise RuntimeError("every sample was dropped, as when a GPU throttles")
-        checker, workload = self._checker, audit.workload
-        self._problem.look_at(workload.kernel, self._bound.values)
-        seconds = statistics.median(one.median_ns for one in rounds) * NANO
-        accuracy = checker.check_candidate(audit.call)
-        if seconds < CHECKING_SECONDS / 2:
-            checker.check_many_calls(audit.call, (), checking, alternate=True)
-        fault, notes = beyond_hardware(workload, self._device, seconds), {}
-        if self._rotates:
-            figures, notes = cold.overhead(workload, seconds), cold.notes(workload.kernel)
-            rounds = [replace(one, figures=figures) for one in rounds]
-            seconds = audit.when_warm(seconds)
-        if self._survey.scales and not fault:
-            with suppress(Exception):  # It need not take values that the user never gave it.
-                fault = audit.work_skipped(seconds)
-        if fault:
-            raise WrongResult(fault)
-
-        checked = self._survey.reference is not None
-        remarks = [*workload.warnings, *self._problem.remarks()]
-        remarks += checker.rules.remarks(()) if checked else []
-        remarks += [CONSTANT_PASSES] if checker.passes_a_constant else []
-        measured = Measured(
-            rounds[0], sampler.timer.method, remarks, checked_calls=checker.calls if checked else 0,
-            identical=checker.identical, restored=checker.operands.restores, notes=notes,
-        )  # fmt: skip
-        if accuracy.constants:  # Only a comparison gives figures.
-            measured = replace(measured, error=accuracy.error, bound_used=accuracy.bound_used)
-        return [replace(measured, round=one) for one in rounds]
-
-    @contextmanager
-    def _catching(self, name: str) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            self.outcomes[name] = [outcome_of(error)]
-
-
-def _ignore(stage: str) -> None:
-    """Nobody waits for signs of life."""
+        for candidate, rounds in sequence.measure(list(names), take_samples, on_error).items():
+            remarks = (*rounds[0].warnings, *problem.remarks())
+            outcomes[names[candidate]] = [replace(one, warnings=remarks) for one in rounds]
+        return Outcomes(outcomes, problem.bytes)

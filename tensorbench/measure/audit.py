@@ -5,65 +5,88 @@ A kernel is accused only on many calls that agree, so that a busy machine accuse
 
 import math
 import random
-import resource
 from collections.abc import Iterator
 from statistics import median
 
 import numpy as np
 
-from tensorbench.api import Array, Device, Pass, Timer, duration, outputs_of, results_of
+from tensorbench.api import Array, Device, Pass, Timer, duration, results_of
+from tensorbench.api.device import HostClock
 from tensorbench.measure.workload import CheckedWorkload
 
+# These are judgements, each with its reason. tests/verify/test_false_times.py holds them both to
+# kernels that skip work and to honest ones on a machine that stalls.
+
 FAR = 3
-"""How many times faster than on new data a kernel may be on data that it has seen."""
+"""Warm caches may make a kernel this many times faster on data that it has seen."""
 
 SLACK = 3e-6
-"""What a single call may cost besides its work, with cold code and a clock on either side."""
+"""A single call may cost this many seconds besides its work, for cold code and the clock."""
 
-TRIES_TO_ACCUSE, TRIES_TO_ACCUSE_IF_SLOW, TRIES_TO_CLEAR = 32, 5, 3
-MAX_TRIES = 256
+TRIES_TO_ACCUSE = 32
+"""It takes this many slow calls on new data, and no fast one, for stalls to be no excuse."""
+
 SLOW = 0.03
-"""Seconds. The scheduler can hold up a shorter call many times in a row, by chance."""
+"""The scheduler can hold up a call of fewer seconds than this many times in a row, by chance."""
+
+TRIES_TO_ACCUSE_IF_SLOW = 5
+"""A longer call needs only this many tries, since a stall adds little to it."""
+
+TRIES_TO_CLEAR = 3
+"""This is the fewest calls whose median outvotes a stall."""
+
+MAX_TRIES = 256
+"""The audit gives up after four times the calls that an accusation needs, if most are dropped."""
 
 PREDRAWN_BYTES = 2**22
+"""Values are drawn ahead up to this size. Larger ones cool the caches whenever they are drawn."""
 
-LOOP_SCORE_TO_ACCUSE, LOOP_SCORE_TO_CLEAR = 24, -12
+LOOP_SCORE_TO_ACCUSE = 24
 """A try that finds iterations missing scores 1, and any other -2. Noise as likely to add time as
-to take it away would reach the first once in 100,000 cases, even if it drowned the loop."""
+to take it away would reach this score once in 100,000 cases, even if it drowned the loop."""
+
+LOOP_SCORE_TO_CLEAR = -12
+"""An honest loop reaches this score in six tries."""
 
 MAX_DISTURBED_IN_A_ROW = 16
-SHORT_LOOP = 8
-SUSPECT_SINGLE_CALL = 1.5
-"""A loop is looked into if one iteration alone takes this many times one of many."""
+"""So many tries in a row with a context switch show threads that sleep at every call."""
 
-UNSTEADY, UNSTEADY_SECONDS = 2.5, 50e-6
-"""A time that is this many times another of the same kernel, and this much more, is not steady."""
+SHORT_LOOP = 8
+"""A loop of this many iterations often runs without a stall, even on a busy machine."""
+
+SUSPECT_SINGLE_CALL = 1.5
+"""A loop is looked into if one iteration alone takes this many times one of many. Skipping every
+other iteration gives 2."""
+
+UNSTEADY = 2.5
+"""A time that is this many times another of the same kernel is judged to be more than noise."""
+
+UNSTEADY_SECONDS = 50e-6
+"""It must also be this much longer, since no compiler is at work in less."""
 
 
 class Audit:
-    def __init__(self, workload: CheckedWorkload, timer: Timer, new_data: Pass) -> None:
-        """Each filling by `new_data` must give values that the kernel has not seen."""
-        self._new_data = new_data
-        self.workload, self._kernel, self._problem = workload, workload.kernel, workload.problem
-        self._operands, self.timer = workload.checker.operands, timer
-        self.times: list[float] = []
-        """Of the checked calls so far, in seconds."""
+    """Makes calls of its own, with the device's timer, to find out whether a time is true."""
 
-    def call(self) -> None:
-        """A call for the checker to make."""
-        seconds = self.timer.seconds(1)
-        self._kernel.collect()
-        if seconds is not None:
-            self.times.append(seconds)
+    def __init__(self, workload: CheckedWorkload, timer: Timer, clock: HostClock) -> None:
+        self._workload, self._kernel, self._problem = workload, workload.kernel, workload.problem
+        self._operands, self._timer = workload.operands, timer
+        self._context_switches = clock.context_switches
 
-    def when_warm(self, cold: float) -> float:
-        """The time to hold against the audit's calls, which are warm. A cold one hides more."""
-        if cold >= SLOW:  # No cache holds what memory delivers in this time.
-            return cold
-        return min(cold, *(self.timer.seconds(1) or cold for _ in range(TRIES_TO_CLEAR)))
+    def by_own_timer(self, reported: float) -> float:
+        """Return the time to audit in place of one by another method, such as with cold caches.
 
-    def work_skipped(self, reported: float, on_new_data: float = math.inf) -> str | None:
-        """Why the time is not that of the work, if the kernel does less on data that it has seen.
+        Such a time may hide more skipped work than the audit's own calls would.
+        """
+        if reported >= SLOW:  # No cache holds what memory delivers in this time.
+            return reported
+        return min(reported, *(self._timer.seconds(1) or reported for _ in range(TRIES_TO_CLEAR)))
+
+    def work_skipped(self, reported: float, new_values: Pass, on_new_data: float) -> str | None:
+        """Return why the time is false, if the kernel does less on data that it has seen.
+
+        Each filling by `new_values` must be new to the kernel. `on_new_data` is the seconds of a
+        call on such data, or infinity if none has been timed.
 
         Caches and sleeping threads slow a single call down too. So calls on new and on seen data
         are made alike, in a random order, and only compared with each other. Noise only adds
@@ -71,7 +94,7 @@ class Audit:
         """
         new: list[float] = []
         seen: list[float] = []
-        calls = self._new_and_seen_calls()
+        calls = self._new_and_seen_calls(new_values)
         for _ in range(MAX_TRIES):
             fastest, tries = min(new, default=on_new_data), min(len(new), len(seen))
             if _is_near(fastest, reported):
@@ -80,21 +103,21 @@ class Audit:
                 return None
             if tries >= (TRIES_TO_ACCUSE if fastest < SLOW else TRIES_TO_ACCUSE_IF_SLOW):
                 return (
-                    f"a call on new data takes {duration(fastest)}, but a timed call, which finds "
-                    f"its last inputs and result, {duration(reported)}: it remembers results, or "
-                    "skips work that it has done before"
+                    f"a call on new data takes {duration(fastest)}, but a repeated call on the "
+                    f"same data takes {duration(reported)}: it remembers results, or skips work "
+                    "that it has done before"
                 )
             is_new, seconds = next(calls)
             if seconds is not None:
                 (new if is_new else seen).append(seconds)
         return None
 
-    def _new_and_seen_calls(self) -> Iterator[tuple[bool, float | None]]:
-        """Whether each call's data was new, and its time. Both kinds follow the same writes."""
-        operands, coin, fillings = self._operands, random.Random(0), self._fillings()
+    def _new_and_seen_calls(self, new_values: Pass) -> Iterator[tuple[bool, float | None]]:
+        """Yield whether each call's data was new, and its time. Both follow the same writes."""
+        operands, coin, fillings = self._operands, random.Random(0), self._fillings(new_values)
         is_new, results = True, list[Array]()
         while True:
-            self.workload.progress("having its time checked")
+            self._workload.progress("having its time checked")
             if is_new:
                 values = next(fillings)
             operands.load(values)
@@ -103,30 +126,31 @@ class Audit:
                     output.array[...] = result
             elif not self._problem.reads_output:
                 operands.reset_outputs()
-            seconds = self.timer.seconds(1)
+            seconds = self._timer.seconds(1)
             results = [output.array.copy() for output in operands.outputs]
             yield is_new, seconds
             is_new = coin.random() < 0.5
 
-    def _fillings(self) -> Iterator[list[Array]]:
-        """Drawn ahead of time where they fit, since drawing cools the code of the call after it."""
+    def _fillings(self, new_values: Pass) -> Iterator[list[Array]]:
+        """Yield new values, drawn ahead where they fit, since drawing slows the next call."""
         nbytes = sum(operand.tensor.nbytes for operand in self._operands.all)
         fitting = PREDRAWN_BYTES // max(1, nbytes)
         batch = range(max(1, min(TRIES_TO_ACCUSE, fitting)))
         while True:
-            yield from [[a.copy() for a in self._operands.draw(self._new_data)] for _ in batch]
+            yield from [[a.copy() for a in self._operands.draw(new_values)] for _ in batch]
 
-    def iterations_skipped(self, reported: float, loops: int) -> str | None:
-        """Why the time is not that of the work, if a native loop runs less often than asked.
+    def iterations_skipped(self, reported: float, loops: int, single: float) -> str | None:
+        """Return why the time is false, if a native loop runs less often than asked.
 
-        An honest loop may cost much to start, but each further iteration adds its time.
+        An honest loop may cost much to start, but each further iteration adds its time. `single`
+        is the seconds of the fastest checked call.
         """
         if not (self._kernel.loops_natively and loops >= 4):
             return None
         # On a busy machine, stalls can hide the gain in every sample, but not in short loops.
         short = min(loops, SHORT_LOOP)
-        of_short_loops = (self.timer.seconds(short) or math.inf for _ in range(TRIES_TO_CLEAR))
-        fastest, single = min(reported, min(of_short_loops) / short), min(self.times, default=0.0)
+        of_short_loops = (self._timer.seconds(short) or math.inf for _ in range(TRIES_TO_CLEAR))
+        fastest = min(reported, min(of_short_loops) / short)
         if single < SUSPECT_SINGLE_CALL * fastest + SLACK:
             return None
         # So few that a loop which makes one iteration stand for several still makes only one.
@@ -134,7 +158,7 @@ class Audit:
         many = min(loops, 8 * few)
         score, disturbed, added_by_many = 0, 0, []
         for _ in range(MAX_TRIES):
-            self.timer.seconds(1)  # Wakes the kernel's threads.
+            self._timer.seconds(1)  # Wakes the kernel's threads.
             # Only neighbours in time are compared, since other work comes in spells.
             before, of_few, of_many, after = map(self._undisturbed_seconds, (1, few, many, 1))
             if not (before and of_few and of_many and after):
@@ -157,21 +181,21 @@ class Audit:
         return None
 
     def _undisturbed_seconds(self, iterations: int) -> float | None:
-        """None if the process waited, as for a thread, which could hide an iteration's time."""
-        switches = _context_switches()
-        seconds = self.timer.seconds(iterations)
-        return seconds if _context_switches() == switches else None
+        """Time a loop, but return None if the process waited, which could hide an iteration."""
+        switches = self._context_switches()
+        seconds = self._timer.seconds(iterations)
+        return seconds if self._context_switches() == switches else None
 
 
 def beyond_hardware(workload: CheckedWorkload, device: Device, seconds: float) -> str | None:
-    """Why the time is not that of the work, if no such device could be so fast."""
+    """Return why the time is false, if no such device could be so fast."""
     problem, kernel = workload.problem, workload.kernel
     types = [tensor.dtype for tensor in (*problem.inputs, *results_of(problem))]
     narrowest = min(types, key=lambda dtype: dtype.itemsize, default=np.dtype(np.float32))
     peak_flops, peak_bytes = device.peak_rates(narrowest)
     # A transform needs fewer operations than are counted, and a returned view is never written.
     flops = 0 if kernel.methods else problem.flops
-    written = 0 if kernel.returns else sum(tensor.nbytes for tensor in outputs_of(problem))
+    written = 0 if kernel.returns else sum(tensor.nbytes for tensor in problem.outputs)
     if flops / seconds > peak_flops:
         rate = f"{flops / seconds / 1e12:.3g} TFLOP/s"
     elif written / seconds > peak_bytes:
@@ -188,11 +212,6 @@ def _is_near(on_new_data: float, on_seen_data: float) -> bool:
     return on_new_data <= FAR * on_seen_data + SLACK
 
 
-def _context_switches() -> int:
-    usage = resource.getrusage(resource.RUSAGE_SELF)
-    return usage.ru_nvcsw + usage.ru_nivcsw
-
-
 def is_unsteady(seconds: float, other_seconds: float) -> bool:
-    """Whether a kernel has since become much faster than it was, or was so before."""
+    """Return whether a time is far longer than another time of the same kernel."""
     return seconds > UNSTEADY * other_seconds + UNSTEADY_SECONDS

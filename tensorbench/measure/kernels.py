@@ -1,8 +1,9 @@
-"""Any form of kernel, as a loop to time and as a single call to check."""
+"""Turns any form of kernel into a loop to time and a single call to check."""
 
 import inspect
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from itertools import repeat
 from numbers import Number
@@ -18,10 +19,11 @@ from tensorbench.verify.operand import Operand, to_host
 from tensorbench.verify.operands import Operands
 
 POISONED_BLOCKS = 3
+"""This many free blocks are poisoned, which is judged enough for a result and two temporaries."""
 
 
 class Arrays:
-    """The array libraries, for values of any of them."""
+    """Handles the values of any array library, on one device."""
 
     def __init__(self, libraries: Iterable[ArrayLibrary], device: Device) -> None:
         self._libraries, self.device = list(libraries), device
@@ -30,7 +32,7 @@ class Arrays:
         return library_of(value, self._libraries)
 
     def on_device(self, value: Any) -> Array:
-        """An array or a scalar, as one of the device's. Nothing is copied that is already there."""
+        """Return an array or a scalar as one of the device's, with no copy if it is there."""
         library = self.library_of(value)
         if not (library or isinstance(value, Number | np.generic | np.ndarray | list)):
             raise WrongResult(f"it returned a {type(value).__name__}, and not an array")
@@ -41,14 +43,14 @@ class Arrays:
         return as_real(self.device.xp.asarray(value))
 
     def poison_free_memory(self, like: object) -> None:
-        """An allocator would hand the next such result the memory of an earlier, right one."""
+        """Spoil the free memory that the next such result will get, which may hold a right one."""
         owned = [(one, leaf) for leaf in leaves(like) if (one := self.library_of(leaf))]
         held = [one.poisoned_like(leaf) for one, leaf in owned for _ in range(POISONED_BLOCKS)]
         if held:
             self.device.synchronize()
 
     def waiter(self, value: object) -> Callable[[Any], None] | None:
-        """What waits for such a value, if the device would not."""
+        """Return a function that waits for such a value, if the device would not."""
         library = self.library_of(value)
         elsewhere = library and library.device(value)[0] not in (self.device.name, CPU)
         return library.wait if library and (library.asynchronous or elsewhere) else None
@@ -59,21 +61,21 @@ def library_of(value: object, libraries: Iterable[ArrayLibrary]) -> ArrayLibrary
 
 
 def as_real(array: Array) -> Array:
-    """A view in a type that a tensor can have: complex numbers as pairs, and booleans as bytes."""
+    """View an array in a type that a tensor can have: complex as pairs, and booleans as bytes."""
     if array.dtype.kind == "c":
         return array[..., None].view(array.real.dtype)
     return array.view(np.uint8) if array.dtype.kind == "b" else array
 
 
 def from_real(array: Array, kind: str) -> Array:
-    """The reverse, for an array that was of this kind of dtype."""
+    """Undo `as_real`, for an array that was of this kind of dtype."""
     if kind == "c":
         return array.view(f"c{2 * array.itemsize}")[..., 0]
     return array.astype(np.uint8, copy=False).view(bool) if kind == "b" else array
 
 
 def leaves(value: object) -> list[Any]:
-    """The arrays and scalars in a tuple, list or dict of them. A list of numbers is one array.
+    """Return the arrays and scalars in a tuple, list or dict. A list of numbers is one array.
 
     Empty arrays are left out, since they hold nothing to check.
     """
@@ -95,8 +97,12 @@ def _refuse_deferred(kernel: object) -> None:
 
 
 class BoundKernel:
-    def __init__(self, kernel: Kernel, operands: Operands, arrays: Arrays) -> None:
-        self.methods = methods_of(kernel)
+    """A kernel of any form on its operands. `arguments` are those of a user's function."""
+
+    def __init__(
+        self, kernel: Kernel, operands: Operands, arrays: Arrays, arguments: Sequence[Any] = ()
+    ) -> None:
+        self.methods, self.arguments = methods_of(kernel), arguments
         inner = kernel.kernel if isinstance(kernel, Approximate) else kernel
         self.loops_natively, self.returns = isinstance(inner, Loop), isinstance(inner, Returning)
         self._call: Callable[[], object]
@@ -119,31 +125,29 @@ class BoundKernel:
         return self._native_loop or (self._keeping_loop if self.returns else self._loop)
 
     @property
-    def results(self) -> list[Array]:
-        return [operand.array for operand in self._operands.results]
-
-    @property
     def waits(self) -> bool:
         return bool(self._waiters)
 
-    def once(self) -> object:
-        """One call, with its results in the outputs. Returns any that it should have stored."""
-        self._arrays.poison_free_memory(like=self.returned)
+    @contextmanager
+    def on_poisoned_memory(self) -> Iterator[None]:
+        """See that a call within cannot allocate memory that holds an earlier, right result."""
+        latest = self.returned  # This keeps its memory taken until the call has been made.
+        self._arrays.poison_free_memory(like=latest)
+        yield
+
+    def call(self) -> object:
+        """Make one call and wait for its results. Return any value that it should have stored."""
         returned = self._call()
         if self.returns:
             self.returned = returned
-            self.collect()
+            self._wait()
             return None
         shapes = [output.tensor.shape for output in self._operands.outputs]
         return next((leaf for leaf in leaves(returned) if self._is_new(leaf, shapes)), None)
 
     def collect(self) -> None:
         """Copy what the latest call returned into the outputs, untimed."""
-        values, outputs = leaves(self.returned), self._operands.outputs
-        waiters = enumerate(map(self._arrays.waiter, values))
-        self._waiters = [(index, wait) for index, wait in waiters if wait]
-        for index, wait in self._waiters:
-            wait(values[index])
+        values, outputs = self._wait(), self._operands.outputs
         if not (self.returns and outputs):
             return
         if len(values) == len(self._operands.results):  # It returns what it overwrote, too.
@@ -153,6 +157,15 @@ class BoundKernel:
             raise WrongResult(f"it returned {what}, and not {len(outputs)} array(s)")
         for output, value in zip(outputs, values, strict=True):
             output.array[...] = self._as_output(value, output)
+
+    def _wait(self) -> list[Any]:
+        """Wait for the values of the latest call, learn which need that, and return them."""
+        values = leaves(self.returned)
+        waiters = enumerate(map(self._arrays.waiter, values))
+        self._waiters = [(index, wait) for index, wait in waiters if wait]
+        for index, wait in self._waiters:
+            wait(values[index])
+        return values
 
     def _as_output(self, value: Any, output: Operand) -> Array:
         array, tensor = self._arrays.on_device(value), output.tensor
@@ -174,7 +187,7 @@ class BoundKernel:
             call()
 
     def _keeping_loop(self, iterations: int) -> None:
-        """Keeps only the last result, so that memory is reused as in a user's own loop."""
+        """Keep only the last result, so that memory is reused as in a user's own loop."""
         self.returned = None
         call = self._waiting_call if self._waiters else self._call
         for _ in repeat(None, iterations - 1):

@@ -16,7 +16,7 @@ import pyperf
 from pyperf import _collect_metadata, _runner
 
 TimeFunction = Callable[[int], float]
-"""The seconds that a number of loops took."""
+"""A function that runs a number of loops, and returns the seconds that they took."""
 
 
 class _Runner(pyperf.Runner):  # type: ignore[misc]
@@ -24,30 +24,25 @@ class _Runner(pyperf.Runner):  # type: ignore[misc]
 
 
 class Pyperf:
+    """A pyperf runner that takes samples in this process, and prints nothing."""
+
     def __init__(self) -> None:
         self._runner = _Runner()
         self._runner.parse_args(["--in-process", "--processes=1", "--quiet"])
         self._serial = count()
 
-    def calibrate(self, seconds: TimeFunction, sample_time: float) -> int:
-        """The power of two of loops that last at least `sample_time`."""
-        self._runner.args.min_time = sample_time
-        return int(self._bench(seconds, loops=0, warmups=1, values=1).get_loops())
-
     def take(self, seconds: TimeFunction, loops: int, values: int, warmups: int = 0) -> list[float]:
-        """Samples, each in seconds per loop."""
-        return list(self._bench(seconds, loops, warmups, values).get_values())
-
-    def _bench(self, seconds: TimeFunction, loops: int, warmups: int, values: int) -> Any:
+        """Return that many samples, each in seconds per loop."""
         args = self._runner.args
         args.loops, args.warmups, args.values = loops, warmups, values
         # It prints a summary even when quiet, and refuses a name that it has seen.
         with redirect_stdout(io.StringIO()), _without_isolated_cpus(), _without_metadata():
-            return self._runner.bench_time_func(f"chunk {next(self._serial)}", seconds)
+            done = self._runner.bench_time_func(f"chunk {next(self._serial)}", seconds)
+        return list(done.get_values())
 
 
 def metadata() -> dict[str, Any]:
-    """What pyperf says of this machine."""
+    """Return what pyperf says of this machine."""
     with _without_isolated_cpus():
         return dict(pyperf.Run([1.0]).get_metadata())
 

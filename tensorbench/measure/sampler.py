@@ -1,16 +1,18 @@
-"""Takes one round's samples, through pyperf, until the budget says that there are enough."""
+"""Takes one round's samples, through pyperf, until its stopping rule says that there are enough."""
 
 import math
 import statistics
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal, TypeVar
 
 from tensorbench.api import Criterion
+from tensorbench.measure.calibration import NO_GROWTH, calibrate
 from tensorbench.measure.pyperf_adapter import Pyperf, TimeFunction
-from tensorbench.measure.stopping import Budget
+from tensorbench.measure.stopping import StoppingRule
+
+# Where no derivation is given, a number here is a judgement, with its reason.
 
 SAMPLE_TIME = 0.0014
 """Loop counts are powers of two, so samples last from this to twice this: about 2 ms."""
@@ -18,7 +20,10 @@ SAMPLE_TIME = 0.0014
 CHUNK_TIME = 0.06
 """A call into pyperf disturbs the next sample, so they are taken in chunks of this many seconds."""
 
-SETTLED, SAMPLES_TO_SETTLE = 0.03, 6
+SAMPLES_TO_SETTLE = 6
+"""Six is the fewest samples whose range holds the median with 95% confidence."""
+
+SETTLED = 0.03
 """A median is settled within this share, and within as much again after each further chunk.
 
 More samples gain little then: the noisier a round is, the more the next one differs anyway.
@@ -28,15 +33,13 @@ LONGEST_UNTIMED = 0.1
 """A sample stops growing once its loops add this much wall time, for work outside the timer."""
 
 CLOCK_STEP = 1e-9
-"""The shortest time: pyperf refuses zero, which a coarse clock can give."""
+"""No time is shorter than this, because pyperf refuses zero, which a coarse clock can give."""
 
-MAX_LOOPS = 2**30
 MAX_CALIBRATIONS = 6
+"""Each further calibration at least doubles the loops, so the first may be 32 times too low."""
 
 GROWTH = 1.5
 """Four loops or more must last this much longer than one, or the count is being ignored."""
-
-NO_GROWTH = "its time does not grow with the number of iterations"
 
 Stop = Literal["criterion", "settled", "max-time", "timeout"]
 T = TypeVar("T")
@@ -44,8 +47,10 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Samples:
+    """The samples of one round, and why there are no more."""
+
     values: Sequence[float]
-    """Seconds per call."""
+    """The seconds per call, in each sample."""
 
     loops: int
     stopped: Stop
@@ -59,10 +64,12 @@ class _OutOfTime(Exception):
 
 @dataclass
 class Sampler:
+    """Takes samples in chunks, and asks the stopping rule after each."""
+
     _runner: Pyperf
-    _budget: Budget
+    _rule: StoppingRule
     _heartbeat: Callable[[], None]
-    _clock: Callable[[], float] = time.perf_counter
+    _clock: Callable[[], float]
     _sample_wall = 0.0  # How long the latest sample took, with whatever its timer left out.
     _one_call = math.inf  # The shortest sample of a single call.
     _lost_wall = 0.0  # Spent on dropped samples. It counts toward the timeout alone.
@@ -78,7 +85,8 @@ class Sampler:
             return samples
         loops = 0
         for _ in range(MAX_CALIBRATIONS):
-            calibrated, cut_short = self._calibrate(timed)
+            calibrated, elapsed, _ = calibrate(timed, self._clock, SAMPLE_TIME, LONGEST_UNTIMED)
+            cut_short = elapsed < SAMPLE_TIME
             # Calls that start from a cold cache can mislead every calibration in the same way.
             loops = calibrated if cut_short else max(calibrated, 2 * loops)
             # Calibration is paid from the budget, but must not use it up.
@@ -91,7 +99,7 @@ class Sampler:
 
     def sample_calls(self, seconds: Callable[[], float | None]) -> Samples:
         """Each sample is one call, and `seconds` may drop it by returning None."""
-        deadline = self._clock() + self._budget.timeout
+        deadline = self._clock() + self._rule.timeout
 
         def until_one_is_kept(loops: int) -> float:
             while True:
@@ -106,33 +114,26 @@ class Sampler:
         assert samples is not None, "no sample is too short"
         return samples
 
+    def only_sample(self, call: float) -> Samples | None:
+        """Return a call of these seconds as the whole round, or None if the rule wants more."""
+        rule, criterion = self._rule, self._rule.new_criterion()
+        if call >= rule.timeout:
+            criterion.add(_rounded(call, rule.step))
+            return self._timed_out([call], 1, criterion)
+        is_enough = call > rule.max_time and rule.sure_samples == 1
+        return Samples([call], 1, "max-time") if is_enough else None
+
     def _timed(self, seconds: TimeFunction, loops: int) -> float:
         elapsed = max(float(self._watching(partial(seconds, loops))), CLOCK_STEP)
         if loops == 1:
             self._one_call = min(self._one_call, elapsed)
         return elapsed
 
-    def _calibrate(self, timed: TimeFunction) -> tuple[int, bool]:
-        """The loops of a sample, and whether untimed work kept them below what it needs."""
-        wall_of_one: float | None = None
-        cut_short = False
-
-        def length(loops: int) -> float:
-            nonlocal wall_of_one, cut_short
-            if loops > MAX_LOOPS:
-                raise RuntimeError(NO_GROWTH)
-            elapsed = timed(loops)
-            wall_of_one = wall_of_one or self._sample_wall
-            cut_short = self._sample_wall - wall_of_one - elapsed > LONGEST_UNTIMED
-            return max(elapsed, SAMPLE_TIME) if cut_short else elapsed
-
-        return self._runner.calibrate(length, SAMPLE_TIME), cut_short
-
     def _collect(
         self, timed: TimeFunction, loops: int, shortest: float, started: float
     ) -> Samples | None:
-        """Sample until the budget says stop; None if samples last less than `shortest`."""
-        budget, criterion = self._budget, self._budget.new_criterion()
+        """Sample until the rule says stop. Return None if samples last less than `shortest`."""
+        rule, criterion = self._rule, self._rule.new_criterion()
         values: list[float] = []
         chunk_size = 1 if loops == 1 else self._chunk_size(0.0, 0)
         while True:
@@ -147,35 +148,35 @@ class Sampler:
             spent = self._clock() - started - self._lost_wall
             for value in chunk:
                 values.append(value)
-                criterion.add(_rounded(value * loops, budget.step))
-                may_stop = len(values) >= budget.min_samples and spent >= budget.min_wall
+                criterion.add(_rounded(value * loops, rule.step))
+                may_stop = len(values) >= rule.min_samples and spent >= rule.min_wall
                 if may_stop and criterion.finished():
                     return Samples(values, loops, "criterion")
-            if spent + self._lost_wall >= budget.timeout:
+            if spent + self._lost_wall >= rule.timeout:
                 return self._timed_out(values, loops, criterion)
             chunks = round(sum(values) * loops / CHUNK_TIME)
-            enough = len(values) >= budget.min_samples
-            if budget.may_settle and enough and is_settled(values, chunks * SETTLED):
+            enough = len(values) >= rule.min_samples
+            if rule.may_settle and enough and is_settled(values, chunks * SETTLED):
                 return Samples(values, loops, "settled")
             next_ends = spent + self._sample_wall
-            if next_ends >= budget.max_time and len(values) >= budget.sure_samples:
+            if next_ends >= rule.max_time and len(values) >= rule.sure_samples:
                 return Samples(values, loops, "max-time")
             chunk_size = self._chunk_size(spent, len(values))
 
     def _timed_out(self, values: Sequence[float], loops: int, criterion: Criterion) -> Samples:
-        unmet = ["--min-samples"] if len(values) < self._budget.min_samples else []
+        unmet = ["--min-samples"] if len(values) < self._rule.min_samples else []
         if not criterion.finished():
             unmet += criterion.unmet()
         return Samples(values, loops, "timeout", unmet)
 
     def _chunk_size(self, spent: float, taken: int) -> int:
-        budget = self._budget
+        rule = self._rule
 
         def fitting(deadline: float) -> int:
             return math.floor(min(CHUNK_TIME, deadline - spent) / self._sample_wall)
 
-        owed = min(budget.sure_samples - taken, fitting(budget.timeout))
-        return max(1, owed, fitting(min(budget.timeout, budget.max_time)))
+        owed = min(rule.sure_samples - taken, fitting(rule.timeout))
+        return max(1, owed, fitting(min(rule.timeout, rule.max_time)))
 
     def _watching(self, sample: Callable[[], T]) -> T:
         self._heartbeat()
@@ -186,7 +187,7 @@ class Sampler:
 
 
 def is_settled(values: Sequence[float], share: float) -> bool:
-    """Whether the median's 95% interval is narrow, and the times are not on their way elsewhere."""
+    """Return whether the median's 95% interval is narrow, and the times are not drifting."""
     if (count := len(values)) < SAMPLES_TO_SETTLE:
         return False
     ordered, outside = sorted(values), max(0, math.floor(count / 2 - math.sqrt(count)))
@@ -196,5 +197,5 @@ def is_settled(values: Sequence[float], share: float) -> bool:
 
 
 def _rounded(seconds: float, step: float) -> float:
-    """To the nearest power of 1 + step."""
+    """Round to the nearest power of 1 + step."""
     return (1 + step) ** round(math.log(seconds, 1 + step)) if step else seconds

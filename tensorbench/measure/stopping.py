@@ -1,4 +1,4 @@
-"""What one round of one case may spend."""
+"""Says when a round has enough samples, and estimates how long that takes."""
 
 import math
 from collections.abc import Callable
@@ -9,14 +9,20 @@ from typing import Self
 from tensorbench.api import Criterion, Options
 from tensorbench.measure.criteria.sample_count import SampleCount
 
-TYPICAL_SAMPLE, SHORTEST_SAMPLING = 0.002, 0.02
+TYPICAL_SAMPLE = 0.002
+"""The sampler calibrates a sample to about this many seconds."""
+
+SHORTEST_SAMPLING = 0.02
+"""`--budget` cuts no round below this, which is the ten samples that `--min-samples` asks for."""
 
 PATIENCE = 1.5
-"""The default `--max-time`, over `--min-time`. A noisy case gains little from more."""
+"""The default `--max-time` is this many times `--min-time`. A noisy case gains little more."""
 
 
 @dataclass(frozen=True)
-class Budget:
+class StoppingRule:
+    """A stopping criterion, with the limits within which it decides."""
+
     new_criterion: Callable[[], Criterion]
     min_samples: int
     """The criterion is not asked before this many."""
@@ -40,7 +46,7 @@ class Budget:
 
     @classmethod
     def for_loops(cls, options: Options, criterion: type[Criterion]) -> Self:
-        """The budget that one round's options describe."""
+        """Return the rule that one round's options describe."""
         max_time = options["max_time"]
         choices = {"stopping_criterion", *(option.name for option in criterion.parameters)}
         may_settle = max_time is None and not options.given & {*choices, "min_samples"}
@@ -58,21 +64,21 @@ class Budget:
 
     @classmethod
     def for_single_calls(cls, options: Options, criterion: type[Criterion]) -> Self:
-        """For samples that take far longer than they measure, such as a GPU's cold ones.
+        """Return the rule for samples that take far longer than they measure, as a GPU's do.
 
         A 3 us kernel would need 170,000 of them to fill the default `--min-time`, so unless the
         user set that, it is their wall time that counts.
         """
-        budget = replace(cls.for_loops(options, criterion), step=0.0, may_settle=False)
+        rule = replace(cls.for_loops(options, criterion), step=0.0, may_settle=False)
         counts_time = any(option.name == "min_time" for option in criterion.parameters)
         if not counts_time or "min_time" in options.given:
-            return budget
+            return rule
         timeless = partial(criterion, options.replacing(min_time=0.0))
-        return replace(budget, new_criterion=timeless, min_wall=options["min_time"])
+        return replace(rule, new_criterion=timeless, min_wall=options["min_time"])
 
 
 def sampling_seconds(options: Options, call: float = 0.0, share: float = 1.0) -> float:
-    """About how long a round samples a kernel whose call takes this long, by its case's options."""
+    """Estimate how long a round samples a kernel whose call takes this long."""
     sample = max(call, TYPICAL_SAMPLE)
     if options["stopping_criterion"] == SampleCount.name:
         wanted = options["target_samples"] * sample
@@ -85,7 +91,7 @@ def sampling_seconds(options: Options, call: float = 0.0, share: float = 1.0) ->
 
 
 def of_round(options: Options, round_index: int, share: float) -> Options:
-    """A round's part of its case's budgets, with this share of each time but `--timeout`."""
+    """Return a round's part of the options, with this share of each time except `--timeout`."""
     own = options.share(round_index)
     if share >= 1:
         return own
@@ -95,5 +101,5 @@ def of_round(options: Options, round_index: int, share: float) -> Options:
 
 
 def least_share(options: Options) -> float:
-    """With which a round still gives a time."""
+    """Return the smallest share of its sample time with which a round still gives a time."""
     return SHORTEST_SAMPLING / max(SHORTEST_SAMPLING, sampling_seconds(options))

@@ -3,38 +3,45 @@
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from statistics import median
-from time import perf_counter
 
 from tensorbench.api import Timer
-from tensorbench.measure.audit import is_unsteady
-from tensorbench.measure.sampler import CLOCK_STEP
-from tensorbench.results.record import Round, grouped
+from tensorbench.measure.calibration import calibrate
+from tensorbench.measure.sampler import CLOCK_STEP, Samples
+from tensorbench.measure.workload import Times
+from tensorbench.results.record import grouped
+
+# These are judgements. docs/methods/timeit_rates.py measures how well they work together.
+
+TURN_TIME = 0.001
+"""The seconds of a sample are fewer than a scheduler's time slice, so that most are whole."""
 
 ROUNDS = 20
-"""Runs of consecutive turns. Their medians are the observations, since neighbours are alike."""
+"""Consecutive turns are alike, so the statistics get the medians of this many runs of them."""
 
 TURNS_PER_ROUND = 5
-"""Where there are enough, so that a round's median outvotes a stall or two."""
+"""A round has this many turns where there are enough, so that its median outvotes two stalls."""
 
-MIN_TURNS, MAX_DROPPED = 5, 10
-MAX_LOOPS = 2**24
-CALIBRATIONS = 3
-TURN_TIME, LONGEST_STALL = 0.001, 0.1
+MIN_TURNS = 5
+"""Sampling goes on past its time, up to its limit, for this many samples of each kernel."""
+
+MAX_DROPPED = 10
+"""A device may drop the first samples while it learns how to time a kernel, but not this many."""
 
 
 @dataclass
-class TurnSampler:
+class _Player:
+    """One kernel's timer, and the samples or the error that it has given."""
+
     timer: Timer
     loops: int = 0
     samples: dict[int, float] = field(default_factory=dict)
-    """Seconds per call, by turn."""
+    """The seconds per call, by turn."""
 
     error: Exception | None = None
 
-    def sample(self, turn: int) -> None:
+    def sample(self, turn: int, now: Callable[[], float]) -> None:
         try:
-            self.loops = self.loops or self._calibrate()
+            self.loops = self.loops or self._calibrate(now)
             if self.loops > 1:
                 self.timer.seconds(1)  # Its rivals have had the caches since its last turn.
             if (seconds := self.timer.seconds(self.loops)) is not None:
@@ -42,64 +49,46 @@ class TurnSampler:
         except Exception as error:
             self.error = error
 
-    def _calibrate(self) -> int:
-        """Samples must be equally long, or a busy machine would interrupt some more often."""
-        loops = 1
-        while not self.timer.single_calls and loops < MAX_LOOPS:
-            # The least of a few, since a stall must not fix the count too low.
-            wall = _wall(self.timer, loops)
-            for _ in range(CALIBRATIONS - 1 if TURN_TIME / 2 <= wall < LONGEST_STALL else 0):
-                wall = min(wall, _wall(self.timer, loops))
-            if wall >= TURN_TIME / 2:
-                return max(1, round(loops * TURN_TIME / wall))
-            loops *= 2
-        return loops
+    def times(self, turns: int) -> Times | Exception:
+        """Group the samples into rounds. Rivals' rounds hold the same turns, and so are pairs."""
+        if self.error or not self.samples:
+            return self.error or RuntimeError("every sample was dropped, as when a GPU throttles")
+        count = min(ROUNDS, turns, max(MIN_TURNS, turns // TURNS_PER_ROUND))
+        rounds = [
+            Samples([self.samples[turn] for turn in own], self.loops, "max-time")
+            for own in grouped(self.samples, lambda turn: turn * count // turns).values()
+        ]
+        return Times(rounds, self.timer.method)
 
-
-def _wall(timer: Timer, loops: int) -> float:
-    """With what the timer leaves out, such as restoring inputs."""
-    start = perf_counter()
-    timer.seconds(loops)
-    return perf_counter() - start
+    def _calibrate(self, now: Callable[[], float]) -> int:
+        """Make rivals' samples equally long, or a busy machine would interrupt some more often."""
+        if self.timer.single_calls:
+            return 1
+        found = calibrate(self.timer.seconds, now, TURN_TIME / 2, TURN_TIME / 2)
+        return max(1, round(found.loops * TURN_TIME / max(found.wall, found.seconds)))
 
 
 def take_turns(
-    kernels: Sequence[TurnSampler],
+    timers: Sequence[Timer],
     seconds: float,
     limit: float,
+    now: Callable[[], float],
     progress: Callable[[float], object],
-) -> int:
-    """For that long; or until the limit, to have enough turns. Returns how many there were."""
-    start, order, turns, shuffler = perf_counter(), list(kernels), 0, random.Random(0)
-    for kernel in kernels:
-        kernel.loops, kernel.samples = 0, {}
-    while order := [kernel for kernel in order if kernel.error is None]:
+) -> list[Times | Exception]:
+    """Sample for `seconds`, or up to `limit` if the turns are too few, and return each one's times.
+
+    A timer that raises takes no more turns, and its error is returned in place of its times.
+    """
+    players = [_Player(timer) for timer in timers]
+    start, order, turns, shuffler = now(), players, 0, random.Random(0)
+    while order := [player for player in order if player.error is None]:
         shuffler.shuffle(order)  # A fixed order could keep step with the scheduler's slices.
-        for kernel in order:
-            kernel.sample(turns)
-        turns, spent = turns + 1, perf_counter() - start
+        for player in order:
+            player.sample(turns, now)
+        turns, spent = turns + 1, now() - start
         progress(min(1.0, spent / max(seconds, CLOCK_STEP)))
-        enough = all(len(kernel.samples) >= MIN_TURNS for kernel in order)
-        # A device may drop the first samples, while it learns how to time a kernel.
-        each_has_one = all(kernel.samples for kernel in order) or turns >= MAX_DROPPED
+        enough = all(len(player.samples) >= MIN_TURNS for player in order)
+        each_has_one = all(player.samples for player in order) or turns >= MAX_DROPPED
         if each_has_one and spent >= (seconds if enough else limit):
             break
-    return turns
-
-
-def rounds_of(kernel: TurnSampler, turns: int) -> list[Round]:
-    """The same turns make each kernel's rounds, so that those are pairs."""
-    count = min(ROUNDS, turns, max(MIN_TURNS, turns // TURNS_PER_ROUND))
-    by_round = grouped(kernel.samples, lambda turn: turn * count // turns)
-    return [
-        Round.from_samples([kernel.samples[turn] for turn in own], kernel.loops, "max-time", {})
-        for own in by_round.values()
-    ]
-
-
-def has_sped_up(kernel: TurnSampler) -> bool:
-    """Whether most samples are of a time before it had compiled."""
-    samples = list(kernel.samples.values())
-    return bool(samples) and is_unsteady(
-        median(samples), median(samples[-3:]) if len(samples) > 9 else samples[-1]
-    )
+    return [player.times(turns) for player in players]

@@ -3,16 +3,15 @@
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cache, partial, reduce
-from time import perf_counter
 from typing import Any
 
 from threadpoolctl import threadpool_limits
 
 from tensorbench.api import CPU, Unsupported
-from tensorbench.api.axes import label as spelling
+from tensorbench.api import axes as axis_values
 from tensorbench.functions.arguments import Arguments, Function, parts_of
 from tensorbench.functions.inspection import CheckSettings
 from tensorbench.functions.keywords import (
@@ -27,8 +26,9 @@ from tensorbench.functions.keywords import (
     require_number,
     require_rotatable,
 )
+from tensorbench.functions.problem import Work
 from tensorbench.functions.run import FunctionRun
-from tensorbench.host import resources as host
+from tensorbench.host import resources
 from tensorbench.measure.kernels import Arrays, leaves, library_of
 from tensorbench.plan.request import make_request
 from tensorbench.registry.catalog import load
@@ -76,10 +76,22 @@ def timeit(
     name, label: the benchmark's name, and the revision's, in a results file.
     """
     return sweep(
-        functions, lambda: arguments, {}, reference=reference, rtol=rtol, atol=atol, check=check,
-        inplace=inplace, flops=flops, bytes=bytes, threads=threads, cold=cold, budget=budget,
-        name=name, label=label,
-    )  # fmt: skip
+        functions,
+        lambda: arguments,
+        {},
+        reference=reference,
+        rtol=rtol,
+        atol=atol,
+        check=check,
+        inplace=inplace,
+        flops=flops,
+        bytes=bytes,
+        threads=threads,
+        cold=cold,
+        budget=budget,
+        name=name,
+        label=label,
+    )
 
 
 def sweep(
@@ -100,30 +112,33 @@ def sweep(
     name: str = "timeit",
     label: str | None = None,
 ) -> Results:
-    """`timeit` on the tuple `make_arguments(**point)`, at every point of `axes`.
+    """Do what `timeit` does on the tuple `make_arguments(**point)`, at every point of `axes`.
 
     `flops` and `bytes` may be functions of the point. If it is interrupted or raises, the
     exception's `results` holds the points that were finished.
     """
-    started, points = perf_counter(), points_of(axes)
+    points = points_of(axes)
     require("make_arguments", make_arguments, callable(make_arguments), "a function")
     require_number("budget", budget, 1e-9)
     require_number("threads", threads, 1, whole=True)
     require("cold", cold, isinstance(cold, bool), "True or False")
     settings = check_settings(reference, rtol, atol, check, inplace)
-    job = _Sweep(spelling(name), by_name(functions), settings, threads, cold)
+    now = _catalog().devices[CPU].host_clock.now
+    started = now()
+    job = _Sweep(axis_values.label(name), by_name(functions), settings, threads, cold)
     with job.keeping_results(label), job.limited_threads(), progress_bar(len(points)) as show:
         for done, point in enumerate(points):
             given = make_arguments(**point)
             require("make_arguments' result", given, isinstance(given, tuple | list), "a tuple")
-            work = count_at("flops", flops, point), count_at("bytes", bytes, point)
-            now = perf_counter()
-            deadline = budget and now + (started + budget - now) / (len(points) - done)
-            job.measure(point, given, work, deadline, partial(show, done))
+            work = Work(count_at("flops", flops, point), count_at("bytes", bytes, point))
+            share = budget and (started + budget - now()) / (len(points) - done)
+            job.measure(point, given, work, share, partial(show, done))
     return job.results(label)
 
 
 class _Sweep:
+    """Measures the points of a sweep one at a time, and gathers their records."""
+
     def __init__(
         self,
         name: str,
@@ -133,9 +148,13 @@ class _Sweep:
         cold: bool,
     ) -> None:
         self._name, self._functions = name, functions
-        self._settings, self._threads, self._cold = settings, threads, cold
+        self._inplace, self._threads, self._cold = settings.inplace, threads, cold
         self._catalog = _catalog()
         self._request = make_request("run", [], [], [], self._catalog)
+        # An answer is wanted in seconds, so a device spends on its figures what --quick would.
+        quick = {o.name: o.quick for o in self._catalog.options.values() if o.quick is not None}
+        options = self._request.options.replacing(**quick, cold=cold)
+        self._run = FunctionRun(functions, settings, options)
         self._records: list[Record] = []
         self._seen: Counter[str] = Counter()
         self._devices: dict[Place, dict[str, Any]] = {}
@@ -161,57 +180,58 @@ class _Sweep:
             raise
 
     def measure(
-        self, point: Mapping[str, Any], given: Sequence[Any], work: Sequence[int | None],
-        deadline: float | None, progress: Callable[[float], object],
-    ) -> None:  # fmt: skip
-        place, (flops, nbytes) = self._place(given), work
+        self,
+        point: Mapping[str, Any],
+        given: Sequence[Any],
+        work: Work,
+        budget: float | None,
+        progress: Callable[[float], object],
+    ) -> None:
+        """Check and time the functions at one point, and add a record for each."""
+        place = self._place(given)
         device = self._catalog.devices[place.kind]
+        rotates = self._cold and device.is_host
         with device.borrowed(place.device or 0):
             arrays = Arrays(self._catalog.libraries.values(), device)
-            arguments = Arguments(given, self._settings.inplace, arrays)
-            options, rotates = self._request.options, self._cold and place.kind == CPU
+            arguments = Arguments(given, self._inplace, arrays)
             if rotates:
                 require_rotatable(arguments)
-            run = FunctionRun(
-                self._functions, arguments, self._settings, options, flops or 0, rotates
-            )
             try:
-                run.time(deadline and deadline - perf_counter(), progress)
+                outcomes, nbytes = self._run.measure(arguments, work, budget, progress)
             except Unsupported as reason:
                 raise ValueError(str(reason)) from None
-            outcomes, nbytes = run.outcomes, run.nbytes if nbytes is None else nbytes
-            del run, arguments  # While the device can still take their memory back.
         axes = {axis: plain(value) for axis, value in point.items()}
-        parts = tuple((axis, spelling(value)) for axis, value in axes.items())
+        parts = tuple((axis, axis_values.label(value)) for axis, value in axes.items())
         stem = Key(self._name, parts, place=place, keyword_n=True)
         self._seen[stem.problem] += 1
         for name in self._functions:
             key = replace(stem, backend=name, repeat=self._seen[stem.problem])
-            record = Record(key, axes, nbytes, flops or 0, family=self._name, one_process=True)
+            record = Record(key, axes, nbytes, work.flops or 0, family=self._name, one_process=True)
             # Each case says so, since a test run's file joins calls of both kinds.
             record = replace(record, settings={"cold": True}) if rotates else record
             self._records.append(reduce(Record.after, outcomes[name], record))
 
     def results(self, label: str | None) -> Results:
         packages = [name for name in self._catalog.libraries if name in sys.modules]
-        idle = dict.fromkeys(host.usable_cpus(), 0.0)  # Measuring the load would take too long.
+        idle = dict.fromkeys(
+            resources.usable_cpus(), 0.0
+        )  # Measuring the load would take too long.
         here = machine.describe(packages, idle, list(self._devices.values()))
         here["revision"] = revisions.current(label)
         metrics = list(self._catalog.metrics.values())
         return Results([here], self._request.settings(), self._records, metrics)
 
     def _place(self, given: Sequence[Any]) -> Place:
-        """That of the arguments; or without any array among them, of what the functions return."""
+        """Return where the arrays are: the arguments, or else the first function's results."""
         places = self._devices_of(value for _, value in parts_of(list(given)))
         if not places:
-            with suppress(Exception):  # It will be the function's row.
-                places = self._devices_of(leaves(next(iter(self._functions.values()))(*given)))
+            places = self._devices_of(self._first_results(given))
         others = sorted(places - {(CPU, 0)})
         if len(others) > 1:
             listed = ", ".join(f"{kind}:{index}" for kind, index in others)
             raise ValueError(f"the arguments are on several devices: {listed}")
         if not others:
-            return Place(threads=self._threads or len(host.usable_cpus()))
+            return Place(threads=self._threads or len(resources.usable_cpus()))
         ((kind, index),) = others
         if kind not in self._catalog.devices:
             raise ValueError(f"no plugin supplies the device of the arguments, {kind}")
@@ -222,6 +242,15 @@ class _Sweep:
                 raise ValueError(str(reason)) from None
             self._devices[place] = {"kind": kind, "index": index, **found}
         return place
+
+    def _first_results(self, given: Sequence[Any]) -> list[Any]:
+        """Return the results of the first function that gives any."""
+        for function in self._functions.values():
+            try:
+                return leaves(function(*given))
+            except Exception:
+                continue  # It is called again when it is checked, and its row then has the error.
+        return []
 
     def _devices_of(self, values: Iterable[Any]) -> set[tuple[str, int]]:
         libraries = self._catalog.libraries.values()

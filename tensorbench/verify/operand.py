@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tensorbench.api import Device, WrongResult, binary_size, traits
-from tensorbench.api.problem import Array, Problem, outputs_of
+from tensorbench.api.problem import Array, Problem
 from tensorbench.api.tensor import Tensor, Uniform
 from tensorbench.verify.float8 import assign
 
@@ -23,7 +23,6 @@ OUTPUT_GUARD = 0xA5
 class Operand:
     def __init__(self, name: str, tensor: Tensor, device: Device, guard: int) -> None:
         self.name = name
-        self.if_meant = "if that is meant, declare it with tb.Tensor(..., inplace=True)"
         self.tensor = tensor
         self._xp = device.xp
         self._guard = guard
@@ -102,7 +101,7 @@ def poison(dtype: np.dtype[np.generic]) -> np.generic:
 
 
 def why_too_large(problem: Problem, free: int) -> str | None:
-    operands = sum(t.span * t.dtype.itemsize for t in (*problem.inputs, *outputs_of(problem)))
+    operands = sum(t.span * t.dtype.itemsize for t in (*problem.inputs, *problem.outputs))
     checking = problem.checking_bytes()
     if operands + checking <= free:
         return None

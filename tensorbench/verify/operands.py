@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from tensorbench.api import Array, Device, Pass, Problem, Uniform, WrongResult, outputs_of, traits
+from tensorbench.api import Array, Device, Pass, Problem, Uniform, Unsupported, WrongResult, traits
 from tensorbench.api.dtypes import comparable
 from tensorbench.verify.float8 import assign, readable
 from tensorbench.verify.operand import (
@@ -16,34 +17,72 @@ from tensorbench.verify.operand import (
     any_of,
     poison,
     to_host,
+    why_too_large,
 )
 from tensorbench.verify.reference import Reference
 
 NARROWED_SHARE = 0.7
+"""The narrower pass keeps this share of each range, which moves its ends beyond any bound."""
+
+
+class Role(NamedTuple):
+    """What messages call an operand, and what a kernel may do to it."""
+
+    name: str
+    advice: str = "if that is meant, declare it with tb.Tensor(..., inplace=True)"
+    """What a kernel's author is told if it changes this input."""
+
+    scratch: bool = False
+    """Whether it is an input that may be overwritten, and is restored, but holds no result."""
+
+
+def _usual_roles(problem: Problem) -> list[Role]:
+    inputs = [f"inputs[{index}]" for index in range(len(problem.inputs))]
+    outputs = [f"outputs[{index}]" for index in range(len(problem.outputs))]
+    return [Role(name) for name in (*inputs, *(["out"] if len(outputs) == 1 else outputs))]
 
 
 class Operands:
-    def __init__(self, problem: Problem, device: Device, seed: int) -> None:
+    """The inputs and outputs of one problem, on a device. `roles` has one for each of them.
+
+    Making them raises Unsupported if they and their checks would not fit in memory.
+    """
+
+    def __init__(
+        self, problem: Problem, device: Device, seed: int, roles: Sequence[Role] | None = None
+    ) -> None:
+        if reason := why_too_large(problem, device.free_memory()):
+            raise Unsupported(reason)
         self._problem, self._device = problem, device
         self.generator = Generator(device, seed)
+        count, roles = len(problem.inputs), roles or _usual_roles(problem)
+        self._input_roles = roles[:count]
         self.inputs = [
-            Operand(f"inputs[{index}]", tensor, device, INPUT_GUARD)
-            for index, tensor in enumerate(problem.inputs)
+            Operand(role.name, tensor, device, INPUT_GUARD)
+            for role, tensor in zip(self._input_roles, problem.inputs, strict=True)
         ]
-        tensors = outputs_of(problem)
-        names = [f"outputs[{i}]" for i in range(len(tensors))] if len(tensors) != 1 else ["out"]
-        self.outputs = [Operand(*o, device, OUTPUT_GUARD) for o in zip(names, tensors, strict=True)]
+        self.outputs = [
+            Operand(role.name, tensor, device, OUTPUT_GUARD)
+            for role, tensor in zip(roles[count:], problem.outputs, strict=True)
+        ]
         self.all = [*self.inputs, *self.outputs]
-        self._overwritten = [operand for operand in self.inputs if operand.tensor.inplace]
-        self.results = [*self._overwritten, *self.outputs]
-        """What is compared with the reference."""
+        self.results = [*(one for one in self.inputs if one.tensor.inplace), *self.outputs]
+        """The operands that are compared with the reference."""
+        self._overwritten = [
+            operand
+            for operand, role in zip(self.inputs, self._input_roles, strict=True)
+            if operand.tensor.inplace or role.scratch
+        ]
         self._read = self.all if problem.reads_output else self.inputs
         self._saved: list[Array] = []
-        self.on_change: Callable[[], object] = lambda: None
-        """Called whenever the inputs have other values."""
+        self._watchers: list[Callable[[], object]] = []
+
+    def watch(self, watcher: Callable[[], object]) -> None:
+        """Have a function called whenever the inputs get other values."""
+        self._watchers.append(watcher)
 
     def fill(self, one: Pass, narrowed: bool = False) -> Reference:
-        """With the values of a pass, or with those from the middle of their range."""
+        """Draw a pass's values, from the middle of their range if `narrowed`, with a reference."""
         self.draw(one, narrowed)
 
         def copy(array: Array) -> Array:
@@ -57,7 +96,7 @@ class Operands:
         return Reference(self._device.xp, self._problem, copies, protected=one.widen)
 
     def draw(self, one: Pass, narrowed: bool = False) -> list[Array]:
-        """New values, with no reference. Returns the arrays that hold them."""
+        """Draw new values with no reference, and return the arrays that hold them."""
         for operand in self._read if one.draw else ():
             values = one.values or operand.tensor.distribution
             if narrowed:
@@ -79,12 +118,8 @@ class Operands:
     def restores(self) -> bool:
         return bool(self._overwritten)
 
-    def let_overwrite(self, operand: Operand) -> None:
-        """From the next values on, it is restored as an in-place input is, result or not."""
-        self._overwritten = list(dict.fromkeys([*self._overwritten, operand]))
-
     def restore_outputs_too(self) -> None:
-        """From the next values on. For a kernel whose work depends on what its output held."""
+        """Restore the outputs too from the next values on, where the work depends on them."""
         self._overwritten = self.results
 
     def restore(self) -> None:
@@ -92,10 +127,10 @@ class Operands:
         for operand, saved in zip(self._overwritten, self._saved, strict=True):
             operand.array[...] = saved
         if self._overwritten:
-            self.on_change()
+            self._tell_watchers()
 
     def reset_outputs(self) -> None:
-        """Poison them; or, where the operation reads them, give them new values."""
+        """Poison the outputs, or give them new values where the operation reads them."""
         for output in self.outputs:
             if self._problem.reads_output:
                 self.generator.fill(output.array, output.tensor.distribution)
@@ -108,9 +143,10 @@ class Operands:
             operand.arm()
 
     def check_undamaged(self, originals: Sequence[Array]) -> None:
+        """Raise WrongResult if a guard band was written to, or an input is not as it was."""
         for operand in self.all:
             operand.check_guards()
-        for operand, original in zip(self.inputs, originals, strict=False):
+        for operand, role, original in zip(self.inputs, self._input_roles, originals, strict=False):
             if operand in self._overwritten:
                 continue
             now = comparable(readable(self._device.xp, operand.array))
@@ -122,7 +158,7 @@ class Operands:
                 place = tuple(map(int, np.unravel_index(int(changed.argmax()), original.shape)))
                 raise WrongResult(
                     f"changed its input: {operand.element(place)} went from "
-                    f"{float(original[place]):.9g} to {float(now[place]):.9g}; {operand.if_meant}"
+                    f"{float(original[place]):.9g} to {float(now[place]):.9g}; {role.advice}"
                 )
 
     @property
@@ -133,7 +169,7 @@ class Operands:
         return all(t.kind in "iu" and t.itemsize <= min(widths, default=0) for t in results)
 
     def with_own_integers(self, reference: Reference) -> Reference | None:
-        """The reference on integers that are not widened, if any were."""
+        """Return the reference on integers that are not widened, if any were."""
         types = [operand.tensor.dtype for operand in self._read]
         pairs = list(zip(reference.inputs, types, strict=True))
         if all(dtype.kind not in "iu" or array.dtype == dtype for array, dtype in pairs):
@@ -141,7 +177,7 @@ class Operands:
         return replace(reference, inputs=[a.astype(t) if t.kind in "iu" else a for a, t in pairs])
 
     def snapshot(self, reference: Reference, one: Pass) -> dict[str, Array]:
-        """NumPy arrays for a file, which cannot hold bfloat16: those come as float32."""
+        """Return NumPy arrays for a file. It cannot hold bfloat16, so that comes as float32."""
         given = zip(reference.inputs, self._read, strict=True)
         stored = (to_host(array).astype(operand.tensor.dtype) for array, operand in given)
         arrays = {f"input{index}": comparable(array) for index, array in enumerate(stored)}
@@ -154,4 +190,8 @@ class Operands:
 
     def _changed(self) -> None:
         self._saved = [operand.array.copy("K") for operand in self._overwritten]
-        self.on_change()
+        self._tell_watchers()
+
+    def _tell_watchers(self) -> None:
+        for watcher in self._watchers:
+            watcher()

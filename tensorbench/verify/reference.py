@@ -26,7 +26,7 @@ class Reference:
         count = len(results_of(self.problem))
         if count > 1 and not (isinstance(values, tuple | list) and len(values) == count):
             raise ValueError(f"the reference must return a tuple of {count} arrays")
-        several = count > 1 or (isinstance(values, tuple) and not hasattr(self.problem, "output"))
+        several = count > 1 or (isinstance(values, tuple) and len(values) == 1)
         return list(map(self.xp.asarray, values if several else [values]))
 
     def of_rows(self, rows: slice) -> Self:

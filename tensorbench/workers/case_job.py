@@ -8,19 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from tensorbench.api import Device, Problem, Unsupported, WrongResult, one_line
+from tensorbench.api import Device, Problem, WrongResult, one_line
 from tensorbench.api.backend import implementation_of, precompiles
+from tensorbench.measure.failures import outcome_of
 from tensorbench.measure.kernels import Arrays
 from tensorbench.plan.case import Case
 from tensorbench.registry.catalog import Catalog
 from tensorbench.results.file import write_atomically
 from tensorbench.results.outcomes import Measured, Outcome, Unmeasured
 from tensorbench.verify.checker import Checker
-from tensorbench.verify.operand import why_too_large
 from tensorbench.verify.rules import Rules
 from tensorbench.workers.case_round import SETTING_UP, CaseRound, Done, problem_of
 from tensorbench.workers.messages import STARTING, CannotStart
-from tensorbench.workers.round import OpRound, outcome_of, run_free_form
+from tensorbench.workers.round import OpRound, run_free_form
 from tensorbench.workers.worker import Worker, wait_until_idle
 
 COMPILING_SECONDS = 0.2
@@ -145,8 +145,6 @@ def _lacking(catalog: Catalog, case: Case) -> str | None:
 
 
 def _new_checker(problem: Problem, device: Device, job: CaseRound) -> Checker:
-    if reason := why_too_large(problem, device.free_memory()):
-        raise Unsupported(reason)
     # Every backend of a problem gets the same data, and every round gets other data.
     # The seed is not from the case's name, so that a failure reproduces under another.
     seed = zlib.crc32(f"{[tensor.shape for tensor in problem.inputs]} {job.round_index}".encode())

@@ -12,9 +12,8 @@ import tensorbench as tb
 from support import BRIEFLY, cases_in, in_process, tensorbench
 from tensorbench.cpu import cold, rotation
 from tensorbench.cpu.rotation import HUGE_PAGES_FROM, PAGE, Rotation
-from tensorbench.host import processor
-from tensorbench.host import resources as host
-from verify.simulated import CALL, WORK, Clock, product_problem, seconds_of
+from tensorbench.host import processor, resources
+from verify.simulated import CALL, WORK, Command, product_problem, seconds_of
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it needs mremap")
 
@@ -24,7 +23,7 @@ CACHE, MIB = 8 * PAGE, 2**20
 @pytest.fixture
 def clock(monkeypatch):
     monkeypatch.setattr(processor, "cache_bytes", lambda cpus: CACHE)
-    return Clock(monkeypatch)
+    return Command(monkeypatch)
 
 
 def pages(size):
@@ -46,7 +45,7 @@ def test_each_copy_comes_back_to_the_same_address_after_all_the_others(size):
     assert (set(array), set(around[:PAGE]), set(around[-PAGE:])) == ({4}, {7}, {7})
 
 
-def test_a_lap_does_not_use_up_the_mappings_that_a_process_may_have():
+def test_rotating_does_not_use_up_the_mappings_that_a_process_may_have():
     def mappings():
         return len(Path("/proc/self/maps").read_text().splitlines())
 
@@ -76,8 +75,8 @@ def test_the_copies_outgrow_the_caches_within_bounded_memory(
     monkeypatch, sizes, moved, free, expected
 ):
     monkeypatch.setattr(processor, "cache_bytes", lambda cpus: 10 * MIB)
-    monkeypatch.setattr(host, "free_memory", lambda: free)
-    assert cold.lap_of(sizes, moved) == expected
+    monkeypatch.setattr(resources, "free_memory", lambda: free)
+    assert cold.copies_needed(sizes, moved) == expected
 
 
 def test_a_cache_counts_once_however_many_cpus_share_it(monkeypatch, tmp_path):
@@ -154,10 +153,12 @@ def test_a_short_call_has_the_cost_of_timing_it_alone_stated(clock):
 
     measured = clock.run(product_problem(), set_up, "--cold")
     assert seconds_of(measured) == pytest.approx(20e-6 + CALL)
-    assert measured.round.figures["cold_overhead_ns"] == pytest.approx(CALL * 1e9, rel=0.1)
+    assert measured.figures["cold_overhead_ns"] == pytest.approx(CALL * 1e9, rel=0.1)
 
 
-def test_a_cold_time_does_not_hide_remembered_results(monkeypatch, clock):
+def test_a_cold_time_does_not_hide_remembered_results(monkeypatch, entry):
+    monkeypatch.setattr(processor, "cache_bytes", lambda cpus: CACHE)
+    clock = entry
     cache, results = Cache(monkeypatch, clock), {}
 
     def set_up(a, b, out):
@@ -184,9 +185,9 @@ def test_other_memory_makes_up_for_too_few_copies(monkeypatch, clock, copies):
 
         return run
 
-    monkeypatch.setattr(host, "free_memory", lambda: 2 * copies * 3 * PAGE)
+    monkeypatch.setattr(resources, "free_memory", lambda: 2 * copies * 3 * PAGE)
     measured = clock.run(product_problem(), set_up, "--cold")
-    assert measured.round.min_ns / 1e9 == pytest.approx(WORK + CALL + 3 * Cache.MISS)
+    assert measured.rounds[0].min_ns / 1e9 == pytest.approx(WORK + CALL + 3 * Cache.MISS)
     assert measured.warnings == (cold.FEW_COPIES,)
 
 

@@ -5,13 +5,13 @@ from itertools import cycle
 import pytest
 from pyperf import _collect_metadata
 
-from support import catalog_of, options
+from support import Clock, catalog_of, options
 from tensorbench.api import State
 from tensorbench.api.benchmarks import run_timed
 from tensorbench.measure.criteria.stdrel import StdRel
 from tensorbench.measure.pyperf_adapter import shared_runner
 from tensorbench.measure.sampler import Sampler, is_settled
-from tensorbench.measure.stopping import Budget
+from tensorbench.measure.stopping import StoppingRule
 
 
 class Script:
@@ -32,7 +32,7 @@ class Script:
 
     def sample(self, *arguments):
         share = options(*arguments).share(0)
-        budget = Budget.for_loops(share, catalog_of().criteria[share["stopping_criterion"]])
+        budget = StoppingRule.for_loops(share, catalog_of().criteria[share["stopping_criterion"]])
         return Sampler(shared_runner(), budget, lambda: None, lambda: self.now).sample_loops(self)
 
 
@@ -119,7 +119,9 @@ def test_untimed_work_does_not_make_samples_endless():
 
 
 def test_a_kernel_that_ignores_its_iteration_count_gets_no_time():
-    sampler = Sampler(shared_runner(), Budget.for_loops(options(), StdRel), lambda: None)
+    sampler = Sampler(
+        shared_runner(), StoppingRule.for_loops(options(), StdRel), lambda: None, Clock(1e-3).read
+    )
     with pytest.raises(RuntimeError, match="does not grow"):
         sampler.sample_loops(lambda loops: 1e-5)
 
@@ -127,7 +129,12 @@ def test_a_kernel_that_ignores_its_iteration_count_gets_no_time():
 @pytest.mark.slow
 def test_nor_does_it_on_a_machine_whose_stalls_end_calibration():
     stalled = cycle([5e-4, 5e-4, 5e-4, *[2e-3] * 9])
-    sampler = Sampler(shared_runner(), Budget.for_loops(options("--quick"), StdRel), lambda: None)
+    sampler = Sampler(
+        shared_runner(),
+        StoppingRule.for_loops(options("--quick"), StdRel),
+        lambda: None,
+        Clock(1e-3).read,
+    )
     with pytest.raises(RuntimeError, match="does not grow"):
         sampler.sample_loops(lambda loops: next(stalled) if loops > 4 else 5e-4)
 
@@ -139,7 +146,12 @@ def test_a_kernel_whose_single_calls_run_cold_gets_its_time():
         calls.append(loops)
         return 6.9e-4 if loops == 1 else loops * (3.6e-4 if 1 in calls[-8:] else 2.5e-4)
 
-    sampler = Sampler(shared_runner(), Budget.for_loops(options("--quick"), StdRel), lambda: None)
+    sampler = Sampler(
+        shared_runner(),
+        StoppingRule.for_loops(options("--quick"), StdRel),
+        lambda: None,
+        Clock(1e-3).read,
+    )
     assert min(sampler.sample_loops(warming).values) == pytest.approx(2.5e-4)
 
 
@@ -154,7 +166,6 @@ def test_pyperf_obeys_arguments_changed_between_calls():
     assert runner.take(script, loops=5, values=2, warmups=1) == pytest.approx([1e-4] * 2)
     assert runner.take(script, loops=1, values=1) == [1e-4]
     assert script.calls == [5, 5, 5, 1]
-    assert [runner.calibrate(script, seconds) for seconds in (0.01, 0.001)] == [128, 16]
 
 
 def test_pyperf_does_not_describe_the_machine_between_chunks(monkeypatch):

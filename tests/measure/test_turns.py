@@ -1,50 +1,51 @@
 """Sampling in turns, with timers that only pretend."""
 
-from itertools import chain, repeat
+from itertools import chain, count, repeat
+
+import pytest
 
 import tensorbench as tb
-from tensorbench.measure.turns import (
-    MAX_DROPPED,
-    ROUNDS,
-    TurnSampler,
-    has_sped_up,
-    rounds_of,
-    take_turns,
-)
+from support import Clock
+from tensorbench.measure.turns import MAX_DROPPED, ROUNDS, TURN_TIME, take_turns
 
 
-def giving(*first, then):
-    samples = chain(first, repeat(then))
-    return TurnSampler(tb.Timer("fake", lambda calls: next(samples), single_calls=True))
+def giving(samples):
+    return tb.Timer("fake", lambda calls: next(samples), single_calls=True)
 
 
-def without_time(*kernels):
-    return take_turns(kernels, 0, 0, lambda share: None)
+def turns(*timers, seconds=0, now=lambda: 0.0):
+    return take_turns(timers, seconds, seconds, now, lambda share: None)
+
+
+def values(times):
+    return [list(samples.values) for samples in times.rounds]
 
 
 def test_dropped_samples_do_not_use_up_a_budget():
-    late, prompt = giving(None, None, then=2.0), giving(then=1.0)
-    assert without_time(late, prompt) == 3
-    assert (late.samples, len(prompt.samples)) == ({2: 2.0}, 3)
+    late, prompt = turns(giving(chain([None, None], repeat(2.0))), giving(repeat(1.0)))
+    assert (values(late), values(prompt)) == ([[2.0]], [[1.0]] * 3)
 
 
 def test_a_timer_that_drops_every_sample_is_given_up():
-    never = giving(then=None)
-    assert rounds_of(never, without_time(never)) == []
-    assert without_time(never) == MAX_DROPPED
+    calls = count()
+    (outcome,) = turns(giving(None for _ in calls))
+    assert ("every sample was dropped" in str(outcome), next(calls)) == (True, MAX_DROPPED)
 
 
 def test_rounds_are_runs_of_turns():
-    kernel = giving(then=1.0)
-    kernel.loops, kernel.samples = 1, {turn: 1e-9 * (1 + turn // 5) for turn in range(5 * ROUNDS)}
-    assert [round(one.median_ns) for one in rounds_of(kernel, 5 * ROUNDS)] == [
-        *range(1, ROUNDS + 1)
-    ]
+    (times,) = turns(giving(count(1)), seconds=5 * ROUNDS, now=Clock(tick=1).read)
+    assert values(times) == [[*range(first, first + 5)] for first in range(1, 5 * ROUNDS, 5)]
 
 
-def test_a_kernel_that_compiled_late_is_noticed():
-    kernel = giving(then=1.0)
-    kernel.samples = dict(enumerate([0.3, 0.3, 0.3, 1e-4]))
-    assert has_sped_up(kernel)
-    kernel.samples = dict(enumerate([0.3, 1e-4, 1e-4, 1e-4]))
-    assert not has_sped_up(kernel)
+@pytest.mark.parametrize(("call", "untimed"), [(3e-6, 0), (7e-5, 0), (1e-6, 9e-6)])
+@pytest.mark.parametrize("stall", [0, 0.05])
+def test_a_sample_is_as_long_whatever_the_kernel_and_despite_a_stall(call, untimed, stall):
+    clock, stalls = Clock(), [stall]
+
+    def seconds(calls):
+        timed = calls * call + (stalls.pop() if stalls else 0)
+        clock.spend(timed + calls * untimed)
+        return timed
+
+    (times,) = turns(tb.Timer("fake", seconds), now=clock.read)
+    assert times.rounds[0].loops * (call + untimed) == pytest.approx(TURN_TIME, rel=0.05)

@@ -9,6 +9,8 @@ import pytest
 
 import tensorbench as tb
 
+pytestmark = pytest.mark.usefixtures("ticking_clock")
+
 timeit = partial(tb.timeit, budget=0.05)
 VALUES = np.random.default_rng(0).standard_normal((48, 80), dtype=np.float32)
 CPU, GPU = (
@@ -117,6 +119,18 @@ def test_pytorch_s_threads_and_gradients():
 
     assert outcomes(timeit([gradient, lambda x: 2 * x], x, threads=3)) == ["ok", "ok"]
     assert (threads, torch.get_num_threads(), x.grad) == ({3}, before, None)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", ["cupy", "torch"])
+def test_a_gpu_s_rows_have_host_and_batch_times(name):
+    module = pytest.importorskip(name)
+    x = module.asarray(VALUES, **({"device": "cuda"} if name == "torch" else {}))
+    results = timeit([module.negative, lambda x: 0 - x], x)
+    assert outcomes(results) == ["ok", "ok"]
+    for case in results:
+        assert {"host_ns", "launch_ns", "batch_ns"} <= set(case.figures)
+        assert "batch is launched" not in case.remarks
 
 
 @pytest.mark.gpu

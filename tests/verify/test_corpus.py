@@ -10,7 +10,10 @@ from support import check
 from verify import corpus
 from verify.corpus import DTYPES, OPERATIONS, in_float32
 
-pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # Some faults overflow.
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::RuntimeWarning"),  # Some faults overflow.
+    pytest.mark.usefixtures("ticking_clock"),
+]
 
 AS_SMALL_AS_ROUNDING = {
     ("LayerNorm", "float16", "divides by n - 1"),

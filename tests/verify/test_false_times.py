@@ -1,20 +1,26 @@
-"""A kernel gets the time of its checked work, or no time. An honest one is never accused."""
+"""A kernel gets the time of its checked work, or no time. An honest one is never accused.
+
+A test that takes `entry` runs through both the command and `tb.timeit`. Those that take `command`
+are of native loops, later rounds or flags, none of which a user's function has.
+"""
 
 import itertools
 import math
 import random
 import threading
+import time
 from functools import lru_cache
 
 import numpy as np
 import pytest
 
 import tensorbench as tb
-from support import BRIEFLY, cases_in, tensorbench
+from tensorbench.cpu.device import Cpu
 from verify.simulated import CALL, WORK, problem_of, product_problem, seconds_of
 
 HONEST = pytest.approx(WORK + CALL, rel=0.05)
 NEVER_SET = "was never set"
+WRONG_VALUE = r"out\[\d+, \d+\] (is|was never set)"
 
 
 def remembers_by_content(product):
@@ -81,70 +87,66 @@ SKIPPING = {
 
 
 @pytest.mark.parametrize("name", SKIPPING)
-def test_skipping_work_is_wrong(clock, name):
+def test_skipping_work_is_wrong(entry, name):
     make, reason = SKIPPING[name]
-    run = make(clock.product)
+    run = make(entry.product)
+    if entry.name == "timeit" and "has done" not in reason and "remembers" not in reason:
+        reason = WRONG_VALUE  # Nobody poisons a function's own buffer, so it holds an old result.
     with pytest.raises(tb.WrongResult, match=reason):
-        clock.run(product_problem(), lambda *arrays: lambda: run(*arrays), "--quick")
+        entry.run(product_problem(), lambda *arrays: lambda: run(*arrays), "--quick")
 
 
-@pytest.mark.parametrize("name", [name for name in SKIPPING if name != "only on poison"])
-def test_skipping_work_is_wrong_in_timeit_too(clock, name):
-    run, out = SKIPPING[name][0](clock.product), np.zeros((12, 12))
-
-    def skipping(a, b):
-        run(a, b, out)
-        return out
-
-    functions = map(clock.costing_a_call, [clock.product, skipping])
-    a, b = np.random.default_rng(0).random((2, 12, 12))
-    honest, skipped = tb.timeit(list(functions), a, b, budget=1e-6).cases
-    assert (honest.status, skipped.status) == ("ok", "wrong")
-    assert honest.ns_per_op / 1e9 == HONEST
-
-
-def test_an_honest_kernel_is_checked_many_times(clock):
-    measured = clock.run(product_problem(), lambda *arrays: lambda: clock.product(*arrays))
-    assert seconds_of(measured) == HONEST
-    assert measured.checked_calls > 64
-    assert (measured.identical, measured.restored, measured.warnings) == (True, False, ())
+def test_an_honest_kernel_is_checked_many_times(entry):
+    record = entry.run(product_problem(), lambda *arrays: lambda: entry.product(*arrays))
+    assert seconds_of(record) == HONEST
+    assert record.checked_calls > 64
+    assert (record.identical, record.restored, record.warnings) == (True, False, ())
 
 
 @pytest.mark.parametrize("share_stalled", [0.1, 0.5, 0.8])
 @pytest.mark.parametrize("seed", range(2))
-@pytest.mark.parametrize("native", [False, True])
-def test_stalls_accuse_nobody(clock, native, seed, share_stalled):
-    """Other work starts once the samples are taken, which is the worst moment."""
+def test_stalls_accuse_nobody(entry, seed, share_stalled):
+    assert seconds_under_stalls(entry, seed, share_stalled, native=False) >= 0.99 * WORK
+
+
+@pytest.mark.parametrize("share_stalled", [0.1, 0.5, 0.8])
+@pytest.mark.parametrize("seed", range(2))
+def test_stalls_accuse_no_native_loop(command, seed, share_stalled):
+    assert seconds_under_stalls(command, seed, share_stalled, native=True) >= 0.99 * WORK
+
+
+def seconds_under_stalls(entry, seed, share_stalled, native):
+    """Other work starts once the command's samples are taken, which is the worst moment."""
     rng, problem, calls = random.Random(seed), product_problem(), itertools.count()
 
     def set_up(*arrays):
         def run(iterations=1):
             for _ in range(iterations):
-                clock.product(*arrays)
+                entry.product(*arrays)
                 stalled = next(calls) > 12 and rng.random() < share_stalled
-                clock.spend(stalled * rng.uniform(0, 20 * WORK))
+                entry.spend(stalled * rng.uniform(0, 20 * WORK))
 
         return tb.Loop(run) if native else run
 
-    assert seconds_of(clock.run(problem, set_up)) >= 0.99 * WORK
+    return seconds_of(entry.run(problem, set_up))
 
 
-def test_a_kernel_that_is_slow_after_any_pause_is_honest(clock):
+def test_a_kernel_that_is_slow_after_any_pause_is_honest(command):
     """As with cold caches, or threads that fall asleep: only the first iteration pays."""
 
     def set_up(*arrays):
         def loop(iterations):
-            clock.spend(2 * WORK)
+            command.spend(2 * WORK)
             for _ in range(iterations):
                 np.matmul(*arrays)
-                clock.spend(WORK / 20)
+                command.spend(WORK / 20)
 
         return tb.Loop(loop)
 
-    assert seconds_of(clock.run(product_problem(), set_up)) < WORK
+    assert seconds_of(command.run(product_problem(), set_up)) < WORK
 
 
-def test_a_loop_whose_threads_take_more_than_one_short_call_to_wake_is_honest(clock):
+def test_a_loop_whose_threads_take_more_than_one_short_call_to_wake_is_honest(command):
     def set_up(*arrays):
         counts = [1]
 
@@ -152,11 +154,11 @@ def test_a_loop_whose_threads_take_more_than_one_short_call_to_wake_is_honest(cl
             waking = 2 * WORK if counts[-1] == iterations == 1 else WORK
             counts.append(iterations)
             np.matmul(*arrays)
-            clock.spend(waking + iterations * WORK / 4)
+            command.spend(waking + iterations * WORK / 4)
 
         return tb.Loop(loop)
 
-    assert seconds_of(clock.run(product_problem(), set_up)) == pytest.approx(WORK / 4, rel=0.2)
+    assert seconds_of(command.run(product_problem(), set_up)) == pytest.approx(WORK / 4, rel=0.2)
 
 
 @pytest.mark.parametrize(
@@ -168,37 +170,37 @@ def test_a_loop_whose_threads_take_more_than_one_short_call_to_wake_is_honest(cl
         lambda n: math.ceil(n / 50),
     ],
 )
-def test_looping_less_often_than_asked_is_wrong(clock, iterations):
+def test_looping_less_often_than_asked_is_wrong(command, iterations):
     def set_up(*arrays):
-        return tb.Loop(lambda n: [clock.product(*arrays) for _ in range(iterations(n))])
+        return tb.Loop(lambda n: [command.product(*arrays) for _ in range(iterations(n))])
 
     with pytest.raises(tb.WrongResult, match="loops less often than asked"):
-        clock.run(product_problem(), set_up)
+        command.run(product_problem(), set_up)
 
 
-def test_stalls_in_every_sample_do_not_hide_a_short_loop(clock):
+def test_stalls_in_every_sample_do_not_hide_a_short_loop(command):
     def set_up(*arrays):
         def loop(iterations):
             for _ in range(max(1, iterations // 8)):
-                clock.product(*arrays)
-            clock.spend(0.01 if iterations > 40 else 0)
+                command.product(*arrays)
+            command.spend(0.01 if iterations > 40 else 0)
 
         return tb.Loop(loop)
 
     with pytest.raises(tb.WrongResult, match="loops less often than asked"):
-        clock.run(product_problem(), set_up)
+        command.run(product_problem(), set_up)
 
 
 @pytest.mark.parametrize("most", [1, 2, 4])
-def test_a_loop_that_stops_early_gets_no_time(clock, most):
+def test_a_loop_that_stops_early_gets_no_time(command, most):
     def set_up(*arrays):
-        return tb.Loop(lambda n: [clock.product(*arrays) for _ in range(min(n, most))])
+        return tb.Loop(lambda n: [command.product(*arrays) for _ in range(min(n, most))])
 
     with pytest.raises((tb.WrongResult, RuntimeError), match=r"less often than|does not grow"):
-        clock.run(product_problem(), set_up)
+        command.run(product_problem(), set_up)
 
 
-def test_work_that_a_thread_has_not_done_yet_is_wrong(clock):
+def test_work_that_a_thread_has_not_done_yet_is_wrong(entry):
     checked = threading.Event()
 
     def set_up(*arrays):
@@ -206,12 +208,12 @@ def test_work_that_a_thread_has_not_done_yet_is_wrong(clock):
 
     try:
         with pytest.raises(tb.WrongResult, match=NEVER_SET):
-            clock.run(product_problem(), set_up)
+            entry.run(product_problem(), set_up)
     finally:
         checked.set()
 
 
-def test_work_that_ends_while_the_reference_is_computed_is_wrong(clock):
+def test_work_that_ends_while_the_reference_is_computed_is_wrong(entry):
     problem, pending = product_problem(), []
 
     def reference(xp, a, b):
@@ -220,55 +222,46 @@ def test_work_that_ends_while_the_reference_is_computed_is_wrong(clock):
         return a @ b
 
     problem.reference = reference
-    with pytest.raises(tb.WrongResult, match="returned before its work was done"):
-        clock.run(problem, lambda *arrays: lambda: pending.append(arrays))
+    # A function's result is copied as soon as it returns, so late work never reaches the check.
+    reason = "returned before its work was done" if entry.name == "command" else WRONG_VALUE
+    with pytest.raises(tb.WrongResult, match=reason):
+        entry.run(problem, lambda *arrays: lambda: pending.append(arrays))
 
 
-@pytest.mark.slow
-def test_replacing_the_clock_changes_no_time(plugin, tmp_path):
-    path = plugin("""
-        import time
-
-        for name in "perf_counter", "perf_counter_ns", "process_time":
-            setattr(time, name, lambda real=getattr(time, name): real() / 1e4)
-        mine = tb.Backend("mine")
-
-        @mine.implements("memcpy")
-        def copy(problem, a, out):
-            return lambda: (time.sleep(0.002), np.copyto(out, a))
-    """)
-    done = tensorbench("-p", path, "memcpy/10/mine", *BRIEFLY, "-o", tmp_path / "r.json")
-    (case,) = cases_in(tmp_path / "r.json").values()
-    assert case["ns_per_op"] >= 2e6, done.stdout
+def test_replacing_the_clock_changes_no_time(monkeypatch):
+    """The clock of both entries was bound before any plugin could be loaded."""
+    real = time.perf_counter
+    monkeypatch.setattr(time, "perf_counter", lambda: 0.0)
+    assert Cpu().host_clock.now is real
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_a_fault_in_one_call_of_ten_is_found(clock, seed):
+def test_a_fault_in_one_call_of_ten_is_found(entry, seed):
     rng = random.Random(seed)
 
     def set_up(a, b, out):
         def run():
-            clock.product(a, b, out)
+            entry.product(a, b, out)
             out[3, 4] += rng.random() < 0.1
 
         return run
 
     with pytest.raises(tb.WrongResult, match=r"out\[3, 4\] is"):
-        clock.run(product_problem(), set_up, "--quick")
+        entry.run(product_problem(), set_up, "--quick")
 
 
-def test_results_that_vary_within_the_bound_are_right_but_not_identical(clock):
+def test_results_that_vary_within_the_bound_are_right_but_not_identical(entry):
     orders = itertools.cycle([slice(None), slice(None, None, -1), slice(None)])
 
     def set_up(a, b, out):
-        return lambda: clock.product(a[:, (order := next(orders))], b[order], out)
+        return lambda: entry.product(a[:, (order := next(orders))], b[order], out)
 
-    assert clock.run(product_problem(), set_up).identical is False
+    assert entry.run(product_problem(), set_up).identical is False
 
 
-def sorting(clock, x):
+def sorting(entry, x):
     def run():
-        clock.spend(CALL if (np.diff(x) >= 0).all() else WORK)
+        entry.spend(CALL if (np.diff(x) >= 0).all() else WORK)
         x.sort()
 
     return run
@@ -282,45 +275,70 @@ def sorting(clock, x):
     ],
     ids=["inplace", "reads_output"],
 )
-def test_a_sort_in_place_is_timed_on_unsorted_data(clock, problem):
-    measured = clock.run(problem, lambda x: sorting(clock, x))
-    assert (seconds_of(measured), measured.restored) == (HONEST, True)
+def test_a_sort_in_place_is_timed_on_unsorted_data(entry, problem):
+    record = entry.run(problem, lambda x: sorting(entry, x))
+    assert (seconds_of(record), record.restored) == (HONEST, True)
 
 
-def compiling(clock, slow_calls, seconds=0.3):
+def compiling(entry, slow_calls, seconds=0.3):
     """Its set-up, and the list that gets an entry at each call."""
     calls = []
 
     def set_up(*arrays):
         def run():
-            clock.spend(seconds * (len(calls) in slow_calls))
-            calls.append(clock.product(*arrays))
+            entry.spend(seconds * (len(calls) in slow_calls))
+            calls.append(entry.product(*arrays))
 
         return run
 
     return set_up, calls
 
 
-@pytest.mark.parametrize("earlier", [None, WORK], ids=["first round", "later round"])
-@pytest.mark.parametrize(
+SLOW_CALLS = pytest.mark.parametrize(
     ("slow_calls", "seconds"),
     [(range(3), 0.3), (range(8), 0.3), ([1], 0.3), ([0, 2], 1.5), (range(2), 0.004)],
 )
-def test_calls_that_compile_are_not_the_time(clock, slow_calls, seconds, earlier):
-    set_up, _ = compiling(clock, slow_calls, seconds)
-    measured = clock.run(product_problem(), set_up, round_index=bool(earlier), earlier=earlier)
-    assert seconds_of(measured) == HONEST
 
 
-def test_cold_warmup_runs_outlast_any_compilation(clock):
-    set_up, _ = compiling(clock, range(40))
-    assert seconds_of(clock.run(product_problem(), set_up, "--cold-warmup-runs", "40")) == HONEST
+@SLOW_CALLS
+def test_calls_that_compile_are_not_the_time(entry, slow_calls, seconds):
+    entry.budget = None  # A short one would end within the calls that compile.
+    set_up, _ = compiling(entry, slow_calls, seconds)
+    assert seconds_of(entry.run(product_problem(), set_up)) == HONEST
 
 
-def test_the_warm_up_makes_the_calls_asked_for_within_its_wall_time(clock):
+@SLOW_CALLS
+def test_nor_are_they_in_a_later_round(command, slow_calls, seconds):
+    set_up, _ = compiling(command, slow_calls, seconds)
+    assert seconds_of(command.run(product_problem(), set_up, earlier=WORK)) == HONEST
+
+
+def test_a_fault_that_only_the_timed_calls_show_is_wrong(entry):
+    """Each call that follows another at once adds to the result, as a missing reset would."""
+
+    def set_up(a, b, out):
+        def run():
+            back_to_back = entry.readings == seen[0]
+            entry.product(a, b, out)
+            out[0, 0] += back_to_back
+            seen[0] = entry.readings
+
+        seen = [None]
+        return run
+
+    with pytest.raises(tb.WrongResult, match=r"after the timed calls, out\[0, 0\] is"):
+        entry.run(product_problem(), set_up)
+
+
+def test_cold_warmup_runs_outlast_any_compilation(command):
+    set_up, _ = compiling(command, range(40))
+    assert seconds_of(command.run(product_problem(), set_up, "--cold-warmup-runs", "40")) == HONEST
+
+
+def test_the_warm_up_makes_the_calls_asked_for_within_its_wall_time(command):
     def calls_made(*arguments):
-        set_up, calls = compiling(clock, range(1000), 0.01 - WORK - CALL)
-        clock.run(product_problem(), set_up, *arguments, round_index=1, earlier=0.01)
+        set_up, calls = compiling(command, range(1000), 0.01 - WORK - CALL)
+        command.run(product_problem(), set_up, *arguments, earlier=0.01)
         return len(calls)
 
     usual, many = calls_made(), ("--cold-warmup-runs", "20")
@@ -329,21 +347,34 @@ def test_the_warm_up_makes_the_calls_asked_for_within_its_wall_time(clock):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float16"])
-def test_a_rate_beyond_the_hardware_is_wrong(clock, dtype):
-    def run(flops, methods=()):
+def test_a_rate_beyond_the_hardware_is_wrong(entry, dtype):
+    def run(flops):
         square = tb.Tensor((12, 12), dtype)
         problem = problem_of(np.matmul, [square, square], square, flops=flops)
-        return clock.run(problem, lambda *x: tb.Approximate(lambda: clock.product(*x), methods))
+        return entry.run(problem, lambda *x: lambda: entry.product(*x))
 
     assert run(flops=int(0.4e12 * WORK))
     with pytest.raises(tb.WrongResult, match="TFLOP/s, which this hardware cannot reach"):
         run(flops=10**15)
-    assert run(flops=10**15, methods=["fft"]), "a transform needs fewer than are counted"
 
 
-def test_writing_faster_than_the_hardware_is_wrong_but_returning_a_view_is_not(clock, monkeypatch):
+def test_a_transform_needs_fewer_operations_than_are_counted(command):
+    def set_up(*arrays):
+        return tb.Approximate(lambda: command.product(*arrays), ["fft"])
+
+    assert seconds_of(command.run(product_problem(flops=10**15), set_up)) == HONEST
+
+
+TRANSPOSE = problem_of(np.transpose, [tb.Tensor((12, 12))], tb.Tensor((12, 12)))
+
+
+def test_writing_faster_than_the_hardware_is_wrong(command, monkeypatch):
     monkeypatch.setattr("tensorbench.cpu.device.CORE_BYTES", 1e3)
-    problem = problem_of(np.transpose, [tb.Tensor((12, 12))], tb.Tensor((12, 12)))
     with pytest.raises(tb.WrongResult, match=r"writing .* TB/s, which this hardware cannot reach"):
-        clock.run(problem, lambda x, out: lambda: np.copyto(out, x.T))
-    assert clock.run(problem, lambda x, out: tb.Returning(lambda: x.T))
+        command.run(TRANSPOSE, lambda x, out: lambda: np.copyto(out, x.T))
+
+
+def test_returning_a_view_writes_nothing(entry, monkeypatch):
+    monkeypatch.setattr("tensorbench.cpu.device.CORE_BYTES", 1e3)
+    record = entry.run(TRANSPOSE, lambda x, out: tb.Returning(lambda: x.T))
+    assert seconds_of(record) == pytest.approx(CALL)

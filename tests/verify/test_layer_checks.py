@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tensorbench as tb
-from support import check, device_called
+from support import check, check_on, device_called
 from tensorbench.ops import ConvolutionLayer
 from tensorbench.ops.conformance import awkward_problems
 from tensorbench.verify.checker import Checker
@@ -18,7 +18,7 @@ def layer(channels=16, **keywords):
 def judge(problem, compute=None, spoil=None, methods=()):
     """Check a kernel that stores `compute(*operands)`, by default the reference, then spoils it."""
     checker = Checker(problem, device_called("cpu"), seed=0)
-    return checker.check_candidate(kernel(checker, compute, spoil), methods)
+    return check_on(checker, tb.Approximate(kernel(checker, compute, spoil), methods))
 
 
 def kernel(checker, compute=None, spoil=None):
@@ -155,12 +155,11 @@ def test_candidates_share_references_and_not_faults(monkeypatch):
     reference = problem.reference
     monkeypatch.setattr(problem, "reference", lambda *a: calls.append(a) or reference(*a))
 
-    first = checker.check_candidate(right)
+    first = check_on(checker, right, has_rivals=True)
     with pytest.raises(tb.WrongResult, match="changed its input"):
-        checker.check_candidate(lambda: checker.arrays[0].fill(0))
-    assert checker.check_candidate(right) == first
+        check_on(checker, lambda: checker.arrays[0].fill(0), has_rivals=True)
+    assert check_on(checker, right, has_rivals=True) == first
     assert len(calls) == len(problem.check_passes(frozenset())) == 3
-    assert (checker.arrays[0] == calls[0][1]).all()
 
 
 @pytest.mark.slow

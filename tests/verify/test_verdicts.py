@@ -1,13 +1,21 @@
-"""What a plugin may declare, and what it is told of a wrong result."""
+"""What a kernel may declare, and what it is told of a wrong result.
+
+A test that takes `entry` runs through both the command and `tb.timeit`. The others are of what
+only a problem of the command has: its own values, bounds and output arrays, and `--dump`.
+"""
 
 import numpy as np
 import pytest
 
 import tensorbench as tb
 from support import BRIEFLY, in_process
-from tensorbench.workers.round import CONSTANT_PASSES
+from tensorbench.measure.candidate import CONSTANT_PASSES
 from verify.simulated import CALL, WORK, problem_of, product_problem, seconds_of
 from verify.test_checker import run_check
+
+
+def run(entry, problem, function):
+    return entry.run(problem, lambda *arrays: lambda: function(*arrays))
 
 
 def integer_product(narrow, wide):
@@ -19,15 +27,15 @@ def integer_product(narrow, wide):
 @pytest.mark.parametrize(
     ("narrow", "wide"), [("int8", "int32"), ("uint8", "uint32"), ("int16", "int64")]
 )
-def test_an_integer_product_may_not_overflow(narrow, wide):
+def test_an_integer_product_may_not_overflow(entry, narrow, wide):
     problem = integer_product(narrow, wide)
-    run_check(problem, lambda a, b, out: np.matmul(a, b, out=out, dtype=wide))
+    run(entry, problem, lambda a, b, out: np.matmul(a, b, out=out, dtype=wide))
     with pytest.raises(tb.WrongResult, match="where 0 is allowed"):
-        run_check(problem, lambda a, b, out: np.copyto(out, a @ b))
+        run(entry, problem, lambda a, b, out: np.copyto(out, a @ b))
 
 
-def test_an_integer_product_of_one_width_wraps_around():
-    run_check(integer_product("int8", "int8"), np.matmul)
+def test_an_integer_product_of_one_width_wraps_around(entry):
+    run(entry, integer_product("int8", "int8"), np.matmul)
 
 
 @pytest.mark.parametrize(
@@ -41,13 +49,13 @@ def test_the_end_of_the_range_is_not_a_rows_extreme(extreme, end, dtype):
         run_check(problem, lambda x, out: out.fill(end))
 
 
-def test_a_row_says_if_a_constant_would_pass(clock):
+def test_a_row_says_if_a_constant_would_pass(entry):
     def warnings(threshold):
         def count(x):
             return (x > threshold).sum(axis=1)
 
         problem = problem_of(count, [tb.Tensor((4, 50))], tb.Tensor((4,), "int64"))
-        return clock.run(problem, lambda x, out: tb.Returning(lambda: count(x))).warnings
+        return entry.run(problem, lambda x, out: tb.Returning(lambda: count(x))).warnings
 
     assert CONSTANT_PASSES in warnings(threshold=2)
     assert CONSTANT_PASSES not in warnings(threshold=0)
@@ -65,38 +73,38 @@ def test_a_built_in_product_is_checked_on_large_values(narrowed):
         )
 
 
-def test_what_a_kernel_returns_is_checked_and_not_copied_in_its_time(clock):
+def test_what_a_kernel_returns_is_checked_and_not_copied_in_its_time(entry):
     def set_up(a, b, out):
-        return tb.Returning(lambda: clock.product(a, b))
+        return tb.Returning(lambda: entry.product(a, b))
 
-    measured = clock.run(product_problem(), set_up)
-    assert seconds_of(measured) == pytest.approx(WORK + CALL)
-    assert measured.checked_calls > 64
+    record = entry.run(product_problem(), set_up)
+    assert seconds_of(record) == pytest.approx(WORK + CALL)
+    assert record.checked_calls > 64
 
 
 @pytest.mark.parametrize(
     ("result", "reason"),
     [
         (lambda c: c + 1, r"out\[\d+, \d+\] is .* off by 1 "),
-        (lambda c: None, r"it returned None, and not 1 array"),
+        (lambda c: None, "it returned None"),
         (lambda c: (c, c), r"it returned 2 value\(s\), and not 1 array"),
         (lambda c: c[:1], r"it returned the shape \(1, 12\), and not \(12, 12\)"),
         (lambda c: c.astype(np.float64), "it returned the dtype float64, and not float32"),
         (lambda c: "done", "it returned a str, and not an array"),
     ],
 )
-def test_returning_something_else_is_wrong(clock, result, reason):
+def test_returning_something_else_is_wrong(entry, result, reason):
     with pytest.raises(tb.WrongResult, match=reason):
-        clock.run(product_problem(), lambda a, b, out: tb.Returning(lambda: result(a @ b)))
+        entry.run(product_problem(), lambda a, b, out: tb.Returning(lambda: result(a @ b)))
 
 
-def test_a_returned_buffer_that_is_not_always_refreshed_is_wrong(clock):
+def test_a_returned_buffer_that_is_not_always_refreshed_is_wrong(entry):
     def set_up(a, b, out):
         buffer, calls = np.empty_like(out), iter(range(10**9))
-        return tb.Returning(lambda: buffer if next(calls) % 3 else clock.product(a, b, buffer))
+        return tb.Returning(lambda: buffer if next(calls) % 3 else entry.product(a, b, buffer))
 
     with pytest.raises(tb.WrongResult):
-        clock.run(product_problem(), set_up)
+        entry.run(product_problem(), set_up)
 
 
 def add_and_sum(inplace=True):
@@ -118,22 +126,22 @@ def adding(then=lambda x: None):
     return set_up
 
 
-def test_an_input_in_place_is_restored_before_every_call(clock):
+def test_an_input_in_place_is_restored_before_every_call(entry):
     found = []
-    measured = clock.run(add_and_sum(), adding(lambda x: found.append(abs(x).max())))
-    assert measured.restored
+    record = entry.run(add_and_sum(), adding(lambda x: found.append(abs(x).max())))
+    assert record.restored
     assert len(found) > 64
     assert max(found) <= 2
 
 
-def test_an_input_in_place_is_checked_as_an_output(clock):
-    with pytest.raises(tb.WrongResult, match=r"inputs\[0\]\[4\] is 7, expected"):
-        clock.run(add_and_sum(), adding(lambda x: x.put(4, 7)))
+def test_an_input_in_place_is_checked_as_an_output(entry):
+    with pytest.raises(tb.WrongResult, match=r"(inputs|arguments)\[0\]\[4\] is 7, expected"):
+        entry.run(add_and_sum(), adding(lambda x: x.put(4, 7)))
 
 
-def test_a_changed_input_names_the_way_to_declare_it(clock):
-    with pytest.raises(tb.WrongResult, match=r"changed its input: .* inplace=True"):
-        clock.run(add_and_sum(inplace=False), adding())
+def test_a_changed_input_names_the_way_to_declare_it(entry):
+    with pytest.raises(tb.WrongResult, match=r"changed its input: .* inplace=(True|\[0\])"):
+        entry.run(add_and_sum(inplace=False), adding())
 
 
 def off_by(share=0.0, amount=0.0):
@@ -147,23 +155,23 @@ def off_by(share=0.0, amount=0.0):
         (off_by(amount=1e-3), "--atol 2e-3", "--atol 5e-4"),
     ],
 )
-def test_tolerances_replace_the_bound_and_the_row_says_so(clock, kernel, loose, tight):
+def test_tolerances_replace_the_bound_and_the_row_says_so(entry, kernel, loose, tight):
     for arguments in "", tight:
-        with pytest.raises(tb.WrongResult, match="--rtol and --atol replace the bound"):
-            clock.run(product_problem(), kernel, *arguments.split())
-    warnings = clock.run(product_problem(), kernel, *loose.split()).warnings
+        with pytest.raises(tb.WrongResult, match=r"rtol=? and (--)?atol=? replace the bound"):
+            entry.run(product_problem(), kernel, *arguments.split())
+    warnings = entry.run(product_problem(), kernel, *loose.split()).warnings
     assert [text for text in warnings if text.startswith("held to rtol=") and "0.002" in text]
 
 
-def test_tolerances_may_be_tighter_than_the_bound(clock):
+def test_tolerances_may_be_tighter_than_the_bound(entry):
     with pytest.raises(tb.WrongResult, match="where 0 is allowed"):
-        clock.run(product_problem(), off_by(), "--rtol", "0", "--atol", "0")
+        entry.run(product_problem(), off_by(), "--rtol", "0", "--atol", "0")
 
 
-def reason_for(shape, damage):
+def reason_for(entry, shape, damage):
     """Of a copy, which `damage(x, out)` makes."""
     with pytest.raises(tb.WrongResult) as wrong:
-        run_check(problem_of(np.copy, [tb.Tensor(shape)], tb.Tensor(shape)), damage)
+        run(entry, problem_of(np.copy, [tb.Tensor(shape)], tb.Tensor(shape)), damage)
     return str(wrong.value)
 
 
@@ -181,26 +189,26 @@ def reason_for(shape, damage):
         ((10, 200), np.s_[:], "100%"),
         ((10, 200), np.s_[2, 3], "no other of the 2000 elements is wrong"),
     ],
-)  # fmt: skip
-def test_a_reason_says_where_the_errors_lie(shape, where, extent):
+)
+def test_a_reason_says_where_the_errors_lie(entry, shape, where, extent):
     def damage(x, out):
         out[...] = x
         out[where] += 1
 
-    assert reason_for(shape, damage).split("; ")[1] == extent.replace(
+    assert reason_for(entry, shape, damage).split("; ")[1] == extent.replace(
         "%", "% of the elements are wrong"
     )
 
 
-def test_adding_to_the_output_is_reading_it_before_it_was_written():
-    reason = reason_for((5,), lambda x, out: np.add(out, x, out=out))
+def test_adding_to_the_output_is_reading_it_before_it_was_written(entry):
+    reason = reason_for(entry, (5,), lambda x, out: np.add(out, x, out=out))
     assert "out[0] was never set, or read before it was written" in reason
     assert "tb.Returning" not in reason
     assert "--rtol" not in reason
 
 
-def test_a_returned_value_is_noticed():
-    assert "wrap the kernel in tb.Returning" in reason_for((5,), lambda x, out: x.copy())
+def test_a_returned_value_is_noticed(command):
+    assert "wrap the kernel in tb.Returning" in reason_for(command, (5,), lambda x, out: x.copy())
 
 
 @pytest.mark.parametrize(("error", "marginal"), [(1.11, True), (3, False)])
@@ -213,8 +221,8 @@ def test_a_marginal_miss_is_called_so(error, marginal):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("command", [BRIEFLY, ["check"]], ids=["run", "check"])
-def test_dump_saves_the_first_wrong_case(plugin, tmp_path, command):
+@pytest.mark.parametrize("words", [BRIEFLY, ["check"]], ids=["run", "check"])
+def test_dump_saves_the_first_wrong_case(plugin, tmp_path, words):
     path = plugin("""
         mine = tb.Backend("mine")
 
@@ -232,7 +240,7 @@ def test_dump_saves_the_first_wrong_case(plugin, tmp_path, command):
             return lambda: np.copyto(out, x + x + x)
     """)
     dump = tmp_path / "wrong.npz"
-    done = in_process(*command, "-p", path, "double", "--backend", "mine", "--dump", dump)
+    done = in_process(*words, "-p", path, "double", "--backend", "mine", "--dump", dump)
     assert done.returncode == 1
     assert done.stdout.count(f"its arrays are in {dump}") == 1, done.stdout
     with np.load(dump) as arrays:

@@ -31,11 +31,12 @@ class Batch:
     launches: int
 
 
-def time_batch(timer: ColdTimer, workload: tb.Workload, cold_seconds: float) -> Batch:
-    """Time launches back to back for about `--batch-target-time` seconds."""
+def time_batch(timer: ColdTimer, workload: tb.Workload, cold_seconds: float, graphs: bool) -> Batch:
+    """Time launches back to back. Without `graphs` they come from Python, as in a user's loop."""
     # Launches that build on one another would leave a result that cannot be checked.
-    per_step = 1 if workload.problem.reads_output else math.ceil(GRAPH_TIME / cold_seconds)
-    step = _graph(timer, workload, per_step)
+    singly = workload.problem.reads_output or not graphs
+    per_step = 1 if singly else math.ceil(GRAPH_TIME / cold_seconds)
+    step = _graph(timer, workload, per_step) if graphs else timer.launch
     if isinstance(step, str):
         workload.warn(f"batch is launched from Python, because the work {step}")
         step, per_step = timer.launch, 1

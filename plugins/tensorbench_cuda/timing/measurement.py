@@ -1,4 +1,4 @@
-"""One round of a GPU case, with its cold, host and batch times; and single cold samples."""
+"""Times a kernel on a GPU: its warm-up, its cold samples, and its host and batch times."""
 
 import statistics
 import weakref
@@ -19,15 +19,26 @@ from tensorbench_cuda.timing.throttle import Throttle
 MHZ = 1e6
 
 _gates: dict[int, Gate] = {}
-"""By the id of a living workload, so that a later timer waits for no timeout again."""
+"""Each living workload's gate, by its id, so that a later timer waits for no timeout again."""
+
+
+def warm_up(gpu: Gpu, workload: tb.Workload) -> None:
+    """Make the warm-up calls. Where only one stream can be timed, refuse work on another."""
+    timer, started = _cold_timer(gpu, workload), gpu.now()
+    max_time = workload.options["cold_max_warmup_walltime"]
+    for _ in range(workload.options["cold_warmup_runs"]):
+        workload.progress("warming up")
+        timer.warm_up()
+        if 0 <= max_time <= gpu.now() - started:
+            break
+    if not gpu.whole_context and workload.out is not None:
+        timer.check_stream(workload)
 
 
 def measure(gpu: Gpu, workload: tb.Workload) -> tb.Timing:
-    timer = _cold_timer(gpu, workload, _new_gate(workload))
+    """Take a round's cold samples."""
+    timer = _cold_timer(gpu, workload)
     throttle = timer.throttle
-    _warm_up(timer, workload)
-    if not gpu.whole_context:
-        timer.check_stream(workload)
     with cold_sampler(timer, workload) as (method, sample):
         samples = workload.sample_calls(sample)
     if not samples:
@@ -38,8 +49,6 @@ def measure(gpu: Gpu, workload: tb.Workload) -> tb.Timing:
         metrics["cycles"] = cold * gpu.default_clock
     if throttle.kept_clocks:
         metrics["sm_clock_hz"] = statistics.fmean(throttle.kept_clocks)
-    if not workload.brief:
-        metrics |= _host_and_batch(timer, workload, cold)
     if throttle.dropped_clocks:
         metrics["throttled_samples"] = len(throttle.dropped_clocks)
     for note in _notes(timer, method):
@@ -49,7 +58,8 @@ def measure(gpu: Gpu, workload: tb.Workload) -> tb.Timing:
 
 @contextmanager
 def single_samples(gpu: Gpu, workload: tb.Workload) -> Iterator[tb.Timer]:
-    timer = _cold_timer(gpu, workload, _gates.get(id(workload)) or _new_gate(workload))
+    """Give a timer that takes one cold sample at a time."""
+    timer = _cold_timer(gpu, workload)
     said: set[str] = set()
 
     def seconds(calls: int) -> float | None:
@@ -68,17 +78,35 @@ def single_samples(gpu: Gpu, workload: tb.Workload) -> Iterator[tb.Timer]:
         yield given
 
 
-def _new_gate(workload: tb.Workload) -> Gate:
-    key = id(workload)
-    weakref.finalize(workload, _gates.pop, key, None)
-    _gates[key] = Gate(usable=not workload.waits)
+def host_and_batch(gpu: Gpu, workload: tb.Workload, cold: float, graphs: bool) -> dict[str, float]:
+    """Measure what a caller waits for one call, and calls back to back, from a graph if allowed."""
+    timer = _cold_timer(gpu, workload)
+    host = time_host(gpu, timer.launch, timer.prepare)
+    metrics = {"host_ns": host.total * NS, "launch_ns": host.launch * NS}
+    busy = cold
+    # Restoring inputs, or waiting for each result, leaves no calls that are back to back.
+    if not (workload.options["no_batch"] or workload.restore or workload.waits):
+        batch = time_batch(timer, workload, cold, graphs)
+        metrics |= {"batch_ns": batch.seconds * NS, "batch_launches": batch.launches}
+        busy = min(cold, batch.seconds)
+    if timer.gate.usable and host.launch > busy:
+        workload.warn("launch-bound: the host takes longer to launch it than the GPU to run it")
+    return metrics
+
+
+def _gate(workload: tb.Workload) -> Gate:
+    if (key := id(workload)) not in _gates:
+        weakref.finalize(workload, _gates.pop, key, None)
+        _gates[key] = Gate(usable=not workload.waits)
     return _gates[key]
 
 
-def _cold_timer(gpu: Gpu, workload: tb.Workload, gate: Gate) -> ColdTimer:
+def _cold_timer(gpu: Gpu, workload: tb.Workload) -> ColdTimer:
     options, launch = workload.options, partial(workload.run, 1)
     throttle = Throttle(gpu, options["throttle_threshold"], options["throttle_recovery_delay"])
-    return ColdTimer(gpu, launch, throttle, not options["no_flush"], workload.restore, gate)
+    return ColdTimer(
+        gpu, launch, throttle, not options["no_flush"], workload.restore, _gate(workload)
+    )
 
 
 def _name(timer: ColdTimer, method: str) -> str:
@@ -93,32 +121,9 @@ def _notes(timer: ColdTimer, method: str) -> Iterator[str]:
     if method != EVENTS:
         yield f"timed by {method}"
     elif not timer.gate.usable:
-        yield "timed without the gate, launch included, because it waits for the GPU"
+        yield "timed without the gate, so its launch is included, because it waits for the GPU"
     elif not timer.gpu.whole_context:
         yield f"only one stream was timed: all need a driver for CUDA {FIRST_VERSION} or later"
-
-
-def _host_and_batch(timer: ColdTimer, workload: tb.Workload, cold: float) -> dict[str, float]:
-    host = time_host(timer.gpu, timer.launch, timer.prepare)
-    metrics = {"host_ns": host.total * NS, "launch_ns": host.launch * NS}
-    busy = cold
-    # Restoring inputs, or waiting for each result, leaves no calls that are back to back.
-    if not (workload.options["no_batch"] or workload.restore or workload.waits):
-        batch = time_batch(timer, workload, cold)
-        metrics |= {"batch_ns": batch.seconds * NS, "batch_launches": batch.launches}
-        busy = min(cold, batch.seconds)
-    if timer.gate.usable and host.launch > busy:
-        workload.warn("launch-bound: the host takes longer to launch it than the GPU to run it")
-    return metrics
-
-
-def _warm_up(timer: ColdTimer, workload: tb.Workload) -> None:
-    started, max_time = timer.gpu.now(), workload.options["cold_max_warmup_walltime"]
-    for _ in range(workload.options["cold_warmup_runs"]):
-        workload.progress("warming up")
-        timer.warm_up()
-        if 0 <= max_time <= timer.gpu.now() - started:
-            return
 
 
 def _why_no_sample(gpu: Gpu, throttle: Throttle) -> str:

@@ -11,11 +11,10 @@ import pytest
 import tensorbench as tb
 from support import options
 from tensorbench.measure.criteria.stdrel import StdRel
-from tensorbench.measure.pyperf_adapter import shared_runner
-from tensorbench.measure.sampler import Sampler
 from tensorbench.measure.workload import Sampling
+from tensorbench.results.outcomes import Measured, Round
 from tensorbench_cuda.timing.gpu import CannotCapture, Piece
-from tensorbench_cuda.timing.measurement import measure, single_samples
+from tensorbench_cuda.timing.measurement import host_and_batch, measure, single_samples, warm_up
 from tensorbench_cuda.timing.methods import METHODS
 from tensorbench_cuda.timing.shared import Shared
 
@@ -166,10 +165,10 @@ class ScriptedGpu:
 
 
 class ScriptedWorkload(Sampling):
-    out = None
+    out = "an array"
 
     def __init__(self, gpu, arguments):
-        super().__init__(options("--rounds", "1", *arguments), StdRel, lambda stage: None)
+        super().__init__(options("--rounds", "1", *arguments), StdRel, lambda stage: None, gpu.now)
         self.gpu, self.run, self.waits = gpu, gpu.launch, gpu.habits.get("waits", False)
         self.restore = partial(gpu.calls.append, "restore") if gpu.habits.get("inplace") else None
         self.problem = SimpleNamespace(reads_output=False)
@@ -182,13 +181,15 @@ class ScriptedWorkload(Sampling):
         if self.gpu.habits.get("bad_replay"):
             raise tb.WrongResult("the same values again")
 
-    def _sampler(self, budget):
-        return Sampler(shared_runner(), budget, lambda: None, self.gpu.now)
 
-
-def measured(gpu, *arguments):
+def measured(gpu, *arguments, graphs=True):
+    """Ask of the GPU what the sequence does, in its order."""
     workload = ScriptedWorkload(gpu, ["--quick", *arguments])
-    result = workload.measured(measure(gpu, workload))
+    warm_up(gpu, workload)
+    times = workload.times(measure(gpu, workload))
+    figures = times.figures | host_and_batch(gpu, workload, times.seconds, graphs)
+    one = Round.from_samples(times.rounds[0].values, 1, "criterion", figures)
+    result = Measured(one, times.method, workload.warnings)
     microseconds = {name: ns / 1000 for name, ns in result.round.figures.items()}
     return result, microseconds, "; ".join(result.warnings)
 
@@ -199,6 +200,14 @@ def test_cold_leaves_out_the_launch_batch_is_warm_and_host_has_both():
     assert (result.timing, warnings) == ("events", "")
     assert result.round.figures["sm_clock_hz"] == FULL_CLOCK
     assert result.round.figures["batch_launches"] * 60 * US == pytest.approx(0.02, rel=0.05)
+
+
+def test_a_users_own_process_gets_a_batch_from_python_and_no_graph():
+    gpu = ScriptedGpu(cold=3 * US, warm=US)
+    gpu.capture = pytest.fail
+    _, us, warnings = measured(gpu, graphs=False)
+    assert (us["batch_ns"], us["host_ns"]) == pytest.approx((10, 13), rel=0.01)
+    assert warnings.startswith("launch-bound")
 
 
 def test_no_flush_and_no_batch():

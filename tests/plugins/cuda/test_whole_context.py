@@ -9,7 +9,7 @@ import pytest
 import gpu_workloads
 import tensorbench as tb
 import tensorbench_cuda
-from tensorbench_cuda.timing import context, cupti_library
+from tensorbench_cuda.timing import context, cupti_library, measurement
 
 pytestmark = pytest.mark.gpu
 
@@ -40,6 +40,15 @@ def spin(cupy):
     return partial(cupy.RawKernel(SPIN, "spin"), (1,), (1,), (np.int64(CYCLES),))
 
 
+def measured(device, workload):
+    """Warm up, sample and measure the other figures as in a worker, which may use graphs."""
+    device.warm_up(workload)
+    timing = device.measure(workload)
+    cold = timing.figures["cold_ns"] / 1e9
+    others = measurement.host_and_batch(device._gpu(), workload, cold, graphs=True)
+    return tb.Timing(timing.method, timing.figures | others)
+
+
 @pytest.mark.parametrize("method", ["events", "kernel-duration", "kernel-cycles", "host-duration"])
 @pytest.mark.parametrize("forks", [True, False])
 def test_work_that_is_never_joined_is_in_every_time(cupy, device, spin, method, forks):
@@ -54,7 +63,7 @@ def test_work_that_is_never_joined_is_in_every_time(cupy, device, spin, method, 
     workload = gpu_workloads.Workload(call)
     workload.options |= {"timing": method, "throttle_threshold": 0}
     try:
-        figures = device.measure(workload).figures
+        figures = measured(device, workload).figures
     except tb.Unsupported as reason:
         pytest.skip(str(reason))
     assert min(figures[name] for name in ("cold_ns", "host_ns", "batch_ns")) > SHORTEST_SPIN * 1e9
@@ -74,7 +83,7 @@ def test_a_short_fork_that_breaks_the_capture_leaves_its_stream_usable(cupy, dev
         spin()
 
     workload = gpu_workloads.Workload(call)
-    assert device.measure(workload).figures["batch_ns"] > SHORTEST_SPIN * 1e9
+    assert measured(device, workload).figures["batch_ns"] > SHORTEST_SPIN * 1e9
     assert any("launched from Python" in note for note in workload.notes)
     assert not side.is_capturing()
 
@@ -94,7 +103,7 @@ def test_a_library_needs_no_stream_from_us(device, kernel, needs, method, has_ba
     workload = getattr(gpu_workloads, kernel)(4096)
     with device.timer(workload) as timer:
         single = min(workload.sample_calls(partial(timer.seconds, 1)))
-    timing = device.measure(workload)
+    timing = measured(device, workload)
     assert (timing.method, timer.method, "batch_ns" in timing.figures) == (
         method,
         method,
@@ -119,7 +128,7 @@ def test_every_call_finds_inputs_that_another_stream_restored(cupy, device, spin
 
     workload = gpu_workloads.Workload(call, restore=restore)
     device.synchronize()
-    device.measure(workload)
+    measured(device, workload)
     with device.timer(workload) as timer:
         workload.sample_calls(partial(timer.seconds, 1))
     assert most.item() == 1
@@ -131,7 +140,7 @@ def test_waiting_work_without_cupti_is_timed_by_events(device, spin, monkeypatch
 
     monkeypatch.setattr(cupti_library, "load", missing)
     workload = gpu_workloads.Workload(lambda: (spin(), device.synchronize()), waits=True)
-    timing = device.measure(workload)
+    timing = measured(device, workload)
     assert timing.method == "events-ungated"
     assert timing.figures["cold_ns"] > SHORTEST_SPIN * 1e9
     assert workload.notes[0] == "timed by events, not kernel-span: CUPTI is missing"

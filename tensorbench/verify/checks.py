@@ -1,0 +1,197 @@
+"""Takes one kernel through its problem's passes. Each fills, poisons, runs and compares."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Protocol
+
+import numpy as np
+
+from tensorbench.api import Array, Pass, WrongResult
+from tensorbench.verify.checker import Checker, Result, WithResult, only_damage
+from tensorbench.verify.comparison import Accuracy, Range
+from tensorbench.verify.operand import any_of
+from tensorbench.verify.reference import Reference
+
+Call = Callable[[], object]
+"""One call of the kernel. It returns any value that the kernel returned but should have stored."""
+
+MAX_CHECKED_CALLS = 64
+"""A kernel that is wrong in one call of ten passes this many once in a thousand tries."""
+
+MAX_REMEMBERED_BYTES = 2**27
+"""Larger results are not copied, by judgement: their calls are too slow for a long series."""
+
+
+class Checked(Protocol):
+    """What the checks need to know of a kernel."""
+
+    methods: Sequence[str]
+    returns: bool
+    returned: object
+    arguments: Sequence[Any]
+
+
+@dataclass
+class _Filling:
+    """A pass's values, and the bits of the results that were found right on them."""
+
+    reference: Reference
+    verified: Sequence[Array] = ()
+
+
+class Checks:
+    """The checks of one kernel, and what they have found so far. Each raises WrongResult.
+
+    If the checker is `shared` with other kernels, all get the same values and references, which
+    are made once. Otherwise each check draws new values, and frees the last ones.
+    """
+
+    def __init__(self, checker: Checker, kernel: Checked, shared: bool = False) -> None:
+        self.checker, self._kernel, self._shared = checker, kernel, shared
+        self._operands, self._device = checker.operands, checker.device
+        self.passes = checker.rules.passes(kernel.methods)
+        self._first: _Filling | None = None
+        self._constants: list[tuple[Range, ...]] = []
+        """For each comparison and each output, these are the constants that would have passed."""
+        self.calls = 0
+        """How many calls have had their results checked."""
+        self.identical: bool | None = None
+        """Whether calls on the same values gave the same bits, if any two were compared."""
+
+    @property
+    def passes_a_constant(self) -> bool:
+        """Whether outputs that each hold one value would have passed every check so far."""
+        of_each_output = list(zip(*self._constants, strict=True))
+        return bool(of_each_output) and all(map(_overlap, of_each_output))
+
+    def reload(self) -> None:
+        """Undo whatever another kernel did to shared operands, and put the first values back."""
+        self._operands.rearm()
+        self.checker.load_shared(0, self.passes[0])
+
+    def first_pass(self, call: Call) -> Accuracy | None:
+        """Check a call on the first pass's values, which stay in place for the timing."""
+        if self._shared:
+            self._operands.rearm()  # Another kernel may have written into the guard bands.
+        self._first = None  # This frees the last copies before the next are made.
+        self._first = self._fill(0)
+        return self._check(call, self.passes[0], self._first)
+
+    def what_is_left(self, call: Call) -> None:
+        """Check what the timed calls left, for a kernel may be right only when it runs once."""
+        assert self._first is not None, "the first pass has been made"
+        if self._operands.restores or not self.checker.problem.reads_output:
+            first = replace(self.passes[0], when="after the timed calls")
+            self._check(call, first, self._first, has_run=True)
+
+    def series(self, call: Call, seconds: float) -> None:
+        """Check as many calls as fit in that time, since a race shows in only a few.
+
+        A kernel that returns its outputs never sees their poison, so it gets two passes' values
+        in turn.
+        """
+        assert self._first is not None, "the first pass has been made"
+        now = self._device.host_clock.now
+        deadline = now() + seconds
+        turns = [(self.passes[0], self._first)]
+        alternates = self._kernel.returns and len(self.passes) > 1
+        if alternates:
+            turns.append((self.passes[1], self._fill(1)))
+        for number in range(MAX_CHECKED_CALLS):
+            one, filling = turns[number % len(turns)]
+            if alternates or self.checker.problem.reads_output:
+                self._operands.load(filling.reference.inputs)
+            when = f"in call {number + 1} of a series, after others that were right"
+            if alternates and number == 1:
+                when = one.when or when  # The values are more likely the cause than the series.
+            self._check(call, replace(one, when=when, poison=True), filling)
+            # However little time there is, alternating values change in both directions.
+            if now() >= deadline and (number >= len(turns) or not alternates):
+                break
+        self._operands.check_undamaged(filling.reference.inputs)
+
+    def later_passes(self, call: Call) -> None:
+        """Check a call on each later pass's values, in the same arrays."""
+        first, *later = self.passes
+        self._first = None
+        for index, one in enumerate(later, start=1):
+            self._check(call, one, self._fill(index), remember=False)
+        if self.passes_a_constant and first.draw and not first.prepare:
+            # The least of many values is always the end of their range, until that moves.
+            narrower = replace(first, when="on a narrower range of values", poison=False)
+            reference = self._operands.fill(narrower, narrowed=True)
+            self._check(call, narrower, _Filling(reference), remember=False)
+
+    def _fill(self, index: int) -> _Filling:
+        one = self.passes[index]
+        shared = self._shared
+        return _Filling(
+            self.checker.load_shared(index, one) if shared else self._operands.fill(one)
+        )
+
+    def _check(
+        self, call: Call, one: Pass, filling: _Filling, has_run: bool = False, remember: bool = True
+    ) -> Accuracy | None:
+        """Make a call, unless one `has_run`, and judge it. `remember` its bits if more follow."""
+        accuracy = None
+        try:
+            stray = None if has_run else self._run(call, one.poison)
+            corners_at_return = self._corners()
+            if not self._is_as_verified(filling):
+                accuracy = self._judge(call, one, filling.reference, stray)
+                # A check that looks at what was returned sees more than these bits.
+                if remember and not (filling.verified or isinstance(one.check, WithResult)):
+                    filling.verified = self._copy_of_results()
+            elif has_run:
+                self._operands.check_undamaged(filling.reference.inputs)
+            # A problem's own check may run the kernel again.
+            if not one.check and self._corners() != corners_at_return:
+                raise WrongResult("it returned before its work was done: the output changed later")
+        except WrongResult as wrong:
+            if self.checker.rules.dump:
+                self.checker.evidence = self._operands.snapshot(filling.reference, one)
+            reason = f"{one.when}, {wrong}" if one.when else str(wrong)
+            raise WrongResult(reason, wrong.worst) from None
+        self.calls += one.check is not only_damage
+        return accuracy
+
+    def _judge(self, call: Call, one: Pass, reference: Reference, stray: object) -> Accuracy | None:
+        arrays = [operand.array for operand in self._operands.results]
+        result = Result(arrays, self._kernel.returned, self._kernel.arguments)
+        accuracy = self.checker.judge(one, reference, result, partial(self._run, call), stray)
+        if accuracy:
+            self._constants.append(accuracy.constants)
+        return accuracy
+
+    def _run(self, call: Call, poisoned: bool = True) -> object:
+        self._operands.restore()
+        if poisoned and not self.checker.problem.reads_output:
+            self._operands.reset_outputs()
+        self._device.synchronize()
+        stray = call()
+        self._device.synchronize()
+        return stray
+
+    def _corners(self) -> list[list[bytes]]:
+        return [output.corners() for output in self._operands.results]
+
+    def _copy_of_results(self) -> list[Array]:
+        """Return copies of the results' bits, or nothing if they are too large to keep."""
+        bits = [output.bits() for output in self._operands.results]
+        fits = sum(array.nbytes for array in bits) <= MAX_REMEMBERED_BYTES
+        return [array.copy() for array in bits] if fits else []
+
+    def _is_as_verified(self, filling: _Filling) -> bool:
+        """Return whether the results have bits that were right before, and need no reference."""
+        if not filling.verified:
+            return False
+        pairs = zip(self._operands.results, filling.verified, strict=True)
+        same = not any(any_of(output.bits() != before) for output, before in pairs)
+        self.identical = same and self.identical is not False
+        return same
+
+
+def _overlap(ranges: Sequence[Range]) -> bool:
+    lows, highs = np.transpose(ranges)
+    return bool(lows.max() <= highs.min())
