@@ -15,6 +15,9 @@ from tensorbench_cuda.install import HOW_TO_INSTALL
 from tensorbench_cuda.timing import context, measurement
 from tensorbench_cuda.timing.gpu import Gpu
 
+BATCH_MEANING = "The time of each of many launches back to back, from a warm cache."
+HOST_MEANING = "What the caller waits for one cold call, launch and synchronisation included."
+
 
 class Cuda(tb.Device):
     """An NVIDIA GPU, reached through CuPy."""
@@ -30,8 +33,8 @@ class Cuda(tb.Device):
 
     def describe_metrics(self) -> list[tb.Metric]:
         return [
-            tb.Metric("batch_ns", "batch", "ns", "batch time"),
-            tb.Metric("host_ns", "host", "ns", "host time"),
+            tb.Metric("batch_ns", "batch", "ns", "batch time", meaning=BATCH_MEANING),
+            tb.Metric("host_ns", "host", "ns", "host time", meaning=HOST_MEANING),
             tb.Metric("cycles", "cycles"),
             tb.Metric("batch_launches", hint="batch size"),
             tb.Metric("sm_clock_hz", unit="Hz", hint="clock"),

@@ -36,6 +36,7 @@ from tensorbench.report.render.notebook import progress_bar
 from tensorbench.results import revisions
 from tensorbench.results.key import Key, Place
 from tensorbench.results.record import Record
+from tensorbench.results.sweeps import described
 from tensorbench.runner import machine
 from tensorbench.runner.results import Results
 
@@ -206,7 +207,15 @@ class _Sweep:
         self._seen[stem.problem] += 1
         for name in self._functions:
             key = replace(stem, backend=name, repeat=self._seen[stem.problem])
-            record = Record(key, axes, nbytes, work.flops or 0, family=self._name, one_process=True)
+            record = Record(
+                key,
+                axes,
+                nbytes,
+                work.flops or 0,
+                family=self._name,
+                one_process=True,
+                estimator="trimmed mean",
+            )
             # Each case says so, since a test run's file joins calls of both kinds.
             record = replace(record, settings={"cold": True}) if rotates else record
             self._records.append(reduce(Record.after, outcomes[name], record))
@@ -219,7 +228,7 @@ class _Sweep:
         here = machine.describe(packages, idle, list(self._devices.values()))
         here["revision"] = revisions.current(label)
         metrics = list(self._catalog.metrics.values())
-        return Results([here], self._request.settings(), self._records, metrics)
+        return Results([here], self._request.settings(), described(self._records), metrics)
 
     def _place(self, given: Sequence[Any]) -> Place:
         """Return where the arrays are: the arguments, or else the first function's results."""
