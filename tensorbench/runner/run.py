@@ -2,13 +2,13 @@
 
 import logging
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from tensorbench.api import Options, UsageError
+from tensorbench.api import Metric, Options, UsageError
 from tensorbench.api.backend import requirements_of
 from tensorbench.host import resources
 from tensorbench.registry.catalog import Catalog
@@ -85,7 +85,7 @@ class Run:
             try:
                 for warning in self.machine["warnings"]:
                     log.warning(warning)
-                _watch(self._scheduler, self._options, self._save_progress)
+                _watch(self._scheduler, self._options, self._start.metrics, self._save_progress)
                 self._tell_what_was_left_out()
             except KeyboardInterrupt:
                 log.error(f"interrupted: {self._what_is_kept()}")
@@ -199,9 +199,14 @@ def _without_budget_warning(stored: Results) -> Results:
     return replace(stored, machines=[here, *others])
 
 
-def _watch(scheduler: Scheduler, options: Options, save: Callable[[], bool] | None = None) -> None:
+def _watch(
+    scheduler: Scheduler,
+    options: Options,
+    metrics: Sequence[Metric] = (),
+    save: Callable[[], bool] | None = None,
+) -> None:
     """Run the scheduler, show how it is going, and keep the results file current."""
-    display = ProgressDisplay(scheduler.records, scheduler.rounds, options)
+    display = ProgressDisplay(scheduler.records, scheduler.rounds, options, metrics)
     unsaved = False
     with display, closing(scheduler.run(options["parallel_devices"])) as events:
         for job, record, printed in events:
