@@ -197,10 +197,11 @@ def test_nine_backends_each_meet_one_baseline():
 
 
 def test_the_summary_marks_ties_and_gaps():
+    noisy = [250], [550], [320]
     lines = words(
         shown(
             *(steady(f"x/{n}", "base", 400, "f") for n in (1, 2)),
-            *(record(f"x/{n}", "noisy", [250], [550], [320]) for n in (1, 2)),
+            *(replace(record(f"x/{n}", "noisy", *noisy), family="f") for n in (1, 2)),
             steady("x/1", "partial", 100, "f"),
         )
     )
@@ -310,6 +311,13 @@ def test_any_table_fits(title, own, width):
 def test_folding_loses_no_character_of_a_cell(own, width):
     text = drawn(Table([Column("", [Cell(text)]) for text in own]), width)
     assert sorted("".join(text.split())) == sorted("".join(own).replace(" ", ""))
+
+
+def test_a_long_name_is_folded_between_its_parts():
+    assert Screen(40).wrapped("- conv_FWD_8x32x28x28_pad1/algo:eng0/cudnn/device:0") == [
+        "- conv_FWD_8x32x28x28_pad1/algo:eng0/",
+        "  cudnn/device:0",
+    ]
 
 
 def test_a_folded_cell_does_not_look_like_another_row():

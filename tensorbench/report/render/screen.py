@@ -24,6 +24,7 @@ _STYLES = {
 }
 _LOOKS = {style: Style.parse(look) for look, styles in _STYLES.items() for style in styles}
 _IN_ASCII = str.maketrans({"µ": "u", "─": "-", "━": "#", "…": "*"})
+_PART_END = re.compile(r"(?<=[/,])(?=.)")
 _INDENTATION = re.compile(r" *(- )?")
 
 
@@ -76,8 +77,13 @@ class Screen:
         return [self.styled(line, style) for line in lines]
 
     def folded(self, text: str, width: int) -> list[str]:
-        """Break a text into lines of at most `width` columns, at blanks where that is enough."""
-        return [line.plain.rstrip() for line in Text(text).wrap(self._console, width)]
+        """Break a text into lines of at most `width` columns.
+
+        rich breaks only at blanks, so a word that is too long gets marked blanks between its parts.
+        """
+        spaced = re.sub(rf"\S{{{width + 1},}}", lambda word: _PART_END.sub("\0 ", word[0]), text)
+        lines = Text(spaced).wrap(self._console, width)
+        return [re.sub("\0 ?", "", line.plain).rstrip() for line in lines]
 
     def shortened(self, text: str, width: int) -> str:
         """Cut the middle out of a text that is too wide, since names differ at both ends."""

@@ -59,7 +59,7 @@ def report(
     else:
         names = Column.of_text("name", (row.finding.pair.name for row in rows), label=True)
         cases = [Table([names, *_columns(rows, baseline, units)]).without_empty_columns()]
-    return [cases, lines(_legend(comparison, rows)), [_families(rows, baseline)], *ending]
+    return [cases, lines(_legend(comparison, rows)), _families(rows, baseline), *ending]
 
 
 def render(comparison: Comparison) -> str:
@@ -157,11 +157,14 @@ def _legend(comparison: Comparison, rows: Sequence[_Row]) -> Iterator[str]:
     if any(finding.tolerated for finding in findings):
         yield f"- A slower case fails only if it is shown to be over {threshold} slower."
     if any(finding.interval and not finding.beyond_noise for finding in findings):
-        hold = "each interval holds its" if baseline else "all intervals together hold their"
+        hold = (
+            "each interval holds its true ratio"
+            if baseline
+            else "no interval misses its true ratio"
+        )
         drift = comparison.drift
-        allowing = f" They allow for a drift of {drift:.0%} between the runs." if drift else ""
-        ratios = "ratio" if baseline else "ratios"
-        yield f"- With {1 - RISK:.0%} confidence, {hold} true {ratios}.{allowing}"
+        allowing = f", even if the runs drifted {drift:.0%} apart" if drift else ""
+        yield f"- With {1 - RISK:.0%} confidence, {hold}{allowing}."
     if unbounded := [finding for finding in findings if not finding.interval]:
         one = "process" if all(finding.of_one_process for finding in unbounded) else "round"
         yield f"- One {one} gives no interval, since it cannot show how times vary from run to run."
@@ -178,7 +181,9 @@ def _legend(comparison: Comparison, rows: Sequence[_Row]) -> Iterator[str]:
         )
 
 
-def _families(rows: Sequence[_Row], baseline: str | None) -> Table:
+def _families(rows: Sequence[_Row], baseline: str | None) -> list[Table]:
+    """Return the means of the ratios. Against a baseline, each backend has its own table."""
+
     def cells(members: Sequence[_Row]) -> dict[str, Cell]:
         counts = Counter(row.finding.verdict for row in members)
         mean = mean_ratio([(row.old, row.new) for row in members])
@@ -186,7 +191,7 @@ def _families(rows: Sequence[_Row], baseline: str | None) -> Table:
         return {"geometric mean": Cell.ratio(mean), **verdicts}
 
     parts = grouped(rows, lambda row: f"{row.new.backend}/{row.new.key.place}" if baseline else "")
-    return families.table(parts, lambda row: row.new, cells, "backend")
+    return [families.table(own, lambda row: row.new, cells, title) for title, own in parts.items()]
 
 
 def _without_ratio(comparison: Comparison) -> Iterator[str]:

@@ -1,7 +1,6 @@
 """The one table of geometric means, with a row for each family of operations."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from typing import TypeVar
 
 from tensorbench.analysis.ranking import by_family
@@ -12,20 +11,18 @@ Item = TypeVar("Item")
 
 
 def table(
-    parts: Mapping[str, Sequence[Item]],
+    items: Sequence[Item],
     case_of: Callable[[Item], Record],
     cells: Callable[[Sequence[Item]], Mapping[str, Cell]],
-    part_heading: str,
+    title: str = "",
+    subtitle: str = "",
 ) -> Table:
-    """Return a row for each family in each part, and one for all of a part's families.
+    """Return a row for each family of the items, and one for all if there are several.
 
-    `cells` gives the cells of a row's items by heading. A part is a place or a backend. It is named
-    in a column under `part_heading`, unless its name is empty.
+    `cells` gives the cells of a row's items, by heading.
     """
     rows = [
-        {part_heading: Cell(part), "family": Cell(family), **cells(members)}
-        for part, items in parts.items()
+        {"family": Cell(family), **cells(members)}
         for family, members in by_family(items, case_of).items()
     ]
-    columns = Table.from_rows(rows).columns
-    return Table([replace(c, label=c.heading in (part_heading, "family")) for c in columns])
+    return Table.from_rows(rows, title, subtitle)

@@ -1,6 +1,5 @@
 """What `--list` prints: the devices, backends and benchmarks that can run here."""
 
-import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -61,8 +60,7 @@ def _line(entry: _Entry) -> str:
 def _table(entries: Sequence[_Entry]) -> Section:
     rows, above = [], None
     for entry in entries:
-        # A blank after each comma lets a long list fold between its values.
-        axes = re.sub(",(?! )", ", ", "; ".join(entry.axes))
+        axes = "  ".join(entry.axes)
         rows.append(
             {
                 "index": Cell(str(entry.number), entry.number),

@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 
 from tensorbench.analysis import tuning
@@ -13,7 +12,7 @@ from tensorbench.analysis.ranking import BEST, TIE, Contest, Group, Matchup, Ran
 from tensorbench.analysis.speedup import Speedup, mean_ratio
 from tensorbench.analysis.verdicts import CHANGED, Verdict
 from tensorbench.report.table import families, labels
-from tensorbench.report.table.model import Cell, Column, Document, Line, Table, lines
+from tensorbench.report.table.model import Cell, Column, Document, Line, Section, Table, lines
 from tensorbench.report.text import counted, listed, ratio_text, tally
 from tensorbench.report.units import Units
 from tensorbench.results import machines
@@ -40,9 +39,9 @@ def in_tables(ranking: Ranking, units: Units) -> Document:
     if all(len(group.backends) == 2 and len(group.families()) == 1 for group in places.values()):
         sentences = _matchup_sentences(ranking)
     else:
-        for baseline, own in grouped(places.items(), lambda place: place[1].baseline).items():
-            title, cells = f"Speed-up over {baseline}", partial(_over_baseline, baseline)
-            tables.append(_means(title, dict(own), cells))
+        for place, group in places.items():
+            title = f"Speed-up over {group.baseline} at {place}"
+            tables.append(_means(title, group, partial(_over_baseline, group)))
     choices = grouped(tuning.choices(ranking), lambda one: (one.best.benchmark, *one.axes))
     tables += [_best_values(own, ranking, units) for own in choices.values()]
     ending = [*lines([*sentences, *swept_backends(ranking)]), *_count(ranking.results.cases)]
@@ -53,23 +52,19 @@ def by_family(ranking: Ranking) -> Document:
     """Return what `--by-family` adds: a backend's speed-up over each other one, and its worst."""
     if not (backend := ranking.results.settings.get("by_family")):
         return []
-    places = {
-        place: Group(ranking, contests)
-        for place, group in ranking.places.items()
-        if (contests := [contest for contest in group.contests if backend in contest.by_backend])
-    }
-    if not places:
-        return [[Line(f"No problem was timed on both {backend} and another backend.")]]
-    names = dict.fromkeys(name for group in places.values() for name in group.backends)
-    cells = partial(_over_others, backend, [name for name in names if name != backend])
-    table, worst = _means(f"Speed-up of {backend} over each other backend", places, cells), []
-    for place, group in places.items():
-        case, rival = min(group.pairs(backend, None), key=lambda pair: mean_ratio([pair]))
-        worst.append(
-            f"At {place}, {backend} does worst on {case.problem}, "
-            f"where it is {ratio_text(mean_ratio([(case, rival)]))} as fast as {rival.backend}."
-        )
-    return [[table], _legend([table]), lines(worst)]
+    found: list[Section] = []
+    for place, everything in ranking.places.items():
+        if contests := [one for one in everything.contests if backend in one.by_backend]:
+            group = Group(ranking, contests)
+            title = f"Speed-up of {backend} over each other backend at {place}"
+            table = _means(title, group, partial(_over_others, backend, group))
+            case, rival = min(group.pairs(backend, None), key=lambda pair: mean_ratio([pair]))
+            worst = (
+                f"At {place}, {backend} does worst on {case.problem}, "
+                f"where it is {ratio_text(mean_ratio([(case, rival)]))} as fast as {rival.backend}."
+            )
+            found += [[table], _legend([table]), [Line(worst)]]
+    return found or [[Line(f"No problem was timed on both {backend} and another backend.")]]
 
 
 def matchup_words(matchup: Matchup) -> str:
@@ -136,41 +131,34 @@ def _tuning_sentence(choice: tuning.Choice, ranking: Ranking) -> str:
     return f"At {where}, the best {'/'.join(axes)} is {value}."
 
 
-def _means(
-    title: str, places: Mapping[str, Group], cells: Callable[[Group], Mapping[str, Cell]]
-) -> Table:
-    """Return a table of speed-ups by family. A single place is named in the title."""
+def _means(title: str, place: Group, cells: Callable[[Group], Mapping[str, Cell]]) -> Table:
+    """Return a table of the speed-ups in one place. `cells` gives those of one family."""
 
     def row(contests: Sequence[Contest]) -> dict[str, Cell]:
-        group = Group(contests[0].ranking, contests)
-        return {"problems": Cell.number(len(contests), 1), **cells(group)}
+        return {"problems": Cell.number(len(contests), 1), **cells(Group(place.ranking, contests))}
 
-    parts = {place: group.contests for place, group in places.items()}
-    if len(parts) == 1:
-        place, contests = parts.popitem()
-        title, parts = f"{title} at {place}", {"": contests}
-    table = families.table(parts, lambda contest: contest.fastest, row, "at")
-    return replace(table, title=title, subtitle="(geometric means)")
+    return families.table(place.contests, lambda one: one.fastest, row, title, "(geometric means)")
 
 
-def _over_baseline(baseline: str, group: Group) -> dict[str, Cell]:
-    leaders = group.leaders
-    partly = any(group.backends[name] < len(group.contests) for name in leaders)
+def _over_baseline(place: Group, family: Group) -> dict[str, Cell]:
+    leaders = family.leaders
+    partly = any(family.backends[name] < len(family.contests) for name in leaders)
     cells = {"fastest": Cell(winner_or_tie(leaders), mark=PARTLY * partly)}
-    for name in (name for name in group.backends if name != baseline):
-        cell = _mean(group, name, baseline)
+    for name in (name for name in place.backends if name != place.baseline):
+        cell = _mean(family, name, place.baseline)
         cells[_heading(name)] = cell._replace(style=BEST if leaders == [name] else "")
     return cells
 
 
-def _over_others(backend: str, others: Sequence[str], group: Group) -> dict[str, Cell]:
-    cells = {_heading(name): _mean(group, backend, name) for name in others}
-    return cells | {"the best of them": _mean(group, backend, None)}
+def _over_others(backend: str, place: Group, family: Group) -> dict[str, Cell]:
+    others = (name for name in place.backends if name != backend)
+    cells = {_heading(name): _mean(family, backend, name) for name in others}
+    return cells | {"the best of them": _mean(family, backend, None)}
 
 
 def _heading(backend: str) -> str:
     """Return a backend's name as a heading that is none of the table's own."""
-    return f"{backend} (backend)" if backend in ("at", "family", "problems", "fastest") else backend
+    return f"{backend} (backend)" if backend in ("family", "problems", "fastest") else backend
 
 
 def _mean(group: Group, name: str, over: str | None) -> Cell:
