@@ -13,6 +13,7 @@ pytest_plugins = ["pytester"]
 
 PLUGIN = ["-p", "tensorbench.pytest_plugin", "-p", "no:cacheprovider"]
 SAVE, COMPARE = "--tensorbench-save", "--tensorbench-compare"
+THRESHOLD = "--tensorbench-threshold"
 HEAD = """
 import os
 import numpy as np
@@ -151,11 +152,10 @@ def test_it_says_what_it_did_not_judge(run, baseline, source, said):
     run(source, COMPARE, baseline(ns=1e11)).stdout.fnmatch_lines([said])
 
 
-def test_it_says_what_an_unsure_case_may_hide(run, baseline, monkeypatch):
-    monkeypatch.setattr("tensorbench.analysis.verdicts._luck_allows", lambda old, new: ())
-    done = run(GOOD, COMPARE, baseline(ns=5))
+def test_the_threshold_moves_the_gate(run, baseline):
+    done = run(GOOD, COMPARE, baseline(ns=0.01), THRESHOLD, "1e20")
     assert done.ret == pytest.ExitCode.OK
-    done.stdout.fnmatch_lines(["2 cases: 2 unsure.", "An unsure case may be slower: * 1.7x *"])
+    done.stdout.fnmatch_lines(["2 cases: 2 unsure.", "*An unsure case may be slower*"])
 
 
 @pytest.mark.parametrize(
@@ -194,6 +194,8 @@ def test_a_file_that_cannot_be_written_at_the_end_fails_the_run(run):
         ([COMPARE, "absent.json"], "cannot read absent.json: No such file"),
         ([COMPARE, "test_a.py"], "not a tensorbench results file"),
         ([COMPARE, ""], "cannot read"),
+        ([THRESHOLD, "much", COMPARE, "base.json"], "expected"),
+        ([THRESHOLD, "10"], f"it needs {COMPARE}"),
         ([SAVE, ""], "expected a file"),
         ([SAVE, "."], "not a regular file"),
         ([SAVE, "test_a.py"], "would replace test_a.py, which is not a results file"),
