@@ -7,10 +7,10 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from functools import partial, reduce
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -126,7 +126,7 @@ class _Session:
             return
         # By file and line, and not by which worker came first.
         reports = sorted(self._reports.values(), key=lambda r: (r.location[0], r.location[1] or 0))
-        results = _joined([text for report in reports for text in report.tensorbench])
+        results = _as_one_run(text for report in reports for text in report.tensorbench)
         passed = session.exitstatus == pytest.ExitCode.OK
         # The table of a single call leaves out what its names share.
         only, *others = {case.key.numbered_benchmark for case in results}
@@ -217,22 +217,11 @@ def _renamed(results: Results, benchmark: str, repeat: int, family: str) -> Resu
     return replace(results, cases=cases)
 
 
-def _joined(texts: Sequence[str]) -> Results:
-    """As one run. The workers of pytest-xdist may be on several hosts."""
-    from tensorbench.results import machines, reading
-    from tensorbench.results.record import grouped
+def _as_one_run(texts: Iterable[str]) -> Results:
+    from tensorbench.results import merging, reading
     from tensorbench.runner.results import Results
 
-    parts = list(map(reading.loads, texts))
-    by_host = grouped(parts, lambda part: part.machines[0]["hostname"]).values()
-    hosts = [reduce(machines.joined, (part.machines[0] for part in own)) for own in by_host]
-    cases = [
-        replace(case, machine=host)
-        for host, own in enumerate(by_host)
-        for part in own
-        for case in part.cases
-    ]
-    return Results(hosts, parts[0].settings, cases, parts[0].metrics)
+    return Results(**vars(merging.as_one_run([reading.loads(text) for text in texts])))
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import combinations
 from pathlib import Path
 from typing import Any
@@ -75,6 +76,20 @@ def merge(files: Sequence[tuple[Path, Results]]) -> Results:
     settings = {**first, **whole, "merged": sources, "incomplete": gaps}
     metrics = {metric.name: metric for _, results in files for metric in results.metrics}
     return Results(described, settings, _ordered(records), list(metrics.values()))
+
+
+def as_one_run(parts: Sequence[Results]) -> Results:
+    """Join the parts of a run that was measured piece by piece, in one process or several.
+
+    A host's parts share a machine. A case that comes again on that host gains the later rounds.
+    """
+    hosts, cases = [], dict[tuple[str, int], Record]()
+    for index, own in enumerate(grouped(parts, lambda part: part.machines[0]["hostname"]).values()):
+        hosts.append(reduce(machines.joined, (part.machines[0] for part in own)))
+        for case in (replace(case, machine=index) for part in own for case in part.cases):
+            earlier = cases.get((case.name, index))
+            cases[case.name, index] = earlier.followed_by(case) if earlier else case
+    return replace(parts[0], machines=hosts, cases=list(cases.values()))
 
 
 def _refuse_cold_with_warm(files: Sequence[tuple[Path, Results]]) -> None:

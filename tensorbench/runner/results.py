@@ -1,4 +1,4 @@
-"""Results and comparisons as a user of the Python functions holds them."""
+"""Defines the results and comparisons that the Python functions return."""
 
 from collections.abc import Iterator
 from importlib.util import find_spec
@@ -14,8 +14,7 @@ from tensorbench.analysis.speedup import Speedup
 from tensorbench.api import WrongResult
 from tensorbench.report.export import frame
 from tensorbench.report.render import html
-from tensorbench.report.table import cases
-from tensorbench.report.table import comparison as comparison_table
+from tensorbench.report.table import cases, comparison
 from tensorbench.report.text import printable_lines
 from tensorbench.results import record
 from tensorbench.results.file import dumps, write_atomically
@@ -24,7 +23,7 @@ from tensorbench.results.record import Record, grouped
 
 
 class Results(record.Results):
-    """What a run found: `cases`, `machines` and `settings`, as in the file. Prints as the table."""
+    """The `cases`, `machines` and `settings` of a run, as in its file. It prints as the table."""
 
     def __repr__(self) -> str:
         return cases.render(self).rstrip()
@@ -96,13 +95,13 @@ class Results(record.Results):
 
 
 class Comparison(verdicts.Comparison):
-    """What `compare` found. It prints as the table, and `passed` is the command's verdict."""
+    """The findings of `compare`. It prints as the table, and `passed` is the command's verdict."""
 
     def __repr__(self) -> str:
-        return comparison_table.render(self).rstrip()
+        return comparison.render(self).rstrip()
 
     def _repr_html_(self) -> str:
-        return html.for_notebook(comparison_table.report(self))
+        return html.for_notebook(comparison.report(self))
 
     def __bool__(self) -> bool:
         return self.passed

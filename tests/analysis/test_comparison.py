@@ -14,7 +14,7 @@ from support import catalog_of
 from tensorbench.analysis import caveats, inference
 from tensorbench.analysis.backends import between_backends
 from tensorbench.analysis.verdicts import between_runs
-from tensorbench.report.table import comparison as comparison_table
+from tensorbench.report.table import comparison
 from tensorbench.results.file import dumps
 from tensorbench.results.merging import merge
 from tensorbench.results.reading import read
@@ -68,7 +68,7 @@ def test_the_threshold_moves_the_verdict():
 def test_one_round_is_unsure_however_many_samples_it_has():
     found = compare([record("x", "b", [100] * 500)], [record("x", "b", [250] * 500)])
     assert (found.findings[0].verdict, found.findings[0].interval) == ("unsure", None)
-    assert "3+ rounds" in comparison_table.render(found)
+    assert "3+ rounds" in comparison.render(found)
 
 
 @pytest.mark.parametrize(("ns", "verdict"), [(990, "slower"), (350, "slower"), (10, "faster")])
@@ -79,7 +79,7 @@ def test_a_change_beyond_any_noise_needs_one_round(ns, verdict):
         between_backends(results(old, new), "a", 0.05),
     ):
         assert (found.findings[0].verdict, found.passed) == (verdict, verdict == "faster")
-        assert "confidence" not in comparison_table.render(found)
+        assert "confidence" not in comparison.render(found)
 
 
 def test_a_change_beyond_any_noise_is_found_in_wild_rounds_but_not_in_overlapping_ones():
@@ -166,7 +166,7 @@ def test_rounds_that_agree_by_chance_prove_little():
 def test_a_small_change_to_everything_may_be_drift_and_a_large_one_is_not(count):
     small, large = (compare(many(100, count), many(ns, count)) for ns in (110, 125))
     assert set(verdicts(small).values()) == {"unsure"}
-    assert "rounds of --run" in comparison_table.render(small)
+    assert "rounds of --run" in comparison.render(small)
     assert set(verdicts(large).values()) == {"slower"}
 
 
@@ -190,7 +190,7 @@ def test_each_of_a_hosts_runs_meets_the_other_sides():
 
 
 def test_comparing_nothing_is_not_called_a_pass():
-    text = comparison_table.render(compare([steady("x", 1)], [steady("y", 1)]))
+    text = comparison.render(compare([steady("x", 1)], [steady("y", 1)]))
     assert text.endswith("Nothing was compared: no case has a time on both sides.\n")
 
 
@@ -209,7 +209,7 @@ def test_comparing_nothing_is_not_called_a_pass():
 def test_what_was_not_judged_is_said_and_never_passed(old, new, said, fails):
     found = compare([steady("x", 100), *old], [steady("x", 105), *new])
     assert verdicts(found)["x"] == "unsure"
-    text = comparison_table.render(found)
+    text = comparison.render(found)
     assert f"Not judged: {said}." in text
     assert "Passed" not in text
     assert found.passed
@@ -229,7 +229,7 @@ def test_twice_the_cases_take_twice_the_calls(tmp_path):
         made, path = results(*many(100, count)), tmp_path / "r.json"
         with cProfile.Profile() as profile:
             path.write_text(dumps(merge([(path, made), (path, made)])))
-            comparison_table.render(replace(between_runs(read(path), made, 0.05), strict=True))
+            comparison.render(replace(between_runs(read(path), made, 0.05), strict=True))
         return pstats.Stats(profile).total_calls
 
     assert calls(400) < 2.05 * calls(200)
@@ -270,7 +270,7 @@ def test_cases_without_two_times():
 
     assert failing(strict=False) == {"broke", "crashed", "born-wrong"}
     assert failing(strict=True) - failing(strict=False) == {"gone", "declined", "cut", "known"}
-    lines = comparison_table.render(found).splitlines()
+    lines = comparison.render(found).splitlines()
     assert "- only in OLD: gone/b/threads:1" in lines
     assert "- only in NEW: born/b/threads:1" in lines
     assert "- became wrong: broke/b/threads:1: a reason" in lines
@@ -281,7 +281,7 @@ def test_geometric_means_by_family():
         families = ("moves", "moves", "sums")
         return [replace(steady(f"p{i}", times[i]), family=f) for i, f in enumerate(families)]
 
-    text = comparison_table.render(compare(side(10, 10, 10), side(20, 80, 5)))
+    text = comparison.render(compare(side(10, 10, 10), side(20, 80, 5)))
     cells = [[cell.strip() for cell in line.split("|")[1:-1]] for line in text.splitlines()]
     assert ["moves", "4.00x", "0", "2", "0", "0"] in cells
     assert ["all", "2.00x", "1", "2", "0", "0"] in cells
@@ -296,7 +296,7 @@ def test_a_baseline_is_met_in_the_same_place_or_else_where_it_ran():
     found = between_backends(made, "base", 0.05)
     assert [f.ratio for f in found.findings[:3]] == pytest.approx([0.5, 2, 0.1], rel=0.01)
     assert [f.verdict for f in found.findings][:2] == ["faster", "slower"]
-    text = comparison_table.render(found)
+    text = comparison.render(found)
     assert text.count("base/threads:2") == 1
     assert "without a baseline: alone/b/threads:1" in text
 

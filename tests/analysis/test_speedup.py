@@ -68,21 +68,19 @@ def test_the_reverse_is_the_reciprocal():
 
 
 @pytest.mark.parametrize(
-    ("a", "b", "sentence"),
+    ("a", "b", "verdict", "words"),
     [
-        ([200, 201, 199], [100, 101, 100], "b is 2.00x as fast as a"),
-        ([200], [100], "b is 2.00x as fast as a"),
-        ([100] * 5, [100] * 5, "a and b are equally fast (1.00x to 1.00x)"),
-        ([130], [100], "b and a cannot be told apart (b read 1.30x as fast, in a single round)"),
-        (
-            [130, 90, 170],
-            [100, 140, 80],
-            "b and a cannot be told apart (b read 1.30x as fast, within the noise)",
-        ),
+        ([200, 201, 199], [100, 101, 100], "faster", "b is 2.00x as fast as a"),
+        ([200], [100], "faster", "b is 2.00x as fast as a"),
+        ([100] * 5, [100] * 5, "same", "tie"),
+        ([130], [100], "unsure", "b and a tie: b measured 1.30x as fast, but one round"),
+        ([130, 90, 170], [100, 140, 80], "unsure", "b and a tie: b measured 1.30x as fast"),
     ],
 )
-def test_the_summary(a, b, sentence):
-    assert f"At threads:1, {sentence}." in str(library(timed("a", *a), timed("b", *b)))
+def test_the_summary(a, b, verdict, words):
+    made = library(timed("a", *a), timed("b", *b))
+    assert made.speedup("b", over="a").verdict == verdict
+    assert words in str(made).splitlines()[-2]
 
 
 def test_many_problems_of_one_round_can_show_a_winner():
@@ -101,8 +99,8 @@ def test_one_turn_names_no_winner():
 
 
 def test_a_tie_is_not_called_best():
-    assert "best |" not in "\n".join(str(drifting(1, 1)).splitlines()[1:])
-    assert str(drifting(1, 1)).count("tie |") == 2
+    rows = str(drifting(1, 1)).splitlines()[2:4]
+    assert [row.split("|")[-2].strip() for row in rows] == ["tie", "tie"]
 
 
 def test_a_case_without_a_time_has_no_speedup():

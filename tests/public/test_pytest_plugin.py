@@ -155,7 +155,7 @@ def test_it_says_what_it_did_not_judge(run, baseline, source, said):
 def test_the_threshold_moves_the_gate(run, baseline):
     done = run(GOOD, COMPARE, baseline(ns=0.01), THRESHOLD, "1e20")
     assert done.ret == pytest.ExitCode.OK
-    done.stdout.fnmatch_lines(["2 cases: 2 unsure.", "*An unsure case may be slower*"])
+    done.stdout.fnmatch_lines(["*An unsure case may be slower*", "2 cases: 2 unsure."])
 
 
 @pytest.mark.parametrize(
