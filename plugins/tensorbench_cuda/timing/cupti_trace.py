@@ -11,7 +11,7 @@ from typing import Any
 import tensorbench as tb
 from tensorbench_cuda.runtime import Launch
 from tensorbench_cuda.timing import cupti_library
-from tensorbench_cuda.timing.gpu import Piece, Tracer
+from tensorbench_cuda.timing.gpu import Activity, Tracer
 
 BUFFER_BYTES = 2**16
 """A buffer is small, because every sample takes a new one. CUPTI asks for more if it fills up."""
@@ -28,20 +28,20 @@ def tracing() -> Iterator[Tracer]:
     cupti = _import_cupti()
     every_kind = cupti.ActivityKind
     kinds = (every_kind.CONCURRENT_KERNEL, every_kind.MEMSET, every_kind.MEMCPY)
-    activities: list[Piece] = []
+    activities: list[Activity] = []
 
     def keep(records: Sequence[Any]) -> None:
         # Another profiler in the user's process may have switched on other kinds.
-        activities.extend(Piece(one.start, one.end) for one in records if one.kind in kinds)
+        activities.extend(Activity(one.start, one.end) for one in records if one.kind in kinds)
 
-    def collect() -> list[Piece]:
+    def collect() -> list[Activity]:
         cupy.cuda.runtime.deviceSynchronize()
         cupti.activity_flush_all(_FLUSH_FORCED)
         collected = activities.copy()
         activities.clear()
         return collected
 
-    def trace(launch: Launch) -> list[Piece]:
+    def trace(launch: Launch) -> list[Activity]:
         collect()
         launch()
         return collect()

@@ -14,7 +14,7 @@ from tensorbench_cuda.timing import context
 from tensorbench_cuda.timing.cupti_cycles import counting_cycles
 from tensorbench_cuda.timing.cupti_trace import tracing
 from tensorbench_cuda.timing.gpu import CannotCapture, HostClock
-from tensorbench_cuda.timing.shared import Shared
+from tensorbench_cuda.timing.shared import SharedContext
 
 
 class CupyGpu(HostClock):
@@ -24,7 +24,7 @@ class CupyGpu(HostClock):
         self.whole_context = context.available()
         self.ends_at_results = False
         """This is true if the call being timed has used `end_time_at`."""
-        self.tracing, self.counting_cycles = Shared(tracing), Shared(counting_cycles)
+        self.tracing, self.counting_cycles = SharedContext(tracing), SharedContext(counting_cycles)
         self._stream = stream
         self._start, self._stop = cupy.cuda.Event(), cupy.cuda.Event()
         self._all_work = cupy.cuda.Event(disable_timing=True)

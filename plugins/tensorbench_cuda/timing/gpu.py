@@ -15,14 +15,14 @@ class CannotCapture(Exception):
     """The work does something that a CUDA graph cannot hold."""
 
 
-class Piece(NamedTuple):
+class Activity(NamedTuple):
     """An activity is one kernel, memset or copy. Its times are in nanoseconds, or 0 if lost."""
 
     start: int
     end: int
 
 
-Tracer = Callable[[Launch], Sequence[Piece]]
+Tracer = Callable[[Launch], Sequence[Activity]]
 """A tracer makes one call, waits for the device, and returns that call's activities."""
 
 

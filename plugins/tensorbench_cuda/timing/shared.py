@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 T = TypeVar("T")
 
 
-class Shared(Generic[T]):
+class SharedContext(Generic[T]):
     """This enters a context for its first user, and leaves it after the last, in any order."""
 
     def __init__(self, attach: Callable[[], AbstractContextManager[T]]) -> None:

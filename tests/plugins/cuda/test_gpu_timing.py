@@ -13,10 +13,10 @@ from support import options
 from tensorbench.measure.criteria.stdrel import StdRel
 from tensorbench.measure.workload import Sampling
 from tensorbench.results.outcomes import Measured, Round
-from tensorbench_cuda.timing.gpu import CannotCapture, Piece
+from tensorbench_cuda.timing.gpu import Activity, CannotCapture
 from tensorbench_cuda.timing.measurement import host_and_batch, measure, single_samples, warm_up
 from tensorbench_cuda.timing.methods import METHODS
-from tensorbench_cuda.timing.shared import Shared
+from tensorbench_cuda.timing.shared import SharedContext
 
 US = 1e-6
 FULL_CLOCK = 2e9
@@ -34,7 +34,7 @@ class ScriptedGpu:
         self.stalls = list(habits.get("stalls", ()))
         self.lost_records = cycle(habits.get("lost_records", [False]))
         self.whole_context = not habits.get("old_driver")
-        self.tracing = Shared(self._tracing)
+        self.tracing = SharedContext(self._tracing)
         self.host = self.stream = self.side = 0.0
         self.calls, self.attached = [], 0
         self.queue, self.sleeps = [], []
@@ -151,8 +151,8 @@ class ScriptedGpu:
         launch()
         self.synchronize_device()
         end = 1 + seconds * 1e9
-        pieces = [Piece(end - 1000, end), Piece(1, end - 2000)]  # With a gap of 1 us.
-        return [Piece(0, 0), Piece(1, 2)] if next(self.lost_records) else pieces
+        activities = [Activity(end - 1000, end), Activity(1, end - 2000)]  # With a gap of 1 us.
+        return [Activity(0, 0), Activity(1, 2)] if next(self.lost_records) else activities
 
     @contextmanager
     def counting_cycles(self):
