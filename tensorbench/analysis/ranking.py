@@ -40,7 +40,7 @@ class Ranking:
 
         self._is_one_run = merging.is_one_run(results)
         self._machines = machines.labels(results.machines)
-        self._as_one_machine = len(self._machines) == 1 or machines.share_one_sweep(results)
+        self._as_one_machine = len(self._machines) == 1 or machines.are_one_cluster(results)
 
     def speedup(
         self, pairs: Sequence[tuple[Record, Record]], threshold: float | None = None

@@ -10,7 +10,7 @@ from tensorbench.api import CPU, SIZE, Axis, Value
 from tensorbench.api.axes import label
 from tensorbench.results.outcomes import Count
 
-Part: TypeAlias = tuple[str, str]
+AxisLabel: TypeAlias = tuple[str, str]
 """An axis, and the label of its value."""
 
 
@@ -33,10 +33,10 @@ class Key:
     """The identity of a case: its problem, its backend and its place."""
 
     benchmark: str
-    point: tuple[Part, ...] = ()
+    point: tuple[AxisLabel, ...] = ()
     """The benchmark's axes that are not at their default."""
 
-    variant: tuple[Part, ...] = ()
+    variant: tuple[AxisLabel, ...] = ()
     """The backend's axes that are not at their default."""
 
     backend: str | None = None
@@ -46,7 +46,7 @@ class Key:
     repeat: int = 1
     """The number that tells apart cases which would otherwise have one name."""
 
-    approximations: tuple[Part, ...] = ()
+    approximations: tuple[AxisLabel, ...] = ()
     """The axes whose value declares an approximate method, even as their default."""
 
     keyword_n: bool = False
@@ -71,15 +71,15 @@ class Key:
         return tuple(sorted({method for _, method in self.approximations}))
 
 
-def shown_parts(axes: Iterable[Axis], values: Mapping[str, Value]) -> tuple[Part, ...]:
+def shown_parts(axes: Iterable[Axis], values: Mapping[str, Value]) -> tuple[AxisLabel, ...]:
     return tuple((a.name, label(values[a.name])) for a in axes if values[a.name] != a.default)
 
 
-def approximate_parts(axes: Iterable[Axis], values: Mapping[str, Value]) -> tuple[Part, ...]:
+def approximate_parts(axes: Iterable[Axis], values: Mapping[str, Value]) -> tuple[AxisLabel, ...]:
     return tuple((a.name, label(values[a.name])) for a in axes if values[a.name] in a.methods)
 
 
-def spelled(parts: Iterable[Part], keyword_n: bool = False) -> str:
+def spelled(parts: Iterable[AxisLabel], keyword_n: bool = False) -> str:
     bare = None if keyword_n else SIZE
     return "".join(f"/{value}" if axis == bare else f"/{axis}:{value}" for axis, value in parts)
 

@@ -111,7 +111,7 @@ def warnings(results: Results) -> list[str]:
     ]
 
 
-def share_one_sweep(results: Results) -> bool:
+def are_one_cluster(results: Results) -> bool:
     """Return whether the machines are alike and each has other cases, as a cluster's nodes do."""
     models = {(machine["cpu"], machine["cores"]) for machine in results.machines}
     gpus = {str(device["name"]) for machine in results.machines for device in machine["devices"]}

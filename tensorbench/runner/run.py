@@ -63,7 +63,12 @@ class Run:
             self._claim = stack.pop_all()
         cases, cpus = [*plan.cases, *plan.ceilings], resources.best_cpus_first(loads)
         self._scheduler = Scheduler(
-            cases, options["plugin"], cpus, earlier=self._start.cases, deadline=self._deadline
+            cases,
+            catalog.devices,
+            options["plugin"],
+            cpus,
+            earlier=self._start.cases,
+            deadline=self._deadline,
         )
         self._autosave = Autosave(output, lambda: self.results) if output else None
         self._replaces = bool(output and output.exists())
@@ -80,6 +85,9 @@ class Run:
 
     def execute(self) -> None:
         with self._claim:
+            if self._options["resume"] and self._replaces:
+                held = counted(sum(len(record.rounds) for record in self._start.cases), "round")
+                log.info(f"resuming {self._options['output']}, which already holds {held}")
             if self._autosave and not self._replaces:
                 self._autosave.save()
             try:
@@ -150,7 +158,8 @@ class Check:
     def __init__(self, selection: Selection) -> None:
         cases, plugins = selection.plan().cases, selection.request.options["plugin"]
         self._options, self._catalog = selection.request.options, selection.catalog
-        self._scheduler = Scheduler(cases, plugins, resources.usable_cpus(), only_check=True)
+        devices, cpus = self._catalog.devices, resources.usable_cpus()
+        self._scheduler = Scheduler(cases, devices, plugins, cpus, only_check=True)
         self.records = self._scheduler.records
         self._claim = ExitStack()
         self._claim.enter_context(claimed(self._catalog.options.values(), self._options))
@@ -186,8 +195,6 @@ def _resumed(path: Path, fresh: Results, catalog: Catalog) -> Results:
         raise UsageError(f"cannot resume {path}: {obstacle}")
     if moved := resuming.other_commit(stored, fresh):
         log.warning(f"{path} was begun at the commit {moved}, so it is now marked as dirty")
-    done = sum(len(record.rounds) for record in stored.cases)
-    log.info(f"resuming {path}, which already holds {counted(done, 'round')}")
     return Results(**vars(resuming.resumed(stored, fresh)))
 
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple, Self, TypeAlias
 
-from tensorbench.api import CPU, Options, Problem
+from tensorbench.api import Options, Problem
 from tensorbench.measure.stopping import least_share, of_round
 from tensorbench.plan.case import Case
 from tensorbench.registry.catalog import Catalog
@@ -11,8 +11,6 @@ from tensorbench.results.key import Place
 from tensorbench.results.outcomes import Outcome
 
 SETTING_UP = "setting up"
-
-SLOW_CALL_NS = 5e8
 
 Target: TypeAlias = tuple[str | None, Place]
 """A backend and a place. Each such pair has a worker of its own in each round."""
@@ -52,13 +50,6 @@ class CaseRound(NamedTuple):
     def options(self) -> Options:
         """The case's options, with this round's share of those that the rounds split."""
         return of_round(self.case.options, self.round_index, self.share)
-
-    @property
-    def is_slow(self) -> bool:
-        """Whether its one sample may be the call that is checked."""
-        asked_to_warm_up = "cold_warmup_runs" in self.case.options.given
-        on_cpu = self.case.key.place.kind == CPU
-        return on_cpu and not asked_to_warm_up and (self.earlier_ns or 0) > SLOW_CALL_NS
 
 
 class Done(NamedTuple):

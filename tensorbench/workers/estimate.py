@@ -3,31 +3,19 @@
 import math
 import time
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
 
-from tensorbench.api import CPU, NANO
+from tensorbench.api import NANO, Device
+from tensorbench.cpu.device import SLOW_CALL
 from tensorbench.measure.stopping import PATIENCE, sampling_seconds
 from tensorbench.plan.case import Case
 from tensorbench.results.record import LARGEST, Record, grouped
 from tensorbench.workers.case_round import CaseRound, Target
 
-
-class Rates(NamedTuple):
-    """What a plain kernel gets through in a second, and how many bytes are checked in one."""
-
-    bytes: float
-    flops: float
-    checked_bytes: float
-
-
 # The guesses below are round figures for ordinary hardware. They need only the right order of
 # magnitude, since a run corrects them as it measures. docs/methods/run_length.py tests the result.
-
-CORE = Rates(bytes=8e9, flops=60e9, checked_bytes=0.5e9)
-ACCELERATOR = Rates(bytes=1e12, flops=20e12, checked_bytes=20e9)
 
 WORKER_START_SECONDS = 0.5
 """A worker takes about this long to start Python and load the plugins."""
@@ -79,7 +67,8 @@ class Ratio:
 class Estimate:
     """Predicts the seconds that rounds take, and learns from each one that ends."""
 
-    def __init__(self) -> None:
+    def __init__(self, devices: Mapping[str, Device]) -> None:
+        self._devices = devices
         self._slowness: dict[object, tuple[float, float]] = {}
         """Each kind of kernel has its longest guessed call here, and the true time over that."""
         overheads = {True: FIRST_ROUND_OVERHEAD_SECONDS, False: ROUND_OVERHEAD_SECONDS}
@@ -106,12 +95,12 @@ class Estimate:
     def seconds(self, job: CaseRound) -> float:
         """Return the seconds of a job whose worker has started."""
         first = job.round_index == 0
-        checking = _checking(job) * self._checking[job.case.family, first].value
+        checking = self._guessed_checks(job) * self._checking[job.case.family, first].value
         call = self.call(job)
         sampling = sampling_seconds(job.case.options, call, job.share)
-        if _may_end_early(job, call):
+        if self._may_end_early(job, call):
             sampling *= self._sampled.value
-        running = _checked_calls(job) * call + (0.0 if job.only_check else sampling)
+        running = self._checked_calls(job) * call + (0.0 if job.only_check else sampling)
         return self._overhead[first].value + checking + running
 
     def call(self, job: CaseRound) -> float:
@@ -119,37 +108,62 @@ class Estimate:
         if job.earlier_ns:
             return job.earlier_ns * NANO
         known = (self._slowness[kind][1] for kind in _kinds(job) if kind in self._slowness)
-        return _guessed_call(job.case) * next(known, 1.0)
+        return self._guessed_call(job) * next(known, 1.0)
 
     def learn(self, job: CaseRound, record: Record, seconds: float) -> None:
         """Correct the guesses by a round that has just taken this many seconds."""
         if record.status != "ok":
             return
-        call, guess = (record.ns_per_op or 0) * NANO, _guessed_call(job.case)
+        call, guess = (record.ns_per_op or 0) * NANO, self._guessed_call(job)
         for kind in _kinds(job) if call and guess > SHORTEST_INFORMATIVE_CALL else ():
             self._slowness[kind] = max(self._slowness.get(kind, (0, 0)), (guess, call / guess))
-        first, checking = job.round_index == 0, _checking(job)
+        first, checking = job.round_index == 0, self._guessed_checks(job)
         sampling = sum(r.samples * r.loops * r.mean_ns * NANO for r in record.rounds[-1:])
-        if _may_end_early(job, call):
+        if self._may_end_early(job, call):
             self._sampled.add(sampling, sampling_seconds(job.case.options, call))
         elif not job.only_check:
             sampling = sampling_seconds(job.case.options, call, job.share)
-        rest = seconds - sampling - _checked_calls(job) * (call or guess)
+        rest = seconds - sampling - self._checked_calls(job) * (call or guess)
         if checking > SHORTEST_INFORMATIVE_CHECK:
             rest -= self._overhead[first].value
             self._checking[job.case.family, first].add(rest, checking)
         else:
             self._overhead[first].add(rest - checking)
 
+    def cheapest_first(self, cases: Sequence[Case]) -> list[list[int]]:
+        """Return the indices of each problem's cases, the problem with the least work first."""
 
-def cheapest_first(cases: Sequence[Case]) -> list[list[int]]:
-    """Return the indices of each problem's cases, the problem with the least work first."""
+        def work(indices: Iterable[int]) -> float:
+            jobs = [CaseRound(cases[index], 0) for index in indices if not cases[index].skip]
+            seconds = (self._guessed_call(job) + self._guessed_checks(job) for job in jobs)
+            return max(seconds, default=0.0)
 
-    def work(indices: Iterable[int]) -> float:
-        jobs = [CaseRound(cases[index], 0) for index in indices if not cases[index].skip]
-        return max((_guessed_call(job.case) + _checking(job) for job in jobs), default=0.0)
+        return sorted(grouped(range(len(cases)), lambda i: cases[i].key.problem).values(), key=work)
 
-    return sorted(grouped(range(len(cases)), lambda i: cases[i].key.problem).values(), key=work)
+    def _device(self, job: CaseRound) -> Device:
+        return self._devices[job.case.key.place.kind]
+
+    def _guessed_call(self, job: CaseRound) -> float:
+        byte_rate, flop_rate, _ = self._device(job).typical_rates
+        nbytes, flops = min(job.case.bytes, LARGEST), min(job.case.flops, LARGEST)
+        return max(nbytes / byte_rate, flops / flop_rate / (job.case.key.place.threads or 1))
+
+    def _guessed_checks(self, job: CaseRound) -> float:
+        *_, checking_rate = self._device(job).typical_rates
+        checks = FIRST_ROUND_CHECKS if job.round_index == 0 else 1
+        return checks * min(max(job.case.bytes, job.case.operand_bytes), LARGEST) / checking_rate
+
+    def _checked_calls(self, job: CaseRound) -> int:
+        """Return the calls that a round makes besides its samples. A slow one serves as both."""
+        if job.round_index == 0:
+            return FIRST_ROUND_CHECKS
+        is_slow = (job.earlier_ns or 0) * NANO > SLOW_CALL
+        return 0 if is_slow and self._device(job).samples_loops else 1
+
+    def _may_end_early(self, job: CaseRound, call: float) -> bool:
+        whole = job.share == 1 and not job.only_check
+        has_many_samples = call < sampling_seconds(job.case.options)
+        return whole and has_many_samples and self._device(job).samples_loops
 
 
 class Countdown:
@@ -172,31 +186,6 @@ class Countdown:
         span = EASING_SHARE * max(self._shown, self._expected, 1.0)
         self._shown += (self._expected - self._shown) * -math.expm1(-passed / span)
         return min(self._shown, LONGEST_SHOWN_SECONDS)
-
-
-def _rates(case: Case) -> Rates:
-    return CORE if case.key.place.kind == CPU else ACCELERATOR
-
-
-def _guessed_call(case: Case) -> float:
-    rates, threads = _rates(case), case.key.place.threads or 1
-    nbytes, flops = min(case.bytes, LARGEST), min(case.flops, LARGEST)
-    return max(nbytes / rates.bytes, flops / rates.flops / threads)
-
-
-def _checking(job: CaseRound) -> float:
-    passes = FIRST_ROUND_CHECKS if job.round_index == 0 else 1
-    nbytes = max(job.case.bytes, job.case.operand_bytes)
-    return passes * min(nbytes, LARGEST) / _rates(job.case).checked_bytes
-
-
-def _checked_calls(job: CaseRound) -> int:
-    return FIRST_ROUND_CHECKS if job.round_index == 0 else 0 if job.is_slow else 1
-
-
-def _may_end_early(job: CaseRound, call: float) -> bool:
-    whole = job.share == 1 and not job.only_check
-    return whole and job.case.key.place.kind == CPU and call < sampling_seconds(job.case.options)
 
 
 def _kinds(job: CaseRound) -> list[object]:

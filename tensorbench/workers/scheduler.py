@@ -2,14 +2,14 @@
 
 import math
 import time
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from itertools import count, takewhile
 from typing import NamedTuple
 
-from tensorbench.api import NANO
+from tensorbench.api import NANO, Device
 from tensorbench.plan.case import Case
 from tensorbench.results.record import Measured, Outcome, Record, Unmeasured, grouped
 from tensorbench.workers import precompile
@@ -17,7 +17,7 @@ from tensorbench.workers.added_rounds import ADDED_SHARE, extended, may_be_exten
 from tensorbench.workers.case_job import run_round
 from tensorbench.workers.case_round import CaseRound, Done
 from tensorbench.workers.deadline import SHORTENED, Deadline, fit_first_rounds
-from tensorbench.workers.estimate import Countdown, Estimate, cheapest_first
+from tensorbench.workers.estimate import Countdown, Estimate
 from tensorbench.workers.messages import JobFailed
 from tensorbench.workers.pool import Pool
 from tensorbench.workers.process import TICK, wait_for_news
@@ -43,6 +43,7 @@ class Scheduler:
     def __init__(
         self,
         cases: Sequence[Case],
+        devices: Mapping[str, Device],
         plugins: Sequence[str],
         cpus: Sequence[int],
         only_check: bool = False,
@@ -58,7 +59,8 @@ class Scheduler:
         """The names of the cases that were started, and have no outcome yet."""
         self.dumped = False
         self._only_check, self._plugins, self._cpus = only_check, plugins, cpus
-        self._problems = cheapest_first(cases)
+        self._estimate, self._next_estimate = Estimate(devices), 0.0
+        self._problems = self._estimate.cheapest_first(cases)
         self._pool = Pool(plugins, cpus)
         self._most_rounds = max(map(self._planned, self.records), default=0)
         self._compiles: dict[str | None, bool] = {}
@@ -66,7 +68,6 @@ class Scheduler:
         self._deadline = deadline or Deadline(None)
         self._share = 1.0
         """The share of their sampling time that the deadline leaves to first rounds."""
-        self._estimate, self._next_estimate = Estimate(), 0.0
         self._countdown = Countdown(self.expected_seconds(self._deadline.left))
 
     def run(self, parallel_devices: bool = False) -> Generator[Event, None, None]:

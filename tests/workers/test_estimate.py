@@ -1,15 +1,19 @@
 """The time that a run will take, and the order of its cases."""
 
 from itertools import pairwise
+from types import SimpleNamespace
 
 import pytest
 
 from support import options
+from tensorbench.cpu.device import Cpu
 from tensorbench.plan.case import Case
 from tensorbench.results.key import Key, Place
 from tensorbench.results.record import Measured, Round
 from tensorbench.workers.case_round import CaseRound
-from tensorbench.workers.estimate import Countdown, Estimate, cheapest_first
+from tensorbench.workers.estimate import Countdown, Estimate
+
+DEVICES = {"cpu": Cpu()}
 
 
 def product(n, backend="a", *flags):
@@ -23,12 +27,18 @@ def taking(case, call):
 
 def test_problems_go_from_cheap_to_costly_with_their_rivals_together():
     cases = [product(n, backend) for n in (5000, 10, 640) for backend in "ab"]
-    assert cheapest_first(cases) == [[2, 3], [4, 5], [0, 1]]
+    assert Estimate(DEVICES).cheapest_first(cases) == [[2, 3], [4, 5], [0, 1]]
+
+
+def test_a_device_says_how_fast_to_expect_it():
+    case = product(5000)
+    slow = SimpleNamespace(typical_rates=(1e6, 1e9, 1e6))
+    assert Estimate({"cpu": slow}).call(CaseRound(case, 0)) == pytest.approx(case.bytes / 1e6)
 
 
 def test_the_guess_grows_with_the_work_and_with_the_budget():
     def guess(*case):
-        return Estimate().seconds(CaseRound(product(*case), 0))
+        return Estimate(DEVICES).seconds(CaseRound(product(*case), 0))
 
     assert guess(10) < 1 < 10 < guess(5000) < 60
     assert guess(10, "a", "--min-time=30", "--timeout=99") == pytest.approx(10, abs=0.5)
@@ -37,7 +47,7 @@ def test_the_guess_grows_with_the_work_and_with_the_budget():
 
 def test_a_slow_kernel_at_one_size_is_expected_to_be_slow_at_the_next():
     estimate, large, rival = (
-        Estimate(),
+        Estimate(DEVICES),
         CaseRound(product(5000), 0),
         CaseRound(product(5000, "b"), 0),
     )
@@ -50,7 +60,7 @@ def test_a_slow_kernel_at_one_size_is_expected_to_be_slow_at_the_next():
 
 
 def test_one_compilation_hardly_moves_the_estimate_and_many_do():
-    estimate, job = Estimate(), CaseRound(product(10), 0)
+    estimate, job = Estimate(DEVICES), CaseRound(product(10), 0)
     before = estimate.seconds(job)
     estimate.learn(job, taking(job.case, 1e-6), 3.0)
     assert estimate.seconds(job) < before + 0.1
@@ -72,7 +82,7 @@ def test_the_countdown_follows_a_new_estimate_without_a_jump():
 
 
 def test_rounds_that_settle_early_shorten_the_estimate():
-    estimate, job = Estimate(), CaseRound(product(10), 1, earlier_ns=1e3)
+    estimate, job = Estimate(DEVICES), CaseRound(product(10), 1, earlier_ns=1e3)
     settled = Measured(Round.from_samples([1e-6] * 30, 2000, "settled", {}), "wall")
     for _ in range(300):
         estimate.learn(job, job.case.new_record().after(settled), 0.08)

@@ -106,5 +106,11 @@ def test_a_bad_budget_is_refused(text):
     assert "expected a time above 0, such as 90s" in done.stderr
 
 
+def test_a_resumed_run_says_what_it_found(workers, tmp_path):
+    arguments = [*ARGUMENTS, "--rounds", "2", "-o", "r.json", "--resume"]
+    assert "resuming" not in in_process(*arguments, cwd=tmp_path).stderr
+    assert "r.json, which already holds 6 rounds" in in_process(*arguments, cwd=tmp_path).stderr
+
+
 def test_checks_take_no_budget():
     assert "no check is ever given up" in in_process("check", "--budget=9s").stderr

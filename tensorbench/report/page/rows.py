@@ -10,8 +10,8 @@ from tensorbench.api import SIZE
 from tensorbench.report.plot.against import place_names
 from tensorbench.report.plot.axes import problem_without
 from tensorbench.report.text import joined
-from tensorbench.results.key import Key, Part, spelled
-from tensorbench.results.machines import hosts, labels, share_one_sweep
+from tensorbench.results.key import AxisLabel, Key, spelled
+from tensorbench.results.machines import are_one_cluster, hosts, labels
 from tensorbench.results.record import LARGEST, Record, Results, Round, grouped, hinted
 
 FREE_FORM = "free-form"
@@ -29,7 +29,7 @@ class Row:
     size: int
     """This is 0 if the operation has only one size, which then stays in `operation`."""
 
-    parts: tuple[Part, ...]
+    parts: tuple[AxisLabel, ...]
     """These are the backend's own axes, apart from those in `operation`."""
 
     place: str
@@ -122,7 +122,7 @@ def are_shards(results: Results) -> bool:
     """Return whether like machines each ran whole problems, so no ratio can span two of them."""
     placed = {(record.problem, record.machine) for record in results.cases}
     whole = len(placed) == len({problem for problem, _ in placed})
-    return len(results.machines) > 1 and share_one_sweep(results) and whole
+    return len(results.machines) > 1 and are_one_cluster(results) and whole
 
 
 def _rows(results: Results, axis: str) -> Iterator[Row]:
@@ -160,6 +160,6 @@ def _without_size(record: Record, axis: str) -> str:
     return problem_without(axis, record) if _size(record, axis) else record.problem
 
 
-def _backends_approximations(key: Key) -> list[Part]:
+def _backends_approximations(key: Key) -> list[AxisLabel]:
     """Return the backend's approximate axes. A benchmark's own are in the problem's name."""
     return [part for part in key.approximations if part not in key.point]
