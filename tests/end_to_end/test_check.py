@@ -66,13 +66,13 @@ def test_a_failure_shows_its_elements_and_a_config_that_reproduces_it(plugin, tm
     assert done.returncode == 1
     assert re.search(r"WRONG conv_FWD_\S+/algo:off/mine/threads:1\n", done.stdout)
     assert re.search(r"\| \[0, 1, 2, 2\] +\|", done.stdout)
-    assert "4 check(s) of 1 problem(s): 2 passed, 1 wrong, 1 skipped." in done.stdout
+    assert "4 checks of 1 problem: 2 passed, 1 wrong, 1 skipped." in done.stdout
     assert "not on this processor" in done.stdout
 
     config = tmp_path / "again.textproto"
     config.write_text(re.search(r"convolution_test \{.*\n  \}", done.stdout, re.DOTALL)[0])
     again = tensorbench(*common, "--proto_path", config, "--gtest_filter", "*reproduction*")
-    assert "4 check(s) of 1 problem(s): 2 passed, 1 wrong, 1 skipped." in again.stdout
+    assert "4 checks of 1 problem: 2 passed, 1 wrong, 1 skipped." in again.stdout
 
 
 def test_a_list_of_algorithms_that_breaks_is_a_failure(plugin):
@@ -94,7 +94,7 @@ def test_conformance_covers_our_operations_and_the_plugins_own(plugin):
     done = tensorbench("check", "-p", plugin(ALGORITHMS), "--backend", "mine", "memcpy", "twice")
     wrong = re.findall(r"WRONG twice/(\d+)/", done.stdout)
     assert wrong == ["1", "5", "17", "63", "129", "521"]
-    assert "28 check(s) of 28 problem(s): 22 passed, 6 wrong." in done.stdout
+    assert "28 checks of 28 problems: 22 passed, 6 wrong." in done.stdout
 
 
 @pytest.mark.slow

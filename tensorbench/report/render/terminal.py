@@ -205,8 +205,9 @@ class Grid:
         for group, own in groupby(zip(band, widths, strict=True), lambda pair: pair[0].group):
             width = sum(width for _, width in own) - GAP
             name = self._screen.shortened(group, width)
-            name = f" {name} " if name and cell_len(name) + 2 <= width else name
-            spare, fill = width - cell_len(name), rule if group else " "
+            ruled = group and cell_len(f"- {name} -") <= width
+            name, fill = (f" {name} ", rule) if ruled else (name, " ")
+            spare = width - cell_len(name)
             line.append(" " * GAP + fill * (spare // 2), look_of("faint"))
             line.append(name, look_of("bold"))
             line.append(fill * (spare - spare // 2), look_of("faint"))

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from tensorbench.report.table.model import Cell, Document, Line, Section, Table, lines
-from tensorbench.report.text import printable_lines
+from tensorbench.report.text import counted, printable_lines
 from tensorbench.results.record import Record, grouped
 
 INDENT = "  "
@@ -50,9 +50,10 @@ def _skips(cases: Sequence[Record]) -> Iterator[str]:
 def _tally(cases: Sequence[Record]) -> Iterator[str]:
     statuses = Counter("passed" if case.status == "ok" else case.status for case in cases)
     counts = ", ".join(f"{number} {status}" for status, number in statuses.items())
-    problems = len({case.problem for case in cases})
+    problems = counted(len({case.problem for case in cases}), "problem")
     nothing = " Nothing was checked." if statuses.keys() == {"skipped"} else ""
-    yield f"{len(cases)} check(s) of {problems} problem(s): {counts}.{nothing}"
+    yield f"{counted(len(cases), 'check')} of {problems}: {counts}.{nothing}"
     closest = max(cases, key=lambda case: case.bound_used or 0)
     if closest.bound_used:
-        yield f"The closest pass used {closest.bound_used:.0%} of its allowed error: {closest.name}"
+        share = f"{closest.bound_used:.0%}"
+        yield f"Closest to failing: {closest.name}, at {share} of the allowed error."

@@ -56,7 +56,7 @@ def test_a_transformers_operations_at_awkward_sizes(backend):
     types = "_(float32|bfloat16|int8|float8_e4m3fn)/"
     done = tensorbench("check", f"{operations}.*{types}", "--backend", backend, "--threads", "1")
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "of 188 problem(s)" in done.stdout
+    assert "of 188 problems" in done.stdout
 
 
 @pytest.mark.slow
