@@ -91,7 +91,11 @@ def report(paths: Sequence[Path], options: Options, catalog: Catalog) -> Results
 
 
 def _write_page(results: Results, catalog: Catalog, path: Path) -> None:
-    write_atomically(path, _page().render(results, list(_unlike_settings(results, catalog))))
+    # A file may not say what its metrics mean, and then the installed plugins explain them.
+    meanings = {name: metric.meaning for name, metric in catalog.metrics.items()}
+    metrics = [replace(m, meaning=m.meaning or meanings.get(m.name, "")) for m in results.metrics]
+    warnings = list(_unlike_settings(results, catalog))
+    write_atomically(path, _page().render(replace(results, metrics=metrics), warnings))
 
 
 def _unlike_settings(results: Results, catalog: Catalog) -> Iterator[str]:

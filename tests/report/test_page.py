@@ -233,6 +233,16 @@ def test_a_gpus_columns_are_explained():
     assert "host" not in section("cases", results(case("op", "a", 5))).glossary
 
 
+def test_a_file_that_does_not_explain_its_columns_gets_the_plugins_explanation(tmp_path):
+    run = results(on_gpu("op", 5, host_ns=9))
+    bare = replace(run, metrics=[replace(metric, meaning="") for metric in run.metrics])
+    (tmp_path / "r.json").write_text(dumps(bare))
+    in_process("report", "r.json", "-o", "r.html", cwd=tmp_path)
+    (meaning,) = (metric.meaning for metric in run.metrics if metric.name == "host_ns")
+    assert meaning in map(str.strip, Parsed((tmp_path / "r.html").read_text()).texts)
+    assert meaning
+
+
 def tiled():
     """One backend has the axis `tile`, and the problem has `dtype`."""
     cases = []

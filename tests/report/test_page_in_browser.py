@@ -152,7 +152,7 @@ def test_every_figure_is_drawn_and_nothing_is_clipped(visit, name):
 def test_sorting_is_by_value_over_all_rows_and_shows_the_first(visit, run):
     page = visit("mixed")
     by_time = [case.name for case in sorted(run.cases, key=lambda case: case.ns_per_op)]
-    heading = page.locator("#cases").get_by_role("button", name="time", exact=True)
+    heading = page.locator("#cases").get_by_role("button", name=re.compile("^time"))
     heading.click()
     assert names(page) == by_time[:20]
 

@@ -106,7 +106,7 @@ def report(results: Results, units: Units = EIGENS) -> Document:
 
 
 def with_remarks(results: Results, units: Units = EIGENS) -> Table:
-    """Return the table for the page, which has room for each case's status and remarks."""
+    """Return the table for the page, which has room for each case's rounds and remarks."""
     cases = Cases(results, units)
     rows, in_columns = cases.in_order, {metric.name for metric in columns.metric_columns(results)}
 
@@ -116,7 +116,6 @@ def with_remarks(results: Results, units: Units = EIGENS) -> Table:
 
     table = [
         Column.of_text("name", (case.name for case in rows), label=True),
-        Column("status", [Cell(case.status, style=case.status) for case in rows]),
         *cases.measured(),
         Column("rounds", [Cell.number(len(case.rounds) or None, 1) for case in rows]),
         cases.against_best.of(rows),

@@ -37,7 +37,7 @@ IN_ORDER = (
 )
 
 MAX_CHARTS = 60
-"""A section has at most this many figures, which keeps a page of 10,000 cases under 10 MiB."""
+"""A section has at most this many figures, so that a large run's page stays quick to open."""
 
 
 def build(rows: Rows) -> list[Section]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from tensorbench.analysis.speedup import time_of
+from tensorbench.analysis.pairs import time_of
 from tensorbench.api import Metric
 from tensorbench.report.page.rows import Row, Rows
 from tensorbench.report.page.section import Section

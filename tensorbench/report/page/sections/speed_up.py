@@ -29,7 +29,8 @@ titled = partial(Section, "speed-up", "Speed-up")
 
 def section(rows: Rows) -> Section:
     groups = sorted(rows.ranking.places.values(), key=lambda group: _first(group, rows).place_order)
-    table, charts, findings = [], [], []
+    table, findings = [], []
+    charts: list[HeatMap] = []
     for group in groups:
         first, matchups = _first(group, rows), group.matchups()
         where = " of ".join(filter(None, [first.place or "the CPU", first.machine]))

@@ -22,8 +22,8 @@ from tensorbench.results.record import grouped
 TEXT = (
     "Higher, or further right, is faster. Point at a mark for its value, and click a name to "
     "switch its series off. A bar is the spread, which holds the middle half of every round's "
-    "samples. A GPU's figure is its own time, without launch or transfers. Of a backend's "
-    "algorithms, the fastest is drawn."
+    "samples. A GPU's figure is its own time, without launch or transfers. If a backend ran "
+    "several algorithms, the fastest is drawn."
 )
 WANTED = "No case has a time."
 
