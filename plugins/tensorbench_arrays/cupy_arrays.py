@@ -6,6 +6,8 @@ import tensorbench as tb
 
 
 class CupyArrays(tb.ArrayLibrary):
+    """CuPy's arrays, which need no conversion."""
+
     name = "cupy"
 
     def owns(self, value: object) -> bool:

@@ -7,11 +7,12 @@ import numpy as np
 
 
 def is_extension(dtype_name: str) -> bool:
+    """Return whether the type is one that NumPy has only through ml_dtypes."""
     return dtype_name == "bfloat16" or dtype_name.startswith("float8")
 
 
 def imported(array: Any, kind: str, dtype_name: str) -> Any:
-    """Another library's array, as one of NumPy or CuPy on the same memory."""
+    """Return another library's array as one of NumPy or CuPy on the same memory."""
     shared = import_module("numpy" if kind == "cpu" else "cupy").from_dlpack(array)
     if is_extension(dtype_name):
         return shared.view(np.dtype(getattr(import_module("ml_dtypes"), dtype_name)))

@@ -8,6 +8,8 @@ from tensorbench_arrays import dlpack
 
 
 class JaxArrays(tb.ArrayLibrary):
+    """JAX's arrays, which are copies of ours and are computed asynchronously."""
+
     name = "jax"
     asynchronous = True
     shares_memory = False

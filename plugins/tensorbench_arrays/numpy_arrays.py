@@ -8,6 +8,8 @@ import tensorbench as tb
 
 
 class NumpyArrays(tb.ArrayLibrary):
+    """NumPy's plain and memory-mapped arrays."""
+
     name = "numpy"
     accumulates_in_float32 = False
 

@@ -9,6 +9,8 @@ from tensorbench_arrays import dlpack
 
 
 class TorchArrays(tb.ArrayLibrary):
+    """PyTorch's dense tensors, which share their memory with ours through DLPack."""
+
     name = "torch"
 
     def owns(self, value: object) -> bool:
@@ -50,6 +52,7 @@ class TorchArrays(tb.ArrayLibrary):
 
 @contextmanager
 def limited_threads(threads: int) -> Iterator[None]:
+    """Limit PyTorch's own thread pool for a while."""
     import torch
 
     before = torch.get_num_threads()

@@ -6,7 +6,10 @@ from typing import Any
 
 
 class ArrayLibrary(ABC):
-    """Offered through the `tensorbench_arrays` hook. Making one must import nothing."""
+    """An array library, offered through the `tensorbench_arrays` hook.
+
+    Making one must import nothing.
+    """
 
     name: str
     """Its top-level module. It is asked nothing unless that is loaded."""
@@ -18,35 +21,35 @@ class ArrayLibrary(ABC):
     """Whether what `wrap` gives follows changes to the array that it was given."""
 
     accumulates_in_float32: bool = True
-    """Whether its sums of 16-bit values do. If not, a reference's error in them is no yardstick."""
+    """Whether its sums of 16-bit values do. If not, a reference's error in them is no standard."""
 
     @abstractmethod
     def owns(self, value: object) -> bool:
-        """Whether the value is one of its arrays."""
+        """Return whether the value is one of its arrays."""
 
     @abstractmethod
     def device(self, array: Any) -> tuple[str, int]:
-        """The kind of device that holds the array, and its index."""
+        """Return the kind of device that holds the array, and its index."""
 
     @abstractmethod
     def unwrap(self, array: Any) -> Any:
-        """The array as one of that device's array module: NumPy, or CuPy."""
+        """Return the array as one of that device's array module: NumPy, or CuPy."""
 
     @abstractmethod
     def wrap(self, array: Any, like: Any) -> Any:
-        """The reverse, for an array that stands in for `like`. Its type may be another."""
+        """Undo `unwrap`, for an array that stands in for `like` and may be of another type."""
 
     def poisoned_like(self, array: Any) -> Any:
-        """As many bytes, all 0xFF, from its allocator. None if it has no way to leave any unset."""
+        """Allocate as many bytes, all 0xFF. A library that leaves none unset may return None."""
         return None
 
     def is_deleted(self, array: Any) -> bool:
-        """Whether a function has taken its memory, so that it can no longer be used."""
+        """Return whether a function has taken its memory, so that it can no longer be used."""
         return False
 
     def wait(self, array: Any) -> None:  # noqa: B027
         """Return once the work that computes the array is done."""
 
     def with_float64(self) -> AbstractContextManager[object]:
-        """What lets it hold 64-bit types, while a reference runs."""
+        """Return a context in which it can hold 64-bit types, for a reference to run in."""
         return nullcontext()

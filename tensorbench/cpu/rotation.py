@@ -17,13 +17,21 @@ import numpy as np
 from tensorbench.api import Array, Unsupported
 
 PAGE = mmap.PAGESIZE
-HUGE_PAGE, HUGE_PAGES_FROM = 2**21, 2**22
+HUGE_PAGE = 2**21
+"""Linux's transparent huge pages have this size where a page is 4 KiB."""
+
+HUGE_PAGES_FROM = 2**22
 """NumPy asks for huge pages from this size on, so the copies must have them too."""
 
-MREMAP_MAYMOVE, MREMAP_FIXED, MREMAP_DONTUNMAP = 1, 2, 4
+# These flags are from <linux/mman.h>.
+MREMAP_MAYMOVE = 1
+MREMAP_FIXED = 2
+MREMAP_DONTUNMAP = 4
 
 
 class Rotation:
+    """Copies of some pages, of which one at a time is at their address."""
+
     def __init__(self, pages: Array, copies: int) -> None:
         """`pages` are whole pages of bytes, in private memory. Each copy starts with their values.
 
@@ -44,7 +52,7 @@ class Rotation:
         self._fetch()
 
     def advance(self) -> None:
-        """To the copy that has been left alone for longest."""
+        """Move on to the copy that has been left alone for longest."""
         _move(self._address, self._home, self._size)
         self._fetch()
 
@@ -54,7 +62,7 @@ class Rotation:
 
 
 def _move(source: int, target: int, size: int) -> None:
-    """Page tables move and no data does, so it is neither cached nor faulted in again."""
+    """Move page tables and no data, which is thus neither cached nor faulted in again."""
     # The source stays mapped, or an allocator could take its place before the pages return.
     flags = MREMAP_MAYMOVE | MREMAP_FIXED | MREMAP_DONTUNMAP
     if _mremap()(source, size, size, flags, target) != target:

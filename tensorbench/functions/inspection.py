@@ -202,7 +202,7 @@ class _Caller:
         return [readable(self._arrays.device.xp, array).astype(np.float64) for array in arrays]
 
     def _refuse_consumed_arguments(self) -> None:
-        """JAX deletes an array that is donated, and the other functions would find it gone."""
+        """Raise if an argument was deleted, as JAX deletes one that is donated."""
         for one in self._arguments.inputs:
             given = () if one.inplace else leaves(self._bound.values[one.position])
             if any(map(one.library.is_deleted, filter(one.library.owns, given))):

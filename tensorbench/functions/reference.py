@@ -29,6 +29,7 @@ class ReferenceFunction:
         """Whether it gives sound results on float64. This is known after the first `right`."""
 
     def right(self, inputs: Sequence[Array]) -> list[Array]:
+        """Return the right answer: in float64 if it takes that, and else as given."""
         if self.takes_float64 is None:
             self.takes_float64 = self._agrees_in_float64(inputs)
         if not self.takes_float64:
@@ -41,6 +42,7 @@ class ReferenceFunction:
         return wide
 
     def as_given(self, inputs: Sequence[Array]) -> list[Array]:
+        """Return its results on the inputs in their own types."""
         return self._evaluate(inputs, least=None)
 
     def rounded(self, inputs: Sequence[Array]) -> list[Array]:

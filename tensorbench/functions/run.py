@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import NamedTuple
 
 from tensorbench.api import Options
@@ -92,16 +93,17 @@ class FunctionRun:
         )
         names = {Candidate(bound.kernel(one), checker, common): name for name, one in fit.items()}
 
+        @cache  # If they are timed again, they get as long as they did at first.
+        def sampling_seconds(single_calls: bool) -> float:
+            if budget is None:
+                return len(fit) * (SECONDS_EACH_COLD if single_calls else SECONDS_EACH)
+            # The passes and the audit are given as long again as the series.
+            return started + budget - now() - 2 * series * len(fit)
+
         def take_samples(candidates: Sequence[Candidate]) -> list[Times | Exception]:
             with device.timers([candidate.workload for candidate in candidates]) as timers:
-                if budget is None:
-                    cold = any(timer.single_calls for timer in timers)
-                    seconds = len(timers) * (SECONDS_EACH_COLD if cold else SECONDS_EACH)
-                    limit = DEFAULT_LIMIT
-                else:
-                    # The passes and the audit are given as long again as the series.
-                    seconds = started + budget - now() - 2 * series * len(timers)
-                    limit = max(seconds, SHORTEST_LIMIT)
+                seconds = sampling_seconds(any(timer.single_calls for timer in timers))
+                limit = DEFAULT_LIMIT if budget is None else max(seconds, SHORTEST_LIMIT)
                 return take_turns(timers, seconds, limit, now, progress)
 
         def on_error(candidate: Candidate, error: Exception) -> None:

@@ -97,7 +97,7 @@ class Candidate:
         self._call_on_new_values = math.inf
         self._same_timer = False
         """Whether those calls were timed by the same method as the samples."""
-        self._was_timed = False
+        self._timings = 0
         self._was_checked_again = False
         self._accuracy: Accuracy | None = None
         self.workload = self.new_workload(settings.brief)
@@ -143,13 +143,18 @@ class Candidate:
         self.workload = self.new_workload(settings.brief, first_call)
         self._device.warm_up(self.workload)
 
+    def undo_rivals_damage(self) -> None:
+        """Put back the values to be timed, which a wrong rival may have changed for everybody."""
+        if self._settings.has_rivals:
+            self.checks.reload()
+
     def verdict(self, times: Times, final: bool) -> list[Measured]:
         """Check the kernel again, audit its time, and return its rounds.
 
         The list is empty if it must be timed again, which is never so once the timing is `final`.
         """
         workload, audited = self.workload, self._settings.audited
-        self._was_timed = True
+        self._timings += 1
         if audited:
             self._report("being checked again")
             self._check_what_is_left(times)
@@ -232,7 +237,7 @@ class Candidate:
 
     def _first_call_may_be_a_sample(self) -> bool:
         """Return whether the checked call did only the work, and something can confirm its time."""
-        if self._was_timed or self._checker.problem.reads_output:
+        if self._timings or self._checker.problem.reads_output:
             return False
         if earlier := self._settings.earlier_seconds:
             return self._latest_call <= MARGIN_TO_EARLIER_ROUNDS * earlier
@@ -261,12 +266,13 @@ class Candidate:
 
     def _is_steady(self, times: Times) -> bool:
         """Return whether no other time of this kernel shows that the samples were too slow."""
-        others = [times.latest_seconds, self._settings.earlier_seconds or math.inf]
-        if self._same_timer:
-            others += self._checked_calls
         if self.workload.sampled_first_call and self._settings.audited:
             confirming = min(self._checked_calls, default=0.0)
             return times.seconds <= MARGIN_TO_CHECKED_CALLS * confirming
+        others = [times.latest_seconds]
+        if self._timings == 1:  # If it is slower than these twice, it was not compiling.
+            others.append(self._settings.earlier_seconds or math.inf)
+            others += self._checked_calls if self._same_timer else []
         return not audit.is_unsteady(times.seconds, min(others))
 
     def _audit(self, times: Times, remarks: list[str]) -> str | None:

@@ -49,14 +49,14 @@ def metadata() -> dict[str, Any]:
 
 @contextmanager
 def _without_isolated_cpus() -> Iterator[None]:
-    """pyperf would move us to them, even outside our cpuset, and fails on `isolcpus=FLAG,1`."""
+    """Hide isolated CPUs: pyperf would move us to them, and fails on `isolcpus=FLAG,1`."""
     name = "get_isolated_cpus"
     with _replaced(_runner, name, list), _replaced(_collect_metadata, name, list):
         yield
 
 
 def _without_metadata() -> AbstractContextManager[None]:
-    """Reading it takes milliseconds, and cools the caches between two chunks of samples."""
+    """Skip pyperf's metadata, which takes milliseconds and cools the caches between chunks."""
     return _replaced(_collect_metadata, "collect_metadata", dict)
 
 

@@ -75,7 +75,7 @@ class Sampler:
     _lost_wall = 0.0  # Spent on dropped samples. It counts toward the timeout alone.
 
     def sample_loops(self, seconds: TimeFunction) -> Samples:
-        """Each sample is one call of a slow kernel, or about 2 ms of calls of a fast one.
+        """Take samples that are each one call of a slow kernel, or about 2 ms of a fast one.
 
         Sampling starts with single calls, so a slow kernel spends none on calibration. It starts
         over whenever samples prove too short: a stall then cannot fix the loop count too low.
@@ -98,7 +98,7 @@ class Sampler:
         raise RuntimeError(NO_GROWTH)
 
     def sample_calls(self, seconds: Callable[[], float | None]) -> Samples:
-        """Each sample is one call, and `seconds` may drop it by returning None."""
+        """Take samples of one call each. `seconds` may drop one by returning None."""
         deadline = self._clock() + self._rule.timeout
 
         def until_one_is_kept(loops: int) -> float:

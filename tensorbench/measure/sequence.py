@@ -43,10 +43,12 @@ def measure(
                 checked.append(candidate)
             except Exception as error:
                 on_error(candidate, error)
+        if not checked:
+            return {}
 
-        sampled = zip(checked, take_samples(checked) if checked else (), strict=True)
+        checked[0].undo_rivals_damage()
         rounds = {}
-        for candidate, times in sampled:
+        for candidate, times in zip(checked, take_samples(checked), strict=True):
             try:
                 if isinstance(times, Exception):
                     raise times

@@ -25,18 +25,18 @@ class StoppingRule:
 
     new_criterion: Callable[[], Criterion]
     min_samples: int
-    """The criterion is not asked before this many."""
+    """The criterion is not asked before this many samples."""
 
     timeout: float
-    """Wall seconds after which the round gives up, with a warning."""
+    """The round gives up after this many wall seconds, with a warning."""
 
     max_time: float = math.inf
-    """Wall seconds after which the round is good enough, once it has `sure_samples`."""
+    """The round is good enough after this many wall seconds, once it has `sure_samples`."""
 
     sure_samples: int = 1
 
     min_wall: float = 0.0
-    """Wall seconds before which the criterion is not asked."""
+    """The criterion is not asked before this many wall seconds."""
 
     step: float = 0.0
     """The relative step to which samples are rounded for the criterion, and only for it."""

@@ -15,8 +15,10 @@ from tensorbench.verify.operand import Generator, Operand, any_of, bands
 from tensorbench.verify.reference import Reference
 
 PROJECT_ABOVE_FLOPS = 10**9
+"""A larger product is checked by projection. A smaller one is judged cheap to recompute whole."""
+
 MAX_ROWS_RECOMPUTED = 64
-"""Of a large product that is already known to be wrong."""
+"""This many rows of a large, wrong product are judged enough to say where its errors lie."""
 
 TINY = float(np.finfo(np.float64).tiny)
 
@@ -25,6 +27,8 @@ Range = tuple[float, float]
 
 @dataclass(frozen=True)
 class Accuracy:
+    """How close a right result came to the reference."""
+
     error: float = 0.0
     """The largest error, over the largest reference value."""
 
@@ -47,12 +51,14 @@ class _Part(NamedTuple):
 
 @dataclass
 class Comparison:
+    """One comparison of all outputs, made a few rows at a time where the problem allows."""
+
     device: Device
     reference: Reference
     outputs: Sequence[Operand]
     rule: Pass
     errors: dict[int, Errors] = field(default_factory=dict)
-    """By the output's index. The kernel is right if this is empty after `run`."""
+    """The errors by the output's index. The kernel is right if this is empty after `run`."""
 
     def run(self, generator: Generator) -> Accuracy:
         with np.errstate(all="ignore"):
@@ -80,7 +86,7 @@ class Comparison:
         return parts
 
     def _suspect_rows(self, weights: Array) -> list[int]:
-        """The rows whose projection is off, worst first; at least one, for the error figure.
+        """Return the rows whose projection is off, worst first. One is always given, for its error.
 
         This is only a filter: recomputing the row decides, so it can raise no false alarm.
         """
@@ -95,7 +101,7 @@ class Comparison:
         return rows[: max(1, int((error > projected_bound).sum()))]
 
     def _bounds(self, reference: Reference, bound_of: Callable[..., Any] | None) -> list[Array]:
-        """For each output, with what storing a value in it can add."""
+        """Return each output's bound, with what storing a value in its type can add."""
         xp, values, several = self.device.xp, reference.values, len(self.outputs) > 1
         if self.rule.exact:
             return [xp.zeros(())] * len(values)
@@ -157,5 +163,5 @@ class Comparison:
 
 
 def _share(xp: ArrayModule, error: Array, bound: Array) -> Array:
-    """Of its bound that each error takes. A bound that is NaN allows nothing."""
+    """Return the share of its bound that each error takes. A bound that is NaN allows nothing."""
     return xp.asarray(error / xp.fmax(bound, TINY))

@@ -1,4 +1,4 @@
-"""How far rounding alone could move the right answer.
+"""Derives how far rounding alone could move the right answer.
 
 The reference shows that itself: rounding an intermediate is much like changing the inputs a little.
 """
@@ -12,27 +12,52 @@ from tensorbench.api import Array, ArrayModule, Problem, Tensor, results_of, tra
 from tensorbench.api.problem import default_growth
 from tensorbench.verify.reference import Reference
 
+# The multiples here are judgements, which tests/verify/test_corpus.py holds to refusing no honest
+# variant of its corpus while catching nearly every fault.
+
 PERTURBATION = 1e-6
+"""Inputs change by this share: far above float64's rounding, and small enough to act linearly."""
+
 PERTURBATION_SEED = 0x5E45171E
-"""No user's: signs from the seed of the data would follow the data's, and add up."""
+"""No user is likely to have this seed. Signs from the data's seed would follow the data's."""
 
-RUNS, RUNS_WITHOUT_NEIGHBOURS = 4, 12
+RUNS = 4
+"""The reference runs this often on changed inputs, where neighbours can vouch for an element."""
+
+RUNS_WITHOUT_NEIGHBOURS = 12
+"""An element that has no neighbours needs more runs, so that they do not all miss by chance."""
+
 MIN_NEIGHBOURS = 8
-MAX_RAISE = 4
-"""How far other rows may raise a row's sensitivity, which may truly be smaller than theirs."""
+"""An axis needs this many elements for its upper quartile to mean anything."""
 
-SENSITIVITY_ROUNDOFFS, VALUE_ROUNDOFFS, FLOAT8_ROUNDOFFS = 7, 6, 2.5
-BFLOAT16_ROUNDOFF, HALF_ROUNDOFF, FLOAT32_ROUNDOFF = 2.0**-8, 2.0**-11, 2.0**-24
+MAX_RAISE = 4
+"""Other rows may raise a row's sensitivity only this far, since it may truly be smaller."""
+
+SENSITIVITY_ROUNDOFFS = 7
+"""Rounding the intermediates may move an element by this many roundoffs of its sensitivity."""
+
+VALUE_ROUNDOFFS = 6
+"""It may move the element by this many roundoffs of its own size besides."""
+
+FLOAT8_ROUNDOFFS = 2.5
+"""Only one intermediate is held in float8, so that type gets this smaller multiple."""
+
+# A unit roundoff is half the distance from 1 to the next value of the type.
+BFLOAT16_ROUNDOFF = 2.0**-8
+HALF_ROUNDOFF = 2.0**-11
+FLOAT32_ROUNDOFF = 2.0**-24
 
 ROUNDING_TO_HALF = ("tf32", "half-accumulation", "half-reduction")
+"""These methods round to float16's 11 bits."""
+
 MAX_SHARE_LOST = 1 / 4
-"""To a sum in 16 bits. However long that is, a larger error is no longer a result."""
+"""A sum in 16 bits may lose this share. However long it is, a larger error is no result."""
 
 
 def derived_bound(
     problem: Problem, methods: Set[str], step: float, xp: ArrayModule, right: Any, *inputs: Array
 ) -> Any:
-    """The default bound, and what rounding every intermediate to the narrowest type could add.
+    """Return the default bound, plus what rounding intermediates to the narrowest type adds.
 
     `methods` are those that the kernel declares, and `step` is the share by which the inputs are
     changed. For several results, `right` is a tuple, and so is the bound.
@@ -66,7 +91,7 @@ def derived_bound(
 
 
 def _sensitivities(reference: Reference, values: Sequence[Array], step: float) -> list[Array]:
-    """For each result: its elements' rms change, over the share by which the inputs changed."""
+    """Return each element's rms change, divided by the share by which the inputs changed."""
     xp = reference.xp
     rng = xp.random.default_rng(PERTURBATION_SEED)
 
@@ -87,8 +112,9 @@ def _sensitivities(reference: Reference, values: Sequence[Array], step: float) -
 
 
 def _raised_to_neighbours(xp: ArrayModule, sensitivity: Array) -> Array:
-    """A few runs can miss one element's sensitivity, and in a scan a whole row's.
+    """Raise each element's sensitivity to that of its neighbours.
 
+    A few runs can miss one element's sensitivity, and in a scan a whole row's.
     No run shows a cancellation with a constant, as in GELU's 1 + erf(x), whose small results err
     as much as their larger neighbours.
     """

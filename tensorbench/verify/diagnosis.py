@@ -9,7 +9,11 @@ from tensorbench.api import Array, ArrayModule, Mismatch, WrongResult
 from tensorbench.verify.operand import Operand, poison
 
 WORST_SHOWN = 8
+"""This many wrong elements are kept, which is judged enough to show a pattern in their values."""
+
 MAX_RUNS_NAMED = 3
+"""More runs of wrong indices than this would not read as one phrase."""
+
 MARGINAL = 2
 """A miss by less than this many bounds may be rounding that the bound did not foresee."""
 
@@ -30,7 +34,7 @@ class Errors:
     def add(
         self, first_row: int, share: Array, actual: Array, expected: Array, allowed: Array
     ) -> None:
-        """Of the rows from `first_row` on. `share` is each error over what is allowed."""
+        """Add the rows from `first_row` on. `share` is each error over what is allowed."""
         xp, wrong = self._xp, ~(share <= 1)
         count = int(wrong.sum())
         self._count += count
@@ -48,11 +52,12 @@ class Errors:
             self._worst.append(Mismatch(in_the_whole, *figures))
 
     def extend_to(self, rows: Sequence[int], looked_at: int) -> None:
-        """These rows are taken to be as wrong as the few of them that were recomputed."""
+        """Count these rows as being as wrong as the few of them that were recomputed."""
         self._along[0][rows] = True
         self._count *= len(rows) / looked_at
 
     def wrong_result(self, advice: str, returned: object) -> WrongResult:
+        """Return the error that names the worst element, and says where the others lie."""
         worst = sorted(self._worst, key=_distance, reverse=True)[:WORST_SHOWN]
         place, value, right, allowed = worst[0]
         element, stored = self._output.element(place), self._output.array
@@ -84,7 +89,7 @@ def _distance(mismatch: Mismatch) -> float:
 
 
 def _location(along: Sequence[Array]) -> str:
-    """Such as ", in columns 192 to 199 of every row". Errors that are scattered have none."""
+    """Return a phrase like ", in columns 192 to 199 of every row", or none if scattered."""
     nouns = ["element"] if len(along) == 1 else [*["slice"] * (len(along) - 2), "row", "column"]
     named, any_narrowed = [], False
     for axis, (noun, wrong) in enumerate(zip(nouns, along, strict=True)):
@@ -98,7 +103,7 @@ def _location(along: Sequence[Array]) -> str:
 
 
 def _indices(noun: str, indices: Array) -> str:
-    """One index, a few runs of them, or an even step; and nothing for any other pattern."""
+    """Name one index, a few runs of them, or an even step. Any other pattern gets no words."""
     if len(indices) == 1:
         return f"{noun} {indices[0]}"
     steps = np.diff(indices)

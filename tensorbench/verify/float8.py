@@ -8,12 +8,12 @@ from tensorbench.api import Array, ArrayModule, traits
 
 
 def readable(xp: ArrayModule, array: Array) -> Array:
-    """The array itself; or in float32, if the device cannot read it."""
+    """Return the array itself, or a float32 copy if the device cannot read it."""
     return decode(xp, array) if _is_opaque(xp, array.dtype) else array
 
 
 def assign(xp: ArrayModule, array: Array, values: Array) -> None:
-    """`array[...] = values`."""
+    """Do `array[...] = values`, even where the device cannot write the array's type."""
     if _is_opaque(xp, array.dtype):
         array.view(np.uint8)[...] = encode(xp, values, array.dtype)
     else:
@@ -25,7 +25,7 @@ def decode(xp: ArrayModule, array: Array) -> Array:
 
 
 def encode(xp: ArrayModule, values: Array, dtype: np.dtype[Any]) -> Array:
-    """The bits of the nearest finite value, or of NaN."""
+    """Return the bits of the nearest finite value, or of NaN."""
     table = _values_of(dtype)
     codes = np.argsort(table).astype(np.uint8)  # NaN comes last.
     finite = codes[np.isfinite(table[codes])]

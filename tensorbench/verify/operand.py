@@ -12,15 +12,18 @@ from tensorbench.api.tensor import Tensor, Uniform
 from tensorbench.verify.float8 import assign
 
 GUARD_BYTES = 2**16
+"""A band holds a stray row of 16,384 floats, and is a whole number of pages on any system."""
 
 INPUT_GUARD = 0xFF
-"""NaN in every float type, so that a read outside an input spoils the result."""
+"""These bytes are NaN in every float type, so that a read outside an input spoils the result."""
 
 OUTPUT_GUARD = 0xA5
-"""Finite, so that adding to it changes it, and unlike what a stray copy would bring."""
+"""These bytes are finite, so that adding changes them, and unlike what a stray copy brings."""
 
 
 class Operand:
+    """One input or output on a device, with a guard band on either side."""
+
     def __init__(self, name: str, tensor: Tensor, device: Device, guard: int) -> None:
         self.name = name
         self.tensor = tensor
@@ -49,17 +52,17 @@ class Operand:
             self._check_untouched(gaps[GUARD_BYTES:], "into the storage, in a gap, of")
 
     def bits(self) -> Array:
-        """All its memory, guard bands and gaps included."""
+        """Return all its memory, guard bands and gaps included."""
         return self._storage.view(f"u{math.gcd(len(self._storage), 8)}")
 
     def pages(self, page: int) -> Array:
-        """The bytes of the whole pages that it lies on, in the host's memory."""
+        """Return the bytes of the whole pages that it lies on, in the host's memory."""
         start = GUARD_BYTES - (self._storage.ctypes.data + GUARD_BYTES) % page
         size = len(self._storage) - GUARD_BYTES - start
         return self._storage[start : start + size + -size % page]
 
     def corners(self) -> list[bytes]:
-        """Its first, middle and last element, read too quickly for another thread to get in."""
+        """Read its first, middle and last element, too quickly for another thread to get in."""
         last = [size - 1 for size in self.tensor.shape]
         places = ([0] * len(last), [index // 2 for index in last], last)
         return [self.array[tuple(place)].tobytes() for place in places]
@@ -95,12 +98,13 @@ class Operand:
 
 
 def poison(dtype: np.dtype[np.generic]) -> np.generic:
-    """What an output holds before the kernel runs."""
+    """Return what an output holds before the kernel runs."""
     value: np.generic = dtype.type(np.nan if traits(dtype).is_float else traits(dtype).max)
     return value
 
 
 def why_too_large(problem: Problem, free: int) -> str | None:
+    """Return why the problem and its checks do not fit in `free` bytes, if they do not."""
     operands = sum(t.span * t.dtype.itemsize for t in (*problem.inputs, *problem.outputs))
     checking = problem.checking_bytes()
     if operands + checking <= free:
@@ -112,13 +116,15 @@ def why_too_large(problem: Problem, free: int) -> str | None:
 
 
 def bands(shape: Sequence[int], elements: int) -> Iterator[slice]:
-    """Runs of rows that hold about `elements` elements each."""
+    """Yield runs of rows that hold about `elements` elements each."""
     step = max(1, elements // math.prod(shape[1:]))
     for start in range(0, shape[0], step):
         yield slice(start, min(start + step, shape[0]))
 
 
 class Generator:
+    """Draws seeded values on a device."""
+
     def __init__(self, device: Device, seed: int) -> None:
         self._device = device
         self._rng = device.xp.random.default_rng(seed)
@@ -131,13 +137,13 @@ class Generator:
             assign(self._device.xp, rows[band], values)
 
     def projection_weights(self, length: int) -> Array:
-        """Whole numbers, which keep exact sums exact; signed, varied, and none of them small."""
+        """Draw whole numbers, which keep exact sums exact, of either sign and none small."""
         signs = self.host_rng.choice([-1.0, 1.0], length)
         return self._device.xp.asarray(signs * self.host_rng.integers(512, 1024, length))
 
 
 def any_of(mask: Array) -> bool:
-    """`mask.any()`, for which CuPy would spend seconds compiling."""
+    """Return `mask.any()`, without the seconds that CuPy would spend compiling that."""
     return bool(mask.view(np.uint8).max())
 
 

@@ -10,17 +10,19 @@ from tensorbench.api import Array, ArrayModule, Problem, results_of
 
 @dataclass(frozen=True)
 class Reference:
+    """One filling of the inputs. Its right answer is computed when it is first needed."""
+
     xp: ArrayModule
     problem: Problem
     inputs: Sequence[Array]
-    """Copies, taken before the kernel ran."""
+    """Copies of the inputs, taken before the kernel ran."""
 
     protected: bool = False
     """Whether the problem's reference gets copies of those, which it may then overwrite."""
 
     @cached_property
     def values(self) -> list[Array]:
-        """One array for each result."""
+        """The right answer, as one array for each result."""
         inputs = [array.copy("K") for array in self.inputs] if self.protected else self.inputs
         values = self.problem.reference(self.xp, *inputs)
         count = len(results_of(self.problem))

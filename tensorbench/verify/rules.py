@@ -1,4 +1,4 @@
-"""Which passes a kernel gets: its problem's, with the bounds that the kernel and the user ask."""
+"""Gives a kernel its problem's passes, with the bounds that the kernel and the user ask for."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -10,14 +10,18 @@ from tensorbench.api.backend import METHODS
 from tensorbench.api.problem import REFILLED
 from tensorbench.verify.derived_bound import PERTURBATION, ROUNDING_TO_HALF, derived_bound
 
-ALLCLOSE_RTOL, ALLCLOSE_ATOL = 1e-5, 1e-8
+# These are the defaults of numpy.allclose.
+ALLCLOSE_RTOL = 1e-5
+ALLCLOSE_ATOL = 1e-8
 
 
 @dataclass(frozen=True)
 class Rules:
+    """How the kernels of one case are to be judged."""
+
     problem: Problem
     methods: Collection[str] = ()
-    """Those that the case's axes declare."""
+    """The approximate methods that the case's axes declare."""
 
     rtol: float | None = None
     atol: float | None = None
@@ -31,6 +35,7 @@ class Rules:
         return (*self.problem.approximations, *(ROUNDING_TO_HALF if derived else ()))
 
     def passes(self, methods: Iterable[str]) -> list[Pass]:
+        """Return the passes for a kernel that declares these methods."""
         declared = {*self.methods, *methods}
         known = dict.fromkeys((*METHODS, *self.approximations))
         if unknown := declared.difference(known):
@@ -42,7 +47,7 @@ class Rules:
         return [replace(one, wider_bound=wider) if self._is_derived(one) else one for one in passes]
 
     def remarks(self, methods: Sequence[str]) -> Iterator[str]:
-        """What a row must say of the bound that it was held to."""
+        """Yield what a row must say of the bound that it was held to."""
         if self.tolerances:
             rtol, atol = self.tolerances
             yield f"held to rtol={rtol:g} and atol={atol:g}, in place of its own bound"
@@ -69,12 +74,12 @@ class Rules:
         return passes
 
     def _is_derived(self, one: Pass) -> bool:
-        """Whether neither the problem nor the pass says how it is to be judged."""
+        """Return whether neither the problem nor the pass says how it is to be judged."""
         default = getattr(self.problem.error_bound, "__func__", None) is Problem.error_bound
         return default and not (one.exact or one.bound or one.wider_bound or one.check)
 
     def _within_tolerances(self, passes: Sequence[Pass]) -> list[Pass]:
-        """An absolute tolerance is meant for the usual values, so no pass brings others."""
+        """Hold passes to the tolerances, and drop those that bring unusual values."""
         rtol, atol = self.tolerances or (0.0, 0.0)
 
         def bound(xp: ArrayModule, right: Any, *inputs: Array) -> Any:

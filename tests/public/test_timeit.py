@@ -7,9 +7,11 @@ import subprocess
 import sys
 import weakref
 from functools import partial
+from types import SimpleNamespace
 
 import ml_dtypes
 import numpy as np
+import psutil
 import pytest
 from threadpoolctl import threadpool_info
 
@@ -307,6 +309,32 @@ def test_no_copy_outlives_the_call(x):
         gc.enable()
 
 
+def test_what_does_not_fit_in_memory_is_refused_before_any_call(x, monkeypatch):
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=x.nbytes))
+    with pytest.raises(ValueError, match=r"it needs 3\.75 KiB for its tensors and .* to check"):
+        timeit([pytest.fail, pytest.fail], x)
+
+
+def test_a_wrong_rival_does_not_spoil_the_values_that_others_are_timed_on(x):
+    seen = set()
+
+    def watching(x):
+        seen.add(bool(x.any()))
+        return x + 1
+
+    assert statuses(timeit([watching, lambda x: (x + 1, x.fill(0))[0]], x)) == ["ok", "wrong"]
+    assert seen == {True}
+
+
+def test_a_row_says_if_its_function_refused_the_audit_s_values():
+    def choose(p):
+        return np.random.default_rng(0).choice(4, 9, p=p)
+
+    (case,) = timeit(choose, np.full(4, 0.25))
+    assert case.status == "ok"
+    assert "its time was not checked: on other values, ValueError" in case.remarks
+
+
 def test_a_sweep_that_raises_keeps_its_points(tmp_path):
     with pytest.raises(ZeroDivisionError) as raised:
         tb.sweep(np.exp, lambda n: (np.ones(8 // n[1]),), {"n": [((1, 2), 2), (3, 0)]}, budget=0.01)
@@ -340,7 +368,8 @@ def test_a_sweep_s_speedup_is_the_geometric_mean_of_its_points(ticking_clock):
     results = tb.sweep(functions, lambda n: (np.arange(1.0, n + 1),), {"n": [2, 8]}, budget=2)
     found = results.speedup("fast", over="slow")
     assert found.verdict == "faster"
-    assert 3.9 < found.low < 4 < found.high < 4.1
+    assert found.ratio == pytest.approx(4, rel=0.02)
+    assert 0.002 < found.high / found.low - 1 < 0.03, "the calls' 3% of noise, over 40 rounds"
 
 
 @pytest.mark.parametrize("calls", [0, 3, 30])

@@ -6,6 +6,7 @@ only a problem of the command has: its own values, bounds and output arrays, and
 
 import numpy as np
 import pytest
+from numpy.lib.stride_tricks import as_strided
 
 import tensorbench as tb
 from support import BRIEFLY, in_process
@@ -105,6 +106,30 @@ def test_a_returned_buffer_that_is_not_always_refreshed_is_wrong(entry):
 
     with pytest.raises(tb.WrongResult):
         entry.run(product_problem(), set_up)
+
+
+def rounded_to_half(a, b, out):
+    np.matmul(a.astype(np.float16).astype(a.dtype), b, out=out)
+
+
+def writes_past_an_input(a, b, out):
+    np.matmul(a, b, out=out)
+    as_strided(b, (b.size + 1,), (b.itemsize,))[-1] = 0
+
+
+@pytest.mark.parametrize(
+    ("function", "reason"),
+    [
+        (lambda a, b, out: np.matmul(a[:-1], b, out=out[:-1]), r"out\[11, \d+\] was never set"),
+        (lambda a, b, out: np.matmul(a[:, :-1], b[:-1], out=out), "off by"),
+        (lambda a, b, out: out.fill(np.inf), "is inf"),
+        (rounded_to_half, "off by"),
+        (writes_past_an_input, r"1 element.*nearest 1 past the end of (inputs|arguments)\[1\]"),
+    ],
+)
+def test_a_faulty_product_is_wrong(entry, function, reason):
+    with pytest.raises(tb.WrongResult, match=reason):
+        run(entry, product_problem(), function)
 
 
 def add_and_sum(inplace=True):

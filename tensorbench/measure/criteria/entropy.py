@@ -10,12 +10,15 @@ from tensorbench.api import Criterion, Option
 from tensorbench.api.parsers import fraction, non_negative
 
 WINDOW = 299
+"""The line is fitted to this many of the latest entropies, as in NVBench."""
 
 ONE = 2**60
 """The fit is in fixed point, so that its sums do not drift however long the window slides."""
 
 
 class Entropy(Criterion):
+    """NVBench's criterion of that name, whose defaults it has."""
+
     name = "entropy"
     parameters = (
         Option("--max-angle", "steepest rise of the entropy", non_negative, 0.048, "DEGREES"),
@@ -75,7 +78,7 @@ class _SlidingLine:
         self._values.append(y)
 
     def fit(self) -> tuple[float, float]:
-        """The slope and R^2, of two values or more."""
+        """Return the slope and R^2. There must be two values or more."""
         n = len(self._values)
         # Variances and the covariance, each times n^2.
         xx = n**2 * (n**2 - 1) // 12

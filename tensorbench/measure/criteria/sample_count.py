@@ -8,6 +8,8 @@ from tensorbench.api.parsers import count
 
 
 class SampleCount(Criterion):
+    """Stops after a number of samples, whatever they are."""
+
     name = "sample-count"
     parameters = (
         Option("--target-samples", "samples over all rounds", count, 100, "COUNT", split=True),

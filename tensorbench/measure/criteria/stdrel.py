@@ -10,24 +10,45 @@ from tensorbench.api.parsers import non_negative
 
 
 class StdRel(Criterion):
+    """NVBench's criterion of that name, whose defaults and constants it has."""
+
     name = "stdrel"
     parameters = (
         Option(
-            "--min-time", "timed seconds before a case may stop",
-            non_negative, 0.5, "S", split=True, quick=0.05,
+            "--min-time",
+            "timed seconds before a case may stop",
+            non_negative,
+            default=0.5,
+            metavar="S",
+            split=True,
+            quick=0.05,
         ),
         Option(
-            "--max-noise", "relative standard deviation at which a case stops",
-            non_negative, 0.5, "PERCENT",
+            "--max-noise",
+            "relative standard deviation at which a case stops",
+            non_negative,
+            default=0.5,
+            metavar="PERCENT",
         ),
-    )  # fmt: skip
+    )
 
     MIN_FOR_NOISE = 5
+    """The noise is not estimated from fewer samples."""
+
     HISTORY = 512
+    """This many of the latest estimates of the noise are kept."""
+
     LONGEST_UNDEFINED_STREAK = 64
+    """Sampling stops after this many samples in a row that leave the noise undefined."""
+
     MIN_FOR_PLATEAU = 65
+    """A plateau needs this many estimates."""
+
     PLATEAU_EVERY = 16
+    """A plateau is looked for once in this many samples."""
+
     PLATEAU_SPREAD = 0.05
+    """The noise is on a plateau if its estimates spread by less than this share of their mean."""
 
     def __init__(self, options: Mapping[str, Any]) -> None:
         super().__init__(options)
