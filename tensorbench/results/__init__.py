@@ -1,1 +1,1 @@
-"""What a run found, and the file that keeps it."""
+"""Holds what a run found, and writes, reads and joins the files that keep it."""

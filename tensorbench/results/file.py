@@ -1,4 +1,4 @@
-"""The results file: a pyperf suite with one more key. Its format is a promise to users."""
+"""Writes the results file, a pyperf suite with one more key. Its format is a promise to users."""
 
 import fcntl
 import json

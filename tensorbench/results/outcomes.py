@@ -1,4 +1,4 @@
-"""What one round of a case can come to: a time, a pass without a time, or a reason for neither."""
+"""Defines how a round can end: with a time, a pass without a time, or a reason for neither."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field

@@ -97,7 +97,7 @@ def _require_consistency(results: Results) -> None:
         if case.machine >= len(results.machines):
             raise ValueError(f"{case.name!r} names machine {case.machine}, which is not there")
         if bool(case.rounds) != (case.status == "ok"):
-            raise ValueError(f"{case.name!r} is {case.status} with {len(case.rounds)} round(s)")
+            raise ValueError(f"{case.name!r} is {case.status} with rounds_done {len(case.rounds)}")
         # A case without a time may have been skipped because its size is absurd.
         if least < 0 or (case.rounds and most > LARGEST):
             raise ValueError(f"{case.name!r} has bytes or flops outside 0 to {LARGEST:g}")

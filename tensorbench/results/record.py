@@ -1,4 +1,4 @@
-"""One case's result, built up a round at a time."""
+"""Defines the record of one case, which is built up a round at a time, and the results of a run."""
 
 import math
 import statistics

@@ -1,1 +1,1 @@
-"""Each thing that a user can do. Nothing here prints a table or exits; warnings are logged."""
+"""Carries out each command. Nothing here prints a table or exits, and warnings are logged."""

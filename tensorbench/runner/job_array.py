@@ -34,7 +34,7 @@ class Cluster:
     """Submits jobs to Slurm, and waits for them."""
 
     def __init__(self, folder: Path, sbatch_options: Mapping[str, str]) -> None:
-        """The nodes must see `folder`, where the jobs' logs go."""
+        """Prepare to submit jobs whose logs go to `folder`, which the nodes must be able to see."""
         # Slurm and submitit fill in such as %j, and the path is a line of the job's script.
         if mark := re.search(r"[%\\\n\r]", str(folder.absolute())):
             raise UsageError(

@@ -1,4 +1,4 @@
-"""One round of one case, as the scheduler asks for it, and what a worker answers."""
+"""Defines the scheduler's request for one round of one case, and a worker's answer to it."""
 
 from pathlib import Path
 from typing import NamedTuple, Self, TypeAlias

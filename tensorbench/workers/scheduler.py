@@ -227,6 +227,7 @@ class Scheduler:
         if job.round_index == 0 and job.share < 1:
             outcome = replace(outcome, round=replace(outcome.round, stopped=SHORTENED))
         if (threads := job.case.key.place.threads or 0) > len(self._cpus):
-            warning = f"oversubscribed: {threads} threads on {len(self._cpus)} core(s)"
+            cores = f"{len(self._cpus)} cores" if len(self._cpus) > 1 else "one core"
+            warning = f"oversubscribed: its {threads} threads share {cores}"
             outcome = replace(outcome, warnings=(*outcome.warnings, warning))
         return outcome

@@ -7,10 +7,20 @@ import numpy as np
 import pytest
 
 import tensorbench as tb
-from compatibility.compatible import FIRST, load, losses
+from compatibility.compatible import FIRST, SECOND, load, losses
 
 API = load(FIRST / "api.json")
 Parameter = inspect.Parameter
+
+
+def of_both_releases(section):
+    """Parametrize a test by each entry of this section of each release's `api.json`."""
+    entries = [
+        pytest.param(path, released, id=f"{release.name}-{path}")
+        for release in (FIRST, SECOND)
+        for path, released in load(release / "api.json")[section].items()
+    ]
+    return pytest.mark.parametrize(("path", "released"), entries)
 
 
 def evaluate(source):
@@ -35,16 +45,16 @@ def calls_allowed_by(signature):
         yield unnamed, {p.name: p.name for p in given if p.name not in unnamed}
 
 
-@pytest.mark.parametrize(("path", "released"), API["exports"].items(), ids=API["exports"])
+@of_both_releases("exports")
 def test_names_are_exported(path, released):
     module = evaluate(path)
     assert [name for name in released if name not in module.__all__] == []
     assert [name for name in released if not hasattr(module, name)] == []
 
 
-@pytest.mark.parametrize(("path", "text"), API["signatures"].items(), ids=API["signatures"])
-def test_released_calls_bind_alike(path, text):
-    released, current = signature_of(text), inspect.signature(evaluate(path))
+@of_both_releases("signatures")
+def test_released_calls_bind_alike(path, released):
+    released, current = signature_of(released), inspect.signature(evaluate(path))
     keywords = {
         name for name, p in released.parameters.items() if p.kind is p.POSITIONAL_OR_KEYWORD
     }

@@ -1,5 +1,6 @@
 """Programs that follow the second release's manual run unchanged."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -10,10 +11,14 @@ from compatibility.compatible import (
     BRIEFLY,
     SECOND,
     cases_in,
+    in_process,
+    load,
     output_of,
     rows_of_cases,
     tensorbench,
 )
+
+FLAGS = load(SECOND / "api.json")["flags"]
 
 
 @pytest.fixture
@@ -24,6 +29,12 @@ def folder(tmp_path):
 def python(*arguments, cwd):
     command = [sys.executable, *arguments]
     return subprocess.run(command, capture_output=True, text=True, timeout=200, cwd=cwd)
+
+
+@pytest.mark.parametrize(("command", "released"), FLAGS.items(), ids=FLAGS)
+def test_help_lists_every_flag(command, released):
+    done = in_process(command, "--helpfull" if command == "run" else "--help")
+    assert set(released) - set(re.findall(r"--[\w-]+", output_of(done))) == set()
 
 
 def test_the_example_plugins(folder):
