@@ -243,6 +243,12 @@ def test_a_file_that_does_not_explain_its_columns_gets_the_plugins_explanation(t
     assert meaning
 
 
+def test_a_devices_table_follows_the_table_of_cases():
+    timed_case = case("op", "a", 5, facts={"kernels": [[{"name": "gemm", "ns": 1500.0}]]})
+    run = replace(results(timed_case), metrics=[tb.Metric("kernels", "kernels", hint="table")])
+    assert {"op/a/threads:1 kernels", "gemm", "1.500 µs"} <= set(Parsed(page.render(run)).texts)
+
+
 def tiled():
     """One backend has the axis `tile`, and the problem has `dtype`."""
     cases = []
