@@ -103,7 +103,7 @@ DECODE: dict[str, Callable[..., tb.Problem]] = PREFILL | {
 
 
 def declare(name: str, problem: Callable[..., tb.Problem]) -> tb.Benchmark:
-    benchmark = tb.op_benchmark(name, problem, default=False, replaceable=True)
+    benchmark = tb.op_benchmark(name, problem, default=False)
     # Larger problems are meant for a GPU, and would make a run on the CPU slow.
     return benchmark.limit_on_cpu(flops=2 * 10**10, bytes=2**29)
 

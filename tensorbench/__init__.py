@@ -9,29 +9,105 @@ TYPE_CHECKING = False  # Importing `typing` would take longer than all the rest.
 if TYPE_CHECKING:
     from tensorbench import ops
     from tensorbench.api import (
-        Approximate, ArrayLibrary, Backend, Benchmark, Context, Criterion, Device, DTypeTraits,
-        Kernel, Loop, Metric, Mismatch, Option, Pass, Problem, Reporter, Returning, State, Tensor,
-        Timer, Timing, Uniform, Unsupported, Workload, WrongResult, __version__, benchmark, context,
-        hookimpl, op_benchmark, parsers, traits,
-    )  # fmt: skip
+        Approximate,
+        ArrayLibrary,
+        Backend,
+        Benchmark,
+        Context,
+        Criterion,
+        Device,
+        DTypeTraits,
+        Kernel,
+        Loop,
+        Metric,
+        Mismatch,
+        Option,
+        Pass,
+        Problem,
+        Reporter,
+        Returning,
+        State,
+        Tensor,
+        Timer,
+        Timing,
+        Uniform,
+        Unsupported,
+        Workload,
+        WrongResult,
+        __version__,
+        benchmark,
+        context,
+        hookimpl,
+        op_benchmark,
+        parsers,
+        traits,
+    )
     from tensorbench.ops.sums import Sum
     from tensorbench.runner.library import (
-        Comparison, Record, Results, Round, Speedup, compare, load, run,
-    )  # fmt: skip
+        Comparison,
+        Record,
+        Results,
+        Round,
+        Speedup,
+        compare,
+        load,
+        run,
+    )
     from tensorbench.runner.timeit import sweep, timeit
 
 __all__ = [
-    "Approximate", "ArrayLibrary", "Backend", "Benchmark", "Comparison", "Context", "Criterion",
-    "DTypeTraits", "Device", "Kernel", "Loop", "Metric", "Mismatch", "Option", "Pass", "Problem",
-    "Record", "Reporter", "Results", "Returning", "Round", "Speedup", "State", "Sum", "Tensor",
-    "Timer", "Timing", "Uniform", "Unsupported", "Workload", "WrongResult", "__version__",
-    "benchmark", "compare", "context", "hookimpl", "load", "op_benchmark", "ops", "parsers", "run",
-    "sweep", "timeit", "traits",
-]  # fmt: skip
+    "Approximate",
+    "ArrayLibrary",
+    "Backend",
+    "Benchmark",
+    "Comparison",
+    "Context",
+    "Criterion",
+    "DTypeTraits",
+    "Device",
+    "Kernel",
+    "Loop",
+    "Metric",
+    "Mismatch",
+    "Option",
+    "Pass",
+    "Problem",
+    "Record",
+    "Reporter",
+    "Results",
+    "Returning",
+    "Round",
+    "Speedup",
+    "State",
+    "Sum",
+    "Tensor",
+    "Timer",
+    "Timing",
+    "Uniform",
+    "Unsupported",
+    "Workload",
+    "WrongResult",
+    "__version__",
+    "benchmark",
+    "compare",
+    "context",
+    "hookimpl",
+    "load",
+    "op_benchmark",
+    "ops",
+    "parsers",
+    "run",
+    "sweep",
+    "timeit",
+    "traits",
+]
 
 
 def __getattr__(name: str) -> object:
-    """On first use: the command must heed Ctrl-C before NumPy loads; workers need no runner."""
+    """Import a public name when it is first used.
+
+    The command must be ready for Ctrl-C before NumPy loads, and a worker needs no runner.
+    """
     if name == "ops":
         return import_module("tensorbench.ops")
     runner = "runner.timeit" if name in ("sweep", "timeit") else "runner.library"

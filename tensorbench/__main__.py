@@ -1,4 +1,4 @@
-"""The command as a process: what must be in place before anything slow is imported."""
+"""Starts the command as a process."""
 
 import os
 import signal
@@ -6,6 +6,7 @@ import sys
 
 
 def start() -> int:
+    """Run the command, with a quiet answer to Ctrl-C even while its modules are imported."""
     heeded = signal.getsignal(signal.SIGINT) is signal.default_int_handler
     if heeded:
         # There is nothing to save yet, and an import can turn an exception into any other.
@@ -15,7 +16,9 @@ def start() -> int:
     streams.prepare()
     if heeded:
         signal.signal(signal.SIGINT, signal.default_int_handler)
-    return main.main()
+    status = main.main()
+    streams.drop_unwritten()
+    return status
 
 
 if __name__ == "__main__":

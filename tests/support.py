@@ -25,8 +25,8 @@ from tensorbench.measure.candidate import Candidate, Settings
 from tensorbench.measure.kernels import Arrays, BoundKernel
 from tensorbench.ops.conformance import awkward_problems
 from tensorbench.plan.request import make_request
-from tensorbench.registry.catalog import load
 from tensorbench.runner import timeit
+from tensorbench.runner.plugins import load_catalog
 from tensorbench.verify.checker import Checker
 from tensorbench.verify.rules import Rules
 
@@ -172,6 +172,6 @@ def take_declarations():
 @cache
 def installed():
     earlier = set(declarations)
-    catalog = load()
+    catalog = load_catalog()
     seen_declarations.update(declarations.keys() - earlier)
     return catalog

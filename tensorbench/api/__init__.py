@@ -14,7 +14,7 @@ from tensorbench.api.dtypes import DTypeTraits, traits
 from tensorbench.api.errors import Mismatch, Unsupported, UsageError, WrongResult, one_line
 from tensorbench.api.hooks import hookimpl
 from tensorbench.api.options import ASKING, MEASURING, OUTPUT, SELECTING, SWEEPS, Option, Options
-from tensorbench.api.problem import Array, ArrayModule, Pass, Problem, outputs_of, results_of
+from tensorbench.api.problem import Array, ArrayModule, Pass, Problem, results_of
 from tensorbench.api.reporting import Metric, Reporter
 from tensorbench.api.setup_context import Context, context
 from tensorbench.api.tensor import SIGNED, Tensor, Uniform

@@ -1,5 +1,6 @@
 """Axes: the named parameters that a benchmark or a backend is swept over."""
 
+import logging
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -14,26 +15,30 @@ SIZE = "N"
 """The axis that `range` and `arg` fill."""
 
 IMPLIED = {"math": ("tf32",)}
-"""The methods that an axis of this name declares without saying so, which plugins rely on."""
+"""The values that count as declared methods on an axis of this name, even without `methods=`."""
+
+log = logging.getLogger(__name__)
 
 
 def as_text(value: object) -> str:
-    """A value as `-a` takes it: a tuple is `8x128x64`."""
+    """Spell a value as `-a` takes it, so that a tuple is `8x128x64`."""
     return "x".join(map(str, value)) if isinstance(value, tuple) else str(value)
 
 
 def label(value: object) -> str:
-    """A value as it appears in a case's name, where '/' and ':' have a meaning."""
+    """Spell a value for a case's name, where '/' and ':' have a meaning."""
     return re.sub(r"[/:\s]", "_", as_text(value))
 
 
 @dataclass(frozen=True)
 class Axis:
+    """A named parameter, and the values that it was declared with."""
+
     name: str
     declared: tuple[Value, ...]
     default: Value | None = None
     methods: tuple[str, ...] = ()
-    """Its values that declare the approximate method of the same name."""
+    """The values that declare the approximate method of the same name."""
 
     by_keyword: bool = False
     """Whether a benchmark takes it by keyword, which makes even an `N` an ordinary axis."""
@@ -42,6 +47,7 @@ class Axis:
     def declare(
         cls, name: str, values: Iterable[Value], default: Value | None, methods: Iterable[str] = ()
     ) -> Self:
+        """Make an axis from a plugin's declaration, or raise ValueError."""
         plain = list(map(_plain, values))
         if not name.isidentifier():
             raise ValueError(f"an axis is passed by keyword, so {name!r} cannot name one")
@@ -51,21 +57,28 @@ class Axis:
             )
         if default is not None and default not in plain:
             raise ValueError(f"the default {default!r} is not a value of the axis {name}")
-        methods = (*methods, *IMPLIED.get(name, ()))
-        return cls(name, tuple(dict.fromkeys(plain)), _plain(default), methods)
+        methods = tuple(methods)
+        implied = [method for method in IMPLIED.get(name, ()) if method not in methods]
+        if any(method in plain for method in implied):
+            log.warning(
+                f"{name}={implied[0]} gets a wider bound, but its axis does not say so; "
+                f"declare the axis with methods={implied}"
+            )
+        return cls(name, tuple(dict.fromkeys(plain)), _plain(default), (*methods, *implied))
 
     @property
     def values(self) -> tuple[Value, ...]:
-        """What runs unless `-a` says otherwise."""
+        """The values that run unless `-a` says otherwise."""
         return self.declared if self.default is None else (self.default,)
 
     @property
     def is_size(self) -> bool:
+        """Whether it is the axis that `range` and `arg` fill."""
         return self.name == SIZE and not self.by_keyword
 
 
 def _plain(value: Any) -> Any:
-    """Of Python's own types, as a results file gives it back."""
+    """Convert NumPy's scalars to Python's, which is how a results file gives them back."""
     if isinstance(value, tuple):
         return tuple(map(_plain, value))
     return value.item() if isinstance(value, np.generic) else value

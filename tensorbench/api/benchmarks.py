@@ -1,4 +1,4 @@
-"""Registration, in the manner of Android's `BENCHMARK(f)->Range(lo, hi)->Arg(x)`, and its clock."""
+"""Declares benchmarks, in the manner of Android's `BENCHMARK(f)->Range(lo, hi)->Arg(x)`."""
 
 import inspect
 import math
@@ -10,18 +10,20 @@ from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from itertools import product
-from traceback import walk_stack
+from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from tensorbench.api.axes import SIZE, Axis, Value, label
 from tensorbench.api.errors import NEVER_RUNS
-from tensorbench.api.problem import Problem, outputs_of
+from tensorbench.api.origin import modules_being_imported
+from tensorbench.api.problem import Problem
 
 RANGE_MULTIPLIER = 8
+"""The factor between the sizes of a range, as in the harness that Eigen's benchmarks use."""
 
 
-class Part(NamedTuple):
-    """A benchmark's place in a larger piece of work, under the names that a record gives it."""
+class Contribution(NamedTuple):
+    """What a benchmark adds to a larger piece of work. The fields are named as in a record."""
 
     part_of: str | None = None
     calls: int | None = None
@@ -38,9 +40,8 @@ class Benchmark:
         self._is_op = op
         self._sizes: list[int] = []
         self._axes: list[Axis] = []
-        self._replaceable = False
         self._cpu_limits = math.inf, math.inf
-        self._part = Part()
+        self._contribution = Contribution()
 
     def arg(self, n: int) -> Self:
         """Add one size."""
@@ -57,14 +58,22 @@ class Benchmark:
             lo *= RANGE_MULTIPLIER
         return self.arg(hi)
 
-    def axis(self, name: str, values: Iterable[Value], *, default: Value | None = None) -> Self:
+    def axis(
+        self,
+        name: str,
+        values: Iterable[Value],
+        *,
+        default: Value | None = None,
+        methods: Iterable[str] = (),
+    ) -> Self:
         """Add an axis, passed by keyword. With a default, only that value runs unless asked.
 
         A value is an integer, a float, a string or a tuple of them, which is named as `8x128x64`.
+        A value in `methods` declares the approximate method of that name, as on a backend's axis.
         """
         if any(axis.name == name for axis in self._axes):
             raise ValueError(f"{self.name} declares the axis {name} twice")
-        self._axes.append(replace(Axis.declare(name, values, default), by_keyword=True))
+        self._axes.append(replace(Axis.declare(name, values, default, methods), by_keyword=True))
         return self._with_one_n()
 
     def limit_on_cpu(self, *, flops: float = math.inf, bytes: float = math.inf) -> Self:
@@ -83,7 +92,9 @@ class Benchmark:
         """
         if operator.index(calls) < 1 or not 0 <= (share or 0) <= 1:
             raise ValueError(f"{self.name} needs 1 call or more, and a share from 0 to 1")
-        self._part = Part(whole, int(calls), None if share is None else float(share))
+        self._contribution = Contribution(
+            whole, int(calls), None if share is None else float(share)
+        )
         return self
 
     def _with_one_n(self) -> Self:
@@ -95,25 +106,35 @@ class Benchmark:
 class Declared:
     """A finished declaration, as the planner and the workers use it."""
 
-    def __init__(self, benchmark: Benchmark, made: bool = False) -> None:
-        self.made = made
-        """Whether only the parent has it, so that its problems travel with their cases."""
+    def __init__(
+        self,
+        benchmark: Benchmark,
+        from_options: bool = False,
+        built_in: bool = False,
+        folder: Path | None = None,
+    ) -> None:
+        self.from_options = from_options
+        """Whether it was made for this run. Workers then lack it, and are sent its problems."""
+        self.built_in = built_in
+        self.folder = folder
+        """The folder of the `-p` plugin that declared it."""
         self.name = benchmark.name
         self.default = benchmark.default
         self.is_op = benchmark._is_op
-        self.replaceable = benchmark._replaceable
         self._cpu_limits = benchmark._cpu_limits
         self._function = benchmark._function
         sizes = [Axis.declare(SIZE, benchmark._sizes, None)] if benchmark._sizes else []
         self.axes: tuple[Axis, ...] = (*sizes, *benchmark._axes)
         self.has_keyword_n = any(axis.name == SIZE for axis in benchmark._axes)
-        self.part = benchmark._part
+        self.contribution = benchmark._contribution
         self._check_signature()
 
     def call(self, point: Mapping[str, Value], *leading: object) -> Any:
+        """Call the declared function with these values of its axes."""
         return self._apply(self._function, point, *leading)
 
     def problem(self, point: Mapping[str, Value]) -> Problem:
+        """Make the problem for these values of its axes."""
         problem = self.call(point)
         if not isinstance(problem, Problem):
             raise TypeError(f"{self.name} must make a Problem, not {type(problem).__name__}")
@@ -123,7 +144,7 @@ class Declared:
         return problem
 
     def problems(self) -> Iterator[Problem]:
-        """Those that can be made at the declared sizes."""
+        """Yield the problems that can be made at the declared sizes."""
         names = [axis.name for axis in self.axes]
         for values in product(*(axis.values for axis in self.axes)) if self.is_op else ():
             with suppress(Exception):
@@ -131,19 +152,22 @@ class Declared:
 
     @cached_property
     def example(self) -> Problem | None:
-        """For when a size has no problem to ask."""
+        """Its first problem, which stands in where a size has none."""
         return next(self.problems(), None)
 
     @property
     def operation(self) -> str:
+        """The name of its operation, or an empty string if it has no problem."""
         return self.example.name if self.example is not None else ""
 
     def is_too_large_for_cpu(self, problem: Problem) -> bool:
+        """Return whether the problem exceeds what `limit_on_cpu` allows."""
         most_flops, most_bytes = self._cpu_limits
-        operands = sum(tensor.nbytes for tensor in (*problem.inputs, *outputs_of(problem)))
+        operands = sum(tensor.nbytes for tensor in (*problem.inputs, *problem.outputs))
         return problem.flops > most_flops or operands > most_bytes
 
     def at_sizes(self, sizes: Iterable[int]) -> "Declared":
+        """Return a copy with these sizes in place of the declared ones."""
         resized = copy(self)
         resized.axes = tuple(Axis(SIZE, tuple(sizes)) if a.is_size else a for a in self.axes)
         return resized
@@ -189,14 +213,14 @@ class State:
             self._started = None
 
     def set_bytes_processed(self, total: int) -> None:
-        """The bytes of all the iterations together, from which MiB/s is computed."""
+        """Set the bytes of all the iterations together, from which MiB/s is computed."""
         if total < 0:
             raise ValueError(f"the bytes processed cannot be {total}")
         self._bytes = int(total)
 
 
 def run_timed(function: Callable[[State], object], state: State) -> tuple[float, int]:
-    """Call a free-form benchmark. Returns its timed seconds, and its bytes per iteration."""
+    """Call a free-form benchmark, and return its timed seconds and its bytes per iteration."""
     state.start_timing()
     result = function(state)
     state.stop_timing()
@@ -210,8 +234,10 @@ def run_timed(function: Callable[[State], object], state: State) -> tuple[float,
 
 
 declarations: dict[Benchmark, list[object]] = {}
-"""Every one so far, with the specs of the modules that were being run as it was made. That tells
-whose it is each time that plugins are loaded, since each run of a module has a spec of its own."""
+"""Every declaration so far, with the specs of the modules that were being imported as it was made.
+
+Each run of a module has a spec of its own, so this tells whose it is whenever plugins are loaded.
+"""
 
 
 def benchmark(
@@ -221,20 +247,11 @@ def benchmark(
     return _declare(Benchmark(name or function.__name__, function, default=default, op=False))
 
 
-def op_benchmark(
-    name: str, problem: Callable[..., Problem], *, default: bool = True, replaceable: bool = False
-) -> Benchmark:
-    """Declare that `problem(n)` is checked and timed on every backend that implements it.
-
-    A `replaceable` one leaves its name, and its operation's, to any plugin that has its own. A
-    pattern that finds other benchmarks selects it only by the start of a word in its name.
-    """
-    new = Benchmark(name, problem, default=default, op=True)
-    new._replaceable = replaceable
-    return _declare(new)
+def op_benchmark(name: str, problem: Callable[..., Problem], *, default: bool = True) -> Benchmark:
+    """Declare that `problem(n)` is checked and timed on every backend that implements it."""
+    return _declare(Benchmark(name, problem, default=default, op=True))
 
 
 def _declare(new: Benchmark) -> Benchmark:
-    frames = (frame for frame, _ in walk_stack(None) if frame.f_code.co_name == "<module>")
-    declarations[new] = [frame.f_globals.get("__spec__") for frame in frames]
+    declarations[new] = list(modules_being_imported())
     return new

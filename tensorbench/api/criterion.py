@@ -8,9 +8,10 @@ from tensorbench.api.options import Option
 
 
 class Criterion(ABC):
-    """Its subclasses are offered through the `tensorbench_criteria` hook.
+    """Decides when a round has enough samples.
 
-    Each round of each case makes one, from its share of the options.
+    Subclasses are offered through the `tensorbench_criteria` hook. Each round of each case makes
+    one, from its share of the options.
     """
 
     name: ClassVar[str]
@@ -31,13 +32,16 @@ class Criterion(ABC):
 
     @abstractmethod
     def finished(self) -> bool:
-        """Asked after each sample, once there are `--min-samples`."""
+        """Return whether to stop. It is asked after each sample, from `--min-samples` on."""
 
     def unmet(self) -> Sequence[str]:
-        """The conditions that it still waits for, which the warning of a timeout names."""
+        """Return the conditions that it still waits for, which a timeout's warning names."""
         return [f"the {self.name} criterion"]
 
     @classmethod
     def fixed_samples(cls, options: Mapping[str, Any]) -> int | None:
-        """A case's samples, if known beforehand: the most rounds and default `--min-samples`."""
+        """Return how many samples a case gets, if that is known beforehand.
+
+        That number then limits the rounds, and the default of `--min-samples`.
+        """
         return None

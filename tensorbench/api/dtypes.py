@@ -1,4 +1,4 @@
-"""What is known of each element type. ml_dtypes loads slowly, so only its own types load it."""
+"""Describes element types. ml_dtypes is slow to import, so only its own types import it."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 
 @dataclass(frozen=True)
 class DTypeTraits:
-    """What `traits` says of an element type."""
+    """The properties of an element type that error bounds need."""
 
     is_float: bool
     is_narrow: bool
@@ -29,13 +29,14 @@ class DTypeTraits:
 
 
 def as_dtype(dtype: DTypeLike) -> np.dtype[Any]:
+    """Return NumPy's dtype, also for a name that only ml_dtypes knows."""
     if isinstance(dtype, str) and dtype not in np.sctypeDict:
         import_module("ml_dtypes")  # It teaches NumPy the names of bfloat16 and float8.
     return np.dtype(dtype)
 
 
 def traits(dtype: DTypeLike) -> DTypeTraits:
-    """The traits of an integer type, or of a float type of NumPy's or ml_dtypes'."""
+    """Return the traits of an integer type, or of a float type of NumPy's or ml_dtypes'."""
     return _traits(as_dtype(dtype))
 
 
@@ -53,9 +54,10 @@ def _traits(dtype: np.dtype[Any]) -> DTypeTraits:
 
 
 def accumulator_roundoff(dtype: DTypeLike) -> float:
+    """Return the unit roundoff of the type in which this one is computed."""
     return traits(traits(dtype).accumulator).roundoff
 
 
 def comparable(array: Any) -> Any:
-    """The array itself; in float32 if its type is one that a device may only be able to convert."""
+    """Return the array, in float32 if a device may be unable to compute with its own type."""
     return array if issubclass(array.dtype.type, np.number) else array.astype(np.float32)

@@ -4,6 +4,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 NEVER_RUNS = "so a call does not run its body; use a plain function that does all the work"
+"""The end of the message that refuses an async function or a generator."""
+
+LONGEST_MESSAGE = 400
+"""How many characters of an exception's message are kept, which is about five lines."""
 
 
 class Unsupported(Exception):
@@ -28,10 +32,11 @@ class WrongResult(Exception):
 
 
 class UsageError(ValueError):
-    """Bad arguments or input: one line for the user, and exit status 2."""
+    """The arguments or the input are bad. The user gets one line, and exit status 2."""
 
 
 def one_line(error: BaseException) -> str:
-    """An unexpected exception, with its type, in a form that fits a footnote."""
+    """Describe an unexpected exception, with its type, briefly enough for a footnote."""
     message = " ".join(str(error).split())
-    return f"{type(error).__name__}: {message:.400}" if message else type(error).__name__
+    kind = type(error).__name__
+    return f"{kind}: {message[:LONGEST_MESSAGE]}" if message else kind

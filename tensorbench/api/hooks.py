@@ -1,4 +1,4 @@
-"""Every hook. A plugin is a module that implements some of them with `@tensorbench.hookimpl`.
+"""Declares every hook. A plugin is a module that implements some with `@tensorbench.hookimpl`.
 
 Hooks are called in the parent and again in each worker, so they must be cheap and repeatable.
 """
@@ -27,54 +27,57 @@ hookimpl = pluggy.HookimplMarker(PROJECT)
 
 @hookspec
 def tensorbench_backends() -> Iterable[Backend] | None:
-    """The plugin's backends. Their names must be unique among all plugins."""
+    """Return the plugin's backends. No two plugins may use one name."""
 
 
 @hookspec
 def tensorbench_devices() -> Iterable[Device] | None:
-    """Kinds of hardware, which any plugin's backend can then name as its device."""
+    """Return kinds of hardware, which any plugin's backend can then name as its device."""
 
 
 @hookspec
 def tensorbench_metrics() -> Iterable[Metric] | None:
-    """Descriptions of what the plugin's backends note, such as notes that get a column."""
+    """Return descriptions of what the plugin's backends note, so that it can get a column."""
 
 
 @hookspec
 def tensorbench_arrays() -> Iterable[ArrayLibrary] | None:
-    """Array libraries, for `tensorbench.timeit` and for what a `Returning` kernel returns."""
+    """Return array libraries, for `tensorbench.timeit` and for `Returning` kernels."""
 
 
 @hookspec
 def tensorbench_limit_threads(threads: int) -> AbstractContextManager[object] | None:
-    """What limits a loaded library's own thread pool for a while, for `tensorbench.timeit`."""
+    """Return a context that limits a loaded library's thread pool, for `tensorbench.timeit`."""
 
 
 @hookspec
 def tensorbench_options() -> Iterable[Option] | None:
-    """Command-line options. Their values are in `context().options` and in the results file."""
+    """Return command-line options. Their values reach `context().options` and the results file."""
 
 
 @hookspec
 def tensorbench_criteria() -> Iterable[type[Criterion]] | None:
-    """Stopping criteria, as classes, for `--stopping-criterion`."""
+    """Return stopping criteria, as classes, for `--stopping-criterion`."""
 
 
 @hookspec
 def tensorbench_reporters() -> Iterable[Reporter] | None:
-    """Export formats. Each gets an option that takes a file, `stdout` or `stderr`."""
+    """Return export formats. Each gets an option that takes a file, `stdout` or `stderr`."""
 
 
 @hookspec
 def tensorbench_benchmarks(
     command: str, options: Mapping[str, Any], selecting: bool
 ) -> Iterable[Benchmark] | None:
-    """Declarations made from options, such as a file of problems. Called only in the parent.
+    """Return benchmarks that are made from options, such as a file of problems.
 
-    For the command "run", they join the others; for "check", they are the tests. If any is
-    declared as default, it is what the user asked for, and only such plugins' are run.
-    Unless the user is `selecting` by name, the others cannot run and need not be made.
-    Their problems are pickled for the workers. A ValueError is the user's one line.
+    It is called only in the parent, and the problems are pickled for the workers. A ValueError
+    becomes the user's one line of error.
+
+    For the command "run", they join the declared benchmarks. For "check", they are the tests.
+    A plugin that returns a default benchmark says that the user asked for it, and then only the
+    benchmarks of such plugins run. The others can run only if the user is `selecting` by name,
+    and need not be made otherwise.
     """
 
 
@@ -90,7 +93,7 @@ def tensorbench_defaults(problem: Problem, command: str) -> Mapping[str, Any] | 
 def tensorbench_explain(
     problem: Problem, facts: Mapping[str, Any], options: Mapping[str, Any]
 ) -> str | None:
-    """Text for `check` to print under a wrong case, such as how to reproduce it.
+    """Return text for `check` to print under a wrong case, such as how to reproduce it.
 
     `facts` holds the case's axes, its notes, its facts and its `backend`.
     """

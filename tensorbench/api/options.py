@@ -1,16 +1,19 @@
-"""Options as data, so that the core and plugins declare them alike."""
+"""Options are data, so that the core and plugins declare them in the same way."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from os import PathLike
 from typing import Any
 
-# The groups of the core's options.
+# The headings under which --help lists the core's options.
 SELECTING = "selecting cases"
 MEASURING = "measuring"
 SWEEPS = "long runs and many machines"
 OUTPUT = "output"
 ASKING = "asking, without measuring"
+
+PLUGIN_PREFIX = "plugin:"
+"""The start of the key under which a plugin's option is kept, if a built-in one has its name."""
 
 FileName = str | PathLike[str]
 Files = bool | Callable[[Any], Iterable[FileName]]
@@ -21,7 +24,7 @@ class Option:
     """A command-line option, offered through the `tensorbench_options` hook."""
 
     flag: str
-    """Such as `--min-time`, which is read back as `options["min_time"]`."""
+    """Its main spelling, such as `--min-time`, which is read back as `options["min_time"]`."""
 
     help: str
     parse: Callable[[str], Any] | None = None
@@ -34,10 +37,10 @@ class Option:
     """The heading under which `--help` lists it."""
 
     split: bool = False
-    """Whether it is a budget for the whole case, of which each round gets its share."""
+    """Whether it is a total for the whole case, of which each round gets its share."""
 
     quick: Any = None
-    """The default under `--quick`, if that is another."""
+    """The default under `--quick`, if that differs."""
 
     scoped: bool = False
     """Whether, after a `-b`, it applies only to that benchmark."""
@@ -51,22 +54,21 @@ class Option:
     reads: Files = False
     """Whether its value is a file that is read, and that no output may therefore replace.
 
-    Or a function that lists such files, given a value or else the default.
+    It may also be a function that lists such files, given a value or else the default.
     """
 
     writes: Files = False
-    """The same for a file that is written, which may be no input, results or other output."""
+    """The same for a file that is written, which must not be an input or another output."""
 
-    yields: bool = False
-    """Whether a later plugin may declare the same flag in its place. Read it by `options.own`.
-
-    Built-in options that are newer than the first release do, so that they break no plugin.
-    """
+    @property
+    def keyword(self) -> str:
+        """Its keyword in `tensorbench.run`."""
+        return self.flag.lstrip("-").replace("-", "_")
 
     @property
     def name(self) -> str:
-        """Its key in the options, and its keyword in `tensorbench.run`."""
-        return self.flag.lstrip("-").replace("-", "_")
+        """Its key in the options."""
+        return self.keyword
 
     @property
     def flags(self) -> tuple[str, ...]:
@@ -81,7 +83,7 @@ class Options(Mapping[str, Any]):
     in_force: Mapping[str, Any]
     given: frozenset[str] = frozenset()
     budgets: frozenset[str] = frozenset()
-    yielding: frozenset[str] = frozenset()
+    """The names of the options whose value the rounds share."""
 
     def __getitem__(self, name: str) -> Any:
         return self.in_force[name]
@@ -92,12 +94,8 @@ class Options(Mapping[str, Any]):
     def __len__(self) -> int:
         return len(self.in_force)
 
-    def own(self, name: str) -> Any:
-        """The value of an option that yields; None if another has taken its place."""
-        return self[name] if name in self.yielding else None
-
     def share(self, round_index: int) -> "Options":
-        """The options of one round, whose budgets add up to the whole over all rounds."""
+        """Return the options of one round. The rounds' shares add up to each split option."""
         rounds = self["rounds"]
         shares = {
             name: (total + rounds - 1 - round_index % rounds) // rounds
@@ -109,4 +107,10 @@ class Options(Mapping[str, Any]):
         return self.replacing(**shares)
 
     def replacing(self, **values: Any) -> "Options":
+        """Return a copy with these values."""
         return replace(self, in_force={**self.in_force, **values})
+
+    def for_plugins(self) -> "Options":
+        """Return them as a plugin reads them: a name that it took from us means its own option."""
+        taken = (key for key in self if key.startswith(PLUGIN_PREFIX))
+        return self.replacing(**{key.removeprefix(PLUGIN_PREFIX): self[key] for key in taken})

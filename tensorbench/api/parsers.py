@@ -1,4 +1,4 @@
-"""Values for `Option.parse`. Each takes the text, and raises ValueError if it does not fit."""
+"""Functions for `Option.parse`. Each takes the text, and raises ValueError if it is bad."""
 
 import math
 import os
@@ -13,8 +13,14 @@ from typing import Any
 __all__ = ["count", "non_negative", "one_of", "positive", "seconds_or_off"]
 
 MAX_COUNT = 2**63 - 1
+"""The largest signed 64-bit integer, which is what native code takes for a count."""
+
 MAX_ROUNDS = 10_000
+"""Each round starts processes, so more would take hours for one case and is surely a slip."""
+
 MAX_THREADS = 4096
+"""This is far more threads than a machine has cores, so more is surely a slip."""
+
 SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "": 1}
 
 STREAMS = ("stdout", "stderr")
@@ -23,7 +29,7 @@ _STREAM_KINDS = (stat.S_IFIFO, stat.S_IFCHR)
 
 
 def one_of(meanings: Mapping[str, object]) -> Callable[[str], Any]:
-    """Makes a parser that takes these words, and gives what they mean."""
+    """Return a parser that takes these words, and gives what they mean."""
 
     def parse(text: str) -> object:
         if text not in meanings:
@@ -34,11 +40,12 @@ def one_of(meanings: Mapping[str, object]) -> Callable[[str], Any]:
 
 
 def count(text: str) -> int:
-    """A whole number of at least 1."""
+    """Parse a whole number of at least 1."""
     return count_up_to(MAX_COUNT, text)
 
 
 def count_up_to(limit: int, text: str) -> int:
+    """Parse a whole number from 1 to the limit."""
     # Decimal, because int refuses thousands of digits in words of its own.
     if not text.strip().isdecimal() or Decimal(text) < 1:
         raise ValueError("expected a whole number of at least 1")
@@ -48,25 +55,26 @@ def count_up_to(limit: int, text: str) -> int:
 
 
 def rounds(text: str) -> int:
+    """Parse a number of rounds."""
     return count_up_to(MAX_ROUNDS, text)
 
 
 def non_negative(text: str) -> float:
-    """A finite number of at least 0."""
+    """Parse a finite number of at least 0."""
     if not 0 <= _number(text) < math.inf:
         raise ValueError("expected a number that is not negative")
     return float(text)
 
 
 def positive(text: str) -> float:
-    """A finite number above 0."""
+    """Parse a finite number above 0."""
     if not 0 < _number(text) < math.inf:
         raise ValueError("expected a number above 0")
     return float(text)
 
 
 def duration(text: str) -> float:
-    """`90`, `90s`, `1.5m` or `2h`, in seconds."""
+    """Parse `90`, `90s`, `1.5m` or `2h` into seconds."""
     unit = next(unit for unit in SECONDS if text.endswith(unit))
     with suppress(ValueError):
         if (seconds := positive(text.removesuffix(unit)) * SECONDS[unit]) < math.inf:
@@ -75,46 +83,50 @@ def duration(text: str) -> float:
 
 
 def fraction(text: str) -> float:
+    """Parse a number from 0 to 1."""
     if not 0 <= _number(text) <= 1:
         raise ValueError("expected a number from 0 to 1")
     return float(text)
 
 
 def percent(text: str) -> float:
-    """`5` or `5%`, as 0.05."""
+    """Parse `5` or `5%` into 0.05."""
     return non_negative(text.strip().removesuffix("%")) / 100
 
 
 def seconds_or_off(text: str) -> float:
-    """Seconds, or -1 for no limit."""
+    """Parse seconds, or -1 for no limit."""
     return -1.0 if _number(text) == -1 else non_negative(text)
 
 
 def destination(text: str) -> str:
+    """Parse where an export goes: a file, `stdout` or `stderr`."""
     if not text or text.endswith("/"):
         raise ValueError("expected a file, stdout or stderr")
     return _STREAM_NAMES.get(text, text)
 
 
 def file(text: str) -> Path:
+    """Parse the path of a file that can be replaced, which a stream cannot."""
     if destination(text) in STREAMS or is_stream(text):
         raise ValueError("expected a file, and not a stream")
     return Path(text)
 
 
 def is_stream(path: str | PathLike[str]) -> bool:
-    """Whether it is a pipe or a device, which takes what is written and is not replaced."""
+    """Return whether a path is a pipe or a device, which is written to and never replaced."""
     return os.path.exists(path) and stat.S_IFMT(os.stat(path).st_mode) in _STREAM_KINDS
 
 
 def folder(text: str) -> Path:
+    """Parse the path of a folder."""
     if not text:
         raise ValueError("expected a folder")
     return Path(text)
 
 
 def words(text: str) -> tuple[str, ...]:
-    """A comma-separated list, without repeats."""
+    """Parse a comma-separated list, and drop its repeats."""
     items = [item.strip() for item in text.split(",")]
     if not all(items):
         raise ValueError("expected values separated by commas")
@@ -122,6 +134,7 @@ def words(text: str) -> tuple[str, ...]:
 
 
 def key_and_value(text: str) -> tuple[str, str]:
+    """Parse `KEY=VALUE`. Dashes before the key are dropped."""
     key, equals, value = text.partition("=")
     if not (equals and key.strip("- ")):
         raise ValueError("expected KEY=VALUE")
@@ -131,11 +144,12 @@ def key_and_value(text: str) -> tuple[str, str]:
 
 
 def thread_counts(text: str) -> tuple[int, ...]:
+    """Parse a comma-separated list of thread counts, and sort it."""
     return tuple(sorted({count_up_to(MAX_THREADS, item) for item in words(text)}))
 
 
 def indices(text: str) -> tuple[int, ...] | None:
-    """`0`, `0,1` or `[0,1]`; None for `all`."""
+    """Parse `0`, `0,1` or `[0,1]`. The word `all` gives None."""
     text = text.strip()
     if text == "all":
         return None

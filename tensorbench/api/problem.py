@@ -19,16 +19,22 @@ ArrayModule: TypeAlias = Any
 """NumPy, or its like on another device."""
 
 LONGEST_DEFAULT_SUM = 4096
-"""A bound for a longer sum would let half-precision inputs through."""
+"""The longest sum that the default bound allows for. More would let half precision through."""
 
 SAFETY = 8
-"""How many unit roundoffs every error bound allows."""
+"""How many unit roundoffs an error bound allows for each step.
+
+It is a chosen margin, which the tests hold against their corpus of honest and faulty kernels.
+"""
 
 FILL_RATIO = 1e3
+"""A repeated value this many times all others is taken for a mask's fill, such as -1e4 or -1e9."""
 
 FLOAT64 = 8
+"""The bytes of a float64."""
+
 WORKING_COPIES = 5
-"""The reference, its bound, the error and their temporaries."""
+"""Checking holds the reference, its bound, the error and two temporaries at once."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +57,7 @@ class Pass:
     """Takes the place of the problem's `error_bound`."""
 
     wider_bound: Callable[..., Any] | None = None
-    """Another, which costs more, and so is computed only if the first is exceeded."""
+    """A second bound, which costs more and so is computed only if the first is exceeded."""
 
     equal_nan: bool = False
     """Whether the reference may hold NaN, which the output must then hold too."""
@@ -124,11 +130,11 @@ class Problem:
         return results_of(self)[0].dtype
 
     def reference(self, xp: ArrayModule, /, *inputs: Any, **kwargs: Any) -> Array:
-        """The right answer, from 64-bit copies of the inputs, using the array module `xp`."""
+        """Return the right answer from 64-bit copies of the inputs, using the array module `xp`."""
         raise NotImplementedError(f"{type(self).__name__} defines no reference")
 
     def error_bound(self, xp: ArrayModule, reference: Array, /, *inputs: Any, **kwargs: Any) -> Any:
-        """The largest honest error of each element, before rounding to a narrow output.
+        """Return each element's largest honest error, before rounding to a narrow output.
 
         For several outputs, it takes and returns a tuple. The default allows for a sum along one
         axis of the inputs, and the checker adds to it what it derives from the reference.
@@ -147,23 +153,23 @@ class Problem:
         return tuple(map(bound, outputs, reference)) if others else bound(first, reference)
 
     def check_passes(self, methods: frozenset[str]) -> Sequence[Pass]:
-        """What a kernel must pass. It is timed on the first one's data, and the rest follow.
+        """Return the passes of the check. A kernel is timed on the first one's data.
 
         `methods` are the `approximations` that it declares. They may change bounds, but no data.
         """
         return [Pass(), REFILLED]
 
     def checking_bytes(self) -> int:
-        """The memory that checking needs besides the operands. A case without it is skipped."""
+        """Return the memory that checking needs besides the operands, or the case is skipped."""
         inputs, outputs = (sum(t.size for t in side) for side in (self.inputs, results_of(self)))
         whole = 0 if self.inputs_of_rows else inputs + WORKING_COPIES * outputs
         return (FLOAT64 + 1) * inputs + FLOAT64 * whole
 
 
 def ordinary(xp: ArrayModule, values: Array) -> Array:
-    """Where the values are not a mask's fill, such as -1e9, which says nothing of their scale.
+    """Return where the values are not a mask's fill, which says nothing of their scale.
 
-    That is one huge value, repeated, and far beyond all the others.
+    A fill is one huge value, repeated, and far beyond all the others.
     """
     sizes = xp.where(xp.isfinite(values), abs(values), 0.0)
     everywhere = xp.ones((), bool)  # CuPy's `where` takes no Python bool.
@@ -175,17 +181,11 @@ def ordinary(xp: ArrayModule, values: Array) -> Array:
 
 
 def default_growth(problem: Problem) -> float:
-    """How many roundoffs a sum along the longest axis of the inputs may lose."""
+    """Return how many roundoffs a sum along the longest axis of the inputs may lose."""
     longest = max((n for tensor in problem.inputs for n in tensor.shape), default=1)
     return SAFETY * math.sqrt(min(longest, LONGEST_DEFAULT_SUM))
 
 
-def outputs_of(problem: Problem) -> Sequence[Tensor]:
-    """`output` comes first, because a problem that sets it may mean anything by `outputs`."""
-    given = problem.output if hasattr(problem, "output") else problem.outputs
-    return given if isinstance(given, Sequence) else [given]
-
-
 def results_of(problem: Problem) -> list[Tensor]:
-    """What the reference gives: the inputs that are overwritten, and then the outputs."""
-    return [*(tensor for tensor in problem.inputs if tensor.inplace), *outputs_of(problem)]
+    """Return what the reference gives: the inputs that are overwritten, and then the outputs."""
+    return [*(tensor for tensor in problem.inputs if tensor.inplace), *problem.outputs]

@@ -15,7 +15,7 @@ Key = TypeVar("Key")
 
 @dataclass(frozen=True)
 class Context:
-    """What `tensorbench.context()` gives."""
+    """Describes the case that is being set up. `tensorbench.context()` returns it."""
 
     threads: int
     """How many CPU threads to use."""
@@ -36,10 +36,13 @@ class Context:
     """`trial(run)` checks a candidate and returns its seconds per call; infinity if it is wrong."""
 
     fact: Callable[[str, Any], None]
-    """`fact(key, value)` keeps JSON data, unshown, for a `Metric` or `tensorbench_explain`."""
+    """`fact(key, value)` stores JSON data for a `Metric` or `tensorbench_explain` to use."""
 
     def fastest(self, candidates: Mapping[Key, Kernel], skip_wrong: bool = False) -> Key:
-        """The key of the fastest, by trials. A wrong one wins, so that its fault is not hidden."""
+        """Try each candidate, and return the key of the fastest.
+
+        A wrong one wins unless `skip_wrong` is set, so that its fault is not hidden.
+        """
 
         def seconds(key: Key) -> float:
             found = self.trial(candidates[key])
@@ -52,7 +55,7 @@ _current: ContextVar[Context] = ContextVar("context")
 
 
 def context() -> Context:
-    """The context of the case that is being set up."""
+    """Return the context of the case that is being set up."""
     try:
         return _current.get()
     except LookupError:
@@ -61,6 +64,7 @@ def context() -> Context:
 
 @contextmanager
 def providing(value: Context) -> Iterator[None]:
+    """Make `context()` return this value for a while."""
     token = _current.set(value)
     try:
         yield

@@ -20,7 +20,7 @@ class Uniform:
     high: float
 
     def draw(self, rng: Any, shape: Sequence[int], dtype: np.dtype[Any]) -> Any:
-        """Values for an array of this type, from the `random.default_rng` of its device."""
+        """Draw values for an array of this type, from the `random.default_rng` of its device."""
         if not traits(dtype).is_float:
             return rng.integers(int(self.low), int(self.high) + 1, shape, np.int64)
         values = rng.random(shape, traits(dtype).accumulator)
@@ -35,7 +35,7 @@ class Uniform:
 
     @property
     def rms(self) -> float:
-        """Their root mean square."""
+        """The root mean square of the values."""
         return math.sqrt((self.low**2 + self.low * self.high + self.high**2) / 3)
 
 
@@ -73,8 +73,10 @@ class Tensor:
         if strides is not None and (len(strides) != len(shape) or min(strides, default=1) < 1):
             raise ValueError(f"the shape {shape} needs one positive stride per dimension")
         steps = None if strides is None else tuple(strides)
-        vars(self).update(shape=shape, dtype=dtype, distribution=distribution, strides=steps)
-        vars(self).update(inplace=inplace)
+        # The class is frozen, so its fields cannot be assigned.
+        vars(self).update(
+            shape=shape, dtype=dtype, distribution=distribution, strides=steps, inplace=inplace
+        )
 
     @property
     def size(self) -> int:
@@ -93,7 +95,7 @@ class Tensor:
 
     @property
     def span(self) -> int:
-        """Elements from the first to the last, with any gaps that the strides leave."""
+        """The distance from its first element past its last, including any gaps."""
         if self.strides is None:
             return self.size
         return 1 + sum((n - 1) * abs(s) for n, s in zip(self.shape, self.strides, strict=True))

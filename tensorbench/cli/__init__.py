@@ -1,1 +1,1 @@
-"""Words in, text and an exit status out. The runner does the work."""
+"""Parses the command line, and prints what the runner did."""

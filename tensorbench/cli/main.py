@@ -1,85 +1,68 @@
-"""The `tensorbench` command: which thing is asked for, and its exit status."""
+"""The `tensorbench` command: finds out what is asked for, and gives the exit status."""
 
-import json
-import os
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import asdict
 
-from tensorbench.api import UsageError, __version__
+from tensorbench.api import UsageError
 from tensorbench.cli import google_flags, help, syntax
+from tensorbench.cli.command import Invocation
+from tensorbench.cli.on_cases import CHECK, RUN
+from tensorbench.cli.on_results import COMPARE, MERGE, REPORT
+from tensorbench.cli.streams import show
 from tensorbench.cli.terminal import showing_messages
-from tensorbench.plan import axis_spec
-from tensorbench.plan.request import Request, make_request
-from tensorbench.registry.catalog import Catalog, load
-from tensorbench.report.render.layout import Layout, fitted
-from tensorbench.runner.selection import ON_RESULTS, NoMatch, Selection
+from tensorbench.plan.request import options_in_force
+from tensorbench.report.render.layout import fitted
+from tensorbench.runner.plugins import load_catalog
+from tensorbench.runner.selection import NoMatch
 
-OK, PROBLEM_FOUND, BAD_USAGE, INTERRUPTED = 0, 1, 2, 130
+OK = 0
+PROBLEM_FOUND = 1
+BAD_USAGE = 2
+INTERRUPTED = 130
+"""This is what a shell reports for a process that Ctrl-C ended."""
+
+COMMANDS = {command.name: command for command in (RUN, CHECK, COMPARE, REPORT, MERGE)}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    try:
-        with showing_messages():
+    """Run a command line, and return its exit status."""
+    with showing_messages():
+        try:
             all_is_well = _dispatch(sys.argv[1:] if arguments is None else arguments)
-        sys.stdout.flush()
-    except UsageError as error:
-        print(fitted(f"tensorbench: {error}", sys.stderr), file=sys.stderr)
-        return PROBLEM_FOUND if isinstance(error, NoMatch) else BAD_USAGE
-    except KeyboardInterrupt:
-        return INTERRUPTED
-    except BrokenPipeError:
-        # The reader, such as `head`, has had enough. Python would fail again flushing at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return PROBLEM_FOUND
+        except UsageError as error:
+            print(fitted(f"tensorbench: {error}", sys.stderr), file=sys.stderr)
+            return PROBLEM_FOUND if isinstance(error, NoMatch) else BAD_USAGE
+        except KeyboardInterrupt:
+            return INTERRUPTED
+        except BrokenPipeError:  # The reader, such as `head`, has had enough.
+            return PROBLEM_FOUND
     return OK if all_is_well else PROBLEM_FOUND
 
 
 def _dispatch(arguments: Sequence[str]) -> bool:
-    """The commands are imported late, to keep --list and --help quick."""
-    catalog, first = load(syntax.named_plugins(arguments)), arguments[0] if arguments else ""
-    if first in ON_RESULTS:
-        from tensorbench.cli import commands
-
-        return commands.on_results(first, arguments[1:], catalog)
-    command, words = (first, arguments[1:]) if first in ("run", "check") else ("run", arguments)
-    patterns, uses = syntax.read(google_flags.translated(words), list(catalog.options.values()))
-    request = make_request(command, list(arguments), patterns, uses, catalog)
-    if (answer := _answer(request, catalog)) is not None:
-        print(answer, end="")
-        return True
-    if request.changes:
-        for line in Selection(request, catalog).configure():
-            print(fitted(line, sys.stdout), flush=True)
-        return True
-    from tensorbench.cli import commands
-
-    return (commands.check if command == "check" else commands.run)(request, catalog)
-
-
-def _answer(request: Request, catalog: Catalog) -> str | None:
-    """To an option that only asks."""
-    options = request.options
+    """Parse the line for its command, and execute that. Without a command's name, it is a run."""
+    catalog = load_catalog(syntax.named_plugins(arguments))
+    is_named = bool(arguments) and arguments[0] in COMMANDS
+    command, rest = (COMMANDS[arguments[0]], arguments[1:]) if is_named else (RUN, arguments)
+    if command.takes_run_options:
+        rest = google_flags.translated(rest, catalog.options)
+    own = command.options(catalog)
+    taken = {flag for option in own for flag in option.flags}
+    of_runs = [o for o in catalog.options.values() if o not in own and taken.isdisjoint(o.flags)]
+    words, uses = syntax.read(rest, [*own, *of_runs])
+    options = options_in_force([use for use in uses if use.option in own], own)
+    call = Invocation(arguments, words, uses, own, options, catalog)
     if options["help"]:
-        return help.of_run(catalog.options.values(), request.uses, request.patterns)
-    if options["help_axes"]:
-        return fitted(axis_spec.HELP, sys.stdout)
-    if options["version"]:
-        return f"tensorbench {__version__}\n"
-    if options["list"]:
-        return Selection(request, catalog).listing(Layout.of(sys.stdout, options))
-    if options["list_cases"]:
-        names = (case.key.name for case in Selection(request, catalog).plan().cases)
-        return fitted("".join(f"{name}\n" for name in names), sys.stdout)
-    if options.own("dry_run"):
-        from tensorbench.runner.run import Check, Run
-
-        job = Check if request.command == "check" else Run
-        return fitted(job(Selection(request, catalog)).forecast(), sys.stdout)
-    if options.own("list_json"):
-        keys = []
-        with suppress(NoMatch):
-            keys = [asdict(case.key) for case in Selection(request, catalog).plan().cases]
-        return json.dumps(keys) + "\n"
-    return None
+        others = [one for one in COMMANDS.values() if one not in (RUN, CHECK)]
+        show(help.of_command(command, own) if command in others else help.of_run(RUN, others, call))
+        return True
+    foreign = next((use for use in uses if use.option not in own), None)
+    if foreign and not command.takes_run_options:
+        raise UsageError(f"{command.name} takes no {foreign.flag}")
+    try:
+        return command.execute(call)
+    except NoMatch:
+        if misplaced := next((word for word in words if word in COMMANDS), None):
+            advice = f"as a command, {misplaced} must be the first word"
+            raise NoMatch(f"no case matches {misplaced!r}; {advice}") from None
+        raise

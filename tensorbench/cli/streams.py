@@ -1,39 +1,38 @@
-"""Standard output that may be closed, full or ASCII, without a traceback."""
+"""Writes to a standard output that may be closed, full or ASCII, without a traceback."""
 
 import io
 import os
 import sys
-from typing import Any
+from typing import TextIO
 
 from tensorbench.api import UsageError
 
-STDOUT, STDERR = 1, 2
-
-
-class _Output(io.FileIO):
-    def write(self, data: Any) -> int:
-        try:
-            return super().write(data)
-        except BrokenPipeError:
-            raise
-        except OSError as error:
-            _attach_null(STDOUT, os.O_WRONLY)  # Python would fail again flushing at exit.
-            raise UsageError(f"cannot write to standard output: {error.strerror}") from None
-
 
 def prepare() -> None:
-    # A closed stream's number is kept taken, or it would go to the next file that is opened.
+    """Make both streams exist, and make standard output escape what it cannot encode."""
+    # A closed stream's number must stay taken, or the next file to be opened would get it.
     if sys.stderr is None:
-        _attach_null(STDERR, os.O_WRONLY)
-        sys.stderr = io.TextIOWrapper(io.FileIO(STDERR, "w"), errors="backslashreplace")
-    if sys.stdout is not sys.__stdout__:
-        return  # A caller has redirected it.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
     if sys.stdout is None:
-        _attach_null(STDOUT, os.O_RDONLY)  # So that a write fails, and is not lost in silence.
-    buffer = io.BufferedWriter(_Output(STDOUT, "w", closefd=False))
-    encoding = sys.stdout.encoding if sys.stdout else None
-    sys.stdout = io.TextIOWrapper(buffer, encoding, "backslashreplace", line_buffering=True)
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 1)  # A write fails, and is not lost in silence.
+        sys.stdout = os.fdopen(1, "w")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
-def _attach_null(descriptor: int, mode: int) -> None:
-    os.dup2(os.open(os.devnull, mode), descriptor)
+def show(text: str, stream: TextIO | None = None) -> None:
+    """Print the text at once. A reader that has gone raises BrokenPipeError."""
+    try:
+        print(text, end="", file=stream, flush=True)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise UsageError(f"cannot write to standard output: {error.strerror}") from None
+
+
+def drop_unwritten() -> None:
+    """Give up output that could not be written, on which Python would fail again at exit."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -6,29 +6,32 @@ from typing import Any, NoReturn
 
 from tensorbench.api import Option, UsageError
 from tensorbench.plan.request import Use
+from tensorbench.registry.names import LOADING_FLAGS
 
 
 class _Parser(argparse.ArgumentParser):
+    """A parser that raises UsageError, instead of printing its usage and exiting."""
+
     def error(self, message: str) -> NoReturn:
         raise UsageError(" ".join(message.splitlines()))
 
 
 def named_plugins(arguments: Sequence[str]) -> tuple[str, ...]:
-    """The arguments of `-p`, which must be loaded first because they can add options."""
+    """Return the arguments of `-p`, which must be loaded first because they can add options."""
     parser = _Parser(add_help=False, allow_abbrev=False)
-    parser.add_argument("-p", "--plugin", action="append", default=[])
+    parser.add_argument(*LOADING_FLAGS, action="append", default=[])
     return tuple(parser.parse_known_args(arguments)[0].plugin)
 
 
 def read(arguments: Sequence[str], declared: Sequence[Option]) -> tuple[list[str], list[Use]]:
-    """The patterns, and each use of an option."""
+    """Return the words that belong to no option, and each use of an option."""
     uses: list[Use] = []
     rest = _build(declared, uses).parse_intermixed_args(_attach_values(arguments, declared))
     return getattr(rest, "patterns", []), uses
 
 
 def _attach_values(arguments: Sequence[str], declared: Sequence[Option]) -> list[str]:
-    """argparse takes a value such as `-1e-3` or `-memcpy` for a flag, unless it follows a `=`."""
+    """Join a value such as `-1e-3` to its flag with `=`, or argparse would take it for a flag."""
     takes_value = {flag: bool(o.parse) for o in declared for flag in o.flags}
     words: list[str] = []
     for word in arguments:
@@ -53,6 +56,8 @@ def _build(declared: Iterable[Option], uses: list[Use]) -> _Parser:
 
 
 def _recorder(option: Option, uses: list[Use]) -> type[argparse.Action]:
+    """Return an action that appends each use of the option, so that their order is kept."""
+
     class Record(argparse.Action):
         def __call__(self, parser: object, namespace: object, text: Any, flag: Any = None) -> None:
             # Of `--flag=--`, some versions of argparse leave an empty list.

@@ -13,6 +13,7 @@ from tensorbench.plan.case import MAX_CASES
 
 TYPE_AXIS = "dtype"
 LARGEST_EXPONENT = 63
+"""The largest exponent of `pow2`. No larger power fits in 64 bits."""
 
 HELP = f"""\
 -a SPEC replaces an axis's values. Quote it, or the shell reads the brackets.
@@ -43,7 +44,7 @@ _SPEC = re.compile(
 )
 # The lengths are bounded, because the values are computed exactly.
 _WHOLE = re.compile(r"[+-]?[0-9]{1,100}[KMG]?", re.IGNORECASE)
-_REAL = re.compile(
+_FLOAT = re.compile(
     r"[+-]?([0-9]{1,100}\.?[0-9]{0,100}|\.[0-9]{1,100})(E[+-]?[0-9]{1,3})?[KMG]?", re.IGNORECASE
 )
 _MULTIPLIERS = {"K": 2**10, "M": 2**20, "G": 2**30}
@@ -51,10 +52,12 @@ _MULTIPLIERS = {"K": 2**10, "M": 2**20, "G": 2**30}
 
 @dataclass(frozen=True)
 class AxisSpec:
+    """One `-a`. Its values stay text until an axis says what type they have."""
+
     text: str
     name: str
     items: tuple[str, ...]
-    """The values; or a range's start, end and perhaps stride."""
+    """The values, or a range's start, its end and perhaps its stride."""
 
     is_range: bool
     pow2: bool
@@ -77,7 +80,7 @@ class AxisSpec:
         return cls(text, match["name"], items, is_range, pow2=bool(flag))
 
     def values_for(self, axis: Axis) -> tuple[Value, ...]:
-        """The values without repeats, in the type that the axis was declared with."""
+        """Return the values without repeats, in the type that the axis was declared with."""
         if all(isinstance(value, int) for value in axis.declared):
             return tuple(dict.fromkeys(self._integers(axis)))
         if self.pow2:
@@ -91,6 +94,7 @@ class AxisSpec:
         return tuple(dict.fromkeys(map(float, self._numbers(whole=False))))
 
     def error(self, cause: str) -> UsageError:
+        """Return an error that quotes this argument."""
         return _bad(self.text, cause)
 
     def _strings(self, axis: Axis) -> tuple[Value, ...]:
@@ -104,7 +108,7 @@ class AxisSpec:
         return tuple(value for value in axis.declared if value in self.items)
 
     def _among_tuples(self, item: str, axis: Axis) -> Value:
-        """A declared value; or a new one, with the types of a declared tuple that is like it."""
+        """Return a declared value, or a new one with the types of a declared tuple like it."""
         for value in axis.declared:
             if item in (as_text(value), label(value)):
                 return value
@@ -114,9 +118,9 @@ class AxisSpec:
         found = next(filter(None, (re.fullmatch(form, item) for form in forms)), None)
         parts = found.groups() if found else item.split("x")
         scalars = [value for value in axis.declared if not isinstance(value, tuple)]
-        if scalars and not found and (len(parts) == 1 or not all(map(_REAL.fullmatch, parts))):
+        if scalars and not found and (len(parts) == 1 or not all(map(_FLOAT.fullmatch, parts))):
             return self._like(item, scalars)
-        # No single number: `8,128` is far likelier a misspelt tuple than two of one element.
+        # A single number is refused: `8,128` is more likely a misspelt tuple than two short ones.
         if not (found or (len(parts) > 1 and all(parts))):
             raise self.error(f"{axis.name} holds tuples such as {as_text(tuples[0])}, not {item!r}")
         every = [part for one in tuples for part in one]
@@ -138,7 +142,7 @@ class AxisSpec:
         return values
 
     def _numbers(self, whole: bool) -> Iterable[Fraction | int]:
-        """Exact, so that a range of reals neither misses nor overshoots its end."""
+        """Return exact numbers, so that a range of floats neither misses nor overshoots its end."""
         numbers = [self._number(item, whole) for item in self.items]
         if not self.is_range:
             return numbers
@@ -153,7 +157,7 @@ class AxisSpec:
         return (start + index * stride for index in range(length))
 
     def _number(self, item: str, whole: bool) -> Fraction | int:
-        if not (_WHOLE if whole else _REAL).fullmatch(item):
+        if not (_WHOLE if whole else _FLOAT).fullmatch(item):
             raise self.error(f"{item!r} is not a {'whole ' if whole else ''}number")
         number = Fraction(item.upper().rstrip("KMG")) * _MULTIPLIERS.get(item[-1].upper(), 1)
         if abs(number) > sys.float_info.max:

@@ -4,84 +4,79 @@ import difflib
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import groupby
-from re import _parser  # type: ignore[attr-defined]
-from string import ascii_letters
-from typing import Any
 
 from tensorbench.api import SIZE, UsageError
 from tensorbench.plan.case import Case
 
 _LATER_EIGEN_NAMES = {"reduction": ["rowReduction"]}
-
-_LOOKS_AHEAD = re.compile(r"\$|\\[bBZz]|\(\?|[*+?}]\+")
-"""What lets a pattern match a text, and yet not a longer one that starts with it."""
+"""The other names that later versions of Eigen give to its benchmarks."""
 
 _WORD_START = re.compile(r"^|(?=_)|(?<=_)")
 
+_LEADING_LETTERS = re.compile(r"\^?((?:[A-Za-z](?![?*{]))*)")
+"""Matches the letters at the start of a pattern, up to the first one that is optional."""
+
 
 class Patterns:
-    """Our patterns, any of which selects a case, and Google Benchmark's filter on top."""
+    """The patterns, any of which selects a case, and Google Benchmark's filter on top of them."""
 
     def __init__(self, patterns: Sequence[str], name_filter: str | None = None) -> None:
-        self._compiled = [_compile(pattern, re.IGNORECASE) for pattern in patterns]
-        name_filter = "" if name_filter is None or name_filter == "all" else name_filter
-        self._negated = name_filter.startswith("-")
-        self._filter = [_compile(name_filter.removeprefix("-"))] if name_filter else []
-        self._asking = self._compiled or ([] if self._negated else self._filter)
-        """Those that ask for cases, and do not only narrow what others ask for."""
-        self._unused = self._asking
+        self._patterns = [_compile(pattern, re.IGNORECASE) for pattern in patterns]
+        self._filter: list[re.Pattern[str]] = []
+        self._negated = bool(name_filter and name_filter.startswith("-"))
+        if name_filter is not None:
+            self._filter = [_compile("" if name_filter == "all" else name_filter.removeprefix("-"))]
+        self._asking = self._patterns or ([] if self._negated else self._filter)
+        """The patterns that ask for cases, and do not only narrow what others ask for."""
+        self._unanswered = self._asking
 
     def select(self, case: Case) -> bool:
-        return _found(self._compiled, case) and _found(self._filter, case) != self._negated
+        """Return whether the case's name passes the patterns and the filter."""
+        return _found(self._patterns, case) and _found(self._filter, case) != self._negated
 
     def unused(self, cases: Sequence[Case]) -> list[str]:
-        """The patterns that found none of these."""
-        return [p.pattern for p in self._compiled if not any(_found([p], case) for case in cases)]
+        """Return the patterns that find none of these cases."""
+        return [pattern.pattern for pattern in _finding_none(self._patterns, cases)]
 
-    def note_found(self, cases: Sequence[Case]) -> None:
-        """Tell it of cases that it has selected, for `is_only_use`."""
-        self._unused = [p for p in self._unused if not any(_found([p], case) for case in cases)]
+    def note_default_cases(self, cases: Sequence[Case]) -> None:
+        """Remember which patterns have found cases that run by default, for `ask_for`."""
+        self._unanswered = _finding_none(self._unanswered, cases)
 
-    def is_only_use(self, case: Case) -> bool:
-        """Whether a pattern finds this case, and none of those that were noted."""
-        return any(_found([p], case) for p in self._unused)
+    def ask_for(self, case: Case) -> bool:
+        """Return whether a case that runs only when selected is meant, and not found by accident.
 
-    def names(self, case: Case) -> bool:
-        """Whether a pattern matches from the start of a word of the benchmark's name."""
-        return any(
+        A pattern must find no default case, or match from the start of a word of the benchmark's
+        name. So `contraction.*` leaves out `batchedContraction`, and `/1024/` every other suite.
+        """
+        return any(_found([pattern], case) for pattern in self._unanswered) or any(
             pattern.match(name, word.start())
             for name in _spellings(case)
             for word in _WORD_START.finditer(name.partition("/")[0])
             for pattern in self._asking
         )
 
-    def select_all_of(self, benchmark: str) -> bool:
-        """Whether the name alone shows that every case of the benchmark is selected."""
-        return not self._negated and all(
-            any(p.search(benchmark) and not _LOOKS_AHEAD.search(p.pattern) for p in patterns)
-            for patterns in (self._compiled, self._filter)
-            if patterns
-        )
-
     def may_select(self, benchmark: str, parts: Iterable[str]) -> bool:
-        """False if no name can match whose letters all come from the benchmark and these parts."""
+        """Return False if no name can match that is made of this benchmark, parts and numbers.
+
+        This spares `memcpy -a 'N=[1:30000]'` from making the problems of every other benchmark.
+        """
         aliases = _LATER_EIGEN_NAMES.get(benchmark, ())
-        words = " ".join([benchmark, *aliases, *parts, "threads device BM T"])
+        text = " ".join([benchmark, *aliases, *parts, "threads device BM T"]).lower()
         return all(
-            any(_may_match(_parser.parse(p.pattern, p.flags), words) for p in patterns)
-            for patterns in (self._compiled, [] if self._negated else self._filter)
+            any(word in text for pattern in patterns for word in _leading_words(pattern.pattern))
+            for patterns in (self._patterns, [] if self._negated else self._filter)
             if patterns
         )
 
 
 def hint(wanted: str, names: Sequence[str], otherwise: str = "") -> str:
+    """Return the end of a message that suggests the nearest name, if one is near."""
     suggestion = nearest([wanted], names)
     return f"; did you mean {suggestion!r}?" if suggestion else otherwise
 
 
 def nearest(patterns: Sequence[str], names: Sequence[str]) -> str | None:
-    """The name that a pattern without a match was most likely meant to find."""
+    """Return the name that a pattern without a match was most likely meant to find."""
     by_lower_case = {name.lower(): name for name in names}
     for pattern in patterns:
         word = re.sub(r"^bm_|_\d+t$|\W", "", pattern.lower().partition("/")[0])
@@ -90,23 +85,17 @@ def nearest(patterns: Sequence[str], names: Sequence[str]) -> str | None:
     return None
 
 
-def _may_match(pattern: Iterable[tuple[Any, Any]], words: str) -> bool:
-    """Whether these words hold each run of letters that a parsed pattern cannot do without."""
+def _leading_words(pattern: str) -> list[str]:
+    """Return words of which every match holds at least one. An empty word rules nothing out."""
+    if "|" in pattern and re.search(r"[(\[\\]", pattern):
+        return [""]  # A bar inside a group or a class, or after a backslash, splits no branches.
+    return [_LEADING_LETTERS.findall(branch)[0].lower() for branch in pattern.split("|")]
 
-    def is_letter(item: tuple[Any, Any]) -> bool:
-        return item[0] is _parser.LITERAL and chr(item[1]) in ascii_letters
 
-    def may_match_group(kind: Any, content: Any) -> bool:
-        if kind is _parser.BRANCH:
-            return any(_may_match(branch, words) for branch in content[-1])
-        return kind is not _parser.SUBPATTERN or _may_match(content[-1], words)
-
-    return all(
-        re.search("".join(chr(code) for _, code in items), words, re.IGNORECASE)
-        if letters
-        else all(may_match_group(*item) for item in items)
-        for letters, items in groupby(pattern, is_letter)
-    )
+def _finding_none(
+    patterns: Sequence[re.Pattern[str]], cases: Sequence[Case]
+) -> list[re.Pattern[str]]:
+    return [pattern for pattern in patterns if not any(_found([pattern], case) for case in cases)]
 
 
 def _found(patterns: Sequence[re.Pattern[str]], case: Case) -> bool:
@@ -121,6 +110,7 @@ def _compile(pattern: str, flags: re.RegexFlag = re.NOFLAG) -> re.Pattern[str]:
 
 
 def _spellings(case: Case) -> Iterator[str]:
+    """Yield the case's name, and its names in Eigen's suite with and without threads."""
     key = case.key
     size = f"/{case.point[SIZE]}" if SIZE in case.point and not key.keyword_n else ""
     threads = f"_{key.place.threads}T" if key.place.threads else ""

@@ -6,11 +6,12 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple, Self
 
 from tensorbench.api import Criterion, Option, Options, UsageError
+from tensorbench.api.options import PLUGIN_PREFIX
 from tensorbench.plan.axis_spec import AxisSpec
-from tensorbench.registry.catalog import Catalog
+from tensorbench.registry.catalog import CRITERION_GROUP, Catalog
 
 LONGEST_VALUE = 100
-"""How much of a bad value a message repeats."""
+"""How many characters of a bad value a message repeats, which is about one line."""
 
 
 class Use(NamedTuple):
@@ -20,10 +21,11 @@ class Use(NamedTuple):
     value: Any
     flag: str
     text: str | None = None
-    """What it was parsed from, unless it is a switch."""
+    """The text that it was parsed from, unless it is a switch."""
 
     @classmethod
     def parse(cls, option: Option, flag: str, text: str | None = None) -> Self:
+        """Parse an option's text, or raise UsageError that quotes it."""
         try:
             return cls(option, option.parse(text or "") if option.parse else True, flag, text)
         except UsageError:
@@ -34,11 +36,12 @@ class Use(NamedTuple):
 
     @property
     def typed(self) -> str:
+        """The flag and the text, as a message quotes them."""
         return self.flag if self.text is None else f"{self.flag} {self.text!r}"
 
 
 def spell(patterns: Sequence[str], uses: Iterable[Use]) -> list[str]:
-    """The arguments of the run that has these."""
+    """Return the command line of a run with these patterns and options."""
     flags = [use.option.flag + ("" if use.text is None else f"={use.text}") for use in uses]
     # A backslash keeps a pattern's dash from starting a flag.
     return ["run", *("\\" + p if p.startswith("-") else p for p in patterns), *flags]
@@ -49,11 +52,11 @@ class Scope:
     """One `-b`, and what follows it."""
 
     benchmark: str
-    """As typed: its name, or its index."""
+    """The benchmark's name or index, as it was typed."""
 
     axes: tuple[AxisSpec, ...]
     options: Options
-    """All that are in force for it, the request's included."""
+    """All the options that are in force for it, including the request's."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +65,7 @@ class Change:
 
     kind: str
     devices: tuple[int, ...] | None
-    """Those of the latest `-d`; None for all."""
+    """The devices of the latest `-d`, or None for all."""
 
     setting: str
     value: Any
@@ -70,6 +73,8 @@ class Change:
 
 @dataclass(frozen=True)
 class Request:
+    """A parsed command that selects cases."""
+
     command: str
     arguments: Sequence[str]
     """The command line that asks for it."""
@@ -86,8 +91,14 @@ class Request:
         """Whether it names what it wants, and so may get benchmarks that are not default."""
         return bool(self.patterns or self.scopes) or "benchmark_filter" in self.options.given
 
+    @property
+    def axes_as_typed(self) -> str:
+        """Its `-a` arguments, for a message that blames them for a plan's size."""
+        specs = [*self.axes, *(spec for scope in self.scopes for spec in scope.axes)]
+        return " with ".join(repr(spec.text) for spec in specs) or "the selection"
+
     def settings(self) -> dict[str, Any]:
-        """What a results file says of it."""
+        """Return what a results file records of it."""
         return {
             **self.options,
             "arguments": list(self.arguments),
@@ -99,21 +110,22 @@ class Request:
 
 
 _STRUCTURE = ("benchmark", "axis")
-"""Options that become parts of the request instead of values."""
+"""The options that become parts of the request instead of values."""
 
 
 def make_request(
     command: str, arguments: list[str], patterns: Sequence[str], uses: list[Use], catalog: Catalog
 ) -> Request:
+    """Sort the uses of options into scopes, and refuse those that do not go together."""
     common, sections = _split_at_benchmarks(uses)
     options = _options(common, catalog)
-    if options.own("retry_failed"):
+    if options["retry_failed"]:
         options = options.replacing(resume=True)
     if options["by_family"] not in (None, *catalog.backends):
         raise UsageError(f"--by-family: unknown backend {options['by_family']!r}")
     if options["gtest_filter"] is not None and command != "check":
         raise UsageError("--gtest_filter is an option of: tensorbench check")
-    if options.own("budget") and command == "check":
+    if options["budget"] and command == "check":
         raise UsageError("check takes no --budget, since no check is ever given up")
     scopes = []
     for heading, *own in sections:
@@ -122,13 +134,13 @@ def make_request(
         scopes.append(Scope(heading.value, _axes(own), in_force))
     _refuse_foreign_parameters(common, [options, *(scope.options for scope in scopes)], catalog)
     changes = tuple(_changes(uses, catalog))
-    _refuse_unfit_sweep(options, changes)
+    _refuse_unfit_long_run(options, changes)
     return Request(command, arguments, patterns, uses, _axes(common), options, scopes, changes)
 
 
-def _refuse_unfit_sweep(options: Options, changes: Sequence[Change]) -> None:
+def _refuse_unfit_long_run(options: Options, changes: Sequence[Change]) -> None:
     if (options["resume"] or options["slurm"]) and not options["output"]:
-        resuming = "--retry-failed" if options.own("retry_failed") else "--resume"
+        resuming = "--retry-failed" if options["retry_failed"] else "--resume"
         flag = resuming if options["resume"] else "--slurm"
         raise UsageError(f"{flag} needs the results file: add -o FILE")
     if options["slurm_option"] and not options["slurm"]:
@@ -140,7 +152,7 @@ def _refuse_unfit_sweep(options: Options, changes: Sequence[Change]) -> None:
 
 
 def _split_at_benchmarks(uses: Sequence[Use]) -> tuple[list[Use], list[list[Use]]]:
-    """What applies to every benchmark; and each `-b`, with the scoped options that follow it."""
+    """Return the uses that apply to all benchmarks, and each `-b` with those that follow it."""
     common: list[Use] = []
     sections: list[list[Use]] = []
     for use in uses:
@@ -156,6 +168,7 @@ def _axes(uses: Sequence[Use]) -> tuple[AxisSpec, ...]:
 
 
 def options_in_force(uses: Sequence[Use], known: Iterable[Option]) -> Options:
+    """Return the value of each known option: the one that was given, or its default."""
     given: dict[str, Any] = {}
     for option, value, *_ in uses:
         if option.name not in _STRUCTURE:
@@ -165,13 +178,13 @@ def options_in_force(uses: Sequence[Use], known: Iterable[Option]) -> Options:
     if given.get("quick"):
         defaults |= {option.name: option.quick for option in declared if option.quick is not None}
     budgets = frozenset(option.name for option in declared if option.split)
-    yielding = frozenset(option.name for option in declared if option.yields)
-    return Options(defaults | given, frozenset(given), budgets, yielding)
+    return Options(defaults | given, frozenset(given), budgets)
 
 
 def _options(uses: Sequence[Use], catalog: Catalog) -> Options:
     options = options_in_force(uses, catalog.options.values())
-    if samples := _criterion(options, catalog).fixed_samples(options):
+    criterion = _criterion(options, catalog)
+    if samples := criterion.fixed_samples(catalog.options_for(criterion, options)):
         fewest = options["min_samples"]
         fewest = fewest if "min_samples" in options.given else min(fewest, samples)
         return options.replacing(rounds=min(options["rounds"], samples), min_samples=fewest)
@@ -189,11 +202,11 @@ def _criterion(options: Options, catalog: Catalog) -> type[Criterion]:
 def _refuse_foreign_parameters(
     uses: Sequence[Use], reached: Sequence[Options], catalog: Catalog
 ) -> None:
-    """A criterion's parameter must reach some scope that has that criterion."""
-    owners = {p.name: name for name, one in catalog.criteria.items() for p in one.parameters}
+    """Refuse a criterion's parameter that reaches no scope with that criterion."""
+    owners = {CRITERION_GROUP + name: name for name in catalog.criteria}
     chosen = dict.fromkeys(options["stopping_criterion"] for options in reached)
     for use in uses:
-        if (owner := owners.get(use.option.name)) and owner not in chosen:
+        if (owner := owners.get(use.option.group)) and owner not in chosen:
             raise UsageError(
                 f"{use.typed} is a parameter of --stopping-criterion {owner}, "
                 f"not of {' or '.join(chosen)}"
@@ -211,4 +224,5 @@ def _changes(uses: Sequence[Use], catalog: Catalog) -> Iterator[Change]:
             # Taken as written, it could change devices that the user meant to leave alone.
             raise UsageError(f"{relevant[-1].typed} must come before the change that it is for")
         else:
-            yield Change(kinds[use.option.name], devices, use.option.name, use.value)
+            setting = use.option.name.removeprefix(PLUGIN_PREFIX)
+            yield Change(kinds[use.option.name], devices, setting, use.value)

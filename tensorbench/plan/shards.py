@@ -8,13 +8,15 @@ from dataclasses import replace
 from tensorbench.plan.case import Case
 from tensorbench.results.key import Shard
 
-# The work that takes a core about as long as a fast case's whole budget.
-FLOPS_PER_BUDGET = 20 * 10**9
-BYTES_PER_BUDGET = 10**8
+# A case costs a fixed sampling time, plus a time that grows with its work. These rough figures
+# say how much work doubles that cost on one core. They only balance the shards, but they are part
+# of a plan's fingerprint, so shards from before a change would no longer merge with those after.
+FLOPS_PER_UNIT_COST = 20 * 10**9
+BYTES_PER_UNIT_COST = 10**8
 
 
 def cases_of(shard: Shard, cases: Sequence[Case]) -> list[Case]:
-    """Whole problems are dealt out, the costliest first, each to the shard that has least."""
+    """Return one shard's cases. Problems go, the costliest first, to the shard that has least."""
     costs = _costs(cases)
     loads = [(0.0, number) for number in range(1, min(shard.count, len(costs)) + 1)]
     owners = {}
@@ -26,13 +28,13 @@ def cases_of(shard: Shard, cases: Sequence[Case]) -> list[Case]:
 
 
 def fingerprint(cases: Sequence[Case]) -> str:
-    """Equal for two plans if their shards fit together."""
+    """Return a digest that is equal for two plans if their shards fit together."""
     return hashlib.sha256(ascii(sorted(_costs(cases).items())).encode()).hexdigest()[:16]
 
 
 def _costs(cases: Sequence[Case]) -> dict[str, float]:
-    """Of the problem alone: how many cases it has depends on a machine's cores and devices."""
+    """Return each problem's cost. Its number of cases is left out, since that varies by machine."""
     return {
-        case.key.problem: 1 + case.flops / FLOPS_PER_BUDGET + case.bytes / BYTES_PER_BUDGET
+        case.key.problem: 1 + case.flops / FLOPS_PER_UNIT_COST + case.bytes / BYTES_PER_UNIT_COST
         for case in cases
     }

@@ -9,10 +9,10 @@ from tensorbench.api import ASKING, Option
 from tensorbench.api.axes import as_text
 from tensorbench.plan.patterns import hint
 from tensorbench.plan.request import Use, make_request, spell
-from tensorbench.registry import catalog as catalogs
 from tensorbench.registry.catalog import Catalog
 from tensorbench.results.record import Record, Round
 from tensorbench.runner import compare as comparing
+from tensorbench.runner.plugins import load_catalog
 from tensorbench.runner.results import Comparison, Results, load
 from tensorbench.runner.run import Run
 from tensorbench.runner.selection import Selection
@@ -68,12 +68,12 @@ def compare(old: Side, new: Side | None = None, *patterns: str, **options: Any) 
 
 
 def _catalog(options: Mapping[str, Any]) -> Catalog:
-    return catalogs.load(_texts(options.get("plugin")) + _texts(options.get("plugins")))
+    return load_catalog(_texts(options.get("plugin")) + _texts(options.get("plugins")))
 
 
 def _uses(function: str, keywords: Mapping[str, Any], known: Sequence[Option]) -> list[Use]:
     """Read each keyword's value as its flag's would be, so that both have the same rules."""
-    by_name, uses = {option.name: option for option in known}, []
+    by_name, uses = {option.keyword: option for option in known}, []
     for name, value in keywords.items():
         if (option := by_name.get(name) or by_name.get(_PLURALS.get(name, ""))) is None:
             advice = hint(name, [*by_name, *_PLURALS])

@@ -1,95 +1,82 @@
-"""From a request to its plan, asking a probe about devices on the way."""
+"""Finds the benchmarks that a request is about, and plans their cases."""
 
-import logging
 import textwrap
-from collections.abc import Iterator
-from contextlib import closing
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import partial
 
 from tensorbench.api import Benchmark, Declared, Unsupported, UsageError
-from tensorbench.host import resources as host
+from tensorbench.host import resources
 from tensorbench.ops.conformance import SIZES, awkward_problems
 from tensorbench.plan.case import Plan
 from tensorbench.plan.patterns import nearest
-from tensorbench.plan.planner import UnknownAxis, UnknownBenchmark, make_plan
+from tensorbench.plan.planner import make_plan, selects_any
 from tensorbench.plan.request import Request
 from tensorbench.plan.targets import Targets
-from tensorbench.registry.catalog import Catalog, after_replacing
+from tensorbench.registry.catalog import Catalog
 from tensorbench.report.render.layout import Layout
 from tensorbench.report.table import listing
-from tensorbench.results.record import Unmeasured, grouped
+from tensorbench.results.outcomes import Unmeasured
+from tensorbench.results.record import grouped
 from tensorbench.workers.probe import Probe
 
-ON_RESULTS = ("compare", "report", "merge")
-"""The commands that select no cases."""
-
 NO_REFERENCE = Unmeasured("skipped", "a free-form benchmark has no reference")
-
-log = logging.getLogger(__name__)
 
 
 class NoMatch(UsageError):
     """The request is sound, and selects nothing."""
 
 
-_MISSES = (UnknownBenchmark, NoMatch, UnknownAxis)
-"""Each has understood more of a request than the one before."""
-
-
 class Selection:
+    """A request, with a catalog of the benchmarks or tests that it chooses among."""
+
     def __init__(self, request: Request, catalog: Catalog) -> None:
         options, checking = request.options, request.command == "check"
         chosen = _tests(request, catalog) if checking else _benchmarks(request, catalog)
-        self.request = request
-        self._loaded = catalog
-        self._warnings: list[str] = []
-        self.catalog = replace(catalog, benchmarks={one.name: one for one in chosen})
+        self.request = self._planned = request
+        self.catalog = _with_benchmarks(catalog, chosen)
         self.probe = Probe(options["plugin"], options["kill_after"])
-        self.targets = Targets(self.catalog, options, len(host.usable_cpus()), self.probe.ask)
+        self.targets = Targets(self.catalog, options, len(resources.usable_cpus()), self.probe.ask)
+        if checking and (request.selects or request.axes):
+            with ExitStack() as on_error:
+                on_error.callback(self.probe.close)
+                self._turn_to_a_run_if_no_test_fits(catalog)
+                on_error.pop_all()
+
+    def _turn_to_a_run_if_no_test_fits(self, loaded: Catalog) -> None:
+        """Let a check that names no test, or an axis that tests lack, mean a run's cases."""
+        request, tests, targets = self.request, self.catalog, self.targets
+        if selects_any(request, tests, targets, with_its_axes=True):
+            return
+        run, globs = replace(request, command="run"), request.options["gtest_filter"]
+        try:
+            offered = _benchmarks(run, loaded)
+        except UsageError:  # Some of the options are for tests alone.
+            return
+        timed = _with_benchmarks(loaded, (b for b in offered if _passes_filter(b.name, globs)))
+        # If the request fits neither, the error is about the one in which it finds cases.
+        if selects_any(run, timed, targets) or not selects_any(request, tests, targets):
+            self._planned, self.catalog = run, timed
 
     def plan(self) -> Plan:
-        """`catalog` then has the benchmarks that the plan is of."""
-        request = self.request
-        try:
-            return self._plan(request, self.catalog)
-        except _MISSES as miss:
-            if request.command != "check" or not (request.selects or request.axes):
-                raise
-            return self._plan_as_a_run(miss)
-        finally:
-            self.probe.close()
-            for warning in self._warnings:
-                log.warning(warning)
-
-    def _plan(self, request: Request, catalog: Catalog) -> Plan:
-        self._warnings = []
-        plan = make_plan(request, catalog, self.targets, host.free_memory(), self._warnings.append)
+        """Return the plan, or raise NoMatch if it would be empty."""
+        request, catalog = self._planned, self.catalog
+        with closing(self.probe):
+            plan = make_plan(request, catalog, self.targets, resources.free_memory())
         if not (plan.cases or plan.fingerprint):
             raise NoMatch(_no_match(request, catalog))
-        self.catalog = catalog
-        return plan
-
-    def _plan_as_a_run(self, among_tests: UsageError) -> Plan:
-        """For a check that names no test: the cases that a run would time."""
-        request, globs = replace(self.request, command="run"), self.request.options["gtest_filter"]
-        try:
-            offered = _benchmarks(request, self._loaded)
-        except UsageError:  # Some of the options are for tests alone.
-            raise among_tests from None
-        benchmarks = {one.name: one for one in offered if _passes_filter(one.name, globs)}
-        try:
-            plan = self._plan(request, replace(self._loaded, benchmarks=benchmarks))
-        except _MISSES as miss:
-            raise max(miss, among_tests, key=lambda one: _MISSES.index(type(one))) from None
+        if request is self.request:
+            return plan
         cases = (
-            case if benchmarks[case.key.benchmark].is_op else replace(case, skip=NO_REFERENCE)
+            case if case.key.backend or case.skip else replace(case, skip=NO_REFERENCE)
             for case in plan.cases
         )
         return replace(plan, cases=tuple(cases))
 
     def listing(self, layout: Layout) -> str:
+        """Return what `--list` prints."""
         with closing(self.probe):
             narrowed = self.request.selects or self.request.axes
             selected = {case.key.benchmark for case in self.plan().cases} if narrowed else None
@@ -97,7 +84,7 @@ class Selection:
             return layout.draw(found, as_markdown=False)
 
     def configure(self) -> Iterator[str]:
-        """Change the settings of devices, in place of a run. Yields a line about each change."""
+        """Change the settings of devices, in place of a run, and yield a line about each."""
         with closing(self.probe):  # All are found first, so that a wrong number changes nothing.
             changes = self.request.changes
             steps = [(c, one) for c in changes for one in self.targets.described(c.kind, c.devices)]
@@ -109,14 +96,25 @@ class Selection:
             raise UsageError(str(reason)) from None
 
 
+def _with_benchmarks(catalog: Catalog, benchmarks: Iterable[Declared]) -> Catalog:
+    """Return a catalog of just these. A built-in one leaves its name to a plugin's."""
+    by_name: dict[str, Declared] = {}
+    for one in benchmarks:
+        if not one.built_in or by_name.get(one.name, one).built_in:
+            by_name[one.name] = one
+    return replace(catalog, benchmarks=by_name)
+
+
 def _benchmarks(request: Request, catalog: Catalog) -> list[Declared]:
-    made = catalog.make_benchmarks("run", request.options, request.selects)
-    if any(one.default for one in made):
-        return made
-    return after_replacing([*catalog.benchmarks.values(), *made])
+    """Return the benchmarks of a run: those that its options ask for, or else all."""
+    from_options = catalog.make_benchmarks("run", request.options, request.selects)
+    if any(one.default for one in from_options):
+        return from_options
+    return [*catalog.benchmarks.values(), *from_options]
 
 
 def _tests(request: Request, catalog: Catalog) -> list[Declared]:
+    """Return the tests of a check: the plugins', and with `--backend`, the awkward sizes."""
     options = request.options
     outputs = ("output", *catalog.export_options)
     if refused := next((name for name in outputs if options[name]), None):
@@ -129,22 +127,22 @@ def _tests(request: Request, catalog: Catalog) -> list[Declared]:
 
 
 def _conformance_tests(catalog: Catalog, asked: str) -> list[Declared]:
-    """Our operations at awkward sizes, and then those that plugins have declared."""
+    """Return the built-in operations at awkward sizes, and then the plugins' own."""
     problems = awkward_problems(asked)
-    covered = {problem.name for problem in problems.values()} - catalog.replaced_operations
-    ours = [
-        Declared(
-            Benchmark(name, partial(lambda one: one, problem), default=False, op=True), made=True
-        )
-        for name, problem in problems.items()
-    ]
-    declared = (one for one in catalog.benchmarks.values() if one.is_op and not one.replaceable)
-    theirs = [one for one in declared if one.operation not in covered]
-    return [*ours, *(benchmark.at_sizes(SIZES) for benchmark in theirs)]
+    covered = {problem.name for problem in problems.values()}
+    tests = []
+    for name, problem in problems.items():
+        test = Benchmark(name, partial(lambda one: one, problem), default=False, op=True)
+        tests.append(Declared(test, from_options=True, built_in=True))
+    for one in catalog.benchmarks.values():
+        has_own_operation = not one.built_in and one.operation in catalog.replaced_operations
+        if one.is_op and (has_own_operation or one.operation not in covered):
+            tests.append(one.at_sizes(SIZES))
+    return tests
 
 
 def _passes_filter(name: str, gtest_filter: str | None) -> bool:
-    """Globs joined by `:`; those after the first `-` exclude."""
+    """Apply GoogleTest's filter: globs joined by `:`, of which those after a `-` exclude."""
 
     def matches(globs: str) -> bool:
         return any(fnmatchcase(name, glob.replace("[", "[[]")) for glob in globs.split(":"))
@@ -154,6 +152,7 @@ def _passes_filter(name: str, gtest_filter: str | None) -> bool:
 
 
 def _no_match(request: Request, catalog: Catalog) -> str:
+    """Word the error for a request that selects nothing, with the likeliest remedy."""
     names = list(catalog.benchmarks)
     wanted = " or ".join(map(repr, request.patterns)) or "anything"
     if request.scopes:
@@ -166,13 +165,11 @@ def _no_match(request: Request, catalog: Catalog) -> str:
         wanted += f" on {', '.join(backends)}"
     suggestion = nearest(request.patterns, names)
     advice = ""
-    if command := next((word for word in request.patterns if word in ON_RESULTS), None):
-        advice = f"; as a command, {command} must be the first word"
-    elif suggestion and any(suggestion.lower() in p.lower() for p in request.patterns):
+    if suggestion and any(suggestion.lower() in p.lower() for p in request.patterns):
         advice = f"; '{suggestion} --list-cases' shows its cases, and -a and --threads make others"
     elif suggestion:
         advice = f"; did you mean {suggestion!r}?"
-    usual = [name for name, b in catalog.benchmarks.items() if b.default or not b.made]
+    usual = [name for name, b in catalog.benchmarks.items() if b.default or not b.from_options]
     unusual = len(names) - len(usual)
     more = f", and {unusual} that --list '.' shows" if unusual else ""
     listed = textwrap.fill(f"The benchmarks are: {', '.join(usual)}{more}", width=80)

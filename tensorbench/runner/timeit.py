@@ -31,16 +31,16 @@ from tensorbench.functions.run import FunctionRun
 from tensorbench.host import resources
 from tensorbench.measure.kernels import Arrays, leaves, library_of
 from tensorbench.plan.request import make_request
-from tensorbench.registry.catalog import load
 from tensorbench.report.render.notebook import progress_bar
 from tensorbench.results import revisions
 from tensorbench.results.key import Key, Place
 from tensorbench.results.record import Record
 from tensorbench.results.sweeps import described
 from tensorbench.runner import machine
+from tensorbench.runner.plugins import load_catalog
 from tensorbench.runner.results import Results
 
-_catalog = cache(load)
+_catalog = cache(load_catalog)
 
 
 def timeit(

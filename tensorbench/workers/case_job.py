@@ -76,8 +76,11 @@ class _Runner:
         return bool(slow and backend and precompiles(backend))
 
     def _attempt(self, job: CaseRound, notes: dict[str, str], facts: dict[str, Any]) -> Outcome:
+        catalog, key = self._catalog, job.case.key
+        tested = catalog.backends[key.backend] if key.backend else catalog.benchmarks[key.benchmark]
         try:
-            return self._run(job, notes, facts)
+            with catalog.importing_for(tested):
+                return self._run(job, notes, facts)
         except CannotStart:
             raise
         except (Exception, SystemExit) as error:
@@ -91,7 +94,7 @@ class _Runner:
     def _run(self, job: CaseRound, notes: dict[str, str], facts: dict[str, Any]) -> Outcome:
         self._report(STARTING)
         case = job.case
-        criterion = self._catalog.criteria[case.options["stopping_criterion"]]
+        criterion = self._catalog.criterion(case.options["stopping_criterion"])
         device = self._worker.open(case.key.place)
         if case.key.backend is None:
             benchmark = self._catalog.benchmarks[case.key.benchmark]
@@ -102,7 +105,10 @@ class _Runner:
         if implementation is None:
             raise CannotStart(f"{backend.name} no longer implements {problem.name}")
         arrays = Arrays(self._catalog.libraries.values(), device)
-        one = OpRound(implementation, device, criterion, job, self._report, arrays, notes, facts)
+        options = self._catalog.options_for(backend, job.options)
+        one = OpRound(
+            implementation, options, device, criterion, job, self._report, arrays, notes, facts
+        )
         checker = (self._shared_checker if job.only_check else _new_checker)(problem, device, job)
         if job.only_set_up:
             return one.set_up(checker)
@@ -136,7 +142,7 @@ def _lacking(catalog: Catalog, case: Case) -> str | None:
     """Name what the parent planned with, if an edit of a plugin has since taken it away."""
     key, criterion = case.key, case.options["stopping_criterion"]
     needs = {
-        f"the benchmark {key.benchmark}": case.made or key.benchmark in catalog.benchmarks,
+        f"the benchmark {key.benchmark}": case.problem or key.benchmark in catalog.benchmarks,
         f"the backend {key.backend}": key.backend in (None, *catalog.backends),
         f"the device {key.place.kind}": key.place.kind in catalog.devices,
         f"the criterion {criterion}": criterion in catalog.criteria,

@@ -66,4 +66,4 @@ class Done(NamedTuple):
 
 def problem_of(case: Case, catalog: Catalog) -> Problem:
     """Return the problem that the case carries, or else make it from its benchmark."""
-    return case.made or catalog.benchmarks[case.key.benchmark].problem(case.point)
+    return case.problem or catalog.benchmarks[case.key.benchmark].problem(case.point)

@@ -47,13 +47,18 @@ def _answer(question: str, arguments: Sequence[object], worker: Worker) -> objec
 
 
 def _devices(worker: Worker, kind: str) -> list[dict[str, Any]]:
-    if not (found := list(map(dict, worker.catalog.devices[kind].discover()))):
+    device = worker.catalog.devices[kind]
+    with worker.catalog.importing_for(device):
+        found = list(map(dict, device.discover()))
+    if not found:
         raise Unsupported(f"there is no {kind} device")
     return found
 
 
-def _versions(worker: Worker, backend: str) -> dict[str, str]:
-    return dict(worker.catalog.backends[backend].discover())
+def _versions(worker: Worker, name: str) -> dict[str, str]:
+    backend = worker.catalog.backends[name]
+    with worker.catalog.importing_for(backend):
+        return dict(backend.discover())
 
 
 def _values(worker: Worker, case: Case, axis: str) -> list[Value]:
@@ -61,7 +66,10 @@ def _values(worker: Worker, case: Case, axis: str) -> list[Value]:
     worker.open(case.key.place)
     value, backend = case.variant[axis], worker.catalog.backends[str(case.key.backend)]
     expand = expanders_of(backend)[axis, value]
-    if not (values := list(expand(problem_of(case, worker.catalog), case.axes, case.options))):
+    problem = problem_of(case, worker.catalog)
+    with worker.catalog.importing_for(backend):
+        values = list(expand(problem, case.axes, worker.catalog.options_for(backend, case.options)))
+    if not values:
         raise Unsupported(f"{axis}={value} stands for nothing here")
     return values
 

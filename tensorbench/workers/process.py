@@ -1,6 +1,7 @@
 """The parent's handle on a worker: it starts one, sends it jobs, watches it and ends it."""
 
 import os
+import pickle
 import signal
 import subprocess
 import sys
@@ -12,7 +13,6 @@ from time import monotonic
 from typing import Any
 
 from tensorbench.host.resources import confined_to
-from tensorbench.registry.neighbors import pickled
 from tensorbench.workers.messages import Answer, CannotStart, JobFailed, Progress, Start
 from tensorbench.workers.worker import Job
 
@@ -98,7 +98,7 @@ class WorkerProcess:
         """What the current job last reported."""
         self.sources: list[Any] = [self._channel, self._output]
         """These become readable when there is news of the worker."""
-        self._send_bytes(pickled(Start(tuple(plugins), tuple(sys.path), backend)))
+        self._send_bytes(pickle.dumps(Start(tuple(plugins), tuple(sys.path), backend)))
 
     def _spawn(self, environment: dict[str, str], cpus: Sequence[int] | None) -> None:
         self._group = ProcessGroup()
@@ -128,7 +128,7 @@ class WorkerProcess:
     def send(self, job: Job, kill_after: float) -> None:
         """Start a job, which fails if it reports no progress for `kill_after` seconds."""
         self.progress, self._watchdog = Progress(), Watchdog(kill_after)
-        self._send_bytes(pickled(job))
+        self._send_bytes(pickle.dumps(job))
 
     def answer(self) -> Answer | None:
         """Return the job's answer, or None if it is still running.

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from tensorbench.api import NANO, Context, Criterion, Kernel
+from tensorbench.api import NANO, Context, Criterion, Kernel, Options
 from tensorbench.api.backend import Implementation
 from tensorbench.api.benchmarks import Declared, State, run_timed
 from tensorbench.api.device import Device, Timing
@@ -40,6 +40,9 @@ class OpRound:
     """One round of a backend's kernel for an operation."""
 
     implementation: Implementation
+    backend_options: Options
+    """The round's options as the backend reads them, if its plugin has taken a flag of ours."""
+
     device: Device
     criterion: type[Criterion]
     job: CaseRound
@@ -102,7 +105,9 @@ class OpRound:
         case, trial = self.job.case, partial(self._trial, checker)
         threads, stream = case.key.place.threads or 1, self.device.stream
         self.report(SETTING_UP)
-        with providing(Context(threads, stream, case.axes, self.job.options, note, trial, fact)):
+        with providing(
+            Context(threads, stream, case.axes, self.backend_options, note, trial, fact)
+        ):
             kernel = self.implementation.set_up(checker.problem, *checker.arrays)
         return BoundKernel(kernel, checker.operands, self.arrays)
 

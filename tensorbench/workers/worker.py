@@ -20,7 +20,10 @@ from typing import Any, TypeAlias, TypeVar
 import psutil
 
 from tensorbench.api import Device, UsageError, one_line
-from tensorbench.registry.catalog import Catalog, load
+from tensorbench.cpu import device as cpu_device
+from tensorbench.measure import criteria
+from tensorbench.registry.catalog import Catalog
+from tensorbench.registry.loading import load
 from tensorbench.results.key import Place
 from tensorbench.workers.messages import Answer, CannotStart, JobFailed, Progress, Start
 
@@ -132,7 +135,7 @@ def main() -> None:
     sys.path[:] = start.import_path
     try:
         with redirect_stderr(io.StringIO()):  # The parent has shown what plugins say as they load.
-            catalog = load(start.plugins)
+            catalog = load([cpu_device, criteria], start.plugins)
         gc.freeze()
         Worker(channel, catalog).serve()
     except UsageError as error:

@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from records import MACHINE, record, results
-from support import in_process, options
+from support import in_process, installed, options
 from tensorbench.cli.google_flags import translated
 from tensorbench.report.export import google as google_json
 
@@ -26,7 +26,7 @@ from tensorbench.report.export import google as google_json
     ],
 )
 def test_they_become_our_options(line, expected):
-    found = options(*translated(line.split()))
+    found = options(*translated(line.split(), installed().options))
     assert {name: found[name] for name in expected} == expected
 
 

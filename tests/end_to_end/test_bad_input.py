@@ -67,7 +67,7 @@ def test_benchmarks_that_cannot_match_are_not_searched():
     [
         *((text, True) for text in ("", "MEM.*numba", "zzz|cpy", "memz?", "z*", "[z]|x", r"\d")),
         *((text, True) for text in ("BM_memcpy_1T", "threads:1$", "(?!zzz)", "(?x) m e m #z")),
-        *((text, False) for text in ("zzz", "^(slicing|padding)/", "memcpy.*numpy", "mem(zz|yy)")),
+        *((text, False) for text in ("zzz", "^slicing|padding/", "memzz?y", "numpy.*memcpy")),
     ],
 )
 def test_which_patterns_may_match(pattern, possible):

@@ -26,7 +26,7 @@ def test_a_broken_entry_point_is_named_and_the_rest_go_on(plugin, tmp_path):
 @pytest.mark.parametrize(
     ("source", "cause"),
     [
-        (DECLARES.format(name="memcpy"), "the benchmark name memcpy is used twice"),
+        (2 * DECLARES.format(name="twin"), "the benchmark name twin is used twice"),
         ("@tb.hookimpl\ndef tensorbench_backend(): pass", "unknown hook 'tensorbench_backend'"),
         ("@tb.hookimpl\ndef tensorbench_backends(): return tb.Backend('x')", "list of Backend"),
         ("def oops(:", "SyntaxError"),

@@ -1,5 +1,7 @@
 """The suite of a transformer's operations: its shapes, its limit on a CPU, and its names."""
 
+from functools import partial
+
 import pytest
 
 import tensorbench as tb
@@ -21,9 +23,10 @@ OWN_SOFTMAX = """
 NUMPY = ["--backend", "numpy", "--threads", "1"]
 
 
-def listed(*arguments):
+def listed(*arguments, warning=""):
     done = in_process(*arguments, "--list-cases")
-    assert (done.returncode, done.stderr) == (0, "")
+    assert done.returncode == 0
+    assert warning in done.stderr if warning else not done.stderr
     return done.stdout.split()
 
 
@@ -54,7 +57,7 @@ def test_none_of_it_runs_by_default():
     ],
 )
 def test_a_pattern_for_other_benchmarks_does_not_bring_it_along(selection, found):
-    suite = {name for name, one in installed().benchmarks.items() if one.replaceable}
+    suite = {name for name, one in installed().benchmarks.items() if not one.default}
     assert {name.split("/")[0] for name in listed(selection, *NUMPY)} & suite == found
 
 
@@ -86,19 +89,14 @@ def test_an_unknown_name_is_told_the_known_ones(axis, known):
 @pytest.mark.parametrize("name", ["softmax", "other"])
 def test_a_plugins_own_softmax_and_ours_never_meet(plugin, name):
     both = ["-p", plugin(OWN_SOFTMAX.format(name=name)), "--backend", "mine,numpy"]
-    cases = listed(*both, "softmax|other")
-    assert cases == [f"{name}/7/mine/threads:1"]
-    assert {case.split("/")[-2] for case in listed(*both, "softmax_decode")} == {"numpy"}
-    tests = listed("check", *both[:2], "--backend", "mine")
+    own = partial(listed, warning="a plugin has its own operation softmax")
+    cases = own(*both, "^softmax/|other")
+    assert [case for case in cases if "/mine/" in case or "/7/" in case] == [
+        f"{name}/7/mine/threads:1"
+    ]
+    assert {case.split("/")[-2] for case in own(*both, "softmax_decode")} == {"numpy"}
+    tests = own("check", *both[:2], "--backend", "mine")
     assert {test.split("/")[0] for test in tests} == {name}
-
-
-@pytest.mark.slow
-def test_a_plugins_benchmark_keeps_its_name_and_its_index(plugin):
-    file = plugin("tb.benchmark(lambda state: None, name='attention')")
-    first_free = sum(not one.replaceable for one in installed().benchmarks.values())
-    assert listed("-p", file, "-b", "attention") == listed("-p", file, "-b", first_free)
-    assert listed("-p", file, "^attention(/|$)") == ["attention"]
 
 
 def test_a_kernel_for_the_name_gets_our_problem_if_no_plugin_has_its_own(plugin):

@@ -1,10 +1,14 @@
 import re
+from contextlib import suppress
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import tensorbench as tb
 from support import catalog_of, request_of
 from tensorbench.api import UsageError
+from tensorbench.plan.patterns import Patterns
 from tensorbench.plan.planner import make_plan
 from tensorbench.plan.targets import Targets, default_threads
 from tensorbench.results.record import Unmeasured
@@ -181,7 +185,7 @@ def test_a_problem_that_nothing_implements_is_not_dropped_in_silence():
         (["shapes", "-a", "shape=2x3"], "a shape is MxKxN"),
         (["--backend", "nmpy"], "unknown backend 'nmpy'; the backends are numpy"),
         (["-b", "0", "-b", "contraction_shapes", "-a", "N=1"], "no case of contraction_"),
-        (["-a", "N=[1:90000]"], r"'N=\[1:90000\]' makes at least \d+ cases"),
+        (["-a", "N=[1:90000]"], r"'N=\[1:90000\]' makes \d+ problems to search"),
         (["-d", "0"], "no device '0'"),
         (["--benchmark_filter=-("], "bad pattern"),
         (["--threads", "0"], "--threads: bad value '0'"),
@@ -198,7 +202,7 @@ def test_cold_leaves_a_gpus_cases_alone_and_says_so(caplog):
     plan("memcpy/80/numpy", "--threads=1", "--cold", backends=backends, found=[{"name": "a GPU"}])
     assert caplog.messages == []
     made = plan("memcpy/80", "--threads=1", "--cold", backends=backends, found=[{"name": "a GPU"}])
-    assert {case.key.backend: case.is_cold for case in made.cases} == {"numpy": True, "gpu": False}
+    assert [case.key.backend for case in made.cases] == ["numpy", "gpu"]
     assert caplog.messages == ["--cold changes only the CPU's cases: a GPU's are cold by default"]
 
 
@@ -207,7 +211,7 @@ def test_a_cold_rows_bandwidth_ceiling_is_cold_and_its_arithmetic_ceiling_is_not
     for operation in "memcpy", "contraction":
         both.implements(operation)(lambda *arguments: None)
     made = plan("contraction_NxNxN/80", "--threads=1", "--roofline", "--cold", backends=[both])
-    cold = {case.key.benchmark: case.is_cold for case in made.ceilings}
+    cold = {case.key.benchmark: case.options["cold"] for case in made.ceilings}
     assert cold == {"bandwidth-ceiling": True, "arithmetic-ceiling": False}
 
 
@@ -221,7 +225,7 @@ def test_a_cold_rows_bandwidth_ceiling_is_cold_and_its_arithmetic_ceiling_is_not
 )
 def test_a_backend_does_not_run_under_the_name_of_anothers_mode(values, expected):
     ours = backend("ours").axis("math", ["strict", "split"], default="strict")
-    peer = backend("peer").axis("math", ["strict", "tf32"], default="strict")
+    peer = backend("peer").axis("math", ["strict", "tf32"], default="strict", methods=["tf32"])
     found = names("memcpy/80", "--threads=1", "-a", f"math={values}", backends=[ours, peer])
     assert found == [f"memcpy/80/{name}/threads:1" for name in expected]
 
@@ -229,12 +233,44 @@ def test_a_backend_does_not_run_under_the_name_of_anothers_mode(values, expected
 def test_a_split_product_competes_with_strict_ones_under_a_ceiling_of_its_own():
     gpu = backend("gpu", "multiplyAdd", device="cuda")
     gpu.implements("contraction")(lambda *arguments: None)
-    gpu.axis("math", ["strict", "split"], default="strict", operations=["contraction"])
+    split = {"emulates": {"split": ("float16", 3)}, "operations": ["contraction"]}
+    gpu.axis("math", ["strict", "split"], default="strict", **split)
     arguments = "contraction_NxNxN/80", "-a", "math=strict,split", "--roofline"
     made = plan(*arguments, backends=[gpu], found=[{"name": "a GPU"}])
     assert len({case.new_record().task for case in made.cases}) == 1
-    probes = {c.point["of"]: (c.made.dtype, c.flops) for c in made.ceilings if c.variant}
+    probes = {c.point["of"]: (c.problem.dtype, c.flops) for c in made.ceilings if c.variant}
     assert probes == {"float32": ("float32", 2 * 4096**3), "split": ("float16", 2 * 4096**3 // 3)}
+
+
+def test_a_host_that_declares_matrix_units_gets_their_ceiling(monkeypatch):
+    ours = backend("ours", "multiplyAdd").axis(
+        "how", ["parts"], emulates={"parts": ("bfloat16", 6)}
+    )
+    ours.implements("contraction")(lambda *arguments: None)
+
+    def products():
+        made = plan("contraction_NxNxN/80", "--threads=1", "--roofline", backends=[ours])
+        return [(c.point["of"], c.flops) for c in made.ceilings if c.problem.name == "contraction"]
+
+    assert products() == []
+    monkeypatch.setattr(type(catalog_of().devices["cpu"]), "matrix_dtypes", ["bfloat16"])
+    assert products() == [("parts", 2 * 4096**3 // 6)]
+
+
+def test_a_plan_above_the_limit_is_refused(monkeypatch):
+    monkeypatch.setattr("tensorbench.plan.expansion.MAX_CASES", 5)
+    assert len(plan("-b", "memcpy", "-a", "N=[1:5]").cases) == 5
+    with pytest.raises(UsageError, match="makes at least 6 cases; the limit is 5"):
+        plan("-b", "memcpy", "-b", "slicing", "-a", "N=[2:4]")
+
+
+@given(st.text("memcpyz|^$.*?+{}1,()[]\\/_", max_size=7))
+@settings(max_examples=1000)
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_a_pattern_that_matches_is_never_ruled_out(pattern):
+    with suppress(UsageError):
+        possible = Patterns([pattern]).may_select("memcpy", ["numpy"])
+        assert possible or not re.search(pattern, "memcpy/11/numpy/threads:1")
 
 
 def test_an_axis_of_a_named_backend_may_go_unused():

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from support import options
 from tensorbench.plan.case import Case
-from tensorbench.plan.shards import FLOPS_PER_BUDGET, cases_of, fingerprint
+from tensorbench.plan.shards import FLOPS_PER_UNIT_COST, cases_of, fingerprint
 from tensorbench.results.key import Key, Shard
 
 OPTIONS = options()
@@ -12,7 +12,7 @@ OPTIONS = options()
 
 def plan(costs, backends="ab"):
     return [
-        Case(Key(f"p{i}", backend=str(b)), {}, OPTIONS, flops=(cost - 1) * FLOPS_PER_BUDGET)
+        Case(Key(f"p{i}", backend=str(b)), {}, OPTIONS, flops=(cost - 1) * FLOPS_PER_UNIT_COST)
         for i, cost in enumerate(costs)
         for b in backends
     ]

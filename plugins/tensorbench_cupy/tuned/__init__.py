@@ -18,6 +18,8 @@ backend.axis(
     products.MATH,
     default="strict",
     operations=["contraction", "transposedContraction", tb.ops.Linear, tb.ops.BatchedContraction],
+    methods=["tf32"],
+    emulates={"split": ("float16", 3)},
 )
 
 

@@ -1,7 +1,7 @@
 """Each plugin gets the modules that lie beside it."""
 
 import builtins
-import pickle
+import importlib
 import subprocess
 import sys
 import textwrap
@@ -9,8 +9,7 @@ import textwrap
 import pytest
 
 from support import BRIEFLY, cases_in, in_process, tensorbench
-from tensorbench.registry.catalog import load
-from tensorbench.registry.neighbors import pickled
+from tensorbench.runner.plugins import load_catalog
 
 PLUGIN = """
 import importlib, pathlib, sys
@@ -56,17 +55,24 @@ def write(tmp_path, monkeypatch):
                 (tmp_path / whose / name).write_text(text)
 
     yield write
-    load()
+    load_catalog()
     for name, module in list(sys.modules.items()):
         if str(tmp_path) in repr(getattr(module, "__spec__", "")):
             del sys.modules[name]
 
 
 def lates():
-    """The function `late` of each plugin."""
-    catalog = load(["a/mine.py", "b/mine.py"])
-    hooks = catalog.hook.tensorbench_backends.get_hookimpls()[-2:]
-    return [hook.plugin.late for hook in hooks]
+    """Return the function `late` of each plugin, called as a worker calls its kernels."""
+    catalog = load_catalog(["a/mine.py", "b/mine.py"])
+
+    def late_of(backend):
+        def late():
+            with catalog.importing_for(backend):
+                return catalog.plugins.owner(backend).module.late()
+
+        return late
+
+    return [late_of(catalog.backends[name]) for name in "ab"]
 
 
 FLAT = [("kernels.py", KERNELS)]
@@ -87,13 +93,19 @@ PACKAGE = [
         ("", "from src import kernels", [("src/kernels.py", KERNELS)]),
         ("import lib.deep as kernels", "pass", PACKAGE),
         ("import lib", "import lib.deep as kernels", PACKAGE),
-        ("import helper", "kernels = helper.get()",
-         [*FLAT, ("helper.py", "def get():\n  import kernels\n  return kernels")]),
-        ("import lib.user", "kernels = lib.user.get()",
-         [*PACKAGE, ("lib/user.py", "def get():\n  from . import deep\n  return deep")]),
+        (
+            "import helper",
+            "kernels = helper.get()",
+            [*FLAT, ("helper.py", "def get():\n  import kernels\n  return kernels")],
+        ),
+        (
+            "import lib.user",
+            "kernels = lib.user.get()",
+            [*PACKAGE, ("lib/user.py", "def get():\n  from . import deep\n  return deep")],
+        ),
         ("import kernels", "pass", [("kernels.py", "from mine import here\nWHOSE = here.name")]),
     ],
-)  # fmt: skip
+)
 def test_every_way_to_import(write, early, late, files):
     write(early, late, files)
     a, b = lates()
@@ -113,18 +125,64 @@ def test_a_plain_folder_hides_no_library(write):
     assert [late().pi for late in lates()] == [pytest.approx(3.1416, abs=1e-4)] * 2
 
 
-def test_a_lone_plugin_leaves_imports_as_they_are(write):
-    load()
-    usual = builtins.__import__
+def test_pythons_import_machinery_is_left_as_it_was(write):
+    def machinery():
+        return builtins.__import__, importlib.import_module, list(sys.meta_path)
+
+    load_catalog()
+    usual = machinery()
     write("import kernels")
-    load(["a/mine.py"])
-    assert builtins.__import__ is usual
+    assert [late().WHOSE for late in lates()] == ["a", "b"]
+    assert machinery() == usual
 
 
-def test_classes_reach_a_worker_whichever_module_has_the_turn(write):
-    write(late="import kernels")
-    things = [late().Thing() for late in lates()]
-    assert list(map(type, pickle.loads(pickled(things)))) == list(map(type, things))
+def test_the_users_own_module_of_that_name_stays_theirs(write, tmp_path):
+    write("import kernels")
+    (tmp_path / "own").mkdir()
+    (tmp_path / "own" / "kernels.py").write_text("WHOSE = 'the user'")
+    sys.path.insert(0, str(tmp_path / "own"))
+    theirs = importlib.import_module("kernels")
+    assert [late().WHOSE for late in lates()] == ["a", "b"]
+    assert importlib.import_module("kernels") is theirs
+
+
+def test_two_folders_hide_an_installed_library_and_one_does_not(write, tmp_path):
+    write(late="import wcwidth as kernels", files=[("wcwidth.py", KERNELS)])
+    assert [late().WHOSE for late in lates()] == ["a", "b"]
+    for name in [name for name in sys.modules if name.startswith("wcwidth")]:
+        del sys.modules[name]
+    (tmp_path / "b" / "wcwidth.py").unlink()
+    assert all(hasattr(late(), "wcswidth") for late in lates())
+
+
+MAKES_A_PROBLEM = """
+import kernels
+
+@tb.hookimpl
+def tensorbench_benchmarks():
+    return [tb.op_benchmark(f"copy_{here.name}", kernels.Copy).arg(3)]
+
+def free_form(state):
+    import kernels
+    for _ in range(state.iterations):
+        assert kernels.WHOSE == here.name
+
+tb.benchmark(free_form, name=f"free_{here.name}")
+"""
+COPY = "import tensorbench as tb\nWHOSE = {whose!r}\nclass Copy(tb.ops.Memcpy): pass"
+
+
+def test_problems_reach_a_worker_though_their_modules_share_a_name(write):
+    write(MAKES_A_PROBLEM, files=[("kernels.py", COPY)])
+    done = in_process("check", "-p", "a/mine.py", "-p", "b/mine.py", "--backend", "numpy")
+    assert "2 passed" in done.stdout
+
+
+@pytest.mark.slow
+def test_a_free_form_benchmark_imports_its_own_modules(write):
+    write(MAKES_A_PROBLEM.replace("@tb.hookimpl", ""), files=[("kernels.py", COPY)])
+    in_process("-p", "a/mine.py", "-p", "b/mine.py", "^free_", *BRIEFLY, "-o", "r.json")
+    assert [case["status"] for case in cases_in("r.json").values()] == ["ok", "ok"]
 
 
 def test_workers_run_each_plugins_own_kernel(write):
