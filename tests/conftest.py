@@ -8,7 +8,7 @@ from hypothesis import settings
 
 import nvml_guard
 from support import Clock, take_declarations
-from tensorbench.results.record import Unmeasured
+from tensorbench.results.outcomes import Unmeasured
 from tensorbench.workers.probe import Probe
 from verify.simulated import Command, Timeit
 

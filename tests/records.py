@@ -4,7 +4,8 @@ from dataclasses import replace
 
 from support import installed, options
 from tensorbench.results.key import Place, key_from_name
-from tensorbench.results.record import Measured, Record, Results, Round
+from tensorbench.results.outcomes import Measured, Round
+from tensorbench.results.record import Record, Results
 
 GPU = {
     "kind": "cuda", "index": 0, "name": "GPU", "compute_capability": [9, 0],

@@ -14,7 +14,8 @@ import numpy as np
 from tensorbench.analysis import inference
 from tensorbench.analysis.verdicts import DEFAULT_THRESHOLD, between_runs
 from tensorbench.results.key import Key
-from tensorbench.results.record import Record, Results, Round
+from tensorbench.results.outcomes import Round
+from tensorbench.results.record import Record, Results
 from tensorbench.runner.interleaving import Interleaving
 
 PLANTED = "case0"

@@ -17,7 +17,8 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from tensorbench.results.record import TRIMMED_SHARE, Round
+from tensorbench.results.outcomes import Round
+from tensorbench.results.record import TRIMMED_SHARE
 
 Floats = NDArray[np.float64]
 

@@ -13,7 +13,7 @@ from tensorbench.api.device import CPU, Device, Timer, Timing, Workload
 from tensorbench.api.dtypes import DTypeTraits, traits
 from tensorbench.api.errors import Mismatch, Unsupported, UsageError, WrongResult, one_line
 from tensorbench.api.hooks import hookimpl
-from tensorbench.api.options import ASKING, MEASURING, OUTPUT, SELECTING, SWEEPS, Option, Options
+from tensorbench.api.options import ASKING, LONG_RUNS, MEASURING, OUTPUT, SELECTING, Option, Options
 from tensorbench.api.problem import Array, ArrayModule, Pass, Problem, results_of
 from tensorbench.api.reporting import Metric, Reporter
 from tensorbench.api.setup_context import Context, context

@@ -8,7 +8,7 @@ from typing import Any
 # The headings under which --help lists the core's options.
 SELECTING = "selecting cases"
 MEASURING = "measuring"
-SWEEPS = "long runs and many machines"
+LONG_RUNS = "long runs and many machines"
 OUTPUT = "output"
 ASKING = "asking, without measuring"
 

@@ -7,7 +7,7 @@ import textwrap
 from collections.abc import Iterable, Sequence
 from functools import partial
 
-from tensorbench.api import ASKING, MEASURING, OUTPUT, SELECTING, SWEEPS, Option
+from tensorbench.api import ASKING, LONG_RUNS, MEASURING, OUTPUT, SELECTING, Option
 from tensorbench.cli.command import Command, Invocation
 from tensorbench.registry.catalog import CRITERION_GROUP
 from tensorbench.results.record import grouped
@@ -22,7 +22,7 @@ EXAMPLE_COLUMN = 44
 """Where the words about an example start. The examples of `-h` just fit before it."""
 
 _PLUGINS = ""
-_ORDER = (SELECTING, OUTPUT, MEASURING, CRITERION_GROUP, SWEEPS, _PLUGINS, ASKING)
+_ORDER = (SELECTING, OUTPUT, MEASURING, CRITERION_GROUP, LONG_RUNS, _PLUGINS, ASKING)
 """The order of the topics. Every heading that a plugin makes up counts as `_PLUGINS`."""
 
 _COMMON_OPTIONS = (

@@ -2,7 +2,16 @@
 
 from functools import partial
 
-from tensorbench.api import ASKING, MEASURING, OUTPUT, SELECTING, SWEEPS, Option, hookimpl, parsers
+from tensorbench.api import (
+    ASKING,
+    LONG_RUNS,
+    MEASURING,
+    OUTPUT,
+    SELECTING,
+    Option,
+    hookimpl,
+    parsers,
+)
 from tensorbench.api.parsers import count, file, indices, positive, seconds_or_off, words
 from tensorbench.plan.axis_spec import AxisSpec
 from tensorbench.plan.case import MAX_CASES
@@ -221,28 +230,30 @@ def _measuring() -> list[Option]:
 
 def _long_runs() -> list[Option]:
     return [
-        Option("--resume", "continue the results file that -o names, if it exists", group=SWEEPS),
-        Option("--retry-failed", "resume, and also run the failed cases again", group=SWEEPS),
+        Option(
+            "--resume", "continue the results file that -o names, if it exists", group=LONG_RUNS
+        ),
+        Option("--retry-failed", "resume, and also run the failed cases again", group=LONG_RUNS),
         Option(
             "--shard",
             "run only the K-th of N parts, from 1; tensorbench merge joins their files",
             Shard.parse,
             metavar="K/N",
-            group=SWEEPS,
+            group=LONG_RUNS,
         ),
         Option(
             "--slurm",
             "run N shards as an exclusive Slurm job array, and merge them into -o",
             partial(parsers.count_up_to, MAX_CASES),
             metavar="N",
-            group=SWEEPS,
+            group=LONG_RUNS,
         ),
         Option(
             "--slurm-option",
             "an option of sbatch, such as partition=gpu or gpus=1; repeatable",
             parsers.key_and_value,
             metavar="KEY=VALUE",
-            group=SWEEPS,
+            group=LONG_RUNS,
             repeats=True,
         ),
     ]

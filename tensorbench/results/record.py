@@ -11,14 +11,17 @@ from tensorbench.api import CPU, MIB, NANO, Metric, Mismatch
 from tensorbench.api.axes import Scalar, as_text
 from tensorbench.api.reporting import Hint
 from tensorbench.results.key import Key
-from tensorbench.results.outcomes import LARGEST as LARGEST
-from tensorbench.results.outcomes import SMALLEST, Count, NotNegative
-from tensorbench.results.outcomes import Measured as Measured
-from tensorbench.results.outcomes import Outcome as Outcome
-from tensorbench.results.outcomes import Passed as Passed
-from tensorbench.results.outcomes import Round as Round
-from tensorbench.results.outcomes import Status as Status
-from tensorbench.results.outcomes import Unmeasured as Unmeasured
+from tensorbench.results.outcomes import (
+    LARGEST,
+    SMALLEST,
+    Count,
+    NotNegative,
+    Outcome,
+    Passed,
+    Round,
+    Status,
+    Unmeasured,
+)
 
 COLD = "cold"
 """This is the `timing` of a case on the CPU whose operands were rotated."""

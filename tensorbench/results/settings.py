@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from tensorbench.api import ASKING, OUTPUT, SELECTING, SWEEPS, Option
+from tensorbench.api import ASKING, LONG_RUNS, OUTPUT, SELECTING, Option
 from tensorbench.results.record import Record, Results
 
 Settings = Mapping[str, Any]
@@ -15,7 +15,7 @@ INCIDENTAL = ("kill_after", "budget")
 
 def that_shape_times(declared: Iterable[Option]) -> list[Option]:
     """Return the options that say how cases are measured, not which ones or what is shown."""
-    others = SELECTING, SWEEPS, OUTPUT, ASKING
+    others = SELECTING, LONG_RUNS, OUTPUT, ASKING
     return [one for one in declared if one.group not in others and one.name not in INCIDENTAL]
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from tensorbench.analysis import caveats, verdicts
 from tensorbench.analysis.backends import between_backends
-from tensorbench.api import ASKING, OUTPUT, SWEEPS, Option, UsageError
+from tensorbench.api import ASKING, LONG_RUNS, OUTPUT, Option, UsageError
 from tensorbench.api.parsers import folder, percent, rounds
 from tensorbench.plan.request import Use, options_in_force, spell
 from tensorbench.registry.catalog import Catalog
@@ -195,7 +195,7 @@ class Compare:
         ):
             yield Use.parse(self._catalog.options["max_time"], "--max-time", BRIEF_ROUND)
         for use in self._for_runs:
-            if use.option.group in (OUTPUT, ASKING, SWEEPS) or use.option.name in unfit:
+            if use.option.group in (OUTPUT, ASKING, LONG_RUNS) or use.option.name in unfit:
                 advice = "; --keep DIR writes the results" if use.option.group == OUTPUT else ""
                 raise UsageError(f"compare --run takes no {use.flag}{advice}")
             yield use

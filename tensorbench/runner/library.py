@@ -10,7 +10,8 @@ from tensorbench.api.axes import as_text
 from tensorbench.plan.patterns import hint
 from tensorbench.plan.request import Use, make_request, spell
 from tensorbench.registry.catalog import Catalog
-from tensorbench.results.record import Record, Round
+from tensorbench.results.outcomes import Round
+from tensorbench.results.record import Record
 from tensorbench.runner import compare as comparing
 from tensorbench.runner.plugins import load_catalog
 from tensorbench.runner.results import Comparison, Results, load

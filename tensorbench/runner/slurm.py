@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from tensorbench.api import OUTPUT, SWEEPS, UsageError
+from tensorbench.api import LONG_RUNS, OUTPUT, UsageError
 from tensorbench.plan.request import Request, spell
 from tensorbench.registry.catalog import Catalog
 from tensorbench.results import settings
@@ -115,7 +115,7 @@ class SlurmRun:
         """Prepare the jobs. Each node plans for itself, as it may have devices that this lacks."""
         self._request, self._catalog, options = request, catalog, request.options
         self._exports = Exports(catalog.reporters, options)
-        uses = [use for use in request.uses if use.option.group not in (SWEEPS, OUTPUT)]
+        uses = [use for use in request.uses if use.option.group not in (LONG_RUNS, OUTPUT)]
         self._selection = spell(request.patterns, uses)
         self._files = ShardFiles(options["output"], options["slurm"], self._selection)
         self._cluster = Cluster(self._files.folder / "logs", dict(options["slurm_option"]))
@@ -147,7 +147,7 @@ class SlurmRun:
 
     def _asks_the_same(self, earlier: Sequence[str]) -> bool:
         """Return whether a stored shard's arguments select and measure as this run's do."""
-        free = {o.flag for o in self._catalog.options.values() if o.group in (SWEEPS, OUTPUT)}
+        free = {o.flag for o in self._catalog.options.values() if o.group in (LONG_RUNS, OUTPUT)}
         free |= {self._catalog.options[name].flag for name in settings.INCIDENTAL}
         both = earlier, self._selection
         old, new = ([word for word in side if word.partition("=")[0] not in free] for side in both)

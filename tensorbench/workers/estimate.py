@@ -11,7 +11,8 @@ from tensorbench.api import NANO, Device
 from tensorbench.cpu.device import SLOW_CALL
 from tensorbench.measure.stopping import PATIENCE, sampling_seconds
 from tensorbench.plan.case import Case
-from tensorbench.results.record import LARGEST, Record, grouped
+from tensorbench.results.outcomes import LARGEST
+from tensorbench.results.record import Record, grouped
 from tensorbench.workers.case_round import CaseRound, Target
 
 # The guesses below are round figures for ordinary hardware. They need only the right order of

@@ -13,8 +13,6 @@ class Start(NamedTuple):
 
     plugins: tuple[str, ...]
     import_path: tuple[str, ...]
-    backend: str | None = None
-    """The one backend that the worker serves, if it serves only one."""
 
 
 class Progress(NamedTuple):

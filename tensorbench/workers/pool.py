@@ -31,9 +31,7 @@ class Pool:
         if job.target not in self.workers:
             threads = job.case.key.place.threads
             cpus = self._cpus[:threads] if threads else None
-            self.workers[job.target] = WorkerProcess(
-                self._plugins, threads, cpus, job.case.key.backend
-            )
+            self.workers[job.target] = WorkerProcess(self._plugins, threads, cpus)
         return self.workers[job.target]
 
     def drop(self, target: Target) -> None:

@@ -80,11 +80,7 @@ class WorkerProcess:
     """A worker, as the parent sees it. It takes one job at a time."""
 
     def __init__(
-        self,
-        plugins: Sequence[str],
-        threads: int | None = None,
-        cpus: Sequence[int] | None = None,
-        backend: str | None = None,
+        self, plugins: Sequence[str], threads: int | None = None, cpus: Sequence[int] | None = None
     ) -> None:
         environment = dict(os.environ)
         if threads is not None:
@@ -98,7 +94,7 @@ class WorkerProcess:
         """What the current job last reported."""
         self.sources: list[Any] = [self._channel, self._output]
         """These become readable when there is news of the worker."""
-        self._send_bytes(pickle.dumps(Start(tuple(plugins), tuple(sys.path), backend)))
+        self._send_bytes(pickle.dumps(Start(tuple(plugins), tuple(sys.path))))
 
     def _spawn(self, environment: dict[str, str], cpus: Sequence[int] | None) -> None:
         self._group = ProcessGroup()

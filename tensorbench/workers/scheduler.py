@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 from tensorbench.api import NANO, Device
 from tensorbench.plan.case import Case
-from tensorbench.results.record import Measured, Outcome, Record, Unmeasured, grouped
+from tensorbench.results.outcomes import Measured, Outcome, Unmeasured
+from tensorbench.results.record import Record, grouped
 from tensorbench.workers import precompile
 from tensorbench.workers.added_rounds import ADDED_SHARE, extended, may_be_extended
 from tensorbench.workers.case_job import run_round

@@ -17,8 +17,8 @@ from tensorbench.analysis.verdicts import between_runs
 from tensorbench.report.table import comparison
 from tensorbench.results.file import dumps
 from tensorbench.results.merging import merge
+from tensorbench.results.outcomes import Unmeasured
 from tensorbench.results.reading import read
-from tensorbench.results.record import Unmeasured
 
 METHOD = Path(__file__).parents[2] / "docs" / "methods" / "comparison_rates.py"
 simulation = SimpleNamespace(**runpy.run_path(str(METHOD)))

@@ -11,7 +11,7 @@ from support import BRIEFLY, in_process, tensorbench
 from tensorbench.api import Metric
 from tensorbench.report.text import printable, printable_lines
 from tensorbench.results import file
-from tensorbench.results.record import Unmeasured
+from tensorbench.results.outcomes import Unmeasured
 
 HOSTILE = "\x1b]0;t\x07\x1b[2J\x9b\r\x08\x00\u202e\udc9b"
 SHOWN = r"\x1b]0;t\x07\x1b[2J\x9b\r\x08\x00\u202e\udc9b"

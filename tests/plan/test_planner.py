@@ -11,7 +11,7 @@ from tensorbench.api import UsageError
 from tensorbench.plan.patterns import Patterns
 from tensorbench.plan.planner import make_plan
 from tensorbench.plan.targets import Targets, default_threads
-from tensorbench.results.record import Unmeasured
+from tensorbench.results.outcomes import Unmeasured
 from tensorbench_cuda.device import Cuda
 from tensorbench_numpy import backend as numpy
 

@@ -11,7 +11,7 @@ import pytest
 import tensorbench as tb
 from records import gpu_record, record, results
 from tensorbench.api.axes import label
-from tensorbench.results.record import Unmeasured
+from tensorbench.results.outcomes import Unmeasured
 
 
 def case(backend, ns, own=None, threads=1, **point):

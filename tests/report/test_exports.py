@@ -13,7 +13,7 @@ from tensorbench.report.export import google as google_json
 from tensorbench.report.export import nvbench as nvbench_json
 from tensorbench.report.render import markdown
 from tensorbench.report.table import cases as table
-from tensorbench.results.record import Unmeasured
+from tensorbench.results.outcomes import Unmeasured
 
 NVBENCH = SHARED / "data/nvbench"
 AWKWARD = '=a,"b"|[red]c[/red]\\|*d*<i>_e_`f`'

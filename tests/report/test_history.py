@@ -17,7 +17,7 @@ from tensorbench.analysis import history
 from tensorbench.report.table import changes
 from tensorbench.results import machines, merging, resuming, revisions
 from tensorbench.results.file import dumps
-from tensorbench.results.record import Unmeasured
+from tensorbench.results.outcomes import Unmeasured
 
 
 @pytest.fixture

@@ -23,8 +23,9 @@ from tensorbench.report import page
 from tensorbench.report.page import sections
 from tensorbench.report.page.rows import Rows
 from tensorbench.results.file import dumps
+from tensorbench.results.outcomes import Round
 from tensorbench.results.reading import read
-from tensorbench.results.record import Record, Round
+from tensorbench.results.record import Record
 
 GB = 10**9
 CEILING = {

@@ -20,7 +20,7 @@ from tensorbench.report.table import side_by_side
 from tensorbench.report.table.model import Cell, Column, Line, Table
 from tensorbench.report.units import Units
 from tensorbench.results.file import dumps
-from tensorbench.results.record import Unmeasured
+from tensorbench.results.outcomes import Unmeasured
 
 
 def test_table():

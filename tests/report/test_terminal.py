@@ -19,7 +19,7 @@ from tensorbench.report.render.screen import Screen
 from tensorbench.report.table import cases, side_by_side, summary
 from tensorbench.report.table.model import Cell, Column, Table
 from tensorbench.report.units import Units
-from tensorbench.results.record import Unmeasured
+from tensorbench.results.outcomes import Unmeasured
 
 GROUPED = Units(grouped=True)
 

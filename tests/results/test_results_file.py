@@ -8,7 +8,7 @@ import pytest
 from records import record, results
 from tensorbench.api import UsageError
 from tensorbench.results import file
-from tensorbench.results.record import Unmeasured
+from tensorbench.results.outcomes import Unmeasured
 
 ROUNDS = ([100, 110, 400], [200], [130, 150])
 

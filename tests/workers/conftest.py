@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from tensorbench.measure.stopping import sampling_seconds
-from tensorbench.results.record import Measured, Round
+from tensorbench.results.outcomes import Measured, Round
 from tensorbench.runner import run
 from tensorbench.workers import pool, precompile, scheduler
 from tensorbench.workers.case_round import Done
@@ -30,7 +30,7 @@ class Workers:
 
 
 class Worker:
-    def __init__(self, all_, plugins, threads, cpus, backend=None):
+    def __init__(self, all_, plugins, threads, cpus):
         self._all, self.cpus, self.end = all_, cpus, 0.0
         self.dismiss = self.wait_for_exit = self.take_output = str
         all_.alive.append(self)

@@ -9,7 +9,7 @@ from support import options
 from tensorbench.cpu.device import Cpu
 from tensorbench.plan.case import Case
 from tensorbench.results.key import Key, Place
-from tensorbench.results.record import Measured, Round
+from tensorbench.results.outcomes import Measured, Round
 from tensorbench.workers.case_round import CaseRound
 from tensorbench.workers.estimate import Countdown, Estimate
 

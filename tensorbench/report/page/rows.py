@@ -12,7 +12,8 @@ from tensorbench.report.plot.axes import problem_without
 from tensorbench.report.text import joined
 from tensorbench.results.key import AxisLabel, Key, spelled
 from tensorbench.results.machines import are_one_cluster, hosts, labels
-from tensorbench.results.record import LARGEST, Record, Results, Round, grouped, hinted
+from tensorbench.results.outcomes import LARGEST, Round
+from tensorbench.results.record import Record, Results, grouped, hinted
 
 FREE_FORM = "free-form"
 
