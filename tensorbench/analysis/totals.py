@@ -37,6 +37,7 @@ class Total(NamedTuple):
 
 
 def by_whole(ranking: Ranking) -> dict[str, list[Total]]:
+    """Return the totals of each whole, by its name."""
     parts = (case for case in ranking.results.cases if case.part_of)
     wholes = grouped(parts, lambda case: str(case.part_of))
     return {whole: list(_totals(cases, ranking)) for whole, cases in wholes.items()}

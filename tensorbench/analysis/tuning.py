@@ -23,6 +23,7 @@ class Choice(NamedTuple):
 
 
 def choices(ranking: Ranking) -> Iterator[Choice]:
+    """Yield a choice for each problem and place where a backend ran with several such values."""
     timed = filter(competes, ranking.results.cases)
     for cases in grouped(timed, lambda c: (c.key.numbered_benchmark, c.backend)).values():
         axes = _tuning_axes(cases)
@@ -30,7 +31,8 @@ def choices(ranking: Ranking) -> Iterator[Choice]:
             best, *others = contest.fastest_first
             labels = ["/".join(values(c).get(axis, "") for axis in axes) for c in contest.leaders]
             default = next((c for c in others if named_axes([c]).isdisjoint(axes)), None)
-            yield Choice(axes, best, labels, default and ranking.speedup([(best, default)]))
+            gain = ranking.speedup([(best, default)]) if default else None
+            yield Choice(axes, best, labels, gain)
 
 
 def _tuning_axes(cases: Sequence[Record]) -> tuple[str, ...]:

@@ -85,9 +85,9 @@ class Results(record.Results):
         Each benchmark, and each value of its other axes, gets a panel.
         """
         _require("matplotlib", "plot")
-        from tensorbench.report.plot import matplotlib as sweep_plot
+        from tensorbench.report.plot.matplotlib import draw
 
-        return sweep_plot.draw(self, x)
+        return draw(self, x)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the results file, which `load`, `compare` and `report` read."""

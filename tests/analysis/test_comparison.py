@@ -205,7 +205,7 @@ def test_comparing_nothing_is_not_called_a_pass():
         ([], [steady("y", 1)], "1 only in NEW", False),
         ([ended("y", "failed")], [steady("y", 1)], "1 newly timed", False),
     ],
-)  # fmt: skip
+)
 def test_what_was_not_judged_is_said_and_never_passed(old, new, said, fails):
     found = compare([steady("x", 100), *old], [steady("x", 105), *new])
     assert verdicts(found)["x"] == "unsure"
@@ -247,11 +247,17 @@ def test_the_rounds_that_it_asks_for_do_settle_a_case():
 
 def test_cases_without_two_times():
     states = {
-        "broke": ("ok", "wrong"), "crashed": ("ok", "failed"), "born-wrong": (None, "wrong"),
-        "gone": ("ok", None), "declined": ("ok", "skipped"), "cut": ("ok", "pending"),
-        "born": (None, "ok"), "mended": ("wrong", "ok"), "known": ("wrong", "wrong"),
+        "broke": ("ok", "wrong"),
+        "crashed": ("ok", "failed"),
+        "born-wrong": (None, "wrong"),
+        "gone": ("ok", None),
+        "declined": ("ok", "skipped"),
+        "cut": ("ok", "pending"),
+        "born": (None, "ok"),
+        "mended": ("wrong", "ok"),
+        "known": ("wrong", "wrong"),
         "never": ("skipped", "skipped"),
-    }  # fmt: skip
+    }
     old, new = (
         [
             steady(n, 1) if s[side] == "ok" else ended(n, s[side])
@@ -289,10 +295,13 @@ def test_geometric_means_by_family():
 
 def test_a_baseline_is_met_in_the_same_place_or_else_where_it_ran():
     made = results(
-        steady("memcpy/80", 100, "base"), steady("memcpy/80", 60, "base", threads=2),
-        steady("memcpy/80", 50), steady("memcpy/80", 120, threads=2),
-        gpu_record(80, 6), steady("alone", 1),
-    )  # fmt: skip
+        steady("memcpy/80", 100, "base"),
+        steady("memcpy/80", 60, "base", threads=2),
+        steady("memcpy/80", 50),
+        steady("memcpy/80", 120, threads=2),
+        gpu_record(80, 6),
+        steady("alone", 1),
+    )
     found = between_backends(made, "base", 0.05)
     assert [f.ratio for f in found.findings[:3]] == pytest.approx([0.5, 2, 0.1], rel=0.01)
     assert [f.verdict for f in found.findings][:2] == ["faster", "slower"]

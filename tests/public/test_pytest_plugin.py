@@ -1,4 +1,4 @@
-"""The fixture and its flags. A slowdown is planted in the stored file, so no test is timed."""
+"""The fixture and its flags, on a simulated clock. A slowdown is planted in the stored file."""
 
 import json
 import textwrap
@@ -43,7 +43,7 @@ def project(pytester, monkeypatch):
 
 
 @pytest.fixture
-def run(project):
+def run(project, ticking_clock):
     def with_test(source, *arguments):
         project.makepyfile(test_a=HEAD + textwrap.dedent(source))
         return project.runpytest_inprocess(*PLUGIN, *arguments)
@@ -153,7 +153,8 @@ def test_it_says_what_it_did_not_judge(run, baseline, source, said):
 
 
 def test_the_threshold_moves_the_gate(run, baseline):
-    done = run(GOOD, COMPARE, baseline(ns=0.01), THRESHOLD, "1e20")
+    assert run(GOOD, COMPARE, baseline(ns=5e5)).ret == pytest.ExitCode.TESTS_FAILED
+    done = run(GOOD, COMPARE, baseline(ns=5e5), THRESHOLD, "100")
     assert done.ret == pytest.ExitCode.OK
     done.stdout.fnmatch_lines(["*An unsure case may be slower*", "2 cases: 2 unsure."])
 

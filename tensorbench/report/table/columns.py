@@ -71,8 +71,9 @@ def basic(units: Units) -> Basic:
         CaseColumn(
             units.time_heading,
             time,
-            "The time of one call: the median of the rounds' medians. On a GPU it is the GPU's "
-            "own time from a cold cache, without the launch.",
+            "The time of one call: the median of the rounds' medians, or for tb.timeit their "
+            "trimmed mean. On a GPU it is the GPU's own time from a cold cache, without the "
+            "launch.",
         ),
         CaseColumn(
             units.bandwidth_heading,
