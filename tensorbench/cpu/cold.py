@@ -1,11 +1,14 @@
 """`--cold`: each timed call on the CPU finds its operands in memory, and in no cache."""
 
+from __future__ import annotations
+
 import math
 import mmap
 from collections.abc import Sequence
 from functools import partial
 from itertools import cycle, repeat
 from statistics import median
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,9 +16,11 @@ from tensorbench.api import NANO, Metric, Timer, Unsupported
 from tensorbench.cpu.rotation import PAGE, Rotation
 from tensorbench.cpu.timer import Now, wall_seconds
 from tensorbench.host import processor, resources
-from tensorbench.measure.workload import CheckedWorkload
 from tensorbench.results.record import COLD
-from tensorbench.verify.operands import Operands
+
+if TYPE_CHECKING:  # Every command loads this device, but only timing needs pyperf and the checker.
+    from tensorbench.measure.workload import CheckedWorkload
+    from tensorbench.verify.operands import Operands
 
 CACHE_FILLS = 3
 """The calls between two uses of a copy fill the caches this many times. Once is too few, since a

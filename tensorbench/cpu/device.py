@@ -1,11 +1,13 @@
 """The CPU device: NumPy arrays, a wall clock, and warm or cold caches."""
 
+from __future__ import annotations
+
 import gc
 import os
 import platform
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -14,7 +16,9 @@ from tensorbench.api.device import Figures, HostClock
 from tensorbench.cpu import cold
 from tensorbench.cpu.timer import WALL, wall_timer
 from tensorbench.host.resources import free_memory, usable_cpus
-from tensorbench.measure.workload import CheckedWorkload
+
+if TYPE_CHECKING:  # Every command loads this device, but only timing needs pyperf and the checker.
+    from tensorbench.measure.workload import CheckedWorkload
 
 PAGE = 4096
 """Operands start on a page, so that their cache conflicts are the same in every process."""
@@ -129,7 +133,7 @@ class Cpu(Device):
 
 
 def _whole(workload: Workload) -> CheckedWorkload:
-    return cast(CheckedWorkload, workload)
+    return cast("CheckedWorkload", workload)
 
 
 def _warm_up_calls(workload: Workload) -> int:

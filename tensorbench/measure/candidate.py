@@ -18,7 +18,7 @@ from tensorbench.verify.checker import Checker
 from tensorbench.verify.checks import Checks
 from tensorbench.verify.comparison import Accuracy
 
-# The numbers here are judgements, and each has its reason. None was fitted to measurements.
+# The numbers here are judgements, and each has its reason.
 
 MAX_WARM_UP_CALLS = 16
 """A compiler that specializes a kernel does so in its first few calls."""
