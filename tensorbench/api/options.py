@@ -82,7 +82,7 @@ class Options(Mapping[str, Any]):
 
     in_force: Mapping[str, Any]
     given: frozenset[str] = frozenset()
-    budgets: frozenset[str] = frozenset()
+    split: frozenset[str] = frozenset()
     """The names of the options whose value the rounds share."""
 
     def __getitem__(self, name: str) -> Any:
@@ -101,7 +101,7 @@ class Options(Mapping[str, Any]):
             name: (total + rounds - 1 - round_index % rounds) // rounds
             if isinstance(total, int)
             else total / rounds
-            for name in self.budgets
+            for name in self.split
             if (total := self[name]) is not None
         }
         return self.replacing(**shares)

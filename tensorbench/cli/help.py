@@ -21,6 +21,9 @@ OPTION_COLUMN = 26
 EXAMPLE_COLUMN = 44
 """Where the words about an example start. The examples of `-h` just fit before it."""
 
+BRIEF_EXAMPLES = 6
+"""With more examples, `-h` and the next prompt would not fit a screen of 24 lines."""
+
 _PLUGINS = ""
 _ORDER = (SELECTING, OUTPUT, MEASURING, CRITERION_GROUP, LONG_RUNS, _PLUGINS, ASKING)
 """The order of the topics. Every heading that a plugin makes up counts as `_PLUGINS`."""
@@ -59,7 +62,7 @@ def of_run(run: Command, others: Sequence[Command], call: Invocation) -> str:
     examples = _spelled_out([*run.examples, *(one.examples[0] for one in others)])
     if all(use.flag == "-h" for use in call.uses if use.option.name == "help"):
         common = _section("common options", _COMMON_OPTIONS, OPTION_COLUMN)
-        return "\n".join([opening, _examples(examples), common, _paragraph(_MORE)])
+        return "\n".join([opening, _examples(examples[:BRIEF_EXAMPLES]), common, _paragraph(_MORE)])
     topics = _topics(call.own)
     entries = {topic: list(map(_entry, options)) for topic, options in topics.items()}
     entries[SELECTING].insert(0, ("PATTERN", _PATTERN))

@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
+from copy import copy
 from dataclasses import dataclass
 from functools import partial
 
@@ -59,6 +60,9 @@ class Settings:
     criterion: type[Criterion] = StdRel
     report: Report = _tell_nobody
 
+    for_device: Callable[[Options], Options] = copy
+    """Gives the options as the device reads them, if its plugin has taken a flag of ours."""
+
     series_seconds: float = 0.0
     """The time for the series of checked calls."""
 
@@ -105,9 +109,16 @@ class Candidate:
 
     def new_workload(self, brief: bool, first_call: float | None = None) -> CheckedWorkload:
         """Return a workload that has no samples or warnings yet."""
-        options, criterion = self._settings.options, self._settings.criterion
+        settings = self._settings
         return CheckedWorkload(
-            self._kernel, self.checks, options, criterion, self._report, brief, first_call
+            self._kernel,
+            self.checks,
+            settings.options,
+            settings.criterion,
+            self._report,
+            brief,
+            first_call,
+            settings.for_device,
         )
 
     def check(

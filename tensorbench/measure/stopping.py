@@ -95,7 +95,7 @@ def of_round(options: Options, round_index: int, share: float) -> Options:
     own = options.share(round_index)
     if share >= 1:
         return own
-    times = [name for name in own.budgets - {"timeout"} if isinstance(own[name], float)]
+    times = [name for name in own.split - {"timeout"} if isinstance(own[name], float)]
     shares = {name: share * own[name] for name in times}
     return own.replacing(**shares | {"max_time": sampling_seconds(options, share=share)})
 

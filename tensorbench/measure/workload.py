@@ -53,7 +53,7 @@ class Sampling:
     ) -> None:
         self.brief = brief
         briefly = replace(options.replacing(**BRIEF_OPTIONS), given=frozenset(BRIEF_OPTIONS))
-        self.options = briefly if brief else options
+        self._options = briefly if brief else options
         self._criterion = StdRel if brief else criterion
         self._report, self._now = report, now
         self._samples: Samples | None = None
@@ -61,12 +61,12 @@ class Sampling:
         self.notes: dict[str, str] = {}
 
     def sample_loops(self, seconds: TimeFunction) -> Sequence[float]:
-        rule = StoppingRule.for_loops(self.options, self._criterion)
+        rule = StoppingRule.for_loops(self._options, self._criterion)
         self._samples = self._sampler(rule).sample_loops(seconds)
         return self._samples.values
 
     def sample_calls(self, seconds: Callable[[], float | None]) -> Sequence[float]:
-        rule = StoppingRule.for_single_calls(self.options, self._criterion)
+        rule = StoppingRule.for_single_calls(self._options, self._criterion)
         self._samples = self._sampler(rule).sample_calls(seconds)
         return self._samples.values
 
@@ -106,9 +106,11 @@ class CheckedWorkload(Sampling):
         report: Report,
         brief: bool,
         first_call: float | None,
+        for_device: Callable[[Options], Options],
     ) -> None:
         """`first_call` is the seconds of the checked call, if that could serve as a sample."""
         super().__init__(options, criterion, report, checks.checker.device.host_clock.now, brief)
+        self.options = for_device(self._options)
         self.kernel, self._checks, self._first_call = kernel, checks, first_call
         self.operands, self.problem = checks.checker.operands, checks.checker.problem
         self.run = kernel.run
@@ -136,7 +138,7 @@ class CheckedWorkload(Sampling):
     def sample_first_call(self, longer_than: float) -> bool:
         """Make the checked call the only sample, if it was that long and one sample is enough."""
         if self._first_call and self._first_call > longer_than:
-            rule = StoppingRule.for_loops(self.options, self._criterion)
+            rule = StoppingRule.for_loops(self._options, self._criterion)
             self._samples = self._sampler(rule).only_sample(self._first_call)
             self.sampled_first_call = self._samples is not None
         return self.sampled_first_call

@@ -156,7 +156,8 @@ class Expansion:
     ) -> list[Case]:
         """Return a problem's selected cases, or if no backend implements it, one that says so."""
         stem = self._with_options(stem, defaults)
-        operation, cases = "", []
+        operation = ""
+        cases: list[Case] = []
         if problem is not None:
             operation = problem.name
             for backend in self._backends:

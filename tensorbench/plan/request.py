@@ -177,8 +177,8 @@ def options_in_force(uses: Sequence[Use], known: Iterable[Option]) -> Options:
     defaults = {o.name: () if o.repeats else o.default if o.parse else False for o in declared}
     if given.get("quick"):
         defaults |= {option.name: option.quick for option in declared if option.quick is not None}
-    budgets = frozenset(option.name for option in declared if option.split)
-    return Options(defaults | given, frozenset(given), budgets)
+    split = frozenset(option.name for option in declared if option.split)
+    return Options(defaults | given, frozenset(given), split)
 
 
 def _options(uses: Sequence[Use], catalog: Catalog) -> Options:

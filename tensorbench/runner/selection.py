@@ -1,5 +1,6 @@
 """Finds the benchmarks that a request is about, and plans their cases."""
 
+import logging
 import textwrap
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing
@@ -23,6 +24,8 @@ from tensorbench.results.record import grouped
 from tensorbench.workers.probe import Probe
 
 NO_REFERENCE = Unmeasured("skipped", "a free-form benchmark has no reference")
+
+log = logging.getLogger(__name__)
 
 
 class NoMatch(UsageError):
@@ -100,8 +103,10 @@ def _with_benchmarks(catalog: Catalog, benchmarks: Iterable[Declared]) -> Catalo
     """Return a catalog of just these. A built-in one leaves its name to a plugin's."""
     by_name: dict[str, Declared] = {}
     for one in benchmarks:
-        if not one.built_in or by_name.get(one.name, one).built_in:
-            by_name[one.name] = one
+        earlier = by_name.get(one.name, one)
+        if earlier.built_in != one.built_in:
+            log.warning(f"a plugin's benchmark {one.name} replaces the built-in one")
+        by_name[one.name] = earlier if one.built_in and not earlier.built_in else one
     return replace(catalog, benchmarks=by_name)
 
 

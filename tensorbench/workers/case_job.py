@@ -4,6 +4,7 @@ import io
 import time
 import zlib
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -105,9 +106,17 @@ class _Runner:
         if implementation is None:
             raise CannotStart(f"{backend.name} no longer implements {problem.name}")
         arrays = Arrays(self._catalog.libraries.values(), device)
-        options = self._catalog.options_for(backend, job.options)
         one = OpRound(
-            implementation, options, device, criterion, job, self._report, arrays, notes, facts
+            implementation,
+            device,
+            criterion,
+            job,
+            self._report,
+            arrays,
+            notes,
+            facts,
+            for_backend=partial(self._catalog.options_for, backend),
+            for_device=partial(self._catalog.options_for, device),
         )
         checker = (self._shared_checker if job.only_check else _new_checker)(problem, device, job)
         if job.only_set_up:

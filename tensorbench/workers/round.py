@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -40,9 +41,6 @@ class OpRound:
     """One round of a backend's kernel for an operation."""
 
     implementation: Implementation
-    backend_options: Options
-    """The round's options as the backend reads them, if its plugin has taken a flag of ours."""
-
     device: Device
     criterion: type[Criterion]
     job: CaseRound
@@ -51,6 +49,10 @@ class OpRound:
     notes: dict[str, str]
     facts: dict[str, Any]
     """The notes and facts are filled in as the case goes, so that they outlast its failure."""
+
+    for_backend: Callable[[Options], Options] = copy
+    for_device: Callable[[Options], Options] = copy
+    """These give the options as each reads them, if its plugin has taken a flag of ours."""
 
     def set_up(self, checker: Checker) -> Unmeasured:
         """Only set the kernel up, which fills its backend's compile cache."""
@@ -85,7 +87,7 @@ class OpRound:
         return measured
 
     def _settings(self, **settings: Any) -> Settings:
-        return Settings(self.job.options, self.criterion, self.report, **settings)
+        return Settings(self.job.options, self.criterion, self.report, self.for_device, **settings)
 
     def _take_samples(self, candidates: Sequence[Candidate]) -> list[Times]:
         (candidate,) = candidates
@@ -104,10 +106,9 @@ class OpRound:
 
         case, trial = self.job.case, partial(self._trial, checker)
         threads, stream = case.key.place.threads or 1, self.device.stream
+        options = self.for_backend(self.job.options)
         self.report(SETTING_UP)
-        with providing(
-            Context(threads, stream, case.axes, self.backend_options, note, trial, fact)
-        ):
+        with providing(Context(threads, stream, case.axes, options, note, trial, fact)):
             kernel = self.implementation.set_up(checker.problem, *checker.arrays)
         return BoundKernel(kernel, checker.operands, self.arrays)
 

@@ -25,11 +25,21 @@ def test_a_scoped_option_follows_its_benchmark_and_any_other_is_global():
 
 def test_nvbenchs_defaults():
     expected = {
-        "skip_time": -1, "throttle_threshold": 75, "throttle_recovery_delay": 0.05,
-        "cold_warmup_runs": 1, "cold_max_warmup_walltime": -1, "batch_target_time": 0.5,
-        "timeout": 15, "min_samples": 10, "stopping_criterion": "stdrel", "min_time": 0.5,
-        "max_noise": 0.5, "max_angle": 0.048, "min_r2": 0.36, "target_samples": 100,
-    }  # fmt: skip
+        "skip_time": -1,
+        "throttle_threshold": 75,
+        "throttle_recovery_delay": 0.05,
+        "cold_warmup_runs": 1,
+        "cold_max_warmup_walltime": -1,
+        "batch_target_time": 0.5,
+        "timeout": 15,
+        "min_samples": 10,
+        "stopping_criterion": "stdrel",
+        "min_time": 0.5,
+        "max_noise": 0.5,
+        "max_angle": 0.048,
+        "min_r2": 0.36,
+        "target_samples": 100,
+    }
     assert {name: options()[name] for name in expected} == expected
 
 

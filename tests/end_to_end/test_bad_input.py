@@ -32,7 +32,7 @@ def slow(*values):
     [
         ("--version >/dev/full", "cannot write to standard output: No space left on device"),
         ("--version >&-", "cannot write to standard output: Bad file descriptor"),
-        ("compare /dev/zero ok.json", "cannot read /dev/zero: it is larger than"),
+        ("compare /dev/zero ok.json", "cannot read /dev/zero: it is larger than the limit .*"),
         slow("--list-cases >/dev/full", "cannot write to standard output: No space.*"),
         slow("memcpy/10/ --quick >&-", "cannot write to standard output: Bad file descriptor"),
         slow("report /dev/urandom", "cannot read /dev/urandom: .* limit of 512 MiB"),

@@ -63,11 +63,25 @@ def test_two_kinds_of_device_with_one_number_are_never_rivals(plugin):
     backends = ["green", "red", "pink"]
     results = tb.run("^memcpy/10/", plugins=[plugin(SIMULATED)], backend=backends, **BRIEFLY)
     assert [(case.device_kind, case.device) for case in results.cases] == [
-        ("sim-cuda", 0), ("sim-rocm", 0), ("sim-rocm", 0),
-    ]  # fmt: skip
+        ("sim-cuda", 0),
+        ("sim-rocm", 0),
+        ("sim-rocm", 0),
+    ]
     assert list(last_cells(results).values()) == ["", "best", "3.00x"]
-    summary = [line for line in str(results).splitlines() if line.startswith("At ")]
-    assert summary == ["At sim-rocm:0, red is 3.00x as fast as pink."]
+    (summary,) = [line for line in str(results).splitlines() if line.startswith("At ")]
+    assert summary.startswith("At sim-rocm:0, red is 3.00x as fast as pink")
+
+
+def test_a_device_reads_the_flag_that_its_plugin_took(plugin):
+    source = SIMULATED.replace("Simulated.seconds)", 'workload.options["rounds"])')
+    option = """
+    @tb.hookimpl
+    def tensorbench_options():
+        return [tb.Option("--rounds", "the seconds of a call", float)]
+    """
+    path = plugin(source + option)
+    (case,) = tb.run("^memcpy/10/", plugins=[path], backend="green", rounds=0.002, **BRIEFLY).cases
+    assert (case.ns_per_op, len(case.rounds)) == (pytest.approx(2e6), 1)
 
 
 def test_a_row_says_which_bound_its_method_got(plugin):
@@ -92,8 +106,10 @@ def test_a_row_says_which_bound_its_method_got(plugin):
     results = tb.run("^declared_", plugins=[path], backend=["mine"], **BRIEFLY)
     usual = "held to the usual bound: memcpy has no other for fft"
     assert [[text for text in case.warnings if "bound" in text] for case in results.cases] == [
-        [], [usual], ["held to the wider bound of fft"],
-    ]  # fmt: skip
+        [],
+        [usual],
+        ["held to the wider bound of fft"],
+    ]
     assert usual in str(results)
     assert "vs best" not in str(results), "an approximate row competed with a plain one"
 
@@ -151,5 +167,8 @@ def test_an_options_example_reaches_the_help(plugin):
 def test_list_json_has_the_parts_of_each_name():
     (case,) = json.loads(in_process("memcpy/10/numpy", "--list-json").stdout)
     assert (case["benchmark"], case["point"], case["backend"], case["place"]) == (
-        "memcpy", [["N", "10"]], "numpy", ["cpu", 1, None],
-    )  # fmt: skip
+        "memcpy",
+        [["N", "10"]],
+        "numpy",
+        ["cpu", 1, None],
+    )

@@ -120,6 +120,17 @@ def test_a_plugins_name_wins_with_a_warning(plugin, source, taken, found):
     assert done.stderr == f"warning: a plugin's {taken} replaces the built-in one\n"
 
 
+def test_a_benchmark_that_is_made_from_options_wins_its_name_too(plugin):
+    path = plugin("""
+        @tb.hookimpl
+        def tensorbench_benchmarks():
+            return [tb.op_benchmark("softmax", tb.ops.Memcpy, default=False).arg(7)]
+    """)
+    done = in_process("-p", path, "^softmax/", "--backend", "numpy", "--list-cases")
+    assert done.stdout.split() == ["softmax/7/numpy/threads:1"]
+    assert done.stderr == "warning: a plugin's benchmark softmax replaces the built-in one\n"
+
+
 def test_a_plugins_export_may_have_the_name_of_an_option(plugin):
     path = plugin("""
         @tb.hookimpl

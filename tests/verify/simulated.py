@@ -65,9 +65,7 @@ class Command(Entry):
             lambda _, *arrays: self.costing_a_call(set_up(*arrays)), threaded=False
         )
         arrays = Arrays(installed().libraries.values(), self.device)
-        one = OpRound(
-            implementation, job.options, self.device, StdRel, job, lambda _: None, arrays, {}, {}
-        )
+        one = OpRound(implementation, self.device, StdRel, job, lambda _: None, arrays, {}, {})
         rules = Rules(problem, (), case.options["rtol"], case.options["atol"])
         measured = one.run(Checker(problem, self.device, 0, rules))
         return replace(case.new_record(), rounds_planned=1).after(measured)
