@@ -14,6 +14,7 @@ TWO_DEVICES = """
 
     class Pair(Cpu):
         name = "pair"
+        is_host = False
         poisoned = False
 
         def discover(self):

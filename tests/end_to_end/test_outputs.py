@@ -19,7 +19,7 @@ DECLARES_FILES = """
     def tensorbench_options():
         return [
             tb.Option("--weights", "", str, reads=True),
-            tb.Option("--trace", "", str, writes=True),
+            tb.Option("--log", "", str, writes=True),
         ]
 """
 
@@ -70,8 +70,8 @@ def contents(folder):
         ("memcpy -p mine.py -o mine.py", ".py, which is an input"),
         ("memcpy -p mine.py --csv kernels.py", "kernels.py, which is an input"),
         ("memcpy -p mine.py --weights w.bin -o w.bin", "w.bin, which is an input"),
-        ("memcpy -p mine.py --trace a.json", "--trace would replace a.json, which is a results"),
-        ("check memcpy -p mine.py --weights w.bin --trace w.bin", "w.bin, which is an input"),
+        ("memcpy -p mine.py --log a.json", "--log would replace a.json, which is a results"),
+        ("check memcpy -p mine.py --weights w.bin --log w.bin", "w.bin, which is an input"),
         ("memcpy --csv a.json", "a.json, which is a results file"),
         ("memcpy -o s.csv --csv hard", "two outputs would go to 'hard'"),
         ("memcpy -o loop", "cannot write loop: Too many levels of symbolic links"),
