@@ -27,7 +27,8 @@ class Speedup:
     """A rival's time over a case's own, with its 95% interval.
 
     The `verdict` is "faster" or "slower" if the interval is clear of 1 by 2%, "same" if it is
-    within 5% of 1, and otherwise "unsure". Few rounds give a wide interval.
+    within 5% of 1, and otherwise "unsure". Few rounds give a wide interval, and a single
+    one may leave it from 0 to infinity.
     """
 
     ratio: float
@@ -49,10 +50,11 @@ def speedup(
     replaces both the 2% and the 5% of the verdict.
     """
     ratio = mean_ratio(pairs)
-    limits = (LEAST_LEAD, verdicts.DEFAULT_THRESHOLD) if threshold is None else (threshold,)
+    limits = (LEAST_LEAD, verdicts.DEFAULT_THRESHOLD) if threshold is None else (threshold,) * 2
+    margin, same = map(math.log1p, limits)
     unsure = None
-    for interval in _intervals(pairs, side_by_side):
-        verdict = verdicts.verdict_on(interval, *map(math.log1p, limits))
+    for interval in _intervals(pairs, side_by_side, margin):
+        verdict = verdicts.verdict_on(interval, margin, same)
         low, high = verdicts.as_ratio(-interval.high), verdicts.as_ratio(-interval.low)
         found = Speedup(ratio, low, high, verdict.value)
         if verdict is not Verdict.UNSURE:
@@ -67,7 +69,9 @@ def mean_ratio(pairs: Sequence[tuple[Record, Record]]) -> float:
     return ratios[0] if len(ratios) == 1 else geometric_mean(ratios)
 
 
-def _intervals(pairs: Sequence[tuple[Record, Record]], side_by_side: bool) -> Iterator[Interval]:
+def _intervals(
+    pairs: Sequence[tuple[Record, Record]], side_by_side: bool, margin: float
+) -> Iterator[Interval]:
     """Yield intervals for the change from the rival to the case, each for when the last is unsure.
 
     One that rests on another statistic than the times decides only if the times agree with it.
@@ -92,7 +96,10 @@ def _intervals(pairs: Sequence[tuple[Record, Record]], side_by_side: bool) -> It
             # The problems' scatter shows the noise too, but for what slowed a whole process.
             changes = [-math.log(mean_ratio([pair])) for pair in pairs]
             yield from inference.intervals([inference.mean(changes)], inference.MAX_DRIFT)
-        yield verdicts.by_best_samples(rival, case).including(change)
+        # This is a bound and no confidence interval, so it is given only where it shows a lead.
+        bound = verdicts.by_best_samples(rival, case).including(change)
+        if verdicts.verdict_on(bound, margin) in verdicts.CHANGED:
+            yield bound
 
 
 def _have_trimmed_times(case: Record, rival: Record) -> bool:

@@ -92,6 +92,13 @@ def test_many_problems_of_one_round_can_show_a_winner():
     assert (one.ratio, one.verdict) == (pytest.approx(1.51), "unsure")
 
 
+def test_one_round_that_settles_nothing_has_no_interval():
+    made = library(timed("a", 130), timed("b", 100))
+    found = made.speedup("b", over="a")
+    assert (found.low, found.high) == (0, float("inf"))
+    assert "interval" not in str(made)
+
+
 def test_one_turn_names_no_winner():
     assert (
         library(in_turns("a", 6000), in_turns("b", 100)).speedup("b", over="a").verdict == "unsure"
