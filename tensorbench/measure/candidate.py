@@ -222,6 +222,7 @@ class Candidate:
         """Make one call for a check, and return any result that it should have stored."""
         kernel, now = self._kernel, self._device.host_clock.now
         with kernel.on_poisoned_memory():
+            self._device.synchronize()  # The operands may have been written on another stream.
             start = now()
             stray = kernel.call()
             self._device.synchronize()
@@ -242,8 +243,9 @@ class Candidate:
         operands = self._checker.operands
         for iterations in [1] * calls if operands.restores else [calls]:
             operands.restore()
+            self._device.synchronize()  # The kernel's library may launch on another stream.
             self._kernel.run(iterations)
-        self._device.synchronize()
+            self._device.synchronize()
         self._kernel.collect()
 
     def _first_call_may_be_a_sample(self) -> bool:
