@@ -16,6 +16,17 @@ TIME_DIGITS = 4
 RATE_DIGITS = 3
 """A rate only restates the time beside it, so it gets one digit fewer."""
 
+COMPUTE_BOUND = 2
+"""From this many FLOPs a byte, GFLOP/s says more than bandwidth does.
+
+Copies, elementwise operations and reductions stay below it, and all but thin products exceed it.
+"""
+
+
+def is_compute_bound(case: Record) -> bool:
+    """Return whether GFLOP/s is the rate to show for a case, if there is room for only one."""
+    return case.flops > 0 and case.flops >= COMPUTE_BOUND * case.bytes
+
 
 @dataclass(frozen=True)
 class Units:

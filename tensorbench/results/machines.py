@@ -112,7 +112,9 @@ def warnings(results: Results) -> list[str]:
 
 
 def are_one_cluster(results: Results) -> bool:
-    """Return whether the machines are alike and each has other cases, as a cluster's nodes do."""
+    """Return whether there is one machine, or all are alike and have other cases, as nodes do."""
+    if len(results.machines) == 1:
+        return True
     models = {(machine["cpu"], machine["cores"]) for machine in results.machines}
     gpus = {str(device["name"]) for machine in results.machines for device in machine["devices"]}
     return len(models) == 1 and len(gpus) <= 1 and not repeated_names(results)

@@ -56,8 +56,7 @@ def _plots(results: Results, x: str | None) -> list[Plot]:
     if x is None and not (x := next(iter(swept(results.cases)), None)):
         raise UsageError("there is nothing to plot against: no axis has more than one value")
     require_axis(x, results.cases)
-    as_one = len(results.machines) == 1 or machines.are_one_cluster(results)
-    machine_names = () if as_one else machines.labels(results.machines)
+    machine_names = () if machines.are_one_cluster(results) else machines.labels(results.machines)
     plots = plots_against(x, results.cases, lambda cases: TIME, machine_names)
     if not 0 < len(plots) <= MAX_PANELS:
         raise UsageError(

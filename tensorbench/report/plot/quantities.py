@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from tensorbench.api import NANO
 from tensorbench.report.plot.model import Point
+from tensorbench.report.units import is_compute_bound
 from tensorbench.results.record import Record
 
 
@@ -29,8 +30,8 @@ CALLS = Quantity("calls/s", lambda case, ns: 1 / (ns * NANO))
 
 
 def rate_of(cases: Sequence[Record]) -> Quantity:
-    """Choose a rate that all the cases have: FLOPs if any has more of them than bytes."""
-    if all(case.flops for case in cases) and any(case.flops > case.bytes for case in cases):
+    """Choose a rate that all the cases have: FLOPs if any is bound by its arithmetic."""
+    if all(case.flops for case in cases) and any(map(is_compute_bound, cases)):
         return ARITHMETIC
     return BANDWIDTH if all(case.bytes for case in cases) else CALLS
 

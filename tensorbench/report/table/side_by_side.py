@@ -12,14 +12,8 @@ from tensorbench.report.table.labels import Labels
 from tensorbench.report.table.model import Cell, Column, Document, Table
 from tensorbench.report.table.notes import Footnotes
 from tensorbench.report.text import ratio_text
-from tensorbench.report.units import Units
+from tensorbench.report.units import Units, is_compute_bound
 from tensorbench.results.record import Record, Results, grouped
-
-COMPUTE_BOUND = 2
-"""From this many FLOPs a byte, GFLOP/s says more than bandwidth does.
-
-Copies, elementwise operations and reductions stay below it, and all but thin products exceed it.
-"""
 
 
 def report(results: Results, units: Units) -> Document:
@@ -98,7 +92,7 @@ class _Tables:
     def _figures(self, cases: Sequence[Record]) -> list[CaseColumn]:
         """Return the columns of one backend. The rate that says most of the cases is essential."""
         iterations, time, bandwidth, gflops, noise = self._cases.basic
-        if any(case.flops and case.flops >= COMPUTE_BOUND * case.bytes for case in cases):
+        if any(map(is_compute_bound, cases)):
             gflops = gflops._replace(rank=Rank.ESSENTIAL)
         else:
             bandwidth = bandwidth._replace(rank=Rank.ESSENTIAL)
