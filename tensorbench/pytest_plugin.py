@@ -176,12 +176,12 @@ class _Session:
         return [f"Saved to {path}.{kept}"]
 
     def _report(self, found: Comparison) -> None:
-        from tensorbench.report.text import printable
+        from tensorbench.report.text import counted, printable
 
         title = f"tensorbench: this run (NEW) against {self._compare} (OLD)"
         self._sections[title] = [str(found), *(f"warning: {printable(c)}" for c in found.caveats)]
         if not found.passed:
-            self._failures.append(f"{COMPARE}: {len(found.failures)} case(s) got worse")
+            self._failures.append(f"{COMPARE}: {counted(len(found.failures), 'case')} got worse")
 
 
 def _comparer(path: str, threshold: str | None) -> Callable[[Results], Comparison]:

@@ -22,7 +22,8 @@ def find(
     timed = [both for finding in found.findings if (both := finding.pair.timed)]
     for side, records in (("OLD", old.cases), ("NEW", new.cases)):
         if short := sum(record.unfinished for record in records):
-            yield f"{side} was interrupted, with {short} case(s) unfinished; --resume finishes it"
+            cases = "1 case" if short == 1 else f"{short} cases"
+            yield f"{side} was interrupted, with {cases} unfinished; --resume finishes it"
     hosts = [
         text
         for before, after in dict.fromkeys((a.machine, b.machine) for a, b in timed)

@@ -33,7 +33,12 @@ def differences_of_cases(
 
 
 def differences(old: Settings, new: Settings, options: Sequence[Option]) -> Iterator[str]:
+    """Word each option whose value differs, leaving out the defaults that `--quick` changed."""
+    one_is_quick = bool(old.get("quick")) != bool(new.get("quick"))
+    given = {*old.get("given", ()), *new.get("given", ())}
     for option in options:
+        if one_is_quick and option.quick is not None and option.name not in given:
+            continue
         # A switch was off in a file from before it existed.
         if not option.parse or (option.name in old and option.name in new):
             before, after = _text(old, option), _text(new, option)
@@ -43,7 +48,8 @@ def differences(old: Settings, new: Settings, options: Sequence[Option]) -> Iter
 
 def _text(settings: Settings, option: Option) -> str:
     """Spell a value as the file does. A limit that is given acts unlike the same by default."""
-    value = settings.get(option.name, False)
+    if (value := settings.get(option.name, False)) is None:
+        return "unset"
     text = json.dumps(value, default=str)
     left_alone = option.scoped and option.name not in settings.get("given", ())
-    return f"{text} by default" if left_alone and value is not None and option.parse else text
+    return f"{text} by default" if left_alone and option.parse else text

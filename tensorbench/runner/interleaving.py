@@ -7,6 +7,7 @@ from dataclasses import replace
 from itertools import count, takewhile
 
 from tensorbench.analysis.verdicts import Verdict, between_runs
+from tensorbench.report.text import counted
 from tensorbench.results import merging
 from tensorbench.results.record import Results, grouped
 from tensorbench.runner.environment import Environment
@@ -63,7 +64,7 @@ class Interleaving:
         for number in range(1, self._looks[-1] + 1):
             if not names:
                 break
-            log.info(f"round {number}: {len(names)} case(s)")
+            log.info(f"round {number}: {counted(len(names), 'case')}")
             for index, turn in enumerate(self._turns(names)):
                 self._take_turn(turn, old_first=(number + index) % 2 == 1)
             if not (both := self.results({})):

@@ -19,6 +19,7 @@ from tensorbench.results.file import dumps
 from tensorbench.results.merging import merge
 from tensorbench.results.outcomes import Unmeasured
 from tensorbench.results.reading import read
+from tensorbench.results.settings import differences
 
 METHOD = Path(__file__).parents[2] / "docs" / "methods" / "comparison_rates.py"
 simulation = SimpleNamespace(**runpy.run_path(str(METHOD)))
@@ -310,6 +311,16 @@ def test_a_baseline_is_met_in_the_same_place_or_else_where_it_ran():
     assert "without a baseline: alone/b/threads:1" in text
 
 
+def test_a_slower_backend_that_passes_is_not_said_to_be_no_slower():
+    times = {("x", "base"): 100, ("x", "b"): 200, ("y", "base"): 100, ("y", "b"): 120}
+    made = results(*(steady(p, ns, name, rounds=1) for (p, name), ns in times.items()))
+    found = between_backends(made, "base")
+    assert (verdicts(found), found.passed) == ({"x": "slower", "y": "unsure"}, True)
+    text = comparison.render(found)
+    assert "Passed: no case is slower by enough, and surely enough, to fail" in text
+    assert "One round gives no interval for a smaller change" in text
+
+
 def test_caveats_name_what_differs():
     old, new = results(*many(100)), results(*(replace(r, bytes=1) for r in many(120)))
     other = {**MACHINE, "cpu": "Other", "versions": {"tensorbench": "2"}, "warnings": ["busy"]}
@@ -328,7 +339,18 @@ def test_caveats_name_what_differs():
     assert "takes 1.20x the time" in movement
     assert said(old, old) == []
     (cut,) = said(old, results(*(replace(r, rounds_planned=5) for r in old.cases)))
-    assert cut.startswith("NEW was interrupted, with 8 case(s) unfinished")
+    assert cut.startswith("NEW was interrupted, with 8 cases unfinished")
+
+
+def test_the_defaults_that_quick_changes_are_not_listed_beside_it():
+    declared = list(catalog_of().options.values())
+    usual = {option.name: option.default for option in declared} | {"quick": False}
+    quick = usual | {option.name: option.quick for option in declared if option.quick is not None}
+    quick |= {"quick": True, "max_time": 0.1, "given": ["max_time", "quick"]}
+    assert sorted(differences(usual, quick, declared)) == [
+        "--max-time unset against 0.1",
+        "--quick false against true",
+    ]
 
 
 @pytest.mark.slow

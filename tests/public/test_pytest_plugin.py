@@ -130,7 +130,7 @@ def test_a_slowdown_fails_the_run_which_is_still_saved(run, baseline):
     done = run(GOOD, COMPARE, baseline(ns=0.01), SAVE, "new.json")
     done.assert_outcomes(passed=1)
     assert done.ret == pytest.ExitCode.TESTS_FAILED
-    done.stdout.fnmatch_lines(["2 cases: 2 slower.", f"FAILED {COMPARE}: 2 case(s) got worse"])
+    done.stdout.fnmatch_lines(["2 cases: 2 slower.", f"FAILED {COMPARE}: 2 cases got worse"])
     assert len(problems("new.json")) == 2
 
 

@@ -139,7 +139,13 @@ def test_every_case_that_ties_is_listed():
 
 def test_a_backend_that_ties_only_with_itself_still_wins():
     run = results(*(case("op", "a", 100, threads=t) for t in (1, 2)), case("op", "b", 300))
-    assert section("fastest", run).finding == "a is the fastest in 1 of 1 problem."
+    assert section("fastest", run).finding == "a is the fastest."
+
+
+def test_results_of_timeit_show_no_command():
+    bare = "<code>tensorbench</code>"
+    assert bare in page.render(results(case("op", "a", 100)))
+    assert bare not in page.render(results(case("op", "a", 100, baseline="a")))
 
 
 def test_the_lead_is_the_quotient_of_the_times_beside_it_also_in_one_process():

@@ -91,10 +91,16 @@ def _overview(results: Results) -> dict[str, object]:
     runs = results.settings.get("merged") or [results.settings]
     facts = header.blocks(results.machines)
     revisions = set(map(Revision.of, results.machines))
+    of_functions = any(case.baseline for case in results.cases)
+
+    def command(arguments: Sequence[str]) -> str:
+        """Return a run's command line. A call of `tb.timeit` has none."""
+        return "" if of_functions and not arguments else shlex.join(["tensorbench", *arguments])
+
     return {
         "cases": counted(len(results.cases), "case"),
         "statuses": Counter(record.status for record in results.cases),
-        "runs": [{**r, "command": shlex.join(["tensorbench", *r["arguments"]])} for r in runs],
+        "runs": [{**run, "command": command(run["arguments"])} for run in runs],
         "machines": grouped(facts, lambda label: tuple(facts[label])),
         "revision": str(revisions.pop()) if len(revisions) == 1 else "",
         "sharded": are_shards(results),

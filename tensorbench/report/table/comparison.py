@@ -74,8 +74,10 @@ def _conclusion(comparison: Comparison) -> list[str]:
     if not (failures or comparison.having(*TIMED)):
         return [counted, "Nothing was compared: no case has a time on both sides."]
     if not failures:
-        threshold = _percent(comparison.threshold)
-        fine = f"no case is shown to be over {threshold} slower, and none became wrong."
+        slower = f"shown to be over {_percent(comparison.threshold)} slower"
+        if any(finding.tolerated for finding in comparison.findings):
+            slower = "slower by enough, and surely enough, to fail"
+        fine = f"no case is {slower}, and none became wrong."
         if gaps := Counter(_why(f, comparison) for f in comparison.findings if f.unjudged):
             listed = ", ".join(f"{count} {why}" for why, count in gaps.items())
             return [counted, f"Not judged: {listed}. Among the others: {fine}"]
@@ -155,7 +157,10 @@ def _legend(comparison: Comparison, rows: Sequence[_Row]) -> Iterator[str]:
             f"{_percent(margin)}, and otherwise the same if it is shown to be within {threshold}."
         )
     if any(finding.tolerated for finding in findings):
-        yield f"- A slower case fails only if it is shown to be over {threshold} slower."
+        yield (
+            f"- A slower case fails only if it is over {threshold} slower, on stronger evidence "
+            "than its verdict needs. More rounds may give that."
+        )
     if any(finding.interval and not finding.beyond_noise for finding in findings):
         hold = (
             "each interval holds its true ratio"
@@ -165,15 +170,19 @@ def _legend(comparison: Comparison, rows: Sequence[_Row]) -> Iterator[str]:
         drift = comparison.drift
         allowing = f", even if the runs drifted {drift:.0%} apart" if drift else ""
         yield f"- With {1 - RISK:.0%} confidence, {hold}{allowing}."
+    beyond_noise = any(finding.beyond_noise for finding in findings)
+    if beyond_noise:
+        yield "- A change that is too large for chance gets its verdict however few the rounds are."
     if unbounded := [finding for finding in findings if not finding.interval]:
         one = "process" if all(finding.of_one_process for finding in unbounded) else "round"
-        yield f"- One {one} gives no interval, since it cannot show how times vary from run to run."
+        yield (
+            f"- One {one} gives no interval{' for a smaller change' if beyond_noise else ''}, "
+            "since it cannot show how times vary from run to run."
+        )
     unsure = [r for r in rows if r.finding.verdict is Verdict.UNSURE and r.finding.of_one_process]
     if unsure and not baseline:
         factor = usual_slowdown(*(row.new for row in unsure)) * (1 + comparison.threshold)
         yield f"- An unsure case may be slower: it takes about {factor:.1f}x the time to be sure."
-    if any(finding.beyond_noise for finding in findings):
-        yield "- A change of more than about threefold needs no more rounds."
     if any(finding.within_drift for finding in findings):
         yield (
             "- Between separate runs, some changes look like a drift of the machine. "

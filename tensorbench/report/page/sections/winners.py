@@ -93,6 +93,9 @@ def _at_place(here: Sequence[Row], rows: Rows) -> Cell:
 
 def _finding(winners: Sequence[set[str]]) -> str:
     """Count each backend's wins. `winners` has the backends in first place on each problem."""
+    if len(winners) == 1:
+        (names,) = map(sorted, winners)
+        return f"{listed(names)} {'is the fastest' if len(names) == 1 else 'tie for first place'}."
     wins = Counter(name for names in winners if len(names) == 1 for name in names)
     problems, ties = counted(len(winners), "problem"), len(winners) - wins.total()
     if not wins:
