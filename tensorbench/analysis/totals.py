@@ -1,6 +1,7 @@
 """Adds up each backend's time for a whole, such as a model, whose parts are benchmarks."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -26,6 +27,14 @@ class Total(NamedTuple):
     @property
     def ns(self) -> float:
         return sum((case.calls or 0) * time_of(case) for case in self.cases)
+
+    @property
+    def differences(self) -> tuple[tuple[str, int], ...]:
+        """Each way in which the timed work differs from the whole's, with its number of calls."""
+        calls: Counter[str] = Counter()
+        for case in self.cases:
+            calls.update(case.differences or {})
+        return tuple(sorted(calls.items(), key=lambda item: (-item[1], item[0])))
 
     @property
     def not_covered(self) -> float | None:

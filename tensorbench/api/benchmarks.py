@@ -28,6 +28,7 @@ class Contribution(NamedTuple):
     part_of: str | None = None
     calls: int | None = None
     share: float | None = None
+    differences: Mapping[str, int] | None = None
 
 
 class Benchmark:
@@ -42,6 +43,7 @@ class Benchmark:
         self._axes: list[Axis] = []
         self._cpu_limits = math.inf, math.inf
         self._contribution = Contribution()
+        self._differences: dict[str, int | None] = {}
 
     def arg(self, n: int) -> Self:
         """Add one size."""
@@ -97,6 +99,25 @@ class Benchmark:
         )
         return self
 
+    def differs(self, how: str, *, calls: int | None = None) -> Self:
+        """Say how it differs from the work that it stands for, such as "without the bias".
+
+        Its rows then say "timed without the bias", and so does any total that counts it. Give
+        `calls` if that is true of only some of the calls that `part_of` counts.
+        """
+        if not how.strip() or (calls is not None and operator.index(calls) < 1):
+            raise ValueError(f"{self.name} must say how it differs, in 1 call or more")
+        self._differences[how] = calls and int(calls)
+        return self
+
+    def _whole_contribution(self) -> Contribution:
+        """Return its contribution with its differences, once both are declared."""
+        every = self._contribution.calls or 1
+        differences = {how: calls or every for how, calls in self._differences.items()}
+        if any(calls > every for calls in differences.values()):
+            raise ValueError(f"{self.name} differs in more calls than the {every} that it has")
+        return self._contribution._replace(differences=differences or None)
+
     def _with_one_n(self) -> Self:
         if self._sizes and any(axis.name == SIZE for axis in self._axes):
             raise ValueError(f"{self.name} has the axis {SIZE} already from its range or arg")
@@ -126,7 +147,7 @@ class Declared:
         sizes = [Axis.declare(SIZE, benchmark._sizes, None)] if benchmark._sizes else []
         self.axes: tuple[Axis, ...] = (*sizes, *benchmark._axes)
         self.has_keyword_n = any(axis.name == SIZE for axis in benchmark._axes)
-        self.contribution = benchmark._contribution
+        self.contribution = benchmark._whole_contribution()
         self._check_signature()
 
     def call(self, point: Mapping[str, Value], *leading: object) -> Any:

@@ -53,6 +53,9 @@ class Record:
     share: NotNegative | None = None
     """`part_of`, `calls` and `share` are the arguments of `Benchmark.part_of`."""
 
+    differences: Mapping[str, Count] | None = None
+    """The number of its calls for which each text given to `Benchmark.differs` holds."""
+
     roofline: NotNegative | None = None
     bound_by: str | None = None
     timing: str | None = None
@@ -106,6 +109,9 @@ class Record:
 
     def __post_init__(self) -> None:
         key, warnings = self.key, list(self.round_warnings)
+        for how, calls in (self.differences or {}).items():
+            some = f" in {calls:,} of {self.calls:,} calls" if calls < (self.calls or 0) else ""
+            warnings.append(f"timed {how}{some}")
         if self.rounds and self.unfinished:
             warnings.append(f"interrupted after {len(self.rounds)} of {self.rounds_planned} rounds")
         if (self.roofline or 0) > MAX_ROOFLINE:

@@ -5,6 +5,7 @@ import pytest
 import tensorbench as tb
 from records import record, results
 from tensorbench.analysis.ranking import Ranking
+from tensorbench.api.benchmarks import Declared
 from tensorbench.report.table import totals
 from tensorbench.report.table.model import Line
 from tensorbench.results.file import dumps
@@ -55,3 +56,30 @@ def test_a_saved_run_still_ends_with_its_totals(tmp_path):
 def test_a_part_needs_calls_and_a_fraction(keywords):
     with pytest.raises(ValueError, match="1 call or more"):
         tb.op_benchmark("p", lambda: tb.ops.Memcpy(8)).part_of("model", **keywords)
+
+
+def test_a_total_says_how_the_calls_that_it_covers_differ():
+    def differing(problem, backend, differences):
+        return replace(part(problem, backend, 100, 3, 0.5), differences=differences)
+
+    masked = {"without the mask": 1, "in float32": 3}
+    cases = [differing("p", backend, masked) for backend in "abc"]
+    cases.append(differing("q", "c", {"without the mask": 3}))
+    assert cases[0].warnings == ("timed without the mask in 1 of 3 calls", "timed in float32")
+    _, sentences = totals.report(Ranking(results(*cases)))
+    assert [line.text for line in sentences] == [
+        "The total of model on a/threads:1 and b/threads:1 includes 3 calls timed in float32 "
+        "and 1 call timed without the mask.",
+        "The total of model on c/threads:1 includes 4 calls timed without the mask "
+        "and 3 calls timed in float32.",
+    ]
+
+
+def test_a_difference_holds_for_every_call_unless_it_says_how_many():
+    benchmark = tb.op_benchmark("p", lambda: tb.ops.Memcpy(8)).differs("in place")
+    benchmark.differs("unaligned", calls=2).part_of("model", calls=3)
+    assert Declared(benchmark).contribution.differences == {"in place": 3, "unaligned": 2}
+    with pytest.raises(ValueError, match="more calls than the 3"):
+        Declared(benchmark.differs("twice", calls=4))
+    with pytest.raises(ValueError, match="in 1 call or more"):
+        benchmark.differs("never", calls=0)

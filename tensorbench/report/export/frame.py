@@ -31,6 +31,7 @@ def columns(results: Results) -> dict[str, list[Any]]:
     found = {name: [getattr(case, name) for case in cases] for name in (*BEFORE_AXES, *AFTER_AXES)}
     for name in FIGURES:
         found[name] = [NO_NUMBER if (v := getattr(case, name)) is None else v for case in cases]
+    found["warnings"] = ["; ".join(case.warnings) for case in cases]
     found["machine"] = [hosts[case.machine] for case in cases]
     found |= {name: [getattr(one, name) for one in revisions] for name in Revision._fields}
 

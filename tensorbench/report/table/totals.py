@@ -1,20 +1,35 @@
 """The table of each backend's time for a whole, such as a model, whose parts are benchmarks."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from tensorbench.analysis.ranking import Ranking
 from tensorbench.analysis.totals import Total, by_whole
 from tensorbench.api import NANO, duration
-from tensorbench.report.table.model import Cell, Column, Document, Line, Table
+from tensorbench.report.table.model import Cell, Column, Document, Line, Section, Table, lines
+from tensorbench.report.text import counted, listed, one_line
 from tensorbench.report.units import TIME_DIGITS
+from tensorbench.results.record import grouped
 
 
 def report(ranking: Ranking) -> Document:
-    """Return a table for each whole."""
-    return [
-        [table(whole, totals) if totals else Line(f"No part of {whole} was timed.")]
-        for whole, totals in by_whole(ranking).items()
-    ]
+    """Return a table for each whole, and what its totals time otherwise than the whole does."""
+    sections: list[Section] = []
+    for whole, totals in by_whole(ranking).items():
+        sections.append(
+            [table(whole, totals) if totals else Line(f"No part of {whole} was timed.")]
+        )
+        if sentences := lines(differences(whole, totals)):
+            sections.append(sentences)
+    return sections
+
+
+def differences(whole: str, totals: Sequence[Total]) -> Iterator[str]:
+    """Yield a sentence for each group of totals whose calls differ alike from the whole's."""
+    for ways, alike in grouped(totals, lambda total: total.differences).items():
+        if ways:
+            where = f" on {listed([t.name for t in alike])}" if len(alike) < len(totals) else ""
+            calls = listed([f"{counted(number, 'call')} timed {how}" for how, number in ways])
+            yield one_line(f"The total of {whole}{where} includes {calls}.")
 
 
 def table(whole: str, totals: Sequence[Total]) -> Table:

@@ -34,7 +34,8 @@ def section(rows: Rows) -> Section:
         return titled(WANTED)
     tables = [totals_table.table(whole, totals) for whole, totals in wholes.items()]
     findings = [_finding(whole, totals) for whole, totals in wholes.items()]
-    return titled(TEXT, tables=tables, finding=" ".join(findings[:MAX_FINDINGS]))
+    left_out = [text for whole in wholes.items() for text in totals_table.differences(*whole)]
+    return titled(TEXT, tables=tables, left_out=left_out, finding=" ".join(findings[:MAX_FINDINGS]))
 
 
 def _finding(whole: str, totals: Sequence[Total]) -> str:
@@ -44,4 +45,5 @@ def _finding(whole: str, totals: Sequence[Total]) -> str:
     if not complete:
         return f"No backend timed all of {whole} ({problems})."
     times = [f"{duration(t.ns * NANO, TIME_DIGITS)} on {t.name}" for t in complete[:MAX_NAMED]]
-    return f"The total of {whole} ({problems}) is {listed(times)}."
+    finding = f"The total of {whole} ({problems}) is {listed(times)}."
+    return " ".join([finding, *totals_table.differences(whole, complete[:MAX_NAMED])])
