@@ -23,6 +23,9 @@ SUM = re.compile(r"\W*+sum\W*+", re.IGNORECASE)
 RULE = re.compile(r"[-:=+]*")
 """This matches a cell of the line under a Markdown table's header."""
 
+SPREADSHEET_ERROR = re.compile(r"#([^\W_a-z][A-Z/0]*[!?]|N/?[ADV])")
+"""This matches what a formula that failed leaves in its cell, such as `#REF!`. It is no comment."""
+
 MAX_LINES_ABOVE_HEADER = 10_000
 """A tool's log may come before its table. The search for a header gives up after this many lines,
 so that a large file with none is refused in seconds.
@@ -62,7 +65,8 @@ class Table:
         """Return whether a line is a row. If it is not, note why it was left out."""
         sizes = self._headers[-1].sizes(cells)
         numbers = sum(size[:1].isdecimal() for size in sizes)
-        if cells[0].startswith("#") and numbers < len(sizes):
+        is_comment = cells[0].startswith("#") and not SPREADSHEET_ERROR.fullmatch(cells[0])
+        if is_comment and numbers < len(sizes):
             if numbers:
                 self._left_out["the row that starts with #"].append(number)
             return False

@@ -228,6 +228,12 @@ def test_no_known_column_is_ignored(table, kind):
     assert [name for name in columns if reading(plain | {name: "2"}) == reading(plain)] == []
 
 
+@pytest.mark.parametrize("row", ["#DIV/0!,2,2", "#N/A,2,2", "#ÜBERLAUF!,2,2", "#REF!,#REF!,#REF!"])
+def test_a_formula_that_failed_is_not_a_comment(table, row):
+    with pytest.raises(ValueError, match="line 3: m must be a whole number"):
+        table(f"m,n,k\n1,1,1\n{row}\n")
+
+
 def test_no_row_vanishes(table, capsys):
     entries = table(
         "name,m,n,k\n# attention\n#1,2,2,2\nsum,3,3,3\ntotal_loss,4,4,4\nSum,9,9,9\n"
