@@ -25,7 +25,7 @@ class Entry(NamedTuple):
     """An entry that is not enabled runs only on request."""
 
     differences: tuple[str, ...] = ()
-    """These say how the problem differs from its source, such as "without their bias"."""
+    """These say how the problem differs from its source, such as "without the bias"."""
 
     def make(self) -> tb.Problem:
         """Return the problem, or raise why it is skipped, as `tb.op_benchmark` expects."""

@@ -59,7 +59,9 @@ def _benchmarks(
     for entry in with_unique_labels(entries):
         runs = entry.enabled or options["gtest_also_run_disabled_tests"]
         make = entry.make if runs else entry._replace(problem=DISABLED).make
-        benchmarks.append(tb.op_benchmark(entry.label, make, default=default))
+        benchmarks.append(benchmark := tb.op_benchmark(entry.label, make, default=default))
+        for how in entry.differences:
+            benchmark.differs(how)
     return benchmarks
 
 
@@ -71,9 +73,10 @@ def _trace_benchmarks(paths: Sequence[str]) -> list[tb.Benchmark]:
     if others:  # A shape that two traces share would count toward only one total.
         raise ValueError(f"a run takes one --trace, so give {others[0]} a run of its own")
     tally = read_trace(path)
-    return [
-        tb.op_benchmark(cost.entry.label, cost.entry.make).part_of(
-            Path(path).name, calls=cost.calls, share=tally.share(cost.time)
-        )
-        for cost in tally.costliest_first()
-    ]
+    benchmarks = []
+    for cost in tally.costliest_first():
+        benchmarks.append(benchmark := tb.op_benchmark(cost.entry.label, cost.entry.make))
+        benchmark.part_of(Path(path).name, calls=cost.calls, share=tally.share(cost.time))
+        for how, calls in sorted(cost.differences.items()):
+            benchmark.differs(how, calls=calls)
+    return benchmarks

@@ -7,11 +7,12 @@ from itertools import chain, pairwise
 import tensorbench as tb
 from tensorbench_shapes.entries import Entry, with_unique_labels
 from tensorbench_shapes.hlo.instruction import CALL, END_OF_OPERANDS, EXPECTED, SHAPE, parse_hlo
-from tensorbench_shapes.inputs import error_context, read_text, warn
+from tensorbench_shapes.inputs import error_context, read_text
 from tensorbench_shapes.layer import Layer, benchmark_name, describe
 from tensorbench_shapes.options import hlo_files
 
 SKIPPED_LABEL = "conv_hlo"
+PADDED_INPUT = "on an input that includes the uneven padding"
 
 MAX_CONTEXT = 2**18
 """At most this many characters on either side of an opcode belong to its instruction. Both sides
@@ -36,10 +37,7 @@ def read_hlo(source: str) -> list[Entry]:
         if not is_file and len(source.split()) == 1 and "(" not in source:
             raise ValueError(f"there is no file {source}")
         text = read_text(source) if is_file else source
-        entries = with_unique_labels(_entries(text))
-    if padded := sum(isinstance(e.problem, Layer) and e.problem.includes_padding for e in entries):
-        warn(place, f"{padded} convolution(s) with uneven padding run on an input that includes it")
-    return entries
+        return with_unique_labels(_entries(text))
 
 
 def _entries(text: str) -> Iterator[Entry]:
@@ -61,8 +59,10 @@ def _entries(text: str) -> Iterator[Entry]:
             yield Entry(SKIPPED_LABEL, tb.Unsupported(errors[-1]))
             continue
         else:
-            key = _identity(layer)
-            entry = Entry(benchmark_name(layer.direction, describe(layer)), layer)
+            differences = (PADDED_INPUT,) if layer.includes_padding else ()
+            key = _identity(layer), differences
+            label = benchmark_name(layer.direction, describe(layer))
+            entry = Entry(label, layer, differences=differences)
         if key not in seen:
             seen.add(key)
             yield entry

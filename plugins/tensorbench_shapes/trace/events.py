@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Raw, Struct, field
 
 MAX_BYTES = 2**31
-"""This limits the unzipped JSON. Reading it takes about three times as much memory."""
+"""This limits the unzipped JSON. Reading it takes three to four times as much memory."""
 
 CHUNK_BYTES = 2**24
 """A file is read in pieces, so that the limit holds while it is unzipped. Any large size would do.
@@ -28,6 +28,7 @@ class Arguments(Struct, gc=False):
 
     external_id: int | None = field(name="External id", default=None)
     old_external_id: int | None = field(name="external id", default=None)
+    correlation: int | None = None
     dims: Raw = field(name="Input Dims", default=ABSENT)
     strides: Raw = field(name="Input Strides", default=ABSENT)
     types: Raw = field(name="Input type", default=ABSENT)
@@ -47,9 +48,31 @@ class Event(Struct, gc=False):
     args: Arguments | None = None
 
     @property
-    def external_id(self) -> int | None:
-        """A GPU's kernel shares this number with the innermost operator that launched it."""
-        return (self.args.external_id or self.args.old_external_id) if self.args else None
+    def end(self) -> float:
+        return self.ts + self.dur
+
+    @property
+    def thread(self) -> str:
+        """This is text because older traces write some ids as numbers and others as strings."""
+        return f"{self.pid}/{self.tid}"
+
+    @property
+    def correlation(self) -> int | None:
+        """A GPU's kernel shares this number with the call of the runtime that launched it."""
+        return self.args.correlation if self.args else None
+
+    @property
+    def operator_id(self) -> int | None:
+        """This identifies an operator or, for a kernel, the innermost operator that launched it.
+
+        Before Kineto's change of February 2024, a kernel's "External id" only repeats its
+        `correlation`, and may be the id of an unrelated operator by chance.
+        """
+        if self.args is None:
+            return None
+        if self.args.external_id and self.args.external_id != self.correlation:
+            return self.args.external_id
+        return self.args.old_external_id or None
 
 
 class _Trace(Struct):

@@ -11,16 +11,25 @@ from functools import partial
 from typing import NamedTuple
 
 import tensorbench as tb
+from tensorbench_shapes.dtypes import QUANTIZED
 from tensorbench_shapes.entries import Entry, format_shape
 from tensorbench_shapes.layer import describe_geometry
-from tensorbench_shapes.trace.call import Call, Operand
+from tensorbench_shapes.trace.call import Call, Clues, Operand
 from tensorbench_shapes.trace.events import Arguments
 
+SCALAR_TYPES = {3: "int32", 5: "float16", 6: "float32", 7: "float64", 15: "bfloat16"}
+"""A trace writes a dtype argument as its number in PyTorch's `ScalarType`."""
 
-def entries_of(operator: str, arguments: Arguments) -> list[Entry]:
+NO_BIAS = "without the bias"
+NO_MASK = "without the mask"
+OTHER_RESULT = "with another type of result"
+OTHER_STRIDES = "on contiguous operands"
+
+
+def entries_of(operator: str, arguments: Arguments, clues: Clues) -> list[Entry]:
     """Return the problems of one call. A call that cannot run gives a skip that says why."""
     try:
-        return READERS[operator](Call.decode(arguments))
+        return READERS[operator](Call.decode(arguments, clues))
     except tb.Unsupported as error:
         reason = error
     except (ValueError, IndexError, OverflowError) as error:
@@ -34,9 +43,18 @@ def entries_of(operator: str, arguments: Arguments) -> list[Entry]:
     return [Entry(label, reason)]
 
 
-def _product(call: Call, first: int = 0, without: tuple[str, ...] = ()) -> list[Entry]:
-    """Read a product whose left operand is at position `first`, and whose right may be a vector."""
+def _product(
+    call: Call, first: int, differences: tuple[str, ...], result: float | None
+) -> list[Entry]:
+    """Read a product whose left operand is at position `first`, and whose right may be a vector.
+
+    `result` is the number of its result's type, if the call names one.
+    """
+    if call.is_sparse(first) or call.is_sparse(first + 1):
+        raise tb.Unsupported("an operand is sparse, and a trace does not say where its values are")
     left, right = call.tensor(first), call.tensor(first + 1)
+    if not (_is_packed_matrix(left) and _is_packed_matrix(right)):
+        differences += (OTHER_STRIDES,)
     if len(right.shape) == 1:
         right = Operand((*right.shape, 1), right.dtype, ())
     (*batch, m, k), (*right_batch, right_k, n) = left.shape, right.shape
@@ -56,15 +74,45 @@ def _product(call: Call, first: int = 0, without: tuple[str, ...] = ()) -> list[
         w_t = not right.transposed and min(k, n) > 1
         problem = tb.ops.Linear(m, k, n, dtype, x_t=left.transposed, w_t=w_t)
         label = f"linear_{sizes}{'_xT' * left.transposed}{'_wT' * w_t}_{dtype}"
-    return [Entry(label, problem, differences=_without(*without))]
+    if result is not None and SCALAR_TYPES.get(int(result)) != QUANTIZED.get(dtype, dtype):
+        differences += (OTHER_RESULT,)
+    return [Entry(label, problem, differences=differences)]
+
+
+def _is_packed_matrix(operand: Operand) -> bool:
+    order = list(range(len(operand.shape)))
+    if len(order) > 1 and operand.transposed:
+        order[-2:] = order[-1], order[-2]
+    return operand.is_packed(order)
+
+
+def _plain_product(call: Call) -> list[Entry]:
+    """Read `mm(a, b, [out_dtype])` or one of its like."""
+    return _product(call, 0, (), result=next(iter(call.scalars()), None))
+
+
+def _product_with_bias(call: Call) -> list[Entry]:
+    """Read `addmm(bias, a, b, [out_dtype], beta, alpha)` or one of its like."""
+    *result, beta, _ = call.scalars() or (1, 1)
+    return _product(call, 1, (NO_BIAS,) if beta else (), result=next(iter(result), None))
+
+
+def _product_with_activation(call: Call) -> list[Entry]:
+    return _product(call, 1, (NO_BIAS, "without the activation"), result=None)
+
+
+def _scaled_product(call: Call) -> list[Entry]:
+    """Read `_scaled_mm(a, b, scale_a, scale_b, bias, scale_result, [out_dtype], fast)`."""
+    differences = ("without the scales", *[NO_BIAS] * call.has_tensor(4))
+    return _product(call, 0, differences, result=next(iter(call.scalars()[:-1]), None))
 
 
 def _convolution(call: Call) -> list[Entry]:
     x, w, transposed = call.tensor(0), call.tensor(1), call.number(6)
     geometry = _Geometry.of(call, len(x.shape) - 2, first=3)
-    left_out = _without("bias") if call.has_tensor(2) else ()
+    left_out = (NO_BIAS,) if call.has_tensor(2) else ()
     if not transposed:
-        return [geometry.entry(x.shape, x, w, "forward", left_out)]
+        return [geometry.entry(x.shape, [x, w], "forward", left_out)]
     # A transposed convolution is the data gradient of the layer that undoes it.
     extra = _per_axis(call.numbers(7), len(x.shape) - 2)
     sizes = [
@@ -74,7 +122,7 @@ def _convolution(call: Call) -> list[Entry]:
         )
     ]
     output = (x.shape[0], w.shape[1] * geometry.groups, *sizes)
-    return [geometry.entry(output, x, w, "backward_data", left_out)]
+    return [geometry.entry(output, [x, w], "backward_data", left_out)]
 
 
 def _convolution_backward(call: Call) -> list[Entry]:
@@ -83,9 +131,9 @@ def _convolution_backward(call: Call) -> list[Entry]:
     for_input, for_weight, for_bias = map(bool, call.numbers(10))
     of_input = "forward" if transposed else "backward_data"
     directions = [of_input] * for_input + ["backward_filter"] * for_weight
-    left_out = _without("bias") if for_bias else ()
+    left_out = (NO_BIAS,) if for_bias else ()
     image = dy.shape if transposed else x.shape
-    return [geometry.entry(image, x, w, direction, left_out) for direction in directions]
+    return [geometry.entry(image, [x, w, dy], direction, left_out) for direction in directions]
 
 
 class _Geometry(NamedTuple):
@@ -103,13 +151,18 @@ class _Geometry(NamedTuple):
     def entry(
         self,
         image: tuple[int, ...],
-        x: Operand,
-        w: Operand,
+        operands: list[Operand],
         direction: str,
         differences: tuple[str, ...],
     ) -> Entry:
+        """Return one direction of a layer. The operands start with its input and its filter."""
+        x, w, *_ = operands
         # PyTorch runs the whole layer with channels last if either operand has them so.
         layout = "nhwc" if len(image) > 3 and (x.channels_last or w.channels_last) else "nchw"
+        order = [0, *range(2, len(image)), 1] if layout == "nhwc" else None
+        # Of two operands, one has no strides if it is in oneDNN's own layout.
+        if not all(one.is_packed(order) for one in operands) or bool(x.strides) != bool(w.strides):
+            differences += (OTHER_STRIDES,)
         dtype = _one_dtype(x, w)
         layer = tb.ops.ConvolutionLayer(
             image, w.shape, direction, dtype=dtype, layout=layout, **self._asdict()
@@ -124,19 +177,22 @@ def _softmax(call: Call) -> list[Entry]:
     columns, after = x.shape[axis], x.shape[axis % len(x.shape) + 1 :]
     if math.prod(after) > 1:
         raise tb.Unsupported("tensorbench runs a softmax only along the last axis")
-    differences = ("with a result of their input's type",) if call.number(2) else ()
+    differences = (OTHER_RESULT,) if call.number(2) else ()
     return [_of_rows(tb.ops.Softmax, x, columns, differences)]
 
 
 def _layer_norm(call: Call) -> list[Entry]:
     affine = call.has_tensor(2) and call.has_tensor(3)
-    differences = () if affine else ("with a weight and a bias, which they lack",)
+    differences = () if affine else ("with both a weight and a bias",)
     return [_of_rows(tb.ops.LayerNorm, call.tensor(0), _normalized(call), differences)]
 
 
 def _rms_norm(call: Call) -> list[Entry]:
-    differences = ("as addRmsNorm, which also adds a residual",)
-    return [_of_rows(tb.ops.AddRmsNorm, call.tensor(0), _normalized(call), differences)]
+    x, columns = call.tensor(0), _normalized(call)
+    if call.clues.squared > math.prod(x.shape):
+        x = Operand((call.clues.squared,), x.dtype, ())
+    differences = ("with a residual added", *["with a weight"] * (not call.has_tensor(2)))
+    return [_of_rows(tb.ops.AddRmsNorm, x, columns, differences)]
 
 
 def _normalized(call: Call) -> int:
@@ -152,25 +208,35 @@ def _of_rows(
         raise ValueError(f"{x.shape} has no rows of {columns}")
     matrix = math.prod(x.shape) // columns, columns
     problem = operation(matrix, x.dtype)
+    if not x.is_packed():
+        differences += (OTHER_STRIDES,)
     return Entry(
         f"{problem.name}_{format_shape(matrix)}_{x.dtype}", problem, differences=differences
     )
 
 
-def _attention(call: Call, dropout: int, mask: int | None = None) -> list[Entry]:
+def _attention(
+    call: Call, dropout: int, mask: int | None = None, causal_from_end: bool = False
+) -> list[Entry]:
     """Read an attention, given the positions of its dropout and its mask.
 
-    `is_causal` follows the dropout in every variant.
+    `is_causal` follows the dropout in every variant. With `causal_from_end`, it lets the last query
+    see every key, which `tb.ops.Attention` does only if there are as many queries as keys.
     """
     q, k, v = map(call.tensor, range(3))
     causal, dtype = bool(call.number(dropout + 1)), _one_dtype(q, k, v)
+    masked = mask is not None and call.has_tensor(mask)
+    if causal and causal_from_end and q.shape[-2] != k.shape[-2]:
+        causal, masked = False, True
     problem = tb.ops.Attention(q.shape, k.shape, dtype, causal=causal, value_size=v.shape[-1])
-    left_out = ["dropout"] if call.number(dropout) else []
-    if mask is not None and call.has_tensor(mask):
-        left_out.append("mask")
+    applies = {
+        NO_MASK: masked,
+        "without dropout": call.number(dropout) > 0,
+        OTHER_STRIDES: not all(operand.is_packed() for operand in (q, k, v)),
+    }
     shapes = dict.fromkeys(format_shape(tensor.shape) for tensor in problem.inputs[1:])
     parts = "attention", format_shape(problem.inputs[0].shape), *shapes, *["causal"] * causal, dtype
-    return [Entry("_".join(parts), problem, differences=_without(*left_out))]
+    return [Entry("_".join(parts), problem, differences=tuple(filter(applies.get, applies)))]
 
 
 def _one_dtype(*operands: Operand) -> str:
@@ -184,25 +250,19 @@ def _per_axis(values: tuple[int, ...], axes: int) -> tuple[int, ...]:
     return values * axes if len(values) == 1 else values
 
 
-def _without(*extras: str) -> tuple[str, ...]:
-    return tuple(f"without their {extra}" for extra in extras)
-
-
-_with_bias = partial(_product, first=1, without=("bias",))
-
 READERS: dict[str, Callable[[Call], list[Entry]]] = {
-    "aten::mm": _product,
-    "aten::mv": _product,
-    "aten::bmm": _product,
-    "aten::_int_mm": _product,
-    "aten::_scaled_mm": partial(_product, without=("scales",)),
-    "aten::addmm": _with_bias,
-    "aten::addmm_": _with_bias,
-    "aten::addmv": _with_bias,
-    "aten::addmv_": _with_bias,
-    "aten::baddbmm": _with_bias,
-    "aten::baddbmm_": _with_bias,
-    "aten::_addmm_activation": partial(_product, first=1, without=("bias", "activation")),
+    "aten::mm": _plain_product,
+    "aten::mv": _plain_product,
+    "aten::bmm": _plain_product,
+    "aten::_int_mm": _plain_product,
+    "aten::_scaled_mm": _scaled_product,
+    "aten::addmm": _product_with_bias,
+    "aten::addmm_": _product_with_bias,
+    "aten::addmv": _product_with_bias,
+    "aten::addmv_": _product_with_bias,
+    "aten::baddbmm": _product_with_bias,
+    "aten::baddbmm_": _product_with_bias,
+    "aten::_addmm_activation": _product_with_activation,
     "aten::convolution": _convolution,
     "aten::_convolution": _convolution,
     "aten::convolution_backward": _convolution_backward,
@@ -211,7 +271,9 @@ READERS: dict[str, Callable[[Call], list[Entry]]] = {
     "aten::rms_norm": _rms_norm,
     "aten::_fused_rms_norm": _rms_norm,
     "aten::scaled_dot_product_attention": partial(_attention, dropout=4, mask=3),
-    "aten::_scaled_dot_product_flash_attention": partial(_attention, dropout=3),
+    "aten::_scaled_dot_product_flash_attention": partial(
+        _attention, dropout=3, causal_from_end=True
+    ),
     "aten::_scaled_dot_product_flash_attention_for_cpu": partial(_attention, dropout=3, mask=5),
     "aten::_scaled_dot_product_efficient_attention": partial(_attention, dropout=5, mask=3),
     "aten::_scaled_dot_product_cudnn_attention": partial(_attention, dropout=5, mask=3),

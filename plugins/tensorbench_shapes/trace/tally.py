@@ -6,9 +6,11 @@ from dataclasses import dataclass, field
 
 from tensorbench_shapes.entries import Entry
 from tensorbench_shapes.inputs import error_context, warn
-from tensorbench_shapes.trace.events import NOT_A_TRACE, Arguments, read_events
-from tensorbench_shapes.trace.nesting import NO_OPERATOR, Span, partition
-from tensorbench_shapes.trace.operators import READERS, entries_of
+from tensorbench_shapes.trace.events import NOT_A_TRACE, read_events
+from tensorbench_shapes.trace.nesting import Forest, Node, forest_of
+from tensorbench_shapes.trace.work import Work
+
+NO_OPERATOR = "kernels outside any operator"
 
 NO_SHAPES = (
     "it has no shapes; record them with torch.profiler.profile(record_shapes=True), "
@@ -34,6 +36,9 @@ class Cost:
     calls: int = 0
     time: float = 0
 
+    differences: Counter[str] = field(default_factory=Counter)
+    """This counts the calls from which the problem differs, in each way."""
+
 
 @dataclass
 class Tally:
@@ -45,21 +50,24 @@ class Tally:
     others: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
     """This is the time of each operator that tensorbench has no problem for."""
 
-    differences: Counter[str] = field(default_factory=Counter)
+    left_out: set[str] = field(default_factory=set)
+    """These are the kinds of call that were no part of the model's work."""
+
     time: float = 0
 
-    def add(self, span: Span, entries: list[Entry]) -> None:
-        time = max(span.time, 0)
+    def add(self, operator: str, time: float, entries: list[Entry]) -> None:
+        time = max(time, 0)
         self.time += time
         if not entries:
-            self.others[span.event.name] += time
+            self.others[operator] += time
         for entry in entries:
             if entry.label not in self.costs:
                 self.costs[entry.label] = Cost(entry)
-            self.costs[entry.label].calls += 1
+            cost = self.costs[entry.label]
+            cost.calls += 1
             # The trace does not say how a call's time divides between two gradients.
-            self.costs[entry.label].time += time / len(entries)
-            self.differences.update(entry.differences)
+            cost.time += time / len(entries)
+            cost.differences.update(entry.differences)
 
     def costliest_first(self) -> list[Cost]:
         return sorted(self.costs.values(), key=lambda cost: (-cost.time, cost.entry.label))
@@ -69,8 +77,8 @@ class Tally:
         return min(time / self.time, 1) if self.time else None
 
     def warnings(self) -> Iterator[str]:
-        for difference, calls in sorted(self.differences.items()):
-            yield f"{calls} call(s) are timed {difference}"
+        for kind in sorted(self.left_out):
+            yield f"leaving out {kind}"
         costliest = sorted(self.others.items(), key=lambda item: (-item[1], item[0]))
         shares = ((name, self.share(time) or 0) for name, time in costliest[:MAX_OTHERS_NAMED])
         named = [f"{name!r:.80} {share:.1%}" for name, share in shares if share >= MIN_SHARE_NAMED]
@@ -79,7 +87,7 @@ class Tally:
 
 
 def read_trace(path: str) -> Tally:
-    """Return the tally of a trace file, and warn of all that will not be timed as it ran."""
+    """Return the tally of a trace file, and warn of what will not be timed."""
     with error_context(path):
         tally = _tally_of(path)
     for warning in tally.warnings():
@@ -88,23 +96,36 @@ def read_trace(path: str) -> Tally:
 
 
 def _tally_of(path: str) -> Tally:
-    tally, has_shapes = Tally(), False
-    decoded: dict[tuple[str, tuple[bytes, ...]], list[Entry]] = {}
-    for span in partition(read_events(path), READERS):
-        name, arguments = span.event.name, span.event.args or Arguments()
-        has_shapes = has_shapes or bytes(arguments.dims) != b"[]"
-        if not span.known:
-            tally.add(span, [])
-            continue
-        lists = arguments.dims, arguments.strides, arguments.types, arguments.values
-        key = name, tuple(map(bytes, lists))
-        if key not in decoded:
-            decoded[key] = entries_of(name, arguments)
-        tally.add(span, decoded[key])
-    if not tally.costs and tally.others.keys() == {NO_OPERATOR}:
+    forest = forest_of(read_events(path))
+    if not forest.nodes:
         raise ValueError(NO_OPERATORS)
-    if not has_shapes:
+    if all(not node.event.args or bytes(node.event.args.dims) == b"[]" for node in forest.nodes):
         raise ValueError(NO_SHAPES)
+    tally = _added_up(forest, Work(forest))
     if not tally.costs:
-        raise ValueError("it has no product, convolution, norm, softmax or attention")
+        apart_from = f", apart from {' and '.join(sorted(tally.left_out))}" * bool(tally.left_out)
+        raise ValueError(f"it has no product, convolution, norm, softmax or attention{apart_from}")
+    return tally
+
+
+def _added_up(forest: Forest, work: Work) -> Tally:
+    """Return the tally, in which a call's time includes that of the operators that it uses."""
+    tally = Tally()
+    times: defaultdict[Node, float] = defaultdict(float)
+    within: dict[Node | None, Node] = {}  # The call, or the operator left out, around each node.
+    for node in forest.nodes:
+        call = within.get(node.parent)
+        if call not in work.left_out and (node in work.left_out or node in work.calls):
+            call = node
+        if call is None:
+            tally.add(node.event.name, node.time, [])
+            continue
+        within[node] = call
+        if call in work.left_out:
+            tally.left_out.add(work.left_out[call])
+        else:
+            times[call] += node.time
+    for call, time in times.items():
+        tally.add(call.event.name, time, work.calls[call])
+    tally.add(NO_OPERATOR, forest.outside, [])
     return tally

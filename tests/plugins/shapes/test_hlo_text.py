@@ -183,15 +183,15 @@ def module(lhs, rhs, result, attributes, rhs_opcode="parameter(1)"):
         ),
     ],
 )
-def test_a_convolution_is_read_as_the_layer_and_direction_that_it_computes(text, wanted, capsys):
+def test_a_convolution_is_read_as_the_layer_and_direction_that_it_computes(text, wanted):
     assert labels(text) == [f"conv_{wanted}_float32_NHWC"]
-    assert not capsys.readouterr().err
+    assert not read_hlo(text)[0].differences
 
 
-def test_uneven_padding_becomes_part_of_the_input_with_a_warning(capsys):
+def test_uneven_padding_becomes_part_of_the_input_and_its_entry_says_so():
     causal = module("2,9,4", "3,4,6", "2,9,6", "window={size=3 pad=2_0}, dim_labels=b0f_0io->b0f")
     assert labels(causal) == ["conv_FWD_2x4x11_6x4x3_float32_NHWC"]
-    assert "1 convolution(s) with uneven padding" in capsys.readouterr().err
+    assert read_hlo(causal)[0].differences == ("on an input that includes the uneven padding",)
     with pytest.raises(ValueError, match=r"its window gives the sizes \(8,\), not \(9,\)"):
         read_hlo(causal.replace("2_0", "1_0"))
 

@@ -103,20 +103,132 @@ def test_under_autocast_the_type_that_ran_counts(torch, traced):
     }
 
 
-def test_what_is_timed_otherwise_than_it_ran_is_said(torch, traced):
+def test_each_difference_is_counted_by_call(torch, traced):
     x, mask, functional = torch.randn(1, 2, 5, 8), torch.zeros(5, 5), torch.nn.functional
+    a, b = torch.randn(5, 16), torch.randn(8, 5)
 
     def run():
         functional.scaled_dot_product_attention(x, x, x, mask, dropout_p=0.5)
+        functional.scaled_dot_product_attention(x, x, x, mask)
+        functional.scaled_dot_product_attention(x, x, x)
         functional.rms_norm(x, [8])
+        torch.addmm(mask, a[:, :8], b)
+        torch.addmm(mask, a[:, :8], b, beta=0)
+        b @ mask[0]
 
-    tally = traced(run)
-    assert calls(tally) == {"attention_1x2x5x8_1x2x5x8_float32": 1, "addRmsNorm_10x8_float32": 1}
-    assert list(tally.warnings())[:3] == [
-        "1 call(s) are timed as addRmsNorm, which also adds a residual",
-        "1 call(s) are timed without their dropout",
-        "1 call(s) are timed without their mask",
-    ]
+    assert {label: cost.differences for label, cost in traced(run).costs.items()} == {
+        "attention_1x2x5x8_1x2x5x8_float32": {"without the mask": 2, "without dropout": 1},
+        "addRmsNorm_10x8_float32": {"with a residual added": 1, "with a weight": 1},
+        "linear_m5_n5_k8_wT_float32": {"without the bias": 1, "on contiguous operands": 2},
+        "linear_m8_n1_k5_float32": {},
+    }
+
+
+@pytest.mark.filterwarnings("ignore:Sparse")
+@pytest.mark.parametrize("layout", ["coo", "csr", "csc", "bsr"])
+def test_no_sparse_product_is_read_as_a_dense_one(torch, traced, layout):
+    dense = torch.eye(4)
+    blocks = (2, 2) if layout == "bsr" else None
+    sparse = dense.to_sparse(layout=getattr(torch, f"sparse_{layout}"), blocksize=blocks)
+    products = [lambda: sparse @ dense, lambda: torch.addmm(dense, sparse, dense)]
+    if layout in ("coo", "csr"):
+        products += [lambda: sparse @ dense[0], lambda: dense @ sparse, lambda: sparse @ sparse]
+        products += [lambda: torch.sparse.mm(sparse, dense)]
+    if layout == "coo":
+        products += [lambda: torch.bmm(sparse.unsqueeze(0), dense[None])]
+    costs = traced(lambda: [product() for product in products]).costs.values()
+    assert sum(cost.calls for cost in costs) == len(products)
+    assert all("is sparse" in str(cost.entry.problem) for cost in costs)
+
+
+@pytest.mark.filterwarnings("ignore:There is a performance drop")
+def test_under_vmap_the_whole_batch_is_timed(torch, traced):
+    functional, vmap = torch.nn.functional, torch.func.vmap
+    x, w, bias = torch.randn(5, 8, 12), torch.randn(12, 6), torch.randn(6)
+    images, filters = torch.randn(7, 2, 3, 9, 9), torch.randn(4, 3, 3, 3)
+
+    def attend(q):
+        return functional.scaled_dot_product_attention(q, q, q)
+
+    def run():
+        vmap(lambda one: torch.addmm(bias, one, w))(x)
+        vmap(torch.mm)(x, x.mT)
+        vmap(vmap(lambda row: w.T @ row))(x)
+        vmap(lambda one: functional.conv2d(one, filters))(images)
+        vmap(lambda one: functional.rms_norm(functional.layer_norm(one.softmax(1), [12]), [12]))(x)
+        vmap(attend)(images)  # PyTorch loops over the samples.
+        vmap(attend)(images[:, 0])  # PyTorch writes the attention out.
+
+    assert calls(traced(run)) == {
+        "linear_m40_n6_k12_wT_float32": 1,
+        "batchedContraction_b5_m8_n8_k12_NT_float32": 1,
+        "batchedContraction_b5_m6_n8_k12_TT_float32": 1,
+        "conv_forward_14x3x9x9_4x3x3x3_float32_NCHW": 1,
+        "softmax_40x12_float32": 1,
+        "layerNorm_40x12_float32": 1,
+        "addRmsNorm_40x12_float32": 1,
+        "attention_2x3x9x9_2x3x9x9_float32": 7,
+        "batchedContraction_b21_m9_n9_k9_NT_float32": 1,
+        "softmax_189x9_float32": 1,
+        "batchedContraction_b21_m9_n9_k9_NN_float32": 1,
+    }
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
+def test_other_transforms_count_each_product_that_they_run(torch, traced):
+    x, w, forward_ad = torch.randn(8, 12), torch.randn(12, 6), torch.autograd.forward_ad
+    product = "linear_m8_n6_k12_wT_float32"
+
+    def dual():
+        with forward_ad.dual_level():
+            return forward_ad.make_dual(x, x) @ forward_ad.make_dual(w, w)
+
+    assert calls(traced(dual)) == {product: 3}
+    assert calls(traced(lambda: torch.func.jvp(torch.mm, (x, w), (x, w)))) == {product: 3}
+    assert calls(traced(lambda: torch.func.functionalize(torch.mm)(x, w))) == {product: 1}
+    jacobian = calls(traced(lambda: torch.func.jacrev(torch.mm)(x, w)))
+    assert jacobian == {product: 1, "linear_m384_n12_k6_float32": 1}
+
+
+@pytest.mark.filterwarnings("ignore:.*nested tensors")
+@pytest.mark.parametrize("layout", ["strided", "jagged"])
+def test_nested_tensors_count_by_their_dense_calls(torch, traced, layout):
+    parts, w = [torch.randn(3, 12), torch.randn(5, 12)], torch.randn(6, 12)
+    x = torch.nested.nested_tensor(parts, layout=getattr(torch, layout))
+    rows = [3, 5] if layout == "strided" else [8]
+    assert calls(traced(lambda: torch.nn.functional.linear(x, w).softmax(-1))) == {
+        "linear_m8_n6_k12_float32": 1,
+        **{f"softmax_{n}x6_float32": 1 for n in rows},
+    }
+
+
+@pytest.mark.parametrize("kind", ["meta", "fake"])
+def test_calls_on_tensors_without_data_do_not_count(torch, traced, kind):
+    functional, real = torch.nn.functional, torch.randn(2, 3, 4, 4)
+    if kind == "meta":
+        empty = real.to("meta")
+    else:
+        empty = torch._subclasses.FakeTensorMode().from_tensor(real)
+
+    def model(x):
+        a, v = x[0, 0], x[0, 0, 0]
+        _ = a @ a, a @ v, x @ x, torch.addmm(v, a, a), torch.baddbmm(v, x[0], x[0])
+        _ = x.softmax(-1), functional.layer_norm(x, [4]), functional.rms_norm(x, [4])
+        _ = functional.conv2d(x, x), functional.scaled_dot_product_attention(x, x, x)
+
+    # Fake tensors answer the second time from a cache.
+    tally = traced(lambda: [model(x) for x in (empty, empty, real)])
+    assert sum(calls(tally).values()) == 10
+    assert next(tally.warnings()).startswith("leaving out calls on meta or fake tensors")
+
+
+def test_only_the_calls_of_compiled_code_count(torch, traced):
+    x = torch.randn(4, 4)
+    compiled = torch.compile(lambda a: (a @ a).softmax(-1), backend="aot_eager")
+    assert calls(traced(lambda: compiled(compiled(x)))) == {
+        "linear_m4_n4_k4_wT_float32": 2,
+        "softmax_4x4_float32": 2,
+    }
 
 
 def test_a_trace_without_shapes_is_told_how_to_record_them(torch, traced):

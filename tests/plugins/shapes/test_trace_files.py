@@ -2,6 +2,7 @@
 
 import gzip
 import json
+from itertools import chain
 
 import pytest
 from hypothesis import given, settings
@@ -15,7 +16,9 @@ from tensorbench_shapes.trace.tally import read_trace
 
 def operator(name, ts, dur, *dims, tid=1, id=None, dtype="float", values=None):
     args = {"External id": id, "Input Dims": dims, "Input type": [dtype] * len(dims)}
-    args |= {"Concrete Inputs": values} if values else {}
+    if values:
+        types = ["Scalar" if value and "[" not in value else dtype for value in values]
+        args |= {"Concrete Inputs": values, "Input type": types}
     where = {"pid": 1, "tid": tid, "ts": ts, "dur": dur}
     return {"ph": "X", "cat": "cpu_op", "name": f"aten::{name}", **where, "args": args}
 
@@ -27,6 +30,14 @@ def mm(ts, dur, m, **keywords):
 def kernel(dur, id=None, cat="kernel"):
     args = {} if id is None else {"External id": id}
     return {"ph": "X", "cat": cat, "name": "k", "pid": 0, "tid": 7, "dur": dur, "args": args}
+
+
+def launched(ts, correlation, dur, tid=1, **ids):
+    """Return a launch and its kernel. Until February 2024, both had their own id as external."""
+    args = {"External id": correlation, "correlation": correlation} | ids
+    where = {"pid": 1, "tid": tid, "ts": ts, "dur": 2}
+    launch = {"ph": "X", "cat": "cuda_runtime", "name": "cudaLaunchKernel", **where, "args": args}
+    return launch, {**kernel(dur), "ts": ts + 5000, "args": args}
 
 
 def text(*events):
@@ -83,6 +94,107 @@ def test_with_a_gpu_only_its_time_counts(path):
         *(kernel(10), kernel(5, 99), kernel(500, 1, "gpu_user_annotation")),
     )
     assert costs(path, content) == [(linear(3), 1, 0.5), (linear(2), 1, 0.1)]
+
+
+@pytest.mark.parametrize("spelled", [int, str])
+def test_an_old_trace_links_a_kernel_through_its_launch(path, spelled):
+    content = text(
+        mm(0, 100, 2, id=1),
+        operator("empty", 1, 4, [], id=2),
+        mm(0, 100, 3, id=3, tid=2),
+        operator("gelu", 100, 50, [3, 1], id=4),
+        *launched(50, 4, 40, spelled(1)),  # Its id is that of gelu by chance.
+        *launched(98, 901, 10, spelled(1)),
+        *launched(50, 902, 20, spelled(2)),
+        *launched(100, 1, 25, spelled(1)),
+        *launched(200, 903, 5, spelled(1)),
+    )
+    assert costs(path, content) == [(linear(2), 1, 0.5), (linear(3), 1, 0.2)]
+    others = read_trace(str(path)).others
+    assert (others["aten::gelu"], others["kernels outside any operator"]) == (25, 5)
+
+
+@pytest.mark.parametrize("ids", [{"External id": 1}, {"external id": 1}], ids=["2024", "2021"])
+def test_a_kernel_that_names_its_operator_needs_no_launch_on_its_thread(path, ids):
+    content = text(mm(0, 10, 2, id=1), *launched(500, 77, 40, tid=9, **ids))
+    assert costs(path, content) == [(linear(2), 1, 1)]
+
+
+def test_a_call_that_launched_nothing_is_left_out_if_others_did(path, capsys):
+    events = mm(0, 10, 2, id=1), mm(20, 10, 3, id=2), operator("copy_", 40, 5, [2], id=3)
+    assert costs(path, text(*events, kernel(5, 1))) == [(linear(2), 1, 1)]
+    assert "leaving out calls that launched nothing on the GPU" in capsys.readouterr().err
+    assert costs(path, text(*events, kernel(5, 3))) == [(linear(2), 1, 0), (linear(3), 1, 0)]
+
+
+def test_what_an_older_compiler_ran_is_left_out(path):
+    step = {**mm(0, 50, 2), "cat": "user_annotation", "name": "compile_inner (dynamo_timed)"}
+    assert costs(path, text(step, mm(5, 10, 3), mm(60, 10, 2))) == [(linear(2), 1, 1)]
+
+
+def test_a_subclass_that_runs_its_own_kernel_is_not_covered(path):
+    handler = {**mm(1, 28, 3), "name": "PythonSubclass"}
+    events = mm(0, 30, 3), handler, operator("_cslt_sparse_mm", 2, 20, [6]), mm(40, 10, 2)
+    assert costs(path, text(*events)) == [(linear(2), 1, 0.25)]
+
+
+def test_the_products_of_which_a_call_is_made_do_not_count_again(path):
+    values = ["", "", "", "[1]", "[0]", "[1]", "False", "[0]", "1"]
+    convolution = operator("convolution", 0, 10, [1, 1, 5], [2, 1, 4], values=values)
+    batch = operator("bmm", 20, 30, [2, 2, 4], [2, 4, 1])
+    assert costs(path, text(convolution, mm(1, 5, 2), batch, mm(21, 5, 2), mm(30, 5, 2))) == [
+        ("batchedContraction_b2_m2_n1_k4_NN_float32", 1, 0.75),
+        ("conv_forward_1x1x5_2x1x4_float32_NCHW", 1, 0.25),
+    ]
+
+
+def test_without_strides_a_sparse_operand_is_told_by_the_operators_inside(path):
+    path.write_bytes(text(mm(0, 10, 2), operator("_nnz", 1, 1, [2, 4])))
+    (cost,) = read_trace(str(path)).costliest_first()
+    assert "sparse" in str(cost.entry.problem)
+
+
+MATRICES = [2, 4], [4, 3]
+FEW_QUERIES = [1, 1, 1, 8], [1, 1, 9, 8], [1, 1, 9, 8]
+
+
+@pytest.mark.parametrize(
+    ("name", "dims", "keywords", "label", "differences"),
+    [
+        (
+            "mm",
+            MATRICES,
+            {"dtype": "c10::Half", "values": ["", "", "6"]},
+            "linear_m2_n3_k4_wT_float16",
+            ["with another type of result"],
+        ),
+        (
+            "addmm",
+            ([3], *MATRICES),
+            {"values": ["", "", "", "6", "0", "1"]},
+            "linear_m2_n3_k4_wT_float32",
+            [],
+        ),
+        (
+            "_scaled_mm",
+            (*MATRICES, [], [], [3]),
+            {"dtype": "c10::Float8_e4m3fn", "values": [*[""] * 6, "15", "False"]},
+            "linear_m2_n3_k4_wT_float8_e4m3fn",
+            ["without the scales", "without the bias"],
+        ),
+        (
+            "_scaled_dot_product_flash_attention",
+            FEW_QUERIES,
+            {"values": ["", "", "", "0.", "True"]},
+            "attention_1x1x1x8_1x1x9x8_float32",
+            ["without the mask"],
+        ),
+    ],
+)
+def test_a_gpus_call_says_how_it_is_timed(path, name, dims, keywords, label, differences):
+    path.write_bytes(text(operator(name, 0, 1, *dims, **keywords)))
+    (cost,) = read_trace(str(path)).costliest_first()
+    assert (cost.entry.label, list(cost.differences)) == (label, differences)
 
 
 def test_a_neighbor_that_seems_to_overlap_by_rounding_is_not_inside(path):
@@ -175,3 +287,26 @@ def test_a_run_ends_with_the_totals_and_its_file_keeps_them(tmp_path):
 
     (tmp_path / "my.json").unlink()
     assert in_process("report", "r.json", cwd=tmp_path).stdout.splitlines()[-1] == last
+
+
+def test_what_was_left_out_of_a_call_reaches_every_output(tmp_path):
+    with_bias = operator("addmm", 0, 5, [1], [2, 4], [4, 1])
+    (tmp_path / "my.json").write_bytes(text(with_bias, mm(10, 5, 2), mm(20, 5, 2)))
+    arguments = "--trace", "my.json", "--backend", "numpy", "--threads", "1", "-o", "r.json"
+    done = in_process(*arguments, *BRIEFLY, cwd=tmp_path)
+    row = "timed without the bias in 1 of 3 calls"
+    total = "The total of my.json includes 1 call timed without the bias."
+    assert (row in done.stdout, done.stdout.splitlines()[-1]) == (True, total), done.stderr
+
+    files = {
+        "--csv": "r.csv",
+        "--json": "nvbench.json",
+        "--benchmark_out": "google.json",
+        "--markdown": "r.md",
+        "--output": "r.html",
+    }
+    assert not in_process("report", "r.json", *chain(*files.items()), cwd=tmp_path).returncode
+    written = {name: (tmp_path / name).read_text() for name in files.values()}
+    assert [name for name in written if row not in written[name]] == []
+    assert [name for name in written if total in written[name]] == ["r.md", "r.html"]
+    assert row in tb.load(tmp_path / "r.json").to_pandas()["warnings"][0]
