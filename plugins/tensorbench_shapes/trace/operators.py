@@ -24,12 +24,16 @@ NO_BIAS = "without the bias"
 NO_MASK = "without the mask"
 OTHER_RESULT = "with another type of result"
 OTHER_STRIDES = "on contiguous operands"
+ASSUMED_STRIDES = "with assumed strides"
 
 
 def entries_of(operator: str, arguments: Arguments, clues: Clues) -> list[Entry]:
     """Return the problems of one call. A call that cannot run gives a skip that says why."""
     try:
-        return READERS[operator](Call.decode(arguments, clues))
+        call = Call.decode(arguments, clues)
+        assumed = () if call.strides else (ASSUMED_STRIDES,)
+        entries = READERS[operator](call)
+        return [entry._replace(differences=(*entry.differences, *assumed)) for entry in entries]
     except tb.Unsupported as error:
         reason = error
     except (ValueError, IndexError, OverflowError) as error:

@@ -93,7 +93,7 @@ class Work:
         self._decoded: dict[object, list[Entry]] = {}
         inside: defaultdict[Node | None, Summary] = defaultdict(Summary)
         for node in reversed(forest.nodes):
-            summary = self._summary(node, inside.pop(node, None) or Summary(), forest.on_gpu)
+            summary = self._summary(node, inside.pop(node, Summary()), forest.on_gpu)
             if summary != NOTHING:
                 inside[node.parent].add(summary)
 

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import math
 from itertools import chain
 
 import pytest
@@ -14,8 +15,10 @@ from tensorbench_shapes.trace.operators import READERS
 from tensorbench_shapes.trace.tally import read_trace
 
 
-def operator(name, ts, dur, *dims, tid=1, id=None, dtype="float", values=None):
+def operator(name, ts, dur, *dims, tid=1, id=None, dtype="float", values=None, strided=True):
     args = {"External id": id, "Input Dims": dims, "Input type": [dtype] * len(dims)}
+    if strided:
+        args["Input Strides"] = [[math.prod(d[i + 1 :]) for i in range(len(d))] for d in dims]
     if values:
         types = ["Scalar" if value and "[" not in value else dtype for value in values]
         args |= {"Concrete Inputs": values, "Input type": types}
@@ -149,7 +152,7 @@ def test_the_products_of_which_a_call_is_made_do_not_count_again(path):
 
 
 def test_without_strides_a_sparse_operand_is_told_by_the_operators_inside(path):
-    path.write_bytes(text(mm(0, 10, 2), operator("_nnz", 1, 1, [2, 4])))
+    path.write_bytes(text(mm(0, 10, 2, strided=False), operator("_nnz", 1, 1, [2, 4])))
     (cost,) = read_trace(str(path)).costliest_first()
     assert "sparse" in str(cost.entry.problem)
 
@@ -161,6 +164,13 @@ FEW_QUERIES = [1, 1, 1, 8], [1, 1, 9, 8], [1, 1, 9, 8]
 @pytest.mark.parametrize(
     ("name", "dims", "keywords", "label", "differences"),
     [
+        (
+            "mm",
+            MATRICES,
+            {"strided": False},
+            "linear_m2_n3_k4_wT_float32",
+            ["with assumed strides"],
+        ),
         (
             "mm",
             MATRICES,
@@ -191,7 +201,7 @@ FEW_QUERIES = [1, 1, 1, 8], [1, 1, 9, 8], [1, 1, 9, 8]
         ),
     ],
 )
-def test_a_gpus_call_says_how_it_is_timed(path, name, dims, keywords, label, differences):
+def test_a_call_says_how_it_is_timed(path, name, dims, keywords, label, differences):
     path.write_bytes(text(operator(name, 0, 1, *dims, **keywords)))
     (cost,) = read_trace(str(path)).costliest_first()
     assert (cost.entry.label, list(cost.differences)) == (label, differences)
