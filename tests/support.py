@@ -21,8 +21,9 @@ from tensorbench.api.setup_context import providing
 from tensorbench.cli import syntax
 from tensorbench.cli.main import main
 from tensorbench.cpu.device import Cpu
+from tensorbench.measure.arrays import Arrays
 from tensorbench.measure.candidate import Candidate, Settings
-from tensorbench.measure.kernels import Arrays, BoundKernel
+from tensorbench.measure.kernels import BoundKernel
 from tensorbench.ops.conformance import awkward_problems
 from tensorbench.plan.request import make_request
 from tensorbench.runner import timeit

@@ -16,13 +16,20 @@ class CupyArrays(tb.ArrayLibrary):
         return isinstance(value, cupy.ndarray)
 
     def device(self, array: Any) -> tuple[str, int]:
-        return "cuda", array.device.id
+        import cupy
+
+        return "rocm" if cupy.cuda.runtime.is_hip else "cuda", array.device.id
 
     def unwrap(self, array: Any) -> Any:
         return array
 
     def wrap(self, array: Any, like: Any) -> Any:
-        return array
+        return array.view(type=type(like))
+
+    def why_refused(self, array: Any) -> str | None:
+        import cupy
+
+        return "a ROCm array" if cupy.cuda.runtime.is_hip else None
 
     def poisoned_like(self, array: Any) -> Any:
         import cupy

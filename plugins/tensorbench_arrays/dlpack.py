@@ -1,5 +1,6 @@
 """What DLPack cannot carry, bfloat16 and float8, travels as integers of the same width."""
 
+import re
 from importlib import import_module
 from typing import Any
 
@@ -9,6 +10,13 @@ import numpy as np
 def is_extension(dtype_name: str) -> bool:
     """Return whether the type is one that NumPy has only through ml_dtypes."""
     return dtype_name == "bfloat16" or dtype_name.startswith("float8")
+
+
+def why_type_is_refused(dtype: object) -> str | None:
+    """Describe an array of this type, if that is packed or has no counterpart in NumPy."""
+    name = str(dtype).removeprefix("torch.")
+    is_refused = re.fullmatch(r"u?int[1-7]|float[46]_.*|float0|b?complex32|bits.*|q.*", name)
+    return f"an array of {name}" if is_refused else None
 
 
 def imported(array: Any, kind: str, dtype_name: str) -> Any:

@@ -17,28 +17,52 @@ class JaxArrays(tb.ArrayLibrary):
     def owns(self, value: object) -> bool:
         import jax
 
-        return isinstance(value, jax.Array) and not jax.dtypes.issubdtype(
-            value.dtype, jax.dtypes.extended
-        )
+        return isinstance(value, jax.Array)
 
     def device(self, array: Any) -> tuple[str, int]:
         device = min(array.devices(), key=lambda device: device.id)
         if device.platform == "cpu":
             return "cpu", 0
-        return "cuda" if device.platform == "gpu" else device.platform, device.local_hardware_id
+        if device.platform != "gpu":
+            return device.platform, device.id
+        is_rocm = "rocm" in device.client.platform_version.lower()
+        return "rocm" if is_rocm else "cuda", device.local_hardware_id
 
     def unwrap(self, array: Any) -> Any:
+        import jax
+
+        array = jax.random.key_data(array) if _is_key(array) else array
         dtype = array.dtype.name
         plain = array.view(f"int{8 * array.itemsize}") if dlpack.is_extension(dtype) else array
         return dlpack.imported(plain.block_until_ready(), self.device(array)[0], dtype)
 
     def wrap(self, array: Any, like: Any) -> Any:
+        import jax
         import jax.numpy as jnp
 
+        if _is_key(like):
+            data = self.wrap(array.astype("uint32"), jax.random.key_data(like))
+            return jax.random.wrap_key_data(data, impl=jax.random.key_impl(like))
         own = array.copy()  # In C order, and out of the reach of later changes.
         if dlpack.is_extension(array.dtype.name):
             own = own.view(f"i{array.itemsize}")
-        return jnp.from_dlpack(own).view(array.dtype).block_until_ready()
+        wrapped = jnp.from_dlpack(own).view(array.dtype)
+        if like.weak_type and wrapped.dtype == like.dtype:
+            wrapped = like.at[...].set(wrapped)  # No public function makes a type weak.
+        return wrapped.block_until_ready()
+
+    def why_refused(self, array: Any) -> str | None:
+        import jax
+
+        if isinstance(array, jax.core.Tracer):
+            return "a tracer"
+        if array.is_deleted():
+            return "a deleted array"
+        if len(array.devices()) > 1:
+            return "an array that is spread over several devices"
+        if (kind := self.device(array)[0]) not in ("cpu", "cuda"):
+            return f"an array on the device {kind}"
+        return dlpack.why_type_is_refused(array.dtype)
 
     def is_deleted(self, array: Any) -> bool:
         return bool(array.is_deleted())
@@ -55,3 +79,9 @@ class JaxArrays(tb.ArrayLibrary):
             jax.enable_x64 if hasattr(jax, "enable_x64") else jax.experimental.enable_x64
         )(True)
         return enabled
+
+
+def _is_key(array: Any) -> bool:
+    import jax
+
+    return bool(jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key))

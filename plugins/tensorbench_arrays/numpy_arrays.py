@@ -1,30 +1,42 @@
 """NumPy's arrays are the CPU's own."""
 
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
 
 import tensorbench as tb
+from tensorbench_arrays import dlpack
 
 
 class NumpyArrays(tb.ArrayLibrary):
-    """NumPy's plain and memory-mapped arrays."""
+    """NumPy's arrays, of any subclass."""
 
     name = "numpy"
     accumulates_in_float32 = False
 
     def owns(self, value: object) -> bool:
-        # Masked arrays and matrices mean more than their elements.
-        return type(value) is np.ndarray or isinstance(value, np.memmap)
+        return isinstance(value, np.ndarray)
 
     def device(self, array: Any) -> tuple[str, int]:
         return "cpu", 0
 
     def unwrap(self, array: Any) -> Any:
-        return array
+        return np.asarray(array)
 
     def wrap(self, array: Any, like: Any) -> Any:
-        return array
+        wrapped = array.view(type(like))
+        if type(like) not in (np.ndarray, np.memmap):  # It may have a mask, say, or a unit.
+            getattr(wrapped, "__dict__", {}).update(deepcopy(getattr(like, "__dict__", {})))
+        wrapped.flags.writeable = like.flags.writeable
+        return wrapped
+
+    def why_refused(self, array: Any) -> str | None:
+        return dlpack.why_type_is_refused(array.dtype)
+
+    def saved_values(self, array: Any) -> Any:
+        is_mutable = array.flags.writeable and not array.dtype.hasobject
+        return super().saved_values(array) if is_mutable else None
 
     def poisoned_like(self, array: Any) -> Any:
         return np.full(array.nbytes, 0xFF, np.uint8)

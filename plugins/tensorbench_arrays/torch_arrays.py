@@ -5,26 +5,31 @@ from contextlib import contextmanager
 from typing import Any
 
 import tensorbench as tb
-from tensorbench_arrays import dlpack
+from tensorbench_arrays import dlpack, torch_state
+
+DEVICE_NAMES = {"rocm": "ROCm", "mps": "MPS", "xpu": "XPU"}
 
 
 class TorchArrays(tb.ArrayLibrary):
-    """PyTorch's dense tensors, which share their memory with ours through DLPack."""
+    """PyTorch's tensors, which share their memory with ours through DLPack, and its modules."""
 
     name = "torch"
 
     def owns(self, value: object) -> bool:
         import torch
 
-        return isinstance(value, torch.Tensor) and value.layout == torch.strided
+        return isinstance(value, torch.Tensor)
 
     def device(self, array: Any) -> tuple[str, int]:
-        return array.device.type, array.device.index or 0
+        import torch
+
+        is_rocm = array.is_cuda and torch.version.hip
+        return "rocm" if is_rocm else array.device.type, array.device.index or 0
 
     def unwrap(self, array: Any) -> Any:
         import torch
 
-        plain = array.detach().resolve_conj().resolve_neg()
+        plain = torch_state.plain(array).resolve_conj().resolve_neg()
         dtype = str(array.dtype).removeprefix("torch.")
         if dlpack.is_extension(dtype):
             plain = plain.view(getattr(torch, f"int{8 * array.itemsize}"))
@@ -36,7 +41,70 @@ class TorchArrays(tb.ArrayLibrary):
         dtype = getattr(torch, array.dtype.name)
         if dlpack.is_extension(array.dtype.name):
             array = array.view(f"i{array.itemsize}")
-        return torch.from_dlpack(array).view(dtype).requires_grad_(like.requires_grad)
+        with torch.inference_mode(like.is_inference()):
+            tensor = torch.from_dlpack(array).view(dtype)
+            # DLPack loses the strides of axes of size 1, by which PyTorch tells memory formats.
+            axes = zip(like.shape, like.stride(), tensor.stride(), strict=True)
+            strides = [given if size == 1 else own for size, given, own in axes]
+            return torch_state.dressed(tensor.as_strided(like.shape, strides), like)
+
+    def why_refused(self, array: Any) -> str | None:
+        if what := torch_state.unusual_kind(array):
+            return what
+        if (kind := self.device(array)[0]) not in ("cpu", "cuda"):
+            return f"a tensor on the device {DEVICE_NAMES.get(kind, kind)}"
+        return dlpack.why_type_is_refused(array.dtype)
+
+    def attributes(self, array: Any) -> dict[str, Any]:
+        if torch_state.unusual_kind(array):
+            return {}
+        gradient = torch_state.gradient_of(array)
+        return vars(array) | ({} if gradient is None else {"grad": gradient})
+
+    def copy(self, array: Any) -> Any:
+        import torch
+
+        if self.why_refused(array):
+            return array.detach().clone()
+        values, pinned = torch_state.plain(array), self.is_pinned(array)
+        copy = torch.empty_like(values, pin_memory=pinned).copy_(values)
+        self.wait(copy)
+        return torch_state.dressed(copy, array)
+
+    def is_pinned(self, array: Any) -> bool:
+        return not self.why_refused(array) and bool(array.is_pinned())
+
+    def pinned_bytes(self, nbytes: int) -> Any:
+        import torch
+
+        return torch.zeros(nbytes, dtype=torch.uint8, device="cpu", pin_memory=True).numpy()
+
+    def is_module(self, value: object) -> bool:
+        import torch
+
+        return isinstance(value, torch.nn.Module | torch.optim.Optimizer)
+
+    def weights(self, module: Any) -> dict[str, Any]:
+        return torch_state.weights_of(module)
+
+    def is_learned(self, name: str, array: Any) -> bool:
+        import torch
+
+        is_statistic = name.endswith(("running_mean", "running_var"))
+        return is_statistic or isinstance(array, torch.nn.Parameter)
+
+    def saved_values(self, array: Any) -> Any:
+        if self.why_refused(array):
+            return torch_state.SavedWhole.of(array)
+        return torch_state.SavedValues(array)
+
+    def saved_attributes(self, array: Any) -> Any:
+        return None if self.why_refused(array) else torch_state.SavedAttributes(array)
+
+    def is_future(self, value: object) -> bool:
+        import torch
+
+        return isinstance(value, torch._C.Future)
 
     def poisoned_like(self, array: Any) -> Any:
         import torch
@@ -48,6 +116,8 @@ class TorchArrays(tb.ArrayLibrary):
 
         if array.is_cuda:
             torch.cuda.synchronize(array.device)
+        elif self.is_pinned(array):  # A GPU may still be copying into it.
+            torch.cuda.synchronize()
 
 
 @contextmanager

@@ -2,7 +2,18 @@
 
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
+from copy import deepcopy
+from typing import Any, Protocol
+
+
+class Saved(Protocol):
+    """Something of a user's, as it was at one time."""
+
+    def has_changed(self) -> bool:
+        """Return whether it is no longer so."""
+
+    def restore(self) -> None:
+        """Make it so again, in place, and return once that is done."""
 
 
 class ArrayLibrary(ABC):
@@ -39,6 +50,50 @@ class ArrayLibrary(ABC):
     def wrap(self, array: Any, like: Any) -> Any:
         """Undo `unwrap`, for an array that stands in for `like` and may be of another type."""
 
+    def why_refused(self, array: Any) -> str | None:
+        """Say what the array is, such as "a sparse tensor", if `wrap` could not give its like."""
+        return None
+
+    def attributes(self, array: Any) -> dict[str, Any]:
+        """Return the attributes that a copy must be given too, such as a gradient."""
+        return {}
+
+    def copy(self, array: Any) -> Any:
+        """Return a copy of the array, in the same kind of memory."""
+        return deepcopy(array)
+
+    def is_pinned(self, array: Any) -> bool:
+        """Return whether it is in page-locked host memory, which a GPU copies to and from."""
+        return False
+
+    def pinned_bytes(self, nbytes: int) -> Any:
+        """Allocate page-locked bytes as a NumPy array, if `is_pinned` can be true."""
+        raise NotImplementedError
+
+    def is_module(self, value: object) -> bool:
+        """Return whether it is an object with state, such as a layer, which is used as it is."""
+        return False
+
+    def weights(self, module: Any) -> dict[str, Any]:
+        """Return a module's arrays, under the names that any module of its design has for them."""
+        return {}
+
+    def is_learned(self, name: str, array: Any) -> bool:
+        """Return whether training changes the array, so that no code may rely on its value."""
+        return False
+
+    def saved_values(self, array: Any) -> Saved | None:
+        """Save the array's elements. Return None if they cannot change."""
+        return _SavedValues(self, array) if self.shares_memory else None
+
+    def saved_attributes(self, array: Any) -> Saved | None:
+        """Save all else that can change in the array, such as its gradient or its memory."""
+        return None
+
+    def is_future(self, value: object) -> bool:
+        """Return whether it stands for a result that its `wait()` returns."""
+        return False
+
     def poisoned_like(self, array: Any) -> Any:
         """Allocate as many bytes, all 0xFF. A library that leaves none unset may return None."""
         return None
@@ -53,3 +108,21 @@ class ArrayLibrary(ABC):
     def with_float64(self) -> AbstractContextManager[object]:
         """Return a context in which it can hold 64-bit types, for a reference to run in."""
         return nullcontext()
+
+
+class _SavedValues:
+    """An array's elements, as bits, so that NaN equals itself."""
+
+    def __init__(self, library: ArrayLibrary, array: Any) -> None:
+        self._library, self._array = library, array
+        values = library.unwrap(array)
+        is_word = values.itemsize in (1, 2, 4, 8)
+        self._bits = values.view(f"u{values.itemsize}") if is_word else values[..., None].view("u1")
+        self._saved = self._bits.copy()
+
+    def has_changed(self) -> bool:
+        return bool((self._bits != self._saved).any())
+
+    def restore(self) -> None:
+        self._bits[...] = self._saved
+        self._library.wait(self._array)

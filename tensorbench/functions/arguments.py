@@ -1,80 +1,63 @@
 """A user's own arguments, as a problem's inputs. The functions only ever get copies."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
-from copy import deepcopy
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
-from tensorbench.api import Array, ArrayLibrary, Returning, Tensor, traits
+from tensorbench.api import Array, Returning, Tensor, WrongResult, traits
 from tensorbench.api.dtypes import comparable
-from tensorbench.measure.kernels import Arrays, BoundKernel, as_real, from_real
+from tensorbench.functions.given import Given, GivenArray, Position, is_at, name_of, split
+from tensorbench.functions.holdings import Function as Function
+from tensorbench.functions.inputs import View, address, inputs_of
+from tensorbench.functions.snapshot import Snapshot
+from tensorbench.functions.state import State
+from tensorbench.measure.arrays import Arrays, from_real
+from tensorbench.measure.containers import Path, spelled
+from tensorbench.measure.kernels import BoundKernel
 from tensorbench.verify.float8 import assign, readable
 from tensorbench.verify.operands import Operands, Role
 
-Function = Callable[..., Any]
-
-
-class Input(NamedTuple):
-    """One array among a user's arguments."""
-
-    given: Any
-    name: str
-    position: int
-    inplace: bool
-    library: ArrayLibrary
-    kind: str
-    """The kind of its dtype, before complex numbers and booleans are viewed as other types."""
-
-    values: Array
-    """A view of the user's own memory, which is only read."""
-
-    @property
-    def advice(self) -> str:
-        """What the user is told if a function changes it."""
-        return f"if that is meant, pass inplace=[{self.position}]"
-
 
 class Arguments:
-    """The arguments that a user gave, and the arrays that were found among them."""
+    """A user's arguments on the device of a run, and the state that the functions hold."""
 
-    def __init__(self, given: Sequence[Any], inplace: Collection[int], arrays: Arrays) -> None:
-        self._given, self.arrays = list(given), arrays
-        overwritten = {id(array) for at in inplace for array in self._overwritten_at(at)}
-        inputs: dict[int, Input] = {}  # By identity, so that one array passed twice stays one.
-        self._others: dict[int, Any] = {}
-        """Copies of the arrays that can be no operands, such as empty ones."""
-        for position, argument in enumerate(given):
-            for name, value in parts_of(argument, f"arguments[{position}]"):
-                if not (library := arrays.library_of(value)) or id(value) in inputs:
-                    continue
-                library.wait(value)
-                array = library.unwrap(value)
-                if library.device(value)[0] == arrays.device.name and _holds_numbers(array):
-                    inputs[id(value)] = Input(
-                        given=value,
-                        name=name,
-                        position=position,
-                        inplace=id(value) in overwritten,
-                        library=library,
-                        kind=array.dtype.kind,
-                        values=as_real(array),
-                    )
-                else:
-                    self._others[id(value)] = deepcopy(value)
-        self.inputs = list(inputs.values())
-        self.libraries = list(dict.fromkeys(one.library for one in self.inputs))
+    def __init__(self, given: Given, state: State, arrays: Arrays) -> None:
+        self.given, self.state, self.arrays = given, state, arrays
+        device, views = arrays.device, []
+        self.others: list[GivenArray] = []
+        """The arrays that can be no operands, such as empty ones, or the host's beside a GPU's."""
+        for one in given.arrays:
+            one.library.wait(one.value)
+            is_here = one.library.device(one.value)[0] == device.name
+            if is_here and _holds_numbers(array := one.library.unwrap(one.value)):
+                views.append(View.of(one, array))
+            else:
+                self.others.append(one)
+        weights = [one.values for one in state.all_weights() if one.is_plain_on(device.name)]
+        self.inputs = inputs_of(device.xp, views, weights)
+        owners = [*(view.given for view in views), *state.all_weights()]
+        self.libraries = list(dict.fromkeys(one.library for one in owners))
+        self.nbytes = sum(one.nbytes for one in self.inputs) + state.weight_bytes
+        """The bytes of the inputs, and of the first function's weights."""
+
+        self.are_rearranged = False
+        """Whether a function changes more than the operands, as by `weights["a"] = new`."""
+        self._orders: dict[frozenset[object], list[object]] = {}
+
+    @property
+    def can_be_scaled(self) -> bool:
+        """Whether `fill` gives other values for another factor."""
+        return any(traits(one.values.dtype).is_float and not one.is_fixed for one in self.inputs)
 
     def tensors(self, scratch: Collection[int] = ()) -> list[Tensor]:
         """Describe the inputs. Those at `scratch` may be overwritten, but hold no results."""
-        return [
-            _tensor_like(one.values, inplace=one.inplace and index not in scratch)
-            for index, one in enumerate(self.inputs)
-        ]
+        overwritable = set(scratch)
+        return [one.tensor(at in overwritable) for at, one in enumerate(self.inputs)]
 
     def roles(self, scratch: Collection[int] = ()) -> list[Role]:
         """Return the roles that go with `tensors(scratch)`."""
-        return [Role(one.name, one.advice, at in scratch) for at, one in enumerate(self.inputs)]
+        overwritable = set(scratch)
+        return [one.role(at in overwritable) for at, one in enumerate(self.inputs)]
 
     def fill(self, arrays: Sequence[Array], factor: float) -> None:
         """Fill arrays with the user's values, the floats scaled. That keeps them sorted or sparse.
@@ -84,29 +67,121 @@ class Arguments:
         xp = self.arrays.device.xp
         for array, one in zip(arrays, self.inputs, strict=True):
             values = readable(xp, one.values)
-            if factor != 1 and traits(array.dtype).is_float:
+            if factor != 1 and traits(array.dtype).is_float and not one.is_fixed:
                 values = comparable(values) * (factor**2 if one.inplace else factor)
             assign(xp, array, values)
 
-    def around(self, arrays: Sequence[Array]) -> list[Any]:
+    def around(self, arrays: Sequence[Array]) -> "StandIns":
         """Return the arguments with these arrays in place of the user's, each in its library."""
-        self.arrays.device.synchronize()
-        wrapped = {
-            id(one.given): one.library.wrap(from_real(array, one.kind), one.given)
-            for array, one in zip(arrays, self.inputs, strict=True)
-        }
-        return [_replaced(argument, wrapped | self._others) for argument in self._given]
+        return StandIns(self, arrays)
 
-    def _overwritten_at(self, position: object) -> list[Any]:
-        count = len(self._given)
-        if type(position) is not int or not -count <= position < count:
-            among = f"among the {count} argument(s)"
-            raise ValueError(f"inplace takes positions {among}, not {position!r}")
-        parts = [value for _, value in parts_of(self._given[position])]
-        if not any(map(self.arrays.library_of, parts)):
-            kind = type(self._given[position]).__name__
-            raise ValueError(f"inplace names argument {position}, a {kind}, which is no array")
-        return parts
+    def in_one_order(self, leaves: list[tuple[Path, Any]]) -> list[tuple[Path, Any]]:
+        """Order a result as the first one with the same names was, in whatever container."""
+        by_keys: dict[object, tuple[Path, Any]] = {
+            tuple(step.key for step in path): (path, leaf) for path, leaf in leaves
+        }
+        return [by_keys[keys] for keys in self._orders.setdefault(frozenset(by_keys), [*by_keys])]
+
+
+class StandIns(list[Any]):
+    """The arguments of a call, around other arrays than the user's.
+
+    It lists the positional ones, and takes a keyword as an index too.
+    """
+
+    def __init__(self, arguments: Arguments, arrays: Sequence[Array]) -> None:
+        self._arguments, self._operands = arguments, arrays
+        self._arrays = arguments.arrays
+        self.rebuild()
+
+    def __getitem__(self, position: Any) -> Any:
+        return self.kwargs[position] if isinstance(position, str) else super().__getitem__(position)
+
+    @property
+    def arrays(self) -> dict[str, Any]:
+        """The arrays that stand in for the user's, by name."""
+        return {one.name: self._stand_ins[id(one.value)] for one in self._arguments.given.arrays}
+
+    def call(self, function: Function) -> Any:
+        return function(*self, **self.kwargs)
+
+    def rebuild(self) -> None:
+        """Make all anew but the operands' memory, which undoes whatever else a call has changed."""
+        arguments, device = self._arguments, self._arrays.device
+        device.synchronize()
+        self._stand_ins = {id(one.value): one.library.copy(one.value) for one in arguments.others}
+        self._homes: dict[Path, Array] = {}
+        for operand, one in zip(self._operands, arguments.inputs, strict=True):
+            for (given, kind, _), array in one.views_of(device.xp, operand):
+                stand_in = given.library.wrap(from_real(array, kind), given.value)
+                self._stand_ins[id(given.value)], self._homes[given.path] = stand_in, array
+        self._values = arguments.given.rebuilt(self._stand_ins)
+        self[:], self.kwargs = split(self._values)
+        self._stored: dict[str, Any] | None = None
+
+    def results(self, returned: object) -> dict[str, Any]:
+        """Return a call's arrays and numbers by name, apart from what the operands hold.
+
+        They are those that it returned, and then any new ones that it left in `inplace` arguments.
+        """
+        leaves = self._arguments.in_one_order(self._arrays.paths_and_leaves(returned))
+        results = {spelled("out", path): leaf for path, leaf in leaves}
+        for one in self._arguments.others:
+            if one.inplace and _holds_numbers(one.library.unwrap(one.value)):
+                results[one.name] = self._stand_ins[id(one.value)]
+        if self._arguments.are_rearranged and self._stored is None:
+            self._stored = self._take_in_stored_arrays()
+        return results | (self._stored or {})
+
+    def overwritten(self) -> list[Any]:
+        """Return the stand-ins that are operands, and that a function may overwrite."""
+        views = (view.given for one in self._arguments.inputs for view in one.views)
+        return [self._stand_ins[id(given.value)] for given in views if given.inplace]
+
+    def snapshot(self) -> Snapshot:
+        """Save all that `rebuild` makes anew."""
+        others = [self._stand_ins[id(one.value)] for one in self._arguments.others]
+        stops = {id(value) for value in self._arguments.given.as_they_are}
+        return Snapshot.of_copies(self._arrays, self._values, stops, others)
+
+    def refuse_changes(self, before: Snapshot) -> None:
+        """Raise WrongResult if a call has replaced or used up an array without leave."""
+        for one in self._arguments.given.arrays:
+            stand_in = self._stand_ins[id(one.value)]
+            if one.inplace or one.is_gradient:
+                continue
+            if one.library.is_deleted(stand_in):  # JAX deletes an argument that is donated.
+                raise WrongResult(f"it deleted {one.name}; {one.advice}")
+            if not is_at(self._values, one.path, stand_in) or before.has_other_values(stand_in):
+                raise WrongResult(f"changed its input: {one.name}; {one.advice}")
+
+    def wait(self) -> None:
+        """Wait for any arrays that a call has stored in the `inplace` arguments."""
+        for path, array in self._now_overwritten().items():
+            if wait := self._arrays.waiter(path, array):
+                wait(array)
+
+    def _now_overwritten(self) -> dict[Path, Any]:
+        root: dict[Position, Any] = {at: self._values[at] for at in self._arguments.given.inplace}
+        nodes = self._arrays.walk(root).values()
+        owned = [(node, one) for node in nodes if (one := self._arrays.library_of(node.value))]
+        return {node.path: node.value for node, one in owned if not one.is_deleted(node.value)}
+
+    def _take_in_stored_arrays(self) -> dict[str, Any]:
+        """Copy into each operand any array that has taken its place. Return those that fit none."""
+        known, moved, new = set(map(id, self._stand_ins.values())), [], {}
+        for path, array in self._now_overwritten().items():
+            home = self._homes.get(path)
+            if (home is None and id(array) in known) or not self._arrays.leaves(array):
+                continue
+            values = self._arrays.on_device(array)
+            if home is None or (values.shape, values.dtype) != (home.shape, home.dtype):
+                new[name_of(path)] = array
+            elif (address(values), values.strides) != (address(home), home.strides):
+                moved.append((home, values.copy()))  # Two arrays may have changed places.
+        for home, values in moved:
+            assign(self._arrays.device.xp, home, readable(self._arrays.device.xp, values))
+        return dict(sorted(new.items()))
 
 
 class BoundArguments:
@@ -114,52 +189,33 @@ class BoundArguments:
 
     def __init__(self, arguments: Arguments, operands: Operands) -> None:
         self._operands, self._arrays = operands, arguments.arrays
-        arrays = [operand.array for operand in operands.inputs]
-        self.values = values = arguments.around(arrays)
-        self._shares_memory = all(library.shares_memory for library in arguments.libraries)
-
-        def wrap_anew() -> None:
-            values[:] = arguments.around(arrays)
-
-        if not self._shares_memory:
-            operands.watch(wrap_anew)
+        self.values = arguments.around([operand.array for operand in operands.inputs])
+        shares_memory = all(one.library.shares_memory for one in arguments.inputs)
+        self._are_rebuilt = arguments.are_rearranged or not shares_memory
+        self._stores_pending_work = arguments.are_rearranged and any(
+            library.asynchronous for library in arguments.libraries
+        )
+        if self._are_rebuilt:
+            operands.watch(self.values.rebuild)
+        if arguments.state.moves or arguments.are_rearranged:
+            operands.also_restore(arguments.state.restore)
 
     def kernel(self, function: Function) -> BoundKernel:
         values = self.values
-        # `partial` adds no Python frame to the time, but would never see arrays wrapped anew.
-        call = partial(function, *values) if self._shares_memory else lambda: function(*values)
-        return BoundKernel(Returning(call), self._operands, self._arrays, values)
 
+        def call_and_wait() -> object:
+            returned = values.call(function)
+            values.wait()
+            return returned
 
-@dataclass(frozen=True)
-class _View(Tensor):
-    """A tensor whose strides may be negative or zero, as a user's may and a plugin's may not."""
+        def results(returned: object) -> list[Any]:
+            return list(values.results(returned).values())
 
-
-def _tensor_like(array: Array, inplace: bool) -> Tensor:
-    dense = Tensor(array.shape, array.dtype, inplace=inplace)
-    if array.flags.c_contiguous or any(step % array.itemsize for step in array.strides):
-        return dense
-    strides = tuple(step // array.itemsize for step in array.strides)
-    return _View(dense.shape, dense.dtype, dense.distribution, strides, inplace)
-
-
-def parts_of(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
-    """Yield what is inside plain lists, tuples and dicts, each with the expression for it."""
-    if type(value) in (list, tuple, dict):
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from parts_of(item, f"{name}[{key!r}]")
-    else:
-        yield name, value
-
-
-def _replaced(value: Any, by_id: dict[int, Any]) -> Any:
-    """Rebuild a value with its arrays replaced. A container with none stays the same object."""
-    if id(value) in by_id or not any(id(part) in by_id for _, part in parts_of(value)):
-        return by_id.get(id(value), value)
-    if isinstance(value, dict):
-        return {key: _replaced(item, by_id) for key, item in value.items()}
-    return type(value)(_replaced(item, by_id) for item in value)
+        # This adds no Python frame to the time, but would never see arguments that are rebuilt.
+        call: Function = partial(function, *values, **values.kwargs)
+        if self._are_rebuilt:
+            call = call_and_wait if self._stores_pending_work else partial(values.call, function)
+        return BoundKernel(Returning(call), self._operands, self._arrays, values, results)
 
 
 def _holds_numbers(array: Array) -> bool:

@@ -7,15 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tensorbench.api import Array, Pass, Problem, Tensor, WrongResult, one_line, traits
+from tensorbench.api import Array, Pass, Problem, Tensor, WrongResult, one_line
 from tensorbench.api.problem import FLOAT64
-from tensorbench.functions.arguments import Arguments, BoundArguments, Function
+from tensorbench.functions.arguments import Arguments, Function
 from tensorbench.functions.reference import are_alike
 from tensorbench.measure.failures import outcome_of
-from tensorbench.measure.kernels import leaves
 from tensorbench.results.outcomes import Unmeasured
 from tensorbench.verify.float8 import readable
-from tensorbench.verify.operand import any_of
+from tensorbench.verify.operand import any_of, to_host
 from tensorbench.verify.operands import Operands
 
 HALF = 0.5
@@ -23,6 +22,9 @@ HALF = 0.5
 
 RANDOM = 0.1
 """Two results that differ by this share are judged random: the order of a sum does far less."""
+
+SAMPLED = 2**16
+"""Two results are told apart by this many elements, which is judged enough and takes no time."""
 
 UNCHECKED = "unchecked: there is nothing to compare it with"
 UNCHECKED_AS_ASKED = "unchecked, as asked"
@@ -40,7 +42,7 @@ class CheckSettings:
     rtol: float | None
     atol: float | None
     check: OwnCheck | bool | None
-    inplace: Collection[int]
+    inplace: Collection[int | str]
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,10 @@ class Findings:
 class _Call(NamedTuple):
     returned: Any
     new: list[Any]
-    """What it returned, without the overwritten arguments, which are checked once."""
+    """Its arrays and numbers, without the overwritten arguments, which are checked once."""
+
+    names: list[str]
+    """What messages call each of those."""
 
     untouched: list[int]
     """The inputs that it may overwrite, and did not."""
@@ -93,7 +98,7 @@ def inspect_functions(
         return Findings(unfit)
 
     baseline = next(iter(calls))
-    nbytes = sum(getattr(value, "nbytes", 0) for value in calls[baseline].new)
+    nbytes = sum(map(arguments.arrays.nbytes, calls[baseline].new))
     unchecked = Findings(unfit, nbytes, scales=caller.has_floats, remarks=[UNCHECKED])
     if settings.check is False:
         return replace(unchecked, remarks=[UNCHECKED_AS_ASKED])
@@ -149,35 +154,36 @@ class _Caller:
 
     def __init__(self, arguments: Arguments) -> None:
         self._arguments, self._arrays = arguments, arguments.arrays
-        self._operands = Operands(OnlyInputs(arguments.tensors()), self._arrays.device, 0)
-        self._bound = BoundArguments(arguments, self._operands)
-        self.has_floats = any(traits(one.values.dtype).is_float for one in arguments.inputs)
+        problem, device = OnlyInputs(arguments.tensors()), self._arrays.device
+        self._operands = Operands(problem, device, 0, arguments.roles())
+        self._given = arguments.around([operand.array for operand in self._operands.inputs])
+        self.has_floats = arguments.can_be_scaled
+        arguments.state.study(self._fingerprint)
 
     def call(self, function: Function, factor: float = 1) -> _Call:
-        operands, device = self._operands, self._arrays.device
-        operands.draw(scaled(self._arguments, factor))
+        arguments, operands, given = self._arguments, self._operands, self._given
+        operands.draw(scaled(arguments, factor))
         before = {i: o.bits().copy() for i, o in enumerate(operands.inputs) if o.tensor.inplace}
-        kernel = self._bound.kernel(function)
-        device.synchronize()
-        kernel.call()
-        device.synchronize()
-        self._refuse_consumed_arguments()
-        positions = {one.position for one in self._arguments.inputs if one.inplace}
-        overwritten = set(map(id, leaves([self._bound.values[at] for at in positions])))
-        new = [value for value in leaves(kernel.returned) if id(value) not in overwritten]
+        arguments.state.restore()
+        given.rebuild()
+        snapshot = given.snapshot()
+        self._arrays.device.synchronize()
+        returned = given.call(function)
+        self._arrays.wait(returned)
+        given.refuse_changes(snapshot)
+        arguments.are_rearranged |= bool(snapshot.changed())
+        overwritten = set(map(id, given.overwritten()))
+        new = {k: v for k, v in given.results(returned).items() if id(v) not in overwritten}
         untouched = [i for i, old in before.items() if not any_of(operands.inputs[i].bits() != old)]
-        return _Call(kernel.returned, new, untouched)
+        return _Call(returned, [*new.values()], [*new], untouched)
 
     def outputs(self, call: _Call) -> dict[str, Tensor]:
-        if call.returned is None and not self._operands.restores:
+        if call.returned is None and not self._arguments.given.inplace:
             raise WrongResult(
                 "it returned None: return the result, or name the arguments that hold it with "
                 "inplace=[position]"
             )
-        names = ["out"] if len(call.new) == 1 else [f"outputs[{i}]" for i in range(len(call.new))]
-        if isinstance(call.returned, Mapping) and len(call.returned) == len(names):
-            names = [f"out[{key!r}]" for key in sorted(call.returned, key=str)]
-        arrays = zip(names, map(self._arrays.on_device, call.new), strict=True)
+        arrays = zip(call.names, map(self._arrays.on_device, call.new), strict=True)
         return {name: Tensor(array.shape, array.dtype) for name, array in arrays}
 
     def is_random(self, function: Function, latest: _Call) -> bool:
@@ -201,12 +207,16 @@ class _Caller:
         arrays += map(self._arrays.on_device, latest.new)
         return [readable(self._arrays.device.xp, array).astype(np.float64) for array in arrays]
 
-    def _refuse_consumed_arguments(self) -> None:
-        """Raise if an argument was deleted, as JAX deletes one that is donated."""
-        for one in self._arguments.inputs:
-            given = () if one.inplace else leaves(self._bound.values[one.position])
-            if any(map(one.library.is_deleted, filter(one.library.owns, given))):
-                raise WrongResult(f"it deleted arguments[{one.position}]; {one.advice}")
+    def _fingerprint(self, function: Function) -> object:
+        """Call a function, and return a sample of the bits of its results."""
+        try:
+            values = self.call(function).new
+            arrays = [operand.array for operand in self._operands.results]
+            arrays += map(self._arrays.on_device, values)
+        except Exception as error:
+            return type(error)  # It is called again, and its row then has the error.
+        bits = [array.view(f"u{min(array.itemsize, 8)}").reshape(-1) for array in arrays]
+        return [to_host(flat[:: flat.size // SAMPLED | 1]).tobytes() for flat in bits]
 
 
 def scaled(arguments: Arguments, factor: float, when: str = "") -> Pass:

@@ -16,6 +16,7 @@ from tensorbench.functions.arguments import Arguments, Function
 from tensorbench.functions.inspection import CheckSettings
 
 Functions = Function | Sequence[Function] | Mapping[str, Function]
+Keywords = Mapping[str, Any] | Callable[..., Mapping[str, Any]] | None
 Count = float | Callable[..., float] | None
 
 LONGEST_KEYWORDS = 40
@@ -33,7 +34,8 @@ def check_settings(reference: Any, rtol: Any, atol: Any, check: Any, inplace: An
     check = None if check is True else check
     if check is not None and (rtol, atol) != (None, None):
         raise ValueError("check replaces the comparison, so it takes no rtol or atol")
-    positions = list(inplace) if isinstance(inplace, Iterable) else [inplace]
+    several = isinstance(inplace, Iterable) and not isinstance(inplace, str)
+    positions = list(inplace) if several else [inplace]
     return CheckSettings(reference, rtol, atol, check, positions)
 
 
@@ -91,6 +93,15 @@ def plain(value: Any) -> Value:
     return str(getattr(value, "__name__", value)).removeprefix("torch.")
 
 
+def kwargs_at(kwargs: Keywords, point: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Return the functions' keyword arguments at a point."""
+    given = kwargs(**point) if callable(kwargs) else {} if kwargs is None else kwargs
+    require("kwargs", given, isinstance(given, Mapping), 'a dict such as {"mask": mask}')
+    for key in given:
+        require("each key of kwargs", key, isinstance(key, str), "a string")
+    return given
+
+
 def count_at(keyword: str, value: Count, point: Mapping[str, Any]) -> int | None:
     """Return the value of `flops` or `bytes` at a point."""
     number = value(**point) if callable(value) else value
@@ -102,9 +113,11 @@ def require_rotatable(arguments: Arguments) -> None:
     """Refuse arguments that `cold=True` could not take out of the caches."""
     if not arguments.inputs:
         raise ValueError("cold rotates the arrays among the arguments, and there is none")
-    for library in arguments.libraries:
-        if not library.shares_memory:
-            raise ValueError(f"cold cannot rotate the arrays of {library.name}")
+    for one in arguments.inputs:
+        if not one.library.shares_memory:
+            raise ValueError(f"cold cannot rotate the arrays of {one.library.name}")
+        if one.role(scratch=False).allocate:
+            raise ValueError(f"cold cannot rotate {one.name}, whose memory is pinned")
 
 
 def require_number(keyword: str, value: Any, least: float, whole: bool = False) -> None:

@@ -61,7 +61,7 @@ class FunctionProblem(OnlyInputs):
     def __init__(self, arguments: Arguments, found: Findings, work: Work) -> None:
         super().__init__(arguments.tensors(found.scratch))
         self.outputs, self.flops = [*found.outputs.values()], work.flops or 0
-        once = sum(tensor.nbytes for tensor in (*self.inputs, *results_of(self)))
+        once = arguments.nbytes + sum(tensor.nbytes for tensor in results_of(self))
         once += 0 if self.outputs else found.returned_bytes
         self.bytes = once if work.bytes is None else work.bytes
         self._arguments, self._found = arguments, found
@@ -103,19 +103,23 @@ class _CheckedByUser(FunctionProblem):
         self, factor: float, result: Result, xp: ArrayModule, rerun: object, *inputs: Array
     ) -> object:
         assert self._found.reference, "there is something to compare with"
+        arrays = self._arguments.arrays
+        actual = self._results(result.arguments, result.returned)
         if factor not in self._expected:
+            actual = arrays.copy_of(actual)  # The reference may return the same memory.
             copies = [array.copy("K") for array in inputs]
             self._arguments.fill(copies, factor)
             given = self._arguments.around(copies)
-            self._expected[factor] = self._results(given, self._found.reference(*given))
-        actual = self._results(result.arguments, result.returned)
+            with self._arguments.state.preserved():
+                expected = self._results(given, given.call(self._found.reference))
+                self._expected[factor] = arrays.copy_of(expected)
         verdict = self._check(actual, self._expected[factor])
         return verdict if verdict is None else bool(verdict)
 
-    def _results(self, given: Sequence[Any], returned: Any) -> Any:
+    def _results(self, given: Any, returned: Any) -> Any:
         """Return the overwritten arguments and then what was returned, as a tuple if several."""
         inputs = zip(self._arguments.inputs, self.inputs, strict=True)
-        every = [given[at] for at in sorted({one.position for one, t in inputs if t.inplace})]
+        every = [given[at] for at in dict.fromkeys(one.position for one, t in inputs if t.inplace)]
         every += [] if returned is None or id(returned) in map(id, every) else [returned]
         return every[0] if len(every) == 1 else tuple(every) or None
 

@@ -9,7 +9,6 @@ import numpy as np
 
 from tensorbench.api import Array, ArrayModule, Problem, traits
 from tensorbench.functions.arguments import Arguments, Function
-from tensorbench.measure.kernels import leaves
 from tensorbench.verify.float8 import assign, readable
 
 GARBAGE = 0.5
@@ -77,19 +76,20 @@ class ReferenceFunction:
         for values, tensor in zip(inputs, self._tensors, strict=True):
             arrays.append(xp.empty_like(values, self._type_for(values, tensor.dtype, least)))
             assign(xp, arrays[-1], values)
-        with ExitStack() as stack:
+        with self._arguments.state.preserved(), ExitStack() as stack:
             for library in self._arguments.libraries if least is np.float64 else ():
                 stack.enter_context(library.with_float64())
-            returned = leaves(self._function(*self._arguments.around(arrays)))
+            given = self._arguments.around(arrays)
+            returned = [*given.results(given.call(self._function)).values()]
             outputs = returned[len(returned) - self._output_count :]
             results = list(map(self._arguments.arrays.on_device, outputs))
-        self._device.synchronize()
-        overwritten = [a for a, tensor in zip(arrays, self._tensors, strict=True) if tensor.inplace]
-        copies = [
-            readable(xp, array).astype(np.float64 if traits(array.dtype).is_float else array.dtype)
-            for array in (*overwritten, *results)
-        ]
-        self._device.synchronize()  # Before the user's library may reuse their memory.
+            self._device.synchronize()
+            overwritten = [a for a, t in zip(arrays, self._tensors, strict=True) if t.inplace]
+            copies = [
+                readable(xp, a).astype(np.float64 if traits(a.dtype).is_float else a.dtype)
+                for a in (*overwritten, *results)
+            ]
+            self._device.synchronize()  # Before the user's library may reuse their memory.
         return copies
 
     def _type_for(self, values: Array, own: np.dtype[Any], least: Any) -> Any:

@@ -60,6 +60,12 @@ class FunctionRun:
     settings: CheckSettings
     options: Options
 
+    @property
+    def everything_called(self) -> list[Function]:
+        """The functions, and then any reference."""
+        reference = self.settings.reference
+        return [*self.functions.values(), *([] if reference is None else [reference])]
+
     def measure(
         self,
         arguments: Arguments,
@@ -110,6 +116,7 @@ class FunctionRun:
             outcomes[names[candidate]] = [outcome_of(error)]
 
         for candidate, rounds in sequence.measure(list(names), take_samples, on_error).items():
-            remarks = (*rounds[0].warnings, *problem.remarks())
+            of_state = arguments.state.remarks(fit[names[candidate]])
+            remarks = (*rounds[0].warnings, *problem.remarks(), *of_state)
             outcomes[names[candidate]] = [replace(one, warnings=remarks) for one in rounds]
         return Outcomes(outcomes, problem.bytes)

@@ -1,91 +1,19 @@
 """Turns any form of kernel into a loop to time and a single call to check."""
 
 import inspect
-import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from itertools import repeat
-from numbers import Number
 from typing import Any
 
-import numpy as np
-
-from tensorbench.api import Array, ArrayLibrary, WrongResult
+from tensorbench.api import Array, WrongResult
 from tensorbench.api.backend import Approximate, Kernel, Loop, Returning, methods_of
-from tensorbench.api.device import CPU, Device
 from tensorbench.api.errors import NEVER_RUNS
-from tensorbench.verify.operand import Operand, to_host
+from tensorbench.measure.arrays import Arrays
+from tensorbench.measure.containers import Path, follow
+from tensorbench.verify.operand import Operand
 from tensorbench.verify.operands import Operands
-
-POISONED_BLOCKS = 3
-"""This many free blocks are poisoned, which is judged enough for a result and two temporaries."""
-
-
-class Arrays:
-    """Handles the values of any array library, on one device."""
-
-    def __init__(self, libraries: Iterable[ArrayLibrary], device: Device) -> None:
-        self._libraries, self.device = list(libraries), device
-
-    def library_of(self, value: object) -> ArrayLibrary | None:
-        return library_of(value, self._libraries)
-
-    def on_device(self, value: Any) -> Array:
-        """Return an array or a scalar as one of the device's, with no copy if it is there."""
-        library = self.library_of(value)
-        if not (library or isinstance(value, Number | np.generic | np.ndarray | list)):
-            raise WrongResult(f"it returned a {type(value).__name__}, and not an array")
-        if library:
-            library.wait(value)
-            there, value = library.device(value)[0] == self.device.name, library.unwrap(value)
-            value = value if there else to_host(value)
-        return as_real(self.device.xp.asarray(value))
-
-    def poison_free_memory(self, like: object) -> None:
-        """Spoil the free memory that the next such result will get, which may hold a right one."""
-        owned = [(one, leaf) for leaf in leaves(like) if (one := self.library_of(leaf))]
-        held = [one.poisoned_like(leaf) for one, leaf in owned for _ in range(POISONED_BLOCKS)]
-        if held:
-            self.device.synchronize()
-
-    def waiter(self, value: object) -> Callable[[Any], None] | None:
-        """Return a function that waits for such a value, if the device would not."""
-        library = self.library_of(value)
-        elsewhere = library and library.device(value)[0] not in (self.device.name, CPU)
-        return library.wait if library and (library.asynchronous or elsewhere) else None
-
-
-def library_of(value: object, libraries: Iterable[ArrayLibrary]) -> ArrayLibrary | None:
-    return next((one for one in libraries if one.name in sys.modules and one.owns(value)), None)
-
-
-def as_real(array: Array) -> Array:
-    """View an array in a type that a tensor can have: complex as pairs, and booleans as bytes."""
-    if array.dtype.kind == "c":
-        return array[..., None].view(array.real.dtype)
-    return array.view(np.uint8) if array.dtype.kind == "b" else array
-
-
-def from_real(array: Array, kind: str) -> Array:
-    """Undo `as_real`, for an array that was of this kind of dtype."""
-    if kind == "c":
-        return array.view(f"c{2 * array.itemsize}")[..., 0]
-    return array.astype(np.uint8, copy=False).view(bool) if kind == "b" else array
-
-
-def leaves(value: object) -> list[Any]:
-    """Return the arrays and scalars in a tuple, list or dict. A list of numbers is one array.
-
-    Empty arrays are left out, since they hold nothing to check.
-    """
-    if isinstance(value, Mapping):
-        value = tuple(value[key] for key in sorted(value, key=str))
-    if isinstance(value, list) and value and all(isinstance(item, Number) for item in value):
-        return [value]
-    if isinstance(value, tuple | list):
-        return [leaf for item in value for leaf in leaves(item)]
-    return [] if value is None or 0 in getattr(value, "shape", ()) else [value]
 
 
 def _refuse_deferred(kernel: object) -> None:
@@ -97,10 +25,19 @@ def _refuse_deferred(kernel: object) -> None:
 
 
 class BoundKernel:
-    """A kernel of any form on its operands. `arguments` are those of a user's function."""
+    """A kernel of any form on its operands.
+
+    A user's function comes with its `arguments`, and with `results`, which lists the arrays and
+    numbers of a call from what it returned.
+    """
 
     def __init__(
-        self, kernel: Kernel, operands: Operands, arrays: Arrays, arguments: Sequence[Any] = ()
+        self,
+        kernel: Kernel,
+        operands: Operands,
+        arrays: Arrays,
+        arguments: Sequence[Any] = (),
+        results: Callable[[object], list[Any]] | None = None,
     ) -> None:
         self.methods, self.arguments = methods_of(kernel), arguments
         inner = kernel.kernel if isinstance(kernel, Approximate) else kernel
@@ -116,7 +53,8 @@ class BoundKernel:
             raise TypeError(f"an implementation must return a callable or a Loop, not {kind}")
         _refuse_deferred(self._native_loop or self._call)
         self._operands, self._arrays = operands, arrays
-        self._waiters: list[tuple[int, Callable[[Any], None]]] = []
+        self._results = results or arrays.leaves
+        self._waiters: list[tuple[Path, Callable[[Any], object]]] = []
         self.returned: object = None
 
     @property
@@ -140,14 +78,16 @@ class BoundKernel:
         returned = self._call()
         if self.returns:
             self.returned = returned
-            self._wait()
+            self._wait(returned)
             return None
         shapes = [output.tensor.shape for output in self._operands.outputs]
-        return next((leaf for leaf in leaves(returned) if self._is_new(leaf, shapes)), None)
+        leaves = self._arrays.leaves(returned)
+        return next((leaf for leaf in leaves if self._is_new(leaf, shapes)), None)
 
     def collect(self) -> None:
         """Copy what the latest call returned into the outputs, untimed."""
-        values, outputs = self._wait(), self._operands.outputs
+        self._wait(self.returned)
+        values, outputs = self._results(self.returned), self._operands.outputs
         if not (self.returns and outputs):
             return
         if len(values) == len(self._operands.results):  # It returns what it overwrote, too.
@@ -158,14 +98,13 @@ class BoundKernel:
         for output, value in zip(outputs, values, strict=True):
             output.array[...] = self._as_output(value, output)
 
-    def _wait(self) -> list[Any]:
-        """Wait for the values of the latest call, learn which need that, and return them."""
-        values = leaves(self.returned)
-        waiters = enumerate(map(self._arrays.waiter, values))
-        self._waiters = [(index, wait) for index, wait in waiters if wait]
-        for index, wait in self._waiters:
-            wait(values[index])
-        return values
+    def _wait(self, returned: object) -> None:
+        """Wait for the values of a call, and learn which need that."""
+        self._waiters = []
+        for path, leaf in self._arrays.paths_and_leaves(returned):
+            if wait := self._arrays.waiter(path, leaf):
+                self._waiters.append((path, wait))
+                wait(leaf)
 
     def _as_output(self, value: Any, output: Operand) -> Array:
         array, tensor = self._arrays.on_device(value), output.tensor
@@ -195,7 +134,10 @@ class BoundKernel:
         self.returned = call()
 
     def _waiting_call(self) -> object:
-        values = leaves(returned := self._call())
-        for index, wait in self._waiters:
-            wait(values[index])
+        returned = self._call()
+        try:
+            for path, wait in self._waiters:
+                wait(follow(returned, path))
+        except (LookupError, AttributeError):  # This result has another form than the last.
+            self._wait(returned)
         return returned

@@ -12,14 +12,17 @@ from threadpoolctl import threadpool_limits
 
 from tensorbench.api import CPU, Unsupported
 from tensorbench.api import axes as axis_values
-from tensorbench.functions.arguments import Arguments, Function, parts_of
+from tensorbench.functions.arguments import Arguments, Function
+from tensorbench.functions.given import Given, Position, split
 from tensorbench.functions.inspection import CheckSettings
 from tensorbench.functions.keywords import (
     Count,
     Functions,
+    Keywords,
     by_name,
     check_settings,
     count_at,
+    kwargs_at,
     plain,
     points_of,
     require,
@@ -28,8 +31,9 @@ from tensorbench.functions.keywords import (
 )
 from tensorbench.functions.problem import Work
 from tensorbench.functions.run import FunctionRun
+from tensorbench.functions.state import State
 from tensorbench.host import resources
-from tensorbench.measure.kernels import Arrays, leaves, library_of
+from tensorbench.measure.arrays import Arrays, Libraries
 from tensorbench.plan.request import make_request
 from tensorbench.report.render.notebook import progress_bar
 from tensorbench.results import revisions
@@ -46,11 +50,12 @@ _catalog = cache(load_catalog)
 def timeit(
     functions: Functions,
     *arguments: Any,
+    kwargs: Keywords = None,
     reference: Function | None = None,
     rtol: float | None = None,
     atol: float | None = None,
     check: Callable[[Any, Any], object] | bool | None = None,
-    inplace: int | Iterable[int] = (),
+    inplace: Position | Iterable[Position] = (),
     flops: Count = None,
     bytes: Count = None,
     threads: int | None = None,
@@ -62,14 +67,15 @@ def timeit(
     """Check and time functions on these arguments, in this process and in turns.
 
     `functions` is a callable, a list, or a dict from names to callables. NumPy, CuPy, PyTorch and
-    JAX arrays are copied, so yours never change; anything else is passed as it is. A wrong or
-    raising function is a row of the results.
+    JAX arrays are copied, in any container, so yours never change. Modules are used as they are,
+    and their state is put back. A wrong or raising function is a row of the results.
 
+    kwargs: the functions' keyword arguments, which are treated as the others are.
     reference: gives the right answer, from float64 copies if it takes them. By default it is the
         first function, which is then the baseline. One function alone is unchecked.
     rtol, atol: replace the derived bound by `allclose`'s.
     check: `check(output, expected)` replaces the comparison. False leaves the rows unchecked.
-    inplace: the positions of the arguments that the functions overwrite.
+    inplace: the positions or keywords of the arguments that the functions overwrite.
     flops, bytes: per call. By default none, and every operand once.
     threads: limits the pools of BLAS, OpenMP, Numba and PyTorch.
     cold: on the CPU, rotates the arrays through more memory than the caches hold.
@@ -80,6 +86,7 @@ def timeit(
         functions,
         lambda: arguments,
         {},
+        kwargs=kwargs,
         reference=reference,
         rtol=rtol,
         atol=atol,
@@ -100,11 +107,12 @@ def sweep(
     make_arguments: Callable[..., Sequence[Any]],
     axes: Mapping[str, Iterable[Any]],
     *,
+    kwargs: Keywords = None,
     reference: Function | None = None,
     rtol: float | None = None,
     atol: float | None = None,
     check: Callable[[Any, Any], object] | bool | None = None,
-    inplace: int | Iterable[int] = (),
+    inplace: Position | Iterable[Position] = (),
     flops: Count = None,
     bytes: Count = None,
     threads: int | None = None,
@@ -115,7 +123,7 @@ def sweep(
 ) -> Results:
     """Do what `timeit` does on the tuple `make_arguments(**point)`, at every point of `axes`.
 
-    `flops` and `bytes` may be functions of the point. If it is interrupted or raises, the
+    `kwargs`, `flops` and `bytes` may be functions of the point. If it is interrupted or raises, the
     exception's `results` holds the points that were finished.
     """
     points = points_of(axes)
@@ -133,7 +141,7 @@ def sweep(
             require("make_arguments' result", given, isinstance(given, tuple | list), "a tuple")
             work = Work(count_at("flops", flops, point), count_at("bytes", bytes, point))
             share = budget and (started + budget - now()) / (len(points) - done)
-            job.measure(point, given, work, share, partial(show, done))
+            job.measure(point, given, kwargs_at(kwargs, point), work, share, partial(show, done))
     return job.results(label)
 
 
@@ -151,6 +159,7 @@ class _Sweep:
         self._name, self._functions = name, functions
         self._inplace, self._threads, self._cold = settings.inplace, threads, cold
         self._catalog = _catalog()
+        self._libraries = Libraries(self._catalog.libraries.values())
         self._request = make_request("run", [], [], [], self._catalog)
         # An answer is wanted in seconds, so a device spends on its figures what --quick would.
         quick = {o.name: o.quick for o in self._catalog.options.values() if o.quick is not None}
@@ -183,18 +192,22 @@ class _Sweep:
     def measure(
         self,
         point: Mapping[str, Any],
-        given: Sequence[Any],
+        positional: Sequence[Any],
+        kwargs: Mapping[str, Any],
         work: Work,
         budget: float | None,
         progress: Callable[[float], object],
     ) -> None:
         """Check and time the functions at one point, and add a record for each."""
-        place = self._place(given)
-        device = self._catalog.devices[place.kind]
-        rotates = self._cold and device.is_host
-        with device.borrowed(place.device or 0):
+        given = Given(positional, kwargs, self._inplace, self._libraries)
+        with ExitStack() as stack:
+            state = stack.enter_context(State(self._run.everything_called, given, self._libraries))
+            place = self._place(given, state)
+            device = self._catalog.devices[place.kind]
+            rotates = self._cold and device.is_host
+            stack.enter_context(device.borrowed(place.device or 0))
             arrays = Arrays(self._catalog.libraries.values(), device)
-            arguments = Arguments(given, self._inplace, arrays)
+            arguments = Arguments(given, state, arrays)
             if rotates:
                 require_rotatable(arguments)
             try:
@@ -230,11 +243,17 @@ class _Sweep:
         metrics = list(self._catalog.metrics.values())
         return Results([here], self._request.settings(), described(self._records), metrics)
 
-    def _place(self, given: Sequence[Any]) -> Place:
-        """Return where the arrays are: the arguments, or else the first function's results."""
-        places = self._devices_of(value for _, value in parts_of(list(given)))
-        if not places:
-            places = self._devices_of(self._first_results(given))
+    def _place(self, given: Given, state: State) -> Place:
+        """Return where the arrays are: the arguments, or else the weights, or else the results."""
+        for weight in state.all_weights():
+            if weight.library.device(weight.array)[0] not in self._catalog.devices:
+                what = weight.library.why_refused(weight.array) or "on an unknown device"
+                raise TypeError(f"the weight {weight.name} is {what}, which cannot be timed")
+        places = (
+            self._devices_of(one.value for one in given.arrays)
+            or self._devices_of(weight.array for weight in state.all_weights())
+            or self._devices_of(self._first_results(given, state))
+        )
         others = sorted(places - {(CPU, 0)})
         if len(others) > 1:
             listed = ", ".join(f"{kind}:{index}" for kind, index in others)
@@ -252,15 +271,17 @@ class _Sweep:
             self._devices[place] = {"kind": kind, "index": index, **found}
         return place
 
-    def _first_results(self, given: Sequence[Any]) -> list[Any]:
-        """Return the results of the first function that gives any."""
+    def _first_results(self, given: Given, state: State) -> list[Any]:
+        """Return the results of the first function that gives any. No argument is an array."""
+        positional, kwargs = split(given.rebuilt({}))
         for function in self._functions.values():
             try:
-                return leaves(function(*given))
+                return self._libraries.leaves(function(*positional, **kwargs))
             except Exception:
                 continue  # It is called again when it is checked, and its row then has the error.
+            finally:
+                state.start_over()
         return []
 
     def _devices_of(self, values: Iterable[Any]) -> set[tuple[str, int]]:
-        libraries = self._catalog.libraries.values()
-        return {one.device(v) for v in values if (one := library_of(v, libraries))}
+        return {one.device(v) for v in values if (one := self._libraries.library_of(v))}

@@ -1,7 +1,7 @@
 """Arrays between guard bands, which show a write just outside them, and their seeded values."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,14 +22,27 @@ OUTPUT_GUARD = 0xA5
 
 
 class Operand:
-    """One input or output on a device, with a guard band on either side."""
+    """One input or output on a device, with a guard band on either side.
 
-    def __init__(self, name: str, tensor: Tensor, device: Device, guard: int) -> None:
+    It starts `offset` bytes past an aligned address, in the device's memory or that of `allocate`.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        tensor: Tensor,
+        device: Device,
+        guard: int,
+        offset: int = 0,
+        allocate: Callable[[int], Array] | None = None,
+    ) -> None:
         self.name = name
         self.tensor = tensor
         self._xp = device.xp
         self._guard = guard
-        self._storage = device.allocate(tensor.span * tensor.dtype.itemsize + 2 * GUARD_BYTES)
+        self._start = GUARD_BYTES + offset
+        nbytes = self._start + tensor.span * tensor.dtype.itemsize + GUARD_BYTES
+        self._storage = (allocate or device.allocate)(nbytes)
         self.array = self._view(self._storage, tensor.dtype)
         self.arm()
 
@@ -38,18 +51,18 @@ class Operand:
         if self._has_gaps:
             self._storage[:] = self._guard
             self.array[...] = 0
-        self._storage[:GUARD_BYTES] = self._guard
+        self._storage[: self._start] = self._guard
         self._storage[-GUARD_BYTES:] = self._guard
 
     def check_guards(self) -> None:
-        before, after = self._storage[:GUARD_BYTES], self._storage[-GUARD_BYTES:]
+        before, after = self._storage[: self._start], self._storage[-GUARD_BYTES:]
         self._check_untouched(before[::-1], "before the start of")
         self._check_untouched(after, "past the end of")
         if self._has_gaps:
             gaps = self._storage.copy()
             bits = np.dtype(f"u{self.tensor.dtype.itemsize}")
             self._view(gaps, bits)[...] = before.view(bits)[0]
-            self._check_untouched(gaps[GUARD_BYTES:], "into the storage, in a gap, of")
+            self._check_untouched(gaps[self._start :], "into the storage, in a gap, of")
 
     def bits(self) -> Array:
         """Return all its memory, guard bands and gaps included."""
@@ -77,7 +90,7 @@ class Operand:
 
     def _view(self, storage: Array, dtype: np.dtype[Any]) -> Array:
         tensor = self.tensor
-        flat = storage[GUARD_BYTES:-GUARD_BYTES].view(dtype)
+        flat = storage[self._start : -GUARD_BYTES].view(dtype)
         if tensor.strides is None:
             return flat.reshape(tensor.shape)
         strides = [step * tensor.dtype.itemsize for step in tensor.strides]

@@ -35,6 +35,12 @@ class Role(NamedTuple):
     scratch: bool = False
     """Whether it is an input that may be overwritten, and is restored, but holds no result."""
 
+    offset: int = 0
+    """How many bytes past an aligned address an input starts."""
+
+    allocate: Callable[[int], Array] | None = None
+    """Gives an input's bytes in place of the device, as for page-locked memory."""
+
 
 def _usual_roles(problem: Problem) -> list[Role]:
     inputs = [f"inputs[{index}]" for index in range(len(problem.inputs))]
@@ -58,7 +64,7 @@ class Operands:
         count, roles = len(problem.inputs), roles or _usual_roles(problem)
         self._input_roles = roles[:count]
         self.inputs = [
-            Operand(role.name, tensor, device, INPUT_GUARD)
+            Operand(role.name, tensor, device, INPUT_GUARD, role.offset, role.allocate)
             for role, tensor in zip(self._input_roles, problem.inputs, strict=True)
         ]
         self.outputs = [
@@ -76,6 +82,11 @@ class Operands:
         self._read = self.all if problem.reads_output else self.inputs
         self._saved: list[Array] = []
         self._watchers: list[Callable[[], object]] = []
+        self._restorers: list[Callable[[], object]] = []
+
+    def also_restore(self, restore: Callable[[], object]) -> None:
+        """Have a function called before every call, for what calls change besides the operands."""
+        self._restorers.append(restore)
 
     def watch(self, watcher: Callable[[], object]) -> None:
         """Have a function called whenever the inputs get other values."""
@@ -116,7 +127,7 @@ class Operands:
 
     @property
     def restores(self) -> bool:
-        return bool(self._overwritten)
+        return bool(self._overwritten or self._restorers)
 
     def restore_outputs_too(self) -> None:
         """Restore the outputs too from the next values on, where the work depends on them."""
@@ -126,7 +137,9 @@ class Operands:
         """Undo what a call did to the arrays that it overwrites."""
         for operand, saved in zip(self._overwritten, self._saved, strict=True):
             operand.array[...] = saved
-        if self._overwritten:
+        for restore in self._restorers:
+            restore()
+        if self.restores:
             self._tell_watchers()
 
     def reset_outputs(self) -> None:

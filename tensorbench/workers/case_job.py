@@ -11,8 +11,8 @@ import numpy as np
 
 from tensorbench.api import Device, Problem, WrongResult, one_line
 from tensorbench.api.backend import implementation_of, precompiles
+from tensorbench.measure.arrays import Arrays
 from tensorbench.measure.failures import outcome_of
-from tensorbench.measure.kernels import Arrays
 from tensorbench.plan.case import Case
 from tensorbench.registry.catalog import Catalog
 from tensorbench.results.file import write_atomically

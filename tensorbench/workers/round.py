@@ -16,8 +16,9 @@ from tensorbench.api.errors import Unsupported, WrongResult
 from tensorbench.api.setup_context import providing
 from tensorbench.cpu.timer import WALL
 from tensorbench.measure import sequence
+from tensorbench.measure.arrays import Arrays
 from tensorbench.measure.candidate import Candidate, Settings
-from tensorbench.measure.kernels import Arrays, BoundKernel
+from tensorbench.measure.kernels import BoundKernel
 from tensorbench.measure.workload import CheckedWorkload, Report, Sampling, Times
 from tensorbench.results.outcomes import Measured, Passed, Round, Unmeasured
 from tensorbench.verify.checker import Checker

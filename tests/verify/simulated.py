@@ -11,8 +11,8 @@ import support
 import tensorbench as tb
 from support import installed, options
 from tensorbench.api.backend import Implementation
+from tensorbench.measure.arrays import Arrays
 from tensorbench.measure.criteria.stdrel import StdRel
-from tensorbench.measure.kernels import Arrays
 from tensorbench.plan.case import Case
 from tensorbench.results.key import Key
 from tensorbench.verify.checker import Checker
