@@ -34,7 +34,7 @@ class NumpyArrays(tb.ArrayLibrary):
     def why_refused(self, array: Any) -> str | None:
         return dlpack.why_type_is_refused(array.dtype)
 
-    def saved_values(self, array: Any) -> Any:
+    def saved_values(self, array: Any) -> tb.Saved | None:
         is_mutable = array.flags.writeable and not array.dtype.hasobject
         return super().saved_values(array) if is_mutable else None
 

@@ -93,12 +93,12 @@ class TorchArrays(tb.ArrayLibrary):
         is_statistic = name.endswith(("running_mean", "running_var"))
         return is_statistic or isinstance(array, torch.nn.Parameter)
 
-    def saved_values(self, array: Any) -> Any:
+    def saved_values(self, array: Any) -> tb.Saved | None:
         if self.why_refused(array):
             return torch_state.SavedWhole.of(array)
         return torch_state.SavedValues(array)
 
-    def saved_attributes(self, array: Any) -> Any:
+    def saved_attributes(self, array: Any) -> tb.Saved | None:
         return None if self.why_refused(array) else torch_state.SavedAttributes(array)
 
     def is_future(self, value: object) -> bool:

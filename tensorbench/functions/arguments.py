@@ -125,7 +125,7 @@ class StandIns(list[Any]):
         They are those that it returned, and then any new ones that it left in `inplace` arguments.
         """
         leaves = self._arguments.in_one_order(self._arrays.paths_and_leaves(returned))
-        results = {spelled("out", path): leaf for path, leaf in leaves}
+        results = {_result_name(path, len(leaves)): leaf for path, leaf in leaves}
         for one in self._arguments.others:
             if one.inplace and _holds_numbers(one.library.unwrap(one.value)):
                 results[one.name] = self._stand_ins[id(one.value)]
@@ -216,6 +216,12 @@ class BoundArguments:
         if self._are_rebuilt:
             call = call_and_wait if self._stores_pending_work else partial(values.call, function)
         return BoundKernel(Returning(call), self._operands, self._arrays, values, results)
+
+
+def _result_name(path: Path, count: int) -> str:
+    if path and isinstance(path[0].key, int):
+        return "out" if count == 1 else spelled("outputs", path)
+    return spelled("out", path)
 
 
 def _holds_numbers(array: Array) -> bool:

@@ -91,14 +91,16 @@ def inspect_functions(
     for name, function in functions.items():
         try:
             call = caller.call(function)
-            outputs[name], calls[name] = caller.outputs(call) if compares else {}, call
+            outputs[name] = caller.outputs(call) if compares else {}
+            calls[name] = sum(map(arguments.arrays.nbytes, call.new))
+            del call  # Its results may be large.
         except Exception as error:
             unfit[name] = outcome_of(error)
     if not calls:
         return Findings(unfit)
 
     baseline = next(iter(calls))
-    nbytes = sum(map(arguments.arrays.nbytes, calls[baseline].new))
+    nbytes = calls[baseline]
     unchecked = Findings(unfit, nbytes, scales=caller.has_floats, remarks=[UNCHECKED])
     if settings.check is False:
         return replace(unchecked, remarks=[UNCHECKED_AS_ASKED])

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from contextlib import ExitStack
 from typing import Any, Self
 
-from tensorbench.api.arrays import Saved
+from tensorbench.api import Saved
 from tensorbench.measure.arrays import Libraries
 from tensorbench.measure.containers import (
     SEQUENCES,

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from tensorbench.api.arrays import Saved
+from tensorbench.api import Saved
 from tensorbench.functions.given import Given
 from tensorbench.functions.holdings import Function, Held, Holdings
 from tensorbench.functions.snapshot import Snapshot
