@@ -4,9 +4,9 @@ import statistics
 from collections.abc import Iterable, Iterator, Sequence
 
 from tensorbench.analysis.verdicts import Comparison
-from tensorbench.api import Option
+from tensorbench.api import CPU, Option
 from tensorbench.results import machines, settings
-from tensorbench.results.record import Results
+from tensorbench.results.record import Record, Results
 
 MAX_NAMED = 8
 """The most differences that one caveat lists, so that it stays a few lines long."""
@@ -36,11 +36,18 @@ def find(
         yield f"the settings differ: {_some(changed)}"
     if other_work := [b.name for a, b in timed if (a.bytes, a.flops) != (b.bytes, b.flops)]:
         yield f"the bytes or FLOPs differ, so the work may too: {_some(other_work)}"
+    if other_method := [b.name for a, b in timed if _methods_differ(a, b)]:
+        yield f"they were timed by different methods: {_some(other_method)}"
     before, after = (machines.warnings(old), machines.warnings(new))
     for text in dict.fromkeys((*before, *after)):
         side = "OLD" if text not in after else "NEW" if text not in before else "both runs"
         yield f"in {side}, {text}"
     yield from _common_movement(found)
+
+
+def _methods_differ(old: Record, new: Record) -> bool:
+    """Return whether a device timed them differently. Its choice may depend on their rivals."""
+    return old.device_kind != CPU and old.timing != new.timing
 
 
 def _common_movement(found: Comparison) -> Iterator[str]:

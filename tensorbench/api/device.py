@@ -22,6 +22,7 @@ Figures: TypeAlias = Mapping[str, float | Sequence[Mapping[str, str | float]]]
 """What a device measured, by name. Each is a number, or a table as a list of rows.
 
 A table is kept among the case's facts, and drawn if a `Metric` gives it the hint "table".
+The table `kernels`, with the columns `name`, `calls` and `ns`, is what `Results.kernels` gives.
 """
 
 
@@ -121,8 +122,9 @@ class Timer:
 class Device(ABC):
     """A kind of hardware, offered through the `tensorbench_devices` hook.
 
-    Making one must be cheap. The command calls only `configure` and `describe_metrics` in its own
-    process. `discover` gets a worker to itself, and any other worker calls `open` first.
+    Making one must be cheap. The command calls only `configure`, `describe_metrics` and
+    `common_timing` in its own process. `discover` gets a worker to itself, and any other worker
+    calls `open` first.
     """
 
     name: str
@@ -236,9 +238,20 @@ class Device(ABC):
 
     @contextmanager
     def timers(self, workloads: Sequence[Workload]) -> Iterator[Sequence[Timer]]:
-        """Give a timer for each of some rivals, which take turns on the same operands."""
+        """Give a timer for each of some rivals, which take turns on the same operands.
+
+        All of them should time by one method.
+        """
         with ExitStack() as opened:
             yield [opened.enter_context(self.timer(workload)) for workload in workloads]
+
+    def common_timing(self, timings: Collection[str]) -> str | None:
+        """Return the one method for rivals, if any of them was timed by one that calls for that.
+
+        Workers time rivals apart. The command passes this to them as `options["timing"]`, and
+        times again those that had another method.
+        """
+        return None
 
     def peak_rates(self, dtype: np.dtype[Any]) -> tuple[float, float]:
         """Return the FLOP/s on this type, and the bytes written a second, that none can exceed."""

@@ -107,10 +107,15 @@ class FunctionRun:
             return started + budget - now() - 2 * series * len(fit)
 
         def take_samples(candidates: Sequence[Candidate]) -> list[Times | Exception]:
-            with device.timers([candidate.workload for candidate in candidates]) as timers:
-                seconds = sampling_seconds(any(timer.single_calls for timer in timers))
-                limit = DEFAULT_LIMIT if budget is None else max(seconds, SHORTEST_LIMIT)
-                return take_turns(timers, seconds, limit, now, progress)
+            for _ in range(2):  # If a device has to change its method midway, it starts over.
+                with device.timers([candidate.workload for candidate in candidates]) as timers:
+                    methods = [timer.method for timer in timers]
+                    seconds = sampling_seconds(any(timer.single_calls for timer in timers))
+                    limit = DEFAULT_LIMIT if budget is None else max(seconds, SHORTEST_LIMIT)
+                    times = take_turns(timers, seconds, limit, now, progress)
+                if methods == [timer.method for timer in timers]:
+                    break
+            return times
 
         def on_error(candidate: Candidate, error: Exception) -> None:
             outcomes[names[candidate]] = [outcome_of(error)]

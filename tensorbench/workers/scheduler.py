@@ -38,6 +38,11 @@ class Event(NamedTuple):
     printed: str = ""
 
 
+def _contest(case: Case) -> object:
+    """Return what a case shares with the rivals that it is ranked against."""
+    return case.key.problem, case.key.methods, case.key.place
+
+
 class Scheduler:
     """Decides which round runs next, sends it to a worker, and keeps the records."""
 
@@ -62,6 +67,9 @@ class Scheduler:
         self._only_check, self._plugins, self._cpus = only_check, plugins, cpus
         self._estimate, self._next_estimate = Estimate(devices), 0.0
         self._problems = self._estimate.cheapest_first(cases)
+        self._devices = devices
+        self._rivals = grouped(range(len(cases)), lambda index: _contest(cases[index]))
+        self._has_dropped_rounds = False
         self._pool = Pool(plugins, cpus)
         self._most_rounds = max(map(self._planned, self.records), default=0)
         self._compiles: dict[str | None, bool] = {}
@@ -147,6 +155,10 @@ class Scheduler:
         for round_index in takewhile(lambda index: index < self._most_rounds, count()):
             for problem in takewhile(lambda _: self._deadline.left, self._problems):
                 yield from self._run_problem(problem, round_index, parallel_devices)
+                while self._has_dropped_rounds:
+                    self._has_dropped_rounds = False
+                    for again in range(round_index + 1):
+                        yield from self._run_problem(problem, again, parallel_devices)
             self._pool.finish(self._deadline.left)
 
     def _run_problem(self, indices: list[int], round_index: int, at_once: bool) -> Iterator[Event]:
@@ -164,10 +176,35 @@ class Scheduler:
 
         for step in grouped(due, step_of).values():
             self._revise_estimate()
-            jobs = {i: due[i] if round_index else due[i].with_share(self._share) for i in step}
-            longest = max(self._cost([job]) for job in jobs.values())
+            jobs = {
+                index: self._timed_as_rivals(job if round_index else job.with_share(self._share))
+                for index, job in self._due(step, round_index).items()
+            }
+            longest = max((self._cost([job]) for job in jobs.values()), default=0.0)
             if round_index or longest <= self._deadline.left:
                 yield from self._run_together(jobs)
+
+    def _common_timing(self, case: Case, *further: str) -> str | None:
+        """Return the method that a case and its rivals must all be timed by, if there is one."""
+        timings = {self.records[index].timing for index in self._rivals[_contest(case)]}
+        device = self._devices[case.key.place.kind]
+        return device.common_timing({*filter(None, timings), *further})
+
+    def _timed_as_rivals(self, job: CaseRound) -> CaseRound:
+        if not (timing := self._common_timing(job.case)):
+            return job
+        options = job.case.options.replacing(timing=timing)
+        return job._replace(case=replace(job.case, options=options))
+
+    def _drop_rounds_unlike(self, outcome: Measured, case: Case) -> None:
+        """Drop the earlier rounds of a case and its rivals, if this one needs another method."""
+        common = self._common_timing(case, outcome.timing)
+        if common == self._common_timing(case):
+            return
+        for index in self._rivals[_contest(case)]:
+            if self.records[index].rounds and self.records[index].timing != common:
+                self.records[index] = self.cases[index].new_record()
+                self._has_dropped_rounds = True
 
     def _compile_ahead(self) -> Iterator[Event]:
         """Compile the remaining cases of each backend that has just been seen to compile."""
@@ -209,6 +246,8 @@ class Scheduler:
             done: Done = answer.value
         except JobFailed as failure:
             done = Done(Unmeasured("failed", str(failure)), reusable=False)
+        if isinstance(done.outcome, Measured):
+            self._drop_rounds_unlike(done.outcome, job.case)
         record = self.records[index].after(self._marked(done.outcome, job))
         seconds = time.monotonic() - started
         self._estimate.learn(job, record, seconds)

@@ -342,6 +342,12 @@ def test_caveats_name_what_differs():
     assert cut.startswith("NEW was interrupted, with 8 cases unfinished")
 
 
+def test_a_gpus_other_timing_method_is_a_caveat():
+    old, new = (results(replace(gpu_record(1, 9), timing=one)) for one in ("events", "gpu-busy"))
+    (said,) = caveats.find(between_runs(old, new, 0.05), old, new, [])
+    assert said == "they were timed by different methods: memcpy/1/cupy/device:0"
+
+
 def test_the_defaults_that_quick_changes_are_not_listed_beside_it():
     declared = list(catalog_of().options.values())
     usual = {option.name: option.default for option in declared} | {"quick": False}

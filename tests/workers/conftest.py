@@ -20,6 +20,7 @@ class Workers:
     def __init__(self):
         self.now, self.interrupt_after = 0.0, math.inf
         self.call = lambda job: 1e-6
+        self.timing = lambda job: "wall"
         self.compiles = lambda job: False
         self.jobs, self.set_ups, self.alive = [], [], []
         self.overlaps = 0
@@ -46,7 +47,7 @@ class Worker:
             all_.jobs.append(job)
             all_.overlaps += any(other.end > all_.now for other in all_.alive)
             call = all_.call(job)
-            measured = Measured(Round.from_samples([call], 1, "criterion", {}), "wall")
+            measured = Measured(Round.from_samples([call], 1, "criterion", {}), all_.timing(job))
             self._answer = Done(measured, reusable=True, compiled=all_.compiles(job))
             seconds = 0.1 + 2 * call + sampling_seconds(job.case.options, call, job.share)
         self.end = all_.now + seconds

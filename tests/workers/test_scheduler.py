@@ -4,6 +4,7 @@ import pytest
 
 import tensorbench as tb
 from support import in_process
+from tensorbench.cpu.device import Cpu
 
 SIZES = [2000, *range(1, 12)]
 SELECTION = {"axes": {"N": SIZES}, "backend": ["numba", "numpy"], "threads": [1], "quiet": True}
@@ -114,3 +115,20 @@ def test_a_resumed_run_says_what_it_found(workers, tmp_path):
 
 def test_checks_take_no_budget():
     assert "no check is ever given up" in in_process("check", "--budget=9s").stderr
+
+
+@pytest.mark.parametrize("from_round", [0, 2])
+@pytest.mark.parametrize("needs_it", ["numba", "numpy"])
+def test_rivals_are_timed_again_by_the_method_that_one_needs(
+    workers, monkeypatch, needs_it, from_round
+):
+    def timing(job):
+        own = job.case.key.name.startswith(f"memcpy/2/{needs_it}") and job.round_index >= from_round
+        return "traced" if own or job.options["timing"] == "traced" else "wall"
+
+    workers.timing = timing
+    workers.call = lambda job: 2e-6 if timing(job) == "traced" else 1e-6
+    monkeypatch.setattr(Cpu, "common_timing", lambda _, all_: min(all_ - {"wall"}, default=None))
+    for case in run(rounds=3):
+        method, ns = ("traced", 2000) if case.axes["N"] == 2 else ("wall", 1000)
+        assert (case.timing, case.medians) == (method, pytest.approx([ns] * 3))
