@@ -7,27 +7,35 @@ Each rule is written once:
   fastest way (`pairs.representative`).
 - The fastest ties with all that it is not shown to beat, and wins if there is none (`_leaders`).
 - The baseline is the one that the results name, or else the slowest backend (`baseline_of`).
+- Ranks go by `ns_per_op`. Where the caller's wait points another way, that is said (`Reversal`).
 """
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import permutations
 from typing import NamedTuple, Self, TypeVar
 
 from tensorbench.analysis import history
 from tensorbench.analysis.pairs import representative, time_of
-from tensorbench.analysis.speedup import Speedup, mean_ratio, speedup
+from tensorbench.analysis.speedup import LEAST_LEAD, Speedup, mean_ratio, speedup
 from tensorbench.analysis.verdicts import Verdict
 from tensorbench.api import CPU
 from tensorbench.results import machines, merging
-from tensorbench.results.record import Record, Results, grouped
+from tensorbench.results.outcomes import Round
+from tensorbench.results.record import Record, Results, grouped, hinted
 
 Item = TypeVar("Item")
 
 BEST, TIE = "best", "tie"
 ALL = "all"
 """The name of the row that holds every family."""
+
+LEAST_HOST_LEAD = 0.2
+"""A caller's wait counts as shorter by this much. It is a judgement: host times come from few
+samples, which rivals do not take in turns.
+"""
 
 
 class Ranking:
@@ -48,6 +56,18 @@ class Ranking:
         """Return how many times as fast the first case of each pair is as the second."""
         together = all((a.problem, a.machine) == (b.problem, b.machine) for a, b in pairs)
         return speedup(pairs, together and self._is_one_run, threshold)
+
+    def as_waited(self, case: Record) -> Record:
+        """Return the case with the times that a caller waits, which on a GPU count the launch."""
+
+        def waited(one: Round) -> Round:
+            host_ns = hinted("host time", one.figures, self.results.metrics) or one.median_ns
+            return replace(one, median_ns=host_ns, min_ns=one.min_ns * host_ns / one.median_ns)
+
+        return replace(case, rounds=list(map(waited, case.rounds)))
+
+    def has_host_time(self, case: Record) -> bool:
+        return bool(hinted("host time", case.figures, self.results.metrics))
 
     def rank(self, cases: Iterable[Record]) -> "Contest":
         """Rank any cases, such as one problem's in every place. At least one must have a time."""
@@ -187,6 +207,22 @@ class Matchup(NamedTuple):
         return sum(time_of(case) < time_of(rival) for case, rival in self.pairs)
 
 
+class Reversal(NamedTuple):
+    """The problems on which `name` is no slower on the device, but `rival`'s caller waits less."""
+
+    name: str
+    rival: str
+    problems: int
+    among: int
+    """The number of problems that both ran."""
+
+    on_device: float
+    """How many times as fast `name` is on the device, on those problems."""
+
+    for_caller: float
+    """How many times as fast `rival` is for its caller, on those problems."""
+
+
 @dataclass(frozen=True)
 class Group:
     """Contests whose ratios are averaged together: those of one place, or of a family there."""
@@ -243,6 +279,28 @@ class Group:
         found = [one for name in rivals if (one := self.matchup(name, self.baseline))]
         rest = [contest for contest in self.contests if self.baseline not in contest.by_backend]
         return found + (Group(self.ranking, rest).matchups() if rest else [])
+
+    def reversals(self) -> list[Reversal]:
+        """Return where host times point another way, for the baseline or the fastest backend."""
+        if not any(self.ranking.has_host_time(contest.fastest) for contest in self.contests):
+            return []
+        compared = {self.baseline, self.leaders[0]}
+        both_ways = (names for names in permutations(self.backends, 2) if compared & set(names))
+        return [found for names in both_ways if (found := self._reversal(*names))]
+
+    def _reversal(self, name: str, rival: str) -> Reversal | None:
+        ranking, pairs = self.ranking, self.pairs(name, rival)
+        on_device, waited = [], []
+        for case, other in (pair for pair in pairs if all(map(ranking.has_host_time, pair))):
+            waits = ranking.as_waited(other), ranking.as_waited(case)
+            keeps_up = mean_ratio([(other, case)]) <= 1 + LEAST_LEAD
+            if keeps_up and mean_ratio([waits]) > 1 + LEAST_HOST_LEAD:
+                on_device.append((case, other))
+                waited.append(waits)
+        if not waited:
+            return None
+        ratios = mean_ratio(on_device), mean_ratio(waited)
+        return Reversal(name, rival, len(waited), len(pairs), *ratios)
 
 
 def competes(case: Record) -> bool:

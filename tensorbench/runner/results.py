@@ -11,10 +11,11 @@ from tensorbench.analysis import verdicts
 from tensorbench.analysis.pairs import representative
 from tensorbench.analysis.ranking import Ranking
 from tensorbench.analysis.speedup import Speedup
-from tensorbench.api import WrongResult
+from tensorbench.api import CPU, WrongResult
 from tensorbench.report.export import frame
 from tensorbench.report.render import html
 from tensorbench.report.table import cases, comparison
+from tensorbench.report.table.kernels import Kernels
 from tensorbench.report.text import printable_lines
 from tensorbench.results import record
 from tensorbench.results.file import dumps, write_atomically
@@ -56,6 +57,24 @@ class Results(record.Results):
         if not pairs:
             raise ValueError(f"{name} and {over} have no timed problem in common")
         return Ranking(self).speedup(pairs)
+
+    def kernels(self, name: str) -> Kernels:
+        """Return the kernels and copies of one call of a case on a GPU, the costliest first.
+
+        Each has a `name`, its number of `calls`, and the `ns` of those together.
+        """
+        case = self[name]
+        if (found := Kernels.of(case)) is not None:
+            return found
+        if not case.rounds:
+            why = f"it is {case.status}: {case.remarks}"
+        elif case.device_kind == CPU:
+            why = "it ran on the CPU"
+        elif case.one_process or self.settings.get("kernels"):
+            why = "CUPTI was missing, or a profiler was using it"
+        else:
+            why = "the run had no --kernels"
+        raise ValueError(f"the kernels of {name} were not listed, for {why}")
 
     def _timed(self, name: str) -> dict[object, Record]:
         """Return the case that counts for this name or backend, on each problem in each place."""

@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from tensorbench.report.table.kernels import KERNELS
 from tensorbench.results import machines
-from tensorbench.results.record import Results
+from tensorbench.results.record import Record, Results
 from tensorbench.results.revisions import Revision
 
 BEFORE_AXES = ("name", "benchmark", "problem", "backend")
@@ -43,5 +44,12 @@ def columns(results: Results) -> dict[str, list[Any]]:
 
     axes = add("axis", [case.axes for case in cases])
     add("figure", [case.figures for case in cases])
+    add("figure", [_tables(case, results) for case in cases])
     add("note", [case.notes for case in cases])
     return {title: found[title] for title in (*BEFORE_AXES, *axes, *found)}
+
+
+def _tables(case: Record, results: Results) -> dict[str, Any]:
+    """Return the figures that are tables, each as the rows of the case's last round."""
+    names = [KERNELS, *(metric.name for metric in results.metrics if metric.hint == "table")]
+    return {name: case.facts[name][-1] for name in names if case.facts.get(name)}

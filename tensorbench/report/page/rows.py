@@ -12,8 +12,8 @@ from tensorbench.report.plot.axes import problem_without
 from tensorbench.report.text import joined
 from tensorbench.results.key import AxisLabel, Key, spelled
 from tensorbench.results.machines import are_one_cluster, hosts, labels
-from tensorbench.results.outcomes import LARGEST, Round
-from tensorbench.results.record import Record, Results, grouped, hinted
+from tensorbench.results.outcomes import LARGEST
+from tensorbench.results.record import Record, Results, grouped
 
 FREE_FORM = "free-form"
 
@@ -108,13 +108,8 @@ class Rows:
     def with_host_times(self, rows: Iterable[Row]) -> list[Row]:
         """Return the rows with the times that a caller waits, which on a GPU count the launch."""
 
-        def waited(one: Round) -> Round:
-            host_ns = hinted("host time", one.figures, self.results.metrics) or one.median_ns
-            return replace(one, median_ns=host_ns, min_ns=one.min_ns * host_ns / one.median_ns)
-
         def changed(row: Row) -> Row:
-            rounds = list(map(waited, row.record.rounds))
-            return replace(row, record=replace(row.record, rounds=rounds))
+            return replace(row, record=self.ranking.as_waited(row.record))
 
         return [changed(row) if row.on_gpu else row for row in rows]
 

@@ -9,7 +9,15 @@ from tensorbench.analysis.pairs import time_of
 from tensorbench.analysis.ranking import TIE, Ranking
 from tensorbench.api import Reporter, hookimpl
 from tensorbench.report.render import markdown
-from tensorbench.report.table import changes, columns, device_tables, header, summary, totals
+from tensorbench.report.table import (
+    changes,
+    columns,
+    device_tables,
+    header,
+    kernels,
+    summary,
+    totals,
+)
 from tensorbench.report.table.columns import TIE_MEANS, CaseColumn
 from tensorbench.report.table.model import Cell, Column, Document, Line, Table, lines
 from tensorbench.report.table.notes import Footnotes, Remarks
@@ -62,9 +70,11 @@ class Cases:
         return [*lines(notes), *lines(warnings, "warning")]
 
     def extras(self) -> Document:
-        """Return what only some results have: devices' tables, `--by-family` and a history."""
+        """Return what only some results have: devices' tables, what flags add, and a history."""
+        shows_kernels = self.results.settings.get("kernels")
         return [
             device_tables.of_cases(self.results, self.units),
+            kernels.of_cases(self.results, self.units) if shows_kernels else [],
             *summary.by_family(self.ranking),
             lines(changes.summary(self.findings, self.machine_labels)),
         ]

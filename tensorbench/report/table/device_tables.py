@@ -1,4 +1,4 @@
-"""The figures of a device that are tables, such as the kernels that one call launches."""
+"""The figures of a device that are tables."""
 
 from collections.abc import Mapping, Sequence
 

@@ -8,7 +8,7 @@ from functools import partial
 from tensorbench.analysis import tuning
 from tensorbench.analysis.axes import named_axes
 from tensorbench.analysis.inference import RISK
-from tensorbench.analysis.ranking import BEST, TIE, Contest, Group, Matchup, Ranking
+from tensorbench.analysis.ranking import BEST, TIE, Contest, Group, Matchup, Ranking, Reversal
 from tensorbench.analysis.speedup import Speedup, mean_ratio
 from tensorbench.analysis.verdicts import CHANGED, Verdict
 from tensorbench.report.table import families, labels
@@ -29,7 +29,7 @@ def in_sentences(ranking: Ranking) -> list[Line]:
     """Return the summary for a pipe, where a further table could be taken for more cases."""
     tuned = (_tuning_sentence(choice, ranking) for choice in tuning.choices(ranking))
     count = status_tally(ranking.results.cases)
-    return lines([*_matchup_sentences(ranking), *swept_backends(ranking), *tuned, count])
+    return lines([*_matchup_sentences(ranking), *qualifications(ranking), *tuned, count])
 
 
 def in_tables(ranking: Ranking, units: Units) -> Document:
@@ -44,7 +44,7 @@ def in_tables(ranking: Ranking, units: Units) -> Document:
             tables.append(_means(title, group, partial(_over_baseline, group)))
     choices = grouped(tuning.choices(ranking), lambda one: (one.best.benchmark, *one.axes))
     tables += [_best_values(own, ranking, units) for own in choices.values()]
-    ending = [*lines([*sentences, *swept_backends(ranking)]), *_count(ranking.results.cases)]
+    ending = [*lines([*sentences, *qualifications(ranking)]), *_count(ranking.results.cases)]
     return [tables, _legend(tables), ending]
 
 
@@ -87,9 +87,14 @@ def matchup_words(matchup: Matchup) -> str:
     return f"{words} ({1 - RISK:.0%} interval: {interval})"
 
 
-def swept_backends(ranking: Ranking) -> list[str]:
-    """Return a sentence for each backend that met another with several cases."""
-    return [
+def qualifications(ranking: Ranking) -> list[str]:
+    """Return what the speed-ups leave out: callers' waits that disagree, and cases not counted."""
+    reversals = [
+        f"At {place}, {_reversal_words(reversal)}."
+        for place, group in ranking.places.items()
+        for reversal in group.reversals()
+    ]
+    return reversals + [
         f"Against other backends, {name} counts only at its "
         f"{'default' if at_default else 'fastest'} {listed(axes)}."
         for name, axes, at_default in ranking.swept_backends()
@@ -104,6 +109,15 @@ def winner_or_tie(leaders: Sequence[str]) -> str:
 def status_tally(cases: Iterable[Record]) -> str:
     """Return a count of the cases by status, such as `3 cases: 2 ok, 1 wrong.`"""
     return tally(Counter(case.status for case in cases))
+
+
+def _reversal_words(reversal: Reversal) -> str:
+    name, rival, problems, among, on_device, for_caller = reversal
+    where = f"on {problems} of {among} problems, " if among > 1 else ""
+    return (
+        f"{where}{name} measured {ratio_text(on_device)} as fast as {rival} on the GPU, but "
+        f"{rival} {ratio_text(for_caller)} as fast for the caller, who also waits for the launches"
+    )
 
 
 def _some_of(names: Sequence[str]) -> str:

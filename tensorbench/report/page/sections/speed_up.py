@@ -41,7 +41,7 @@ def section(rows: Rows) -> Section:
         findings.append(f"On {where}, {summary.matchup_words(widest)}.")
     if not table:
         return titled(WANTED)
-    finding = " ".join(findings[:MAX_FINDINGS] + summary.swept_backends(rows.ranking))
+    finding = " ".join(findings[:MAX_FINDINGS] + summary.qualifications(rows.ranking))
     return titled(TEXT, charts, [Table.from_rows(table)], finding=finding)
 
 
