@@ -6,6 +6,7 @@ from types import SimpleNamespace
 SAMPLES = 50
 OPTIONS = {
     "timing": "events",
+    "kernels": False,
     "no_flush": False,
     "no_batch": False,
     "cold_warmup_runs": 1,

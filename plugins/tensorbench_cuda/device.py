@@ -1,7 +1,7 @@
 """The `cuda` device: CuPy's memory, a stream of its own, and the GPU measurement."""
 
 import gc
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
 from types import MappingProxyType
@@ -12,7 +12,7 @@ import numpy as np
 import tensorbench as tb
 from tensorbench_cuda import clocks, peaks, runtime
 from tensorbench_cuda.install import HOW_TO_INSTALL
-from tensorbench_cuda.timing import context, measurement
+from tensorbench_cuda.timing import measurement, methods
 from tensorbench_cuda.timing.gpu import Gpu
 
 BATCH_MEANING = "The time of each of many launches back to back, from a warm cache."
@@ -72,9 +72,8 @@ class Cuda(tb.Device):
             self.synchronize()
             undo.callback(cupy.cuda.get_current_stream().use)
             undo.callback(self._use, self._stream, self._pool)
-            # If only one stream can be timed, it should be the one that libraries launch on.
-            own = context.available()
-            stream = cupy.cuda.Stream(non_blocking=True) if own else cupy.cuda.Stream.null
+            # Libraries that share a stream outside must do so here, or their work would race.
+            stream = cupy.cuda.get_current_stream()
             # The user's pool stays as it is, and this one goes with the last of its arrays.
             pool = cupy.cuda.MemoryPool()
             self._use(undo.enter_context(stream), pool)
@@ -101,16 +100,28 @@ class Cuda(tb.Device):
     def measure(self, workload: tb.Workload) -> tb.Timing:
         return measurement.measure(self._gpu(), workload)
 
-    def measure_figures(self, workload: tb.Workload, seconds: float) -> dict[str, float]:
+    def measure_figures(self, workload: tb.Workload, seconds: float) -> dict[str, Any]:
         # A user's libraries do not know of our capture: they would launch past it, and hand out
         # memory that its replays then write to.
         graphs = not self._is_borrowed
-        return measurement.host_and_batch(self._gpu(), workload, seconds, graphs)
+        figures = measurement.host_and_batch(self._gpu(), workload, seconds, graphs)
+        # A user's functions are gone by the time that `Results.kernels` asks for theirs.
+        if workload.options["kernels"] or self._is_borrowed:
+            return {**figures, **measurement.kernels(self._gpu(), workload, seconds)}
+        return figures
 
     @contextmanager
     def timer(self, workload: tb.Workload) -> Iterator[tb.Timer]:
         with measurement.single_samples(self._gpu(), workload) as timer:
             yield timer
+
+    @contextmanager
+    def timers(self, workloads: Sequence[tb.Workload]) -> Iterator[Sequence[tb.Timer]]:
+        with measurement.rivals_timers(self._gpu(), workloads) as timers:
+            yield timers
+
+    def common_timing(self, timings: Collection[str]) -> str | None:
+        return methods.common_method(timings)
 
     def peak_rates(self, dtype: np.dtype[Any]) -> tuple[float, float]:
         major, _ = runtime.compute_capability()

@@ -39,7 +39,8 @@ OPTIONS = [
     ),
     _option(
         "--throttle-threshold",
-        "drop samples taken below this share of the default SM clock; 0 keeps all",
+        "drop samples taken below this share of the default SM clock, unless the GPU stays at "
+        "that clock; 0 keeps all",
         _percent,
         default=75.0,
         metavar="PERCENT",

@@ -87,10 +87,9 @@ def test_sm70_gets_the_last_cudnn_that_runs_on_it():
     assert not allows("cudnn12-sm70", "nvidia-cudnn-cu12", "9.11.0")
 
 
-def test_cupti_is_left_out_where_it_has_no_wheel():
-    assert allows("cudnn12", "cupti-python", "12.8.0", python="3.12")
-    assert not allows("cudnn12", "cupti-python", "12.8.0", python="3.13")
-    assert allows("cudnn13", "cupti-python", "13.0.1", python="3.13")
+def test_cupti_comes_with_cupy():
+    assert allows("cuda12", "nvidia-cuda-cupti-cu12", "12.4.127")
+    assert allows("cuda13", "nvidia-cuda-cupti", "13.0.85")
 
 
 @pytest.mark.parametrize("extra", ["cuda12", "cuda13", "cudnn12", "cudnn12-sm70", "cudnn13"])

@@ -15,6 +15,11 @@ from tensorbench_cuda.timing.gpu import CannotCapture, Gpu
 GRAPH_TIME = 0.001
 """A graph lasts about this many seconds, so that the microseconds between replays hardly count."""
 
+MAX_LOOP_TIME = 0.005
+"""In a user's own process, the batch gets at most this many seconds. It is a judgement: the user is
+waiting, and a quick call still makes hundreds of launches.
+"""
+
 MAX_BURST_TIME = 0.25
 """At most this many seconds of work are queued at once, so that the worker keeps reporting progress
 and is not taken to hang.
@@ -31,7 +36,13 @@ class Batch:
     launches: int
 
 
-def time_batch(timer: ColdTimer, workload: tb.Workload, cold_seconds: float, graphs: bool) -> Batch:
+def time_batch(
+    timer: ColdTimer,
+    workload: tb.Workload,
+    cold_seconds: float,
+    launch_seconds: float,
+    graphs: bool,
+) -> Batch:
     """Time launches back to back. Without `graphs` they come from Python, as in a user's loop."""
     # Launches that build on one another would leave a result that cannot be checked.
     singly = workload.problem.reads_output or not graphs
@@ -42,7 +53,8 @@ def time_batch(timer: ColdTimer, workload: tb.Workload, cold_seconds: float, gra
         step, per_step = timer.launch, 1
 
     target = workload.options["batch_target_time"]
-    total, steps, step_time = 0.0, 0, cold_seconds * per_step
+    target = target if graphs else min(target, MAX_LOOP_TIME)
+    total, steps, step_time = 0.0, 0, max(cold_seconds * per_step, launch_seconds)
     while not steps or total + step_time / 2 < target:
         workload.progress("being timed in a batch")
         burst = max(1, round(min(target - total, MAX_BURST_TIME) / step_time))

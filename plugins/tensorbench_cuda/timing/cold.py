@@ -47,6 +47,15 @@ class ColdTimer:
         self.gpu.synchronize_device()
         self.gate.call_time = self.gpu.now() - started
 
+    def try_gate(self) -> None:
+        """Find out whether the call can be queued behind the gate."""
+        while self.gate.usable and not self.gate.has_held:
+            self._restore_and_wait()
+            with self.gate.closed(self.gpu):
+                self.launch()
+            self.gpu.synchronize_device()
+            self.gate.held(self.gpu)
+
     def check_stream(self, workload: tb.Workload) -> None:
         """Raise WrongResult if the output changes while the timed stream is held back.
 
@@ -59,7 +68,7 @@ class ColdTimer:
             watch = gpu.watch(workload.out)
             with self.gate.closed(gpu):
                 self.launch()
-                gpu.sleep((self.gate.call_time or 0) + OTHER_STREAM_SLACK)
+                gpu.sleep(self.gate.call_time + OTHER_STREAM_SLACK)
                 watch.snapshot()
             gpu.synchronize_device()
             if self.gate.held(gpu):
@@ -93,7 +102,7 @@ class ColdTimer:
         """Return one call's seconds by CUDA events, or None if the sample must be dropped."""
         gpu = self.gpu
         self.prepare()
-        if self.gate.usable:
+        if self.gate.in_use:
             with self.gate.closed(gpu):
                 self._between_events(gpu.hold_other_streams, gpu.join_other_streams)
             gpu.synchronize()

@@ -1,4 +1,4 @@
-"""This module loads CUPTI, and calls those of its functions that take one block of parameters.
+"""This module loads CUPTI, and calls its functions.
 
 Its users switch off what they switched on, but never call cuptiFinalize: after that, the range
 profiler cannot be initialised again in the process.
@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import tensorbench as tb
+from tensorbench_cuda.install import HOW_TO_INSTALL
 
 
 class CuptiError(RuntimeError):
@@ -24,7 +25,7 @@ def load() -> ctypes.CDLL:
     try:
         return ctypes.CDLL(load_nvidia_dynamic_lib("cupti").abs_path)
     except DynamicLibNotFoundError:
-        raise tb.Unsupported("CUPTI is missing; to install: pip install cupti-python") from None
+        raise tb.Unsupported(f"CUPTI is missing; to install: {HOW_TO_INSTALL}") from None
 
 
 @cache
@@ -33,6 +34,14 @@ def load_counter_libraries() -> None:
     for name in ("libnvperf_host.so", "libnvperf_target.so"):
         if (path := Path(load()._name).with_name(name)).is_file():
             ctypes.CDLL(str(path))
+
+
+def checked(function: str, *arguments: object) -> None:
+    """Call one of CUPTI's functions, and raise CuptiError if it fails."""
+    if status := getattr(load(), function)(*arguments):
+        name = c_char_p()
+        load().cuptiGetResultString(status, byref(name))
+        raise CuptiError(f"{function} failed: {(name.value or b'?').decode()}")
 
 
 def call(function: str, **fields: Any) -> Any:
@@ -45,10 +54,7 @@ def call(function: str, **fields: Any) -> Any:
     # CUPTI tells a struct's version by its size, which leaves out the padding at the end.
     last = getattr(layout, next(reversed(fields), "pPriv"))
     parameters = layout(structSize=last.offset + last.size, **fields)
-    if status := getattr(load(), function)(byref(parameters)):
-        name = c_char_p()
-        load().cuptiGetResultString(status, byref(name))
-        raise CuptiError(f"{function} failed: {(name.value or b'?').decode()}")
+    checked(function, byref(parameters))
     return parameters
 
 

@@ -4,66 +4,58 @@ Memsets and copies count, like kernels: cuDNN clears its sums with memsets, and 
 nothing but a copy.
 """
 
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
 
 import tensorbench as tb
 from tensorbench_cuda.runtime import Launch
-from tensorbench_cuda.timing import cupti_library
-from tensorbench_cuda.timing.gpu import Activity, Tracer
+from tensorbench_cuda.timing import cupti_activity
+from tensorbench_cuda.timing.gpu import NS, Activity, Gpu, Tracer
 
-BUFFER_BYTES = 2**16
-"""A buffer is small, because every sample takes a new one. CUPTI asks for more if it fills up."""
+STAMP = "tensorbench_stamp"
+"""This is the name of the kernel that `Gpu.stamp_after` launches."""
 
-_AS_MANY_RECORDS_AS_FIT = 0
-_FLUSH_FORCED = 1
+READINGS = 3
+"""The clocks are read this many times, so that one reading is almost surely not interrupted."""
+
+
+class _Clocks(NamedTuple):
+    """These are the host's seconds and CUPTI's ticks, at one moment."""
+
+    seconds: float
+    ticks: int
 
 
 @contextmanager
-def tracing() -> Iterator[Tracer]:
+def tracing(gpu: Gpu) -> Iterator[Tracer]:
     """Attach CUPTI, and give a function that returns one launch's activities."""
-    import cupy
 
-    cupti = _import_cupti()
-    every_kind = cupti.ActivityKind
-    kinds = (every_kind.CONCURRENT_KERNEL, every_kind.MEMSET, every_kind.MEMCPY)
-    activities: list[Activity] = []
-
-    def keep(records: Sequence[Any]) -> None:
-        # Another profiler in the user's process may have switched on other kinds.
-        activities.extend(Activity(one.start, one.end) for one in records if one.kind in kinds)
-
-    def collect() -> list[Activity]:
-        cupy.cuda.runtime.deviceSynchronize()
-        cupti.activity_flush_all(_FLUSH_FORCED)
-        collected = activities.copy()
-        activities.clear()
-        return collected
-
-    def trace(launch: Launch) -> list[Activity]:
-        collect()
+    def trace(launch: Launch) -> list[Activity] | None:
+        gpu.synchronize_device()
+        take()
         launch()
-        return collect()
+        gpu.synchronize_device()
+        gpu.stamp_after()  # Its record tells a call that launches nothing from a trace that broke.
+        gpu.synchronize()
+        taken = take()
+        own = [one for one in taken if one.name != STAMP]
+        if len(own) == len(taken):
+            raise tb.Unsupported("something took CUPTI away during the call, as a profiler does")
+        if not all(0 < one.start <= one.end for one in own):
+            return None
+        # PyTorch's profiler makes CUPTI count the processor's ticks, and that cannot be undone.
+        now = _read_clocks(gpu)
+        ns = NS * (now.seconds - first.seconds) / (now.ticks - first.ticks)
+        origin = first.ticks
+        return [Activity((a - origin) * ns, (b - origin) * ns, name) for a, b, name in own]
 
-    with ExitStack() as attached:
-        try:
-            cupti.activity_register_callbacks(lambda: (BUFFER_BYTES, _AS_MANY_RECORDS_AS_FIT), keep)
-            for kind in kinds:
-                cupti.activity_enable(kind)
-                attached.callback(cupti.activity_disable, kind)
-        except cupti.cuptiError as error:
-            raise tb.Unsupported(f"CUPTI cannot trace this GPU: {error}") from None
-        attached.callback(collect)
+    with cupti_activity.recording() as take:
+        first = _read_clocks(gpu)
         yield trace
 
 
-def _import_cupti() -> Any:
-    cupti_library.load()  # cupti-python looks for the library in fewer places.
-    try:
-        from cupti import cupti
-    except ImportError:
-        raise tb.Unsupported(
-            "cupti-python is missing; to install: pip install cupti-python"
-        ) from None
-    return cupti
+def _read_clocks(gpu: Gpu) -> _Clocks:
+    readings = [(gpu.now(), cupti_activity.timestamp(), gpu.now()) for _ in range(READINGS)]
+    before, ticks, after = min(readings, key=lambda reading: reading[2] - reading[0])
+    return _Clocks((before + after) / 2, ticks)

@@ -2,19 +2,22 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from importlib.resources import files
 from typing import Any
 
 import cupy
-import cupyx
 import numpy as np
 
 from tensorbench_cuda.runtime import Launch
 from tensorbench_cuda.timing import context
 from tensorbench_cuda.timing.cupti_cycles import counting_cycles
-from tensorbench_cuda.timing.cupti_trace import tracing
+from tensorbench_cuda.timing.cupti_trace import STAMP, tracing
 from tensorbench_cuda.timing.gpu import CannotCapture, HostClock
 from tensorbench_cuda.timing.shared import SharedContext
+
+_steady_clocks: dict[int, float | None] = {}
+"""These outlast a `CupyGpu`, so that each point of a sweep need not find its GPU's clock anew."""
 
 
 class CupyGpu(HostClock):
@@ -24,7 +27,9 @@ class CupyGpu(HostClock):
         self.whole_context = context.available()
         self.ends_at_results = False
         """This is true if the call being timed has used `end_time_at`."""
-        self.tracing, self.counting_cycles = SharedContext(tracing), SharedContext(counting_cycles)
+        self.tracing = SharedContext(partial(tracing, self))
+        self.counting_cycles = SharedContext(counting_cycles)
+        self._index = cupy.cuda.runtime.getDevice()
         self._stream = stream
         self._start, self._stop = cupy.cuda.Event(), cupy.cuda.Event()
         self._all_work = cupy.cuda.Event(disable_timing=True)
@@ -33,7 +38,7 @@ class CupyGpu(HostClock):
 
         source = (files(__package__) / "signals.cu").read_text(encoding="utf-8")
         module = cupy.RawModule(code=source)
-        self._gate, self._stamp = module.get_function("gate"), module.get_function("stamp")
+        self._gate, self._stamp = module.get_function("gate"), module.get_function(STAMP)
         self._stamp_grid = (attributes["MultiProcessorCount"],)
         self._open, self._timed_out = _PinnedWords(1), _PinnedWords(1)
         self._before, self._after = _PinnedWords(2), _PinnedWords(2)
@@ -47,6 +52,14 @@ class CupyGpu(HostClock):
         self.tracing.close()
         self.counting_cycles.close()
         del self._flush_buffer
+
+    @property
+    def steady_clock(self) -> float | None:
+        return _steady_clocks.get(self._index)
+
+    @steady_clock.setter
+    def steady_clock(self, clock: float | None) -> None:
+        _steady_clocks[self._index] = clock
 
     def synchronize(self) -> None:
         self._stream.synchronize()
@@ -148,7 +161,8 @@ class _PinnedWords:
     """These words are page-locked host memory, which a kernel reaches at the same address."""
 
     def __init__(self, count: int) -> None:
-        self.words = cupyx.zeros_pinned(count, np.uint64)
+        self.words = np.frombuffer(cupy.cuda.alloc_pinned_memory(8 * count), np.uint64, count)
+        self.words[:] = 0
         self.address = np.uint64(self.words.ctypes.data)
 
 

@@ -1,6 +1,7 @@
 """This module learns whether a call can be queued behind the gate, and how long that may take.
 
-A call that waits for the GPU would never let the host open the gate, so the gate has a timeout.
+A call that waits for the GPU would never let the host open the gate, so the gate has a timeout. A
+call of about a thousand launches waits too, for room in the driver's queue.
 """
 
 from collections.abc import Iterator
@@ -14,8 +15,8 @@ launch takes, and short enough to lose twice on a call that waits for the GPU.
 """
 
 FIRST_TIMEOUTS = (0.01, 0.04)
-"""These are the timeouts for a call whose time is not yet known. They are shorter, so that a
-function that waits for the GPU costs `tb.timeit` only 50 ms.
+"""These take its place until the gate has held once. They are shorter, so that a quick function
+that waits for the GPU costs `tb.timeit` only 50 ms.
 """
 
 CALLS_IN_TIMEOUT = 4
@@ -30,9 +31,13 @@ class Gate:
     """A gate keeps count of one call's timeouts, and chooses the next timeout."""
 
     def __init__(self, usable: bool = True) -> None:
-        self.call_time: float | None = None
+        self.call_time = 0.0
         """This is how many seconds the latest warm-up call took."""
 
+        self.waived = False
+        """This is true if samples do without it in any case, as when a rival's must."""
+
+        self.has_held = False
         self._timeouts = 0 if usable else MAX_TIMEOUTS
 
     @property
@@ -40,14 +45,16 @@ class Gate:
         """This is false once the work has shown that it waits for the GPU."""
         return self._timeouts < MAX_TIMEOUTS
 
+    @property
+    def in_use(self) -> bool:
+        """This is true if samples are taken behind it."""
+        return self.usable and not self.waived
+
     @contextmanager
     def closed(self, gpu: Gpu) -> Iterator[None]:
         """Hold the timed stream back while the block launches its work."""
-        if self.call_time is None:
-            timeout = FIRST_TIMEOUTS[self._timeouts]
-        else:
-            timeout = TIMEOUT + CALLS_IN_TIMEOUT * self.call_time
-        with gpu.gate(timeout):
+        least = TIMEOUT if self.has_held else FIRST_TIMEOUTS[self._timeouts]
+        with gpu.gate(least + CALLS_IN_TIMEOUT * self.call_time):
             yield
 
     def held(self, gpu: Gpu) -> bool:
@@ -58,5 +65,5 @@ class Gate:
         if gpu.gate_timed_out():
             self._timeouts += 1
             return False
-        self._timeouts, self.call_time = 0, self.call_time or 0.0
+        self._timeouts, self.has_held = 0, True
         return True

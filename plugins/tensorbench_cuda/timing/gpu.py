@@ -10,20 +10,31 @@ from typing import Any, NamedTuple, Protocol
 
 from tensorbench_cuda.runtime import Launch
 
+NS = 1e9
+"""A second has this many nanoseconds."""
+
 
 class CannotCapture(Exception):
     """The work does something that a CUDA graph cannot hold."""
 
 
 class Activity(NamedTuple):
-    """An activity is one kernel, memset or copy. Its times are in nanoseconds, or 0 if lost."""
+    """An activity is one kernel, memset or copy. Its times are in nanoseconds."""
 
-    start: int
-    end: int
+    start: float
+    end: float
+    name: str = ""
+
+    @property
+    def ns(self) -> float:
+        return self.end - self.start
 
 
-Tracer = Callable[[Launch], Sequence[Activity]]
-"""A tracer makes one call, waits for the device, and returns that call's activities."""
+Tracer = Callable[[Launch], Sequence[Activity] | None]
+"""A tracer makes one call, waits for the device, and returns that call's activities.
+
+It returns None if CUPTI lost the times of any.
+"""
 
 
 CycleCounter = Callable[[Launch], float]
@@ -51,6 +62,9 @@ class Gpu(Protocol):
     @property
     def default_clock(self) -> float:
         """This is the SM clock, in Hz, that the GPU reaches when it is not throttled."""
+
+    steady_clock: float | None
+    """This is the SM clock, in Hz, if the GPU has been found to stay far below its default."""
 
     @property
     def whole_context(self) -> bool:

@@ -1,20 +1,36 @@
 """These are the ways to take a cold sample, which `--timing` chooses between."""
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 
 import tensorbench as tb
 from tensorbench_cuda.timing.cold import ColdTimer
-from tensorbench_cuda.timing.gpu import CycleCounter, Tracer
+from tensorbench_cuda.timing.gpu import NS, Activity, CycleCounter, Tracer
 
-METHODS = ("events", "kernel-duration", "kernel-cycles", "host-duration")
-EVENTS, KERNEL_DURATION, KERNEL_CYCLES, HOST_DURATION = METHODS
+METHODS = (
+    "events",
+    "gpu-busy",
+    "events-ungated",
+    "kernel-duration",
+    "kernel-cycles",
+    "host-duration",
+)
+EVENTS, BUSY, UNGATED, KERNEL_DURATION, KERNEL_CYCLES, HOST_DURATION = METHODS
 
-KERNEL_SPAN, UNGATED = "kernel-span", "events-ungated"
-"""`events` becomes one of these where the gate cannot be used."""
+EMPTY_KERNEL = 1e-6
+"""An empty kernel runs for about this many seconds. A call that launches nothing gets this time,
+since no ratio can be taken with zero.
+"""
 
-NS = 1e9
+
+def common_method(methods: Collection[str]) -> str | None:
+    """Return the method that can time all the calls which were timed by these, if one is needed.
+
+    `events` needs the gate, `gpu-busy` needs CUPTI, and `events-ungated` needs nothing.
+    """
+    return next((method for method in (UNGATED, BUSY) if method in methods), None)
 
 
 @contextmanager
@@ -23,8 +39,10 @@ def cold_sampler(
 ) -> Iterator[tuple[str, Callable[[], float | None]]]:
     """Give the method in use, and a function that returns one sample's seconds or None."""
     method = EVENTS if workload.brief else workload.options["timing"]
-    if method == EVENTS and workload.waits:
-        method = KERNEL_SPAN
+    if method in (BUSY, UNGATED):
+        timer.gate.waived = True
+    elif method == EVENTS and not (timer.gate.in_use or workload.brief):
+        method = BUSY
     sample: Callable[[], float | None] = timer.sample
     with ExitStack() as attached:
         if method == HOST_DURATION:
@@ -32,12 +50,12 @@ def cold_sampler(
         elif method == KERNEL_CYCLES:
             count = attached.enter_context(timer.gpu.counting_cycles())
             sample = partial(_at_default_clock, timer, count)
-        elif method != EVENTS:
+        elif method in (BUSY, KERNEL_DURATION):
             try:
                 trace = attached.enter_context(timer.gpu.tracing())
                 sample = partial(timer.sample_with, partial(_traced, timer, trace, method))
             except tb.Unsupported as reason:
-                workload.warn(f"timed by {EVENTS}, not {method}: {reason}")
+                workload.warn(f"not timed by {method}: {reason}")
                 method = EVENTS
         yield method, sample
 
@@ -56,13 +74,19 @@ def _at_default_clock(timer: ColdTimer, count: CycleCounter) -> float:
 
 
 def _traced(timer: ColdTimer, trace: Tracer, method: str) -> float | None:
-    if not (activities := trace(timer.launch)):
-        raise tb.Unsupported("CUPTI saw no kernel, memset or copy")
-    if not all(activity.start and activity.end for activity in activities):
+    if (activities := trace(timer.launch)) is None:
         return None
-    if method == KERNEL_SPAN:
-        return (
-            max(activity.end for activity in activities)
-            - min(activity.start for activity in activities)
-        ) / NS
-    return sum(activity.end - activity.start for activity in activities) / NS
+    if method == BUSY:
+        return _busy_ns(activities) / NS if activities else EMPTY_KERNEL
+    if not activities:
+        raise tb.Unsupported("CUPTI saw no kernel, memset or copy")
+    return sum(activity.ns for activity in activities) / NS
+
+
+def _busy_ns(activities: Sequence[Activity]) -> float:
+    """Return for how long at least one of the activities was running."""
+    busy, reached = 0.0, -math.inf
+    for start, end, _ in sorted(activities):
+        busy += max(0.0, end - max(start, reached))
+        reached = max(reached, end)
+    return busy

@@ -29,7 +29,7 @@ extern "C" __global__ void gate(const volatile Word* open, volatile Word* timed_
 
 // Records the time and the cycle count, from which the host works out the SM clock.
 // Each multiprocessor counts its own cycles, so a block is sent to each and only the first answers.
-extern "C" __global__ void stamp(volatile Word* time_and_cycles) {
+extern "C" __global__ void tensorbench_stamp(volatile Word* time_and_cycles) {
   if (multiprocessor() != 0) return;
   // The timer may tick only once a microsecond, so read the cycles right at a tick.
   const Word before = nanoseconds();

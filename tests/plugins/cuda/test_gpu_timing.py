@@ -1,197 +1,15 @@
 """The cold, batch, throttle and gate logic, against a scripted GPU."""
 
 import re
-from contextlib import ExitStack, contextmanager
-from functools import partial
-from itertools import chain, cycle, repeat
-from types import SimpleNamespace
+from contextlib import ExitStack
+from itertools import cycle
 
 import pytest
 
 import tensorbench as tb
-from support import options
-from tensorbench.measure.criteria.stdrel import StdRel
-from tensorbench.measure.workload import Sampling
-from tensorbench.results.outcomes import Measured, Round
-from tensorbench_cuda.timing.gpu import Activity, CannotCapture
-from tensorbench_cuda.timing.measurement import host_and_batch, measure, single_samples, warm_up
+from scripted_gpu import FULL_CLOCK, US, ScriptedGpu, ScriptedWorkload, measured
+from tensorbench_cuda.timing.measurement import measure, single_samples, warm_up
 from tensorbench_cuda.timing.methods import METHODS
-from tensorbench_cuda.timing.shared import SharedContext
-
-US = 1e-6
-FULL_CLOCK = 2e9
-
-
-class ScriptedGpu:
-    """Two streams and a host, each with a clock, and a kernel that is slower from a cold cache."""
-
-    default_clock = FULL_CLOCK
-
-    def __init__(self, cold=100 * US, warm=60 * US, launch_cost=10 * US, clocks=(), **habits):
-        self.cold, self.warm, self.launch_cost = cold, warm, launch_cost
-        self.habits = habits
-        self.clocks = chain(clocks, repeat(habits.get("clock", FULL_CLOCK)))
-        self.stalls = list(habits.get("stalls", ()))
-        self.lost_records = cycle(habits.get("lost_records", [False]))
-        self.whole_context = not habits.get("old_driver")
-        self.tracing = SharedContext(self._tracing)
-        self.host = self.stream = self.side = 0.0
-        self.calls, self.attached = [], 0
-        self.queue, self.sleeps = [], []
-        self.holding = self.flushed = self.timed_out = self.written = False
-        self.gate_deadline = None
-
-    def launch(self, iterations):
-        assert iterations == 1
-        self.calls.append("run")
-        self.host += self.launch_cost
-        if self.gate_deadline and self.stalls:
-            self.host += self.stalls.pop(0)
-        if not self.habits.get("other_stream"):
-            self._enqueue(self._kernel)
-        elif self.gate_deadline and self.holding:
-            self._enqueue(self._side_kernel)
-        else:
-            self._side_kernel()
-        if self.habits.get("synchronizes"):
-            self.synchronize_device()
-
-    def _side_kernel(self):
-        self.side = max(self.side, self.host) + (self.cold if self.flushed else self.warm)
-        self.flushed, self.written = False, True
-
-    def hold_other_streams(self):
-        self.holding = self.whole_context
-
-    def join_other_streams(self):
-        if self.whole_context:
-            self._enqueue(lambda: setattr(self, "stream", max(self.stream, self.side)))
-
-    def _kernel(self):
-        self.stream += self.cold if self.flushed else self.warm
-        self.flushed, self.written = False, True
-
-    def _enqueue(self, work):
-        self.queue.append(work)
-        if self.gate_deadline is None:
-            self._drain()
-
-    def _drain(self):
-        self.stream = max(self.stream, self.host)
-        while self.queue:
-            self.queue.pop(0)()
-
-    @contextmanager
-    def gate(self, timeout):
-        self.timed_out, self.gate_deadline = False, self.host + timeout
-        yield
-        self._open_gate()
-        self.holding = False
-
-    def _open_gate(self):
-        if self.gate_deadline is not None:
-            self.timed_out, self.gate_deadline = self.host >= self.gate_deadline, None
-        self._drain()
-
-    def synchronize(self):
-        self.host = max(self.host, self.gate_deadline or 0)
-        self._open_gate()
-        self.host = self.stream
-
-    def synchronize_device(self):
-        self.synchronize()
-        self.host = max(self.host, self.side)
-
-    def now(self):
-        return self.host
-
-    def sleep(self, seconds):
-        self.sleeps.append(seconds)
-        self.host += seconds
-
-    def flush_l2(self):
-        self.calls.append("flush")
-        self.flushed = True
-        self.stream += 50 * US
-
-    def gate_timed_out(self):
-        return self.timed_out
-
-    def record_start(self):
-        self._enqueue(lambda: setattr(self, "start", self.stream))
-
-    def record_stop(self):
-        self._enqueue(lambda: setattr(self, "stop", self.stream))
-
-    def elapsed(self):
-        return self.stop - self.start
-
-    def stamp_before(self):
-        pass
-
-    stamp_after = stamp_before
-
-    def sm_clock(self):
-        return next(self.clocks)
-
-    def watch(self, array):
-        seen = []
-        return SimpleNamespace(snapshot=lambda: seen.append(self.written), changed=lambda: seen[0])
-
-    @contextmanager
-    def _tracing(self):
-        if self.habits.get("no_cupti"):
-            raise tb.Unsupported("cupti-python is missing")
-        self.attached += 1
-        yield self._trace
-        self.attached -= 1
-
-    def _trace(self, launch):
-        seconds = self.cold if self.flushed else self.warm
-        launch()
-        self.synchronize_device()
-        end = 1 + seconds * 1e9
-        activities = [Activity(end - 1000, end), Activity(1, end - 2000)]  # With a gap of 1 us.
-        return [Activity(0, 0), Activity(1, 2)] if next(self.lost_records) else activities
-
-    @contextmanager
-    def counting_cycles(self):
-        yield lambda launch: sum(b - a for a, b in self._trace(launch)) * FULL_CLOCK / 1e9
-
-    def capture(self, launch, launches):
-        if self.habits.get("uncapturable") or self.habits.get("synchronizes"):
-            raise CannotCapture
-        return lambda: self._enqueue(lambda: [self._kernel() for _ in range(launches)])
-
-
-class ScriptedWorkload(Sampling):
-    out = "an array"
-
-    def __init__(self, gpu, arguments):
-        super().__init__(options("--rounds", "1", *arguments), StdRel, lambda stage: None, gpu.now)
-        self.gpu, self.run, self.waits = gpu, gpu.launch, gpu.habits.get("waits", False)
-        self.restore = partial(gpu.calls.append, "restore") if gpu.habits.get("inplace") else None
-        self.problem = SimpleNamespace(reads_output=False)
-
-    def poison_output(self):
-        self.gpu.written = False
-
-    def check(self, call):
-        call()
-        if self.gpu.habits.get("bad_replay"):
-            raise tb.WrongResult("the same values again")
-
-
-def measured(gpu, *arguments, graphs=True):
-    """Ask of the GPU what the sequence does, in its order."""
-    workload = ScriptedWorkload(gpu, ["--quick", *arguments])
-    warm_up(gpu, workload)
-    times = workload.times(measure(gpu, workload))
-    figures = times.figures | host_and_batch(gpu, workload, times.seconds, graphs)
-    one = Round.from_samples(times.rounds[0].values, 1, "criterion", figures)
-    result = Measured(one, times.method, workload.warnings)
-    microseconds = {name: ns / 1000 for name, ns in result.round.figures.items()}
-    return result, microseconds, "; ".join(result.warnings)
 
 
 def test_cold_leaves_out_the_launch_batch_is_warm_and_host_has_both():
@@ -248,12 +66,17 @@ def test_batch_falls_back_to_the_host_with_a_note(habit, cause):
     assert cause in warnings
 
 
-def test_work_that_synchronizes_is_timed_without_the_gate():
+def test_work_that_synchronizes_gets_its_gpu_time():
     gpu = ScriptedGpu(synchronizes=True)
     result, us, warnings = measured(gpu)
-    assert (result.timing, us["cold_ns"]) == ("events-ungated", pytest.approx(110))
-    assert "without the gate" in warnings
-    assert gpu.host < 0.4, "it waits for the gate only twice"
+    assert (result.timing, us["cold_ns"], us["host_ns"]) == pytest.approx(("gpu-busy", 99, 110))
+    assert warnings.startswith("timed by gpu-busy")
+    assert gpu.host < 0.2, "it waits for the gate only twice, and briefly"
+
+
+def test_work_that_starts_to_synchronize_midway_has_samples_of_one_method():
+    result, _, _ = measured(ScriptedGpu(stalls=[0, 0, 0, 1.0, 1.0]))
+    assert (result.timing, result.round.max_ns) == ("gpu-busy", pytest.approx(99_000))
 
 
 def test_one_stall_of_the_host_drops_a_sample_and_keeps_the_gate():
@@ -280,19 +103,34 @@ def test_an_old_driver_times_one_stream_and_work_on_another_is_wrong():
 
 
 def test_throttled_samples_are_dropped_with_a_growing_pause():
-    low = 0.74 * FULL_CLOCK
-    gpu = ScriptedGpu(clocks=[*[low] * 7, 0.75 * FULL_CLOCK, low])
+    low_and_recovered = [0.74 * FULL_CLOCK, FULL_CLOCK]
+    gpu = ScriptedGpu(
+        clocks=[FULL_CLOCK, *low_and_recovered * 7, 0.75 * FULL_CLOCK, *low_and_recovered]
+    )
     result, _, warnings = measured(gpu)
-    assert gpu.sleeps == pytest.approx([0.05, 0.05, 0.05, 0.125, 0.3125, 0.78125, 1.28125, 0.05])
+    pauses = [seconds for seconds in gpu.sleeps if seconds > 0.01]
+    assert pauses == pytest.approx([0.05, 0.05, 0.05, 0.125, 0.3125, 0.78125, 1.28125, 0.05])
     assert result.round.figures["throttled_samples"] == 8
     assert "throttled" in warnings
 
 
-def test_a_gpu_that_never_recovers_gives_no_time():
+def test_a_gpu_that_throttles_in_every_call_gives_no_time():
     with pytest.raises(RuntimeError, match=r"every sample was throttled.* 1000 of 2000 MHz"):
-        measured(ScriptedGpu(clock=1e9))
+        measured(ScriptedGpu(clocks=cycle([1e9, FULL_CLOCK])))
     result, _, _ = measured(ScriptedGpu(clock=1e9), "--throttle-threshold", "0")
     assert result.round.figures["sm_clock_hz"] == 1e9
+
+
+def test_a_clock_that_recovers_only_after_a_longer_pause_was_throttled():
+    result, _, warnings = measured(ScriptedGpu(clocks=[FULL_CLOCK, 1e9, 1e9, 1e9]))
+    assert result.round.figures["sm_clock_hz"] == FULL_CLOCK
+    assert warnings == "the GPU throttled, and the samples taken meanwhile were dropped"
+
+
+def test_a_gpu_with_a_steady_low_clock_can_still_throttle():
+    gpu = ScriptedGpu(clocks=[*[585e6] * 6, 300e6], clock=585e6)
+    figures = measured(gpu)[0].round.figures
+    assert (figures["sm_clock_hz"], figures["throttled_samples"]) == (585e6, 1)
 
 
 @pytest.mark.parametrize(
@@ -309,7 +147,7 @@ def test_other_timing_methods(method, expected):
 def test_without_cupti_durations_give_way_to_events():
     result, us, warnings = measured(ScriptedGpu(no_cupti=True), "--timing", "kernel-duration")
     assert (result.timing, us["cold_ns"]) == ("events", pytest.approx(100))
-    assert warnings == "timed by events, not kernel-duration: cupti-python is missing"
+    assert warnings == "not timed by kernel-duration: CUPTI is missing"
 
 
 def test_a_sample_with_a_record_that_was_not_collected_is_dropped():
@@ -330,16 +168,16 @@ def test_inputs_are_restored_before_every_call_and_its_flush(method, old_driver)
 @pytest.mark.parametrize(
     ("no_cupti", "method", "cold", "note"),
     [
-        (False, "kernel-span", 100, "timed by kernel-span"),
-        (True, "events-ungated", 110, "timed by events, not kernel-span: cupti-python is missing"),
+        (False, "gpu-busy", 99, "timed by gpu-busy"),
+        (True, "events-ungated", 110, "not timed by gpu-busy: CUPTI is missing"),
     ],
 )
 def test_work_that_waits_meets_no_gate_and_has_no_batch(no_cupti, method, cold, note):
     gpu = ScriptedGpu(waits=True, synchronizes=True, other_stream=True, no_cupti=no_cupti)
-    gpu.gate = None
     result, us, warnings = measured(gpu)
     assert (result.timing, us["cold_ns"]) == (method, pytest.approx(cold))
     assert warnings.startswith(note)
+    assert gpu.host < 0.2
     assert "batch_ns" not in us
 
 
@@ -348,6 +186,7 @@ def test_work_that_waits_meets_no_gate_and_has_no_batch(no_cupti, method, cold, 
 def test_a_timer_makes_one_call_and_agrees_with_the_measurement(habit, method):
     gpu = ScriptedGpu(**{habit: True})
     workload = ScriptedWorkload(gpu, ["--quick", "--timing", method])
+    warm_up(gpu, workload)
     timing = measure(gpu, workload)
     gpu.calls.clear()
     with single_samples(gpu, workload) as timer:
@@ -359,7 +198,7 @@ def test_a_timer_makes_one_call_and_agrees_with_the_measurement(habit, method):
 
 
 def test_timers_wait_for_a_kernel_that_synchronizes_only_twice_and_briefly():
-    gpu = ScriptedGpu(synchronizes=True)
+    gpu = ScriptedGpu(synchronizes=True, no_cupti=True)
     workload, samples = ScriptedWorkload(gpu, []), []
     for _ in range(2):
         with single_samples(gpu, workload) as timer:
@@ -376,7 +215,7 @@ def test_a_timer_is_patient_once_its_gate_has_held():
 
 
 def test_a_timer_drops_throttled_samples_and_says_so_once():
-    gpu = ScriptedGpu(clocks=[1e9, 1e9])
+    gpu = ScriptedGpu(clocks=[1e9, FULL_CLOCK] * 2)
     workload, notes = ScriptedWorkload(gpu, []), []
     workload.warn = notes.append
     with single_samples(gpu, workload) as timer:
@@ -389,6 +228,6 @@ def test_open_timers_share_cupti_until_the_last_is_closed():
     stacks = [ExitStack(), ExitStack()]
     _, last = [one.enter_context(single_samples(gpu, ScriptedWorkload(gpu, []))) for one in stacks]
     stacks[0].close()
-    assert (gpu.attached, last.seconds(1)) == (1, pytest.approx(100 * US))
+    assert (gpu.attached, last.seconds(1)) == (1, pytest.approx(99 * US))
     stacks[1].close()
     assert gpu.attached == 0

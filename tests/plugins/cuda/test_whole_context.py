@@ -94,7 +94,7 @@ def test_a_short_fork_that_breaks_the_capture_leaves_its_stream_usable(cupy, dev
         ("pytorch_softmax", ["torch"], "events", True),
         ("pytorch_in_place", ["torch"], "events", False),
         ("triton_softmax", ["torch", "triton"], "events", True),
-        ("jax_softmax", ["jax", "cupti"], "kernel-span", False),
+        ("jax_softmax", ["jax"], "gpu-busy", False),
     ],
 )
 def test_a_library_needs_no_stream_from_us(device, kernel, needs, method, has_batch):
@@ -143,7 +143,7 @@ def test_waiting_work_without_cupti_is_timed_by_events(device, spin, monkeypatch
     timing = measured(device, workload)
     assert timing.method == "events-ungated"
     assert timing.figures["cold_ns"] > SHORTEST_SPIN * 1e9
-    assert workload.notes[0] == "timed by events, not kernel-span: CUPTI is missing"
+    assert workload.notes[0] == "not timed by gpu-busy: CUPTI is missing"
 
 
 def test_an_old_driver_times_the_default_stream_when_borrowed(cupy, spin, monkeypatch):

@@ -137,7 +137,7 @@ def test_a_filter_of_any_size_fits_in_shared_memory(cupy, kx, ky, dtype):
 def test_the_timing_kernels_compile(cupy):
     module = cupy.RawModule((files("tensorbench_cuda.timing") / "signals.cu").read_text(), ())
     assert callable(module.get_function("gate"))
-    assert callable(module.get_function("stamp"))
+    assert callable(module.get_function("tensorbench_stamp"))
 
 
 def test_headers_are_part_of_the_source_that_cupy_caches_by(cupy):
