@@ -164,7 +164,7 @@ class Device(ABC):
     """Whether `measure` uses `sample_loops`, so that its samples fill the round's wall time."""
 
     host_clock: HostClock = HostClock()
-    """The clock by which the core keeps its budgets, and by default times calls."""
+    """The clock by which the core keeps its budgets, and by default times calls. It is private."""
 
     def describe_metrics(self) -> Iterable[Metric]:
         """Describe the figures that `measure` and `measure_figures` give."""

@@ -33,7 +33,7 @@ def test_it_gets_its_words_and_options_and_gives_the_status(calls):
 
 def test_it_is_in_the_help_and_has_its_own(calls):
     assert "| greet}" in in_process("-h").stdout
-    assert "tensorbench greet me" in in_process("-h").stdout
+    assert "tensorbench greet me" in in_process("--help").stdout
     assert in_process("greet", "-h").stdout.startswith("usage: tensorbench greet NAME\nGreets.")
 
 

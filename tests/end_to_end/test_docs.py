@@ -16,7 +16,7 @@ from support import in_process
 EXAMPLES = ROOT / "examples"
 
 EXPECTED = {
-    "autotuned": [r"\| tile \|", r"/tiled/.*\| +(32|64|128) \|", "2 cases: 2 ok"],
+    "autotuned": [r"\| tile \|", r"/tiled/.*\| +(32|64|128) +\|", "2 cases: 2 ok"],
     "backend": [r"coeffWiseOp/640/mine/threads:1 +\| +\d", "2 cases: 2 ok"],
     "c_kernel": ["in_numpy", "in_c", "2 cases: 2 ok"],
     "criterion": ["1 case: 1 ok"],

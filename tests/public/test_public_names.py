@@ -22,6 +22,7 @@ PUBLIC = {
 }
 
 INTERNAL = {
+    "tb.Device": ("host_clock",),
     "tb.Record": ("key", "after"),
     "tb.Comparison": ("findings", "failures", "having"),
 }

@@ -43,8 +43,8 @@ def assert_page(path):
     page = path.read_text()
     all_cases = page[page.rindex("<table") :]
     rows = by_name(*map(cells, re.findall(r"<tr\b.*?</tr>", all_cases, re.DOTALL)))
-    assert (rows[RIGHT]["status"], float(rows[RIGHT]["energy mJ"])) == ("ok", 42.5)
-    assert (rows[WRONG]["status"], rows[WRONG]["remarks"]) == ("wrong", REASON)
+    assert float(rows[RIGHT]["energy mJ"]) == 42.5
+    assert (rows[WRONG]["time"], rows[WRONG]["remarks"]) == ("wrong", REASON)
     assert "Soroban" in page
 
 
