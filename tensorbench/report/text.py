@@ -19,7 +19,7 @@ def printable_lines(text: str) -> str:
     return "\n".join(printable(line.expandtabs()) for line in re.split(r"\r?\n", text))
 
 
-def one_line(text: str) -> str:
+def single_spaced(text: str) -> str:
     """Return the text with a single blank in place of each run of white space."""
     return " ".join(text.split())
 

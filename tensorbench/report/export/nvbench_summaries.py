@@ -17,7 +17,7 @@ class Summary(NamedTuple):
     hint: str
     value: float | None
     shown: bool = False
-    """This is true if NVBench's table has a column for it."""
+    """Whether NVBench's table has a column for it."""
 
 
 def summaries(record: Record, results: Results) -> list[Summary]:

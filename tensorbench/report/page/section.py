@@ -19,15 +19,15 @@ class Section:
     anchor: str
     title: str
     text: str
-    """This says how to read the section or, if it is empty, what run would fill it."""
+    """How to read the section or, if it is empty, what run would fill it."""
 
     charts: Sequence[Chart] = ()
     tables: Sequence[Table] = ()
     left_out: Sequence[str] = ()
-    """These sentences say what the figures do not show."""
+    """Sentences that say what the figures do not show."""
 
     finding: str = ""
-    """This is the answer in a sentence or two, for the top of the page."""
+    """The answer in a sentence or two, for the top of the page."""
 
     @property
     def empty(self) -> bool:
@@ -35,7 +35,7 @@ class Section:
 
     @property
     def glossary(self) -> dict[str, str]:
-        """Return what the tables' headings mean. Those that mean the same share an entry."""
+        """What the tables' headings mean. Those that mean the same share an entry."""
         meanings = {c.whole_heading: c.meaning for table in self.tables for c in table.columns}
         alike = grouped(filter(meanings.get, meanings), meanings.__getitem__)
         return {"; ".join(headings): meaning for meaning, headings in alike.items()}

@@ -37,7 +37,7 @@ class Point(NamedTuple):
     """A measured value at one place in a plot."""
 
     at: float
-    """This is its x, or its index among the names along an axis."""
+    """Its x, or its index among the names along an axis."""
 
     value: float
     low: float
@@ -45,7 +45,7 @@ class Point(NamedTuple):
     """`low` and `high` are the ends of the bar that shows its spread."""
 
     name: str = ""
-    """This names its problem, where the axes do not say which it is."""
+    """Its problem's name, where the axes do not say which it is."""
 
     @classmethod
     def exact(cls, at: float, value: float) -> Self:
@@ -63,7 +63,7 @@ class Series:
     """The backend decides the colour."""
 
     style: int = 0
-    """This number tells the series of one backend apart, by their marks and dashes."""
+    """A number that tells the series of one backend apart, by their marks and dashes."""
 
     gaps: Sequence[float] = ()
     """The line is broken at these values of x, whose cases have no time."""
@@ -88,22 +88,22 @@ class Plot:
     unit: str
     series: Sequence[Series]
     guides: Sequence[Series] = ()
-    """These are lines to judge the series by, such as ceilings."""
+    """Lines to judge the series by, such as ceilings."""
 
     scatter: bool = False
     """If this is set, the points of a series are not joined and have no bars."""
 
     logarithmic: bool | None = None
-    """This sets the scale of both axes. By default, each axis decides by its own values."""
+    """Whether both axes are logarithmic. With None, each decides by its own values."""
 
     categories: Sequence[str] = ()
-    """These are the names along x, if x is not a number."""
+    """The names along x, if x is not a number."""
 
     annotations: Sequence[Annotation] = ()
 
     @property
     def x_values(self) -> list[float]:
-        """Return the values of x at which the series have cases, in order."""
+        """The values of x at which the series have cases, in order."""
         timed = {point.at for line in self.series for point in line.points}
         return sorted(timed.union(*(line.gaps for line in self.series)))
 
@@ -113,7 +113,7 @@ class Plot:
 
     @property
     def x_ticks(self) -> list[float]:
-        """Return the values of x to label, or nothing if round numbers should be labelled."""
+        """The values of x to label, or nothing if round numbers should be labelled."""
         values = self.x_values
         return values if self.categories or (len(values) <= MAX_TICKS and not self.scatter) else []
 

@@ -12,7 +12,7 @@ from tensorbench.analysis.ranking import TIE, Ranking
 from tensorbench.api import Metric
 from tensorbench.report.table import changes
 from tensorbench.report.table.model import Cell, Column
-from tensorbench.report.text import one_line
+from tensorbench.report.text import single_spaced
 from tensorbench.report.units import RATE_DIGITS, Units
 from tensorbench.results.record import Record, Results
 
@@ -167,4 +167,4 @@ def _roofline(case: Record) -> Cell:
 
 
 def _note(metric: Metric, case: Record) -> Cell:
-    return Cell(one_line(case.notes.get(metric.name, "")))
+    return Cell(single_spaced(case.notes.get(metric.name, "")))

@@ -12,7 +12,7 @@ from tensorbench.analysis.verdicts import TIMED, Comparison, Finding, Verdict, u
 from tensorbench.report.render import markdown
 from tensorbench.report.table import families, labels
 from tensorbench.report.table.model import Cell, Column, Document, Table, lines
-from tensorbench.report.text import one_line, ratio_text, tally
+from tensorbench.report.text import ratio_text, single_spaced, tally
 from tensorbench.report.units import EIGENS, Units
 from tensorbench.results.key import spelled
 from tensorbench.results.record import Record, grouped
@@ -208,7 +208,7 @@ def _without_ratio(comparison: Comparison) -> Iterator[str]:
         if verdict not in (*TIMED, Verdict.SKIPPED):
             for finding in comparison.having(verdict):
                 reason = finding.pair.new and finding.pair.new.reason
-                why = f": {one_line(reason)}" if reason else ""
+                why = f": {single_spaced(reason)}" if reason else ""
                 yield f"- {_wording(verdict, comparison)}: {finding.pair.name}{why}"
 
 

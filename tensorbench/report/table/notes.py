@@ -4,7 +4,7 @@ import string
 from collections.abc import Iterator, Mapping
 from itertools import count, product
 
-from tensorbench.report.text import one_line
+from tensorbench.report.text import single_spaced
 from tensorbench.results.record import Record, Results, grouped
 
 
@@ -54,7 +54,7 @@ class Footnotes:
         return "," if len(self._marks) > len(string.ascii_lowercase) else ""
 
     def lines(self) -> list[str]:
-        return [f"- {mark}: {one_line(text)}" for text, mark in self._marks.items()]
+        return [f"- {mark}: {single_spaced(text)}" for text, mark in self._marks.items()]
 
 
 def _letters() -> Iterator[str]:
@@ -63,4 +63,4 @@ def _letters() -> Iterator[str]:
 
 
 def _spelled(notes: Mapping[str, str]) -> list[str]:
-    return [one_line(f"{key}: {value}") for key, value in notes.items()]
+    return [single_spaced(f"{key}: {value}") for key, value in notes.items()]

@@ -6,7 +6,7 @@ from tensorbench.analysis.ranking import Ranking
 from tensorbench.analysis.totals import Total, by_whole
 from tensorbench.api import NANO, duration
 from tensorbench.report.table.model import Cell, Column, Document, Line, Section, Table, lines
-from tensorbench.report.text import counted, listed, one_line
+from tensorbench.report.text import counted, listed, single_spaced
 from tensorbench.report.units import TIME_DIGITS
 from tensorbench.results.record import grouped
 
@@ -29,7 +29,7 @@ def differences(whole: str, totals: Sequence[Total]) -> Iterator[str]:
         if ways:
             where = f" on {listed([t.name for t in alike])}" if len(alike) < len(totals) else ""
             calls = listed([f"{counted(number, 'call')} timed {how}" for how, number in ways])
-            yield one_line(f"The total of {whole}{where} includes {calls}.")
+            yield single_spaced(f"The total of {whole}{where} includes {calls}.")
 
 
 def table(whole: str, totals: Sequence[Total]) -> Table:

@@ -40,7 +40,7 @@ class AtSize(NamedTuple):
     cpu: Row
     gpu: Row
     gpu_wins: bool | None
-    """This is None for a tie."""
+    """Whether the GPU is shown to be faster, or None for a tie."""
 
     @property
     def speed_up(self) -> float:
