@@ -65,7 +65,7 @@ def _run(request: Request, catalog: Catalog) -> bool:
 
     options = request.options
     # The usual output gives way to an export on standard output.
-    displaced = any("stdout" in options[name] for name in catalog.export_options)
+    displaced = any("stdout" in options[name] for name in catalog.reporters)
     stream = sys.stderr if displaced else sys.stdout
 
     def show_part(part: Callable[[Results, Layout], str], results: Results) -> None:

@@ -63,7 +63,7 @@ COMPARE = Command(
 def _report_options(catalog: Catalog) -> list[Option]:
     from tensorbench.runner import report
 
-    shared = _shared(catalog, "by_family", "kernels", "color", "units", *catalog.export_options)
+    shared = _shared(catalog, "by_family", "kernels", "color", "units", *catalog.reporters)
     return [*report.OPTIONS, *shared]
 
 
@@ -74,7 +74,7 @@ def _report(call: Invocation) -> bool:
     if not call.words:
         raise UsageError("expected: tensorbench report RESULTS... [-o report.html]")
     results = report.report(list(map(Path, call.words)), options, catalog)
-    if not any(options[name] for name in ("output", "plots", *catalog.export_options)):
+    if not any(options[name] for name in ("output", "plots", *catalog.reporters)):
         layout = Layout.of(sys.stdout, options)
         show(header_text(results, layout) + table_text(results, layout))
     return True

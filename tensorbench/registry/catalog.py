@@ -85,11 +85,6 @@ class Catalog:
     def hook(self) -> pluggy.HookRelay:
         return self.plugins.hook
 
-    @property
-    def export_options(self) -> list[str]:
-        """The names of the options that write an export."""
-        return list(self.reporters)
-
     @cached_property
     def backend_axes(self) -> set[str]:
         """The names of all backends' axes."""

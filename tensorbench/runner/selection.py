@@ -121,7 +121,7 @@ def _benchmarks(request: Request, catalog: Catalog) -> list[Declared]:
 def _tests(request: Request, catalog: Catalog) -> list[Declared]:
     """Return the tests of a check: the plugins', and with `--backend`, the awkward sizes."""
     options = request.options
-    outputs = ("output", *catalog.export_options)
+    outputs = ("output", *catalog.reporters)
     if refused := next((name for name in outputs if options[name]), None):
         raise UsageError(f"check takes no times, so it has nothing for --{refused}")
     tests = catalog.make_benchmarks("check", options, selecting=True)
