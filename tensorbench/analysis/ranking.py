@@ -20,7 +20,7 @@ from typing import NamedTuple, Self, TypeVar
 from tensorbench.analysis import history
 from tensorbench.analysis.pairs import representative, time_of
 from tensorbench.analysis.speedup import LEAST_LEAD, Speedup, mean_ratio, speedup
-from tensorbench.analysis.verdicts import Verdict
+from tensorbench.analysis.verdicts import CHANGED, Verdict
 from tensorbench.api import CPU
 from tensorbench.results import machines, merging
 from tensorbench.results.outcomes import Round
@@ -48,7 +48,7 @@ class Ranking:
 
         self._is_one_run = merging.is_one_run(results)
         self._machines = machines.labels(results.machines)
-        self._as_one_machine = len(self._machines) == 1 or machines.are_one_cluster(results)
+        self._as_one_machine = machines.are_one_cluster(results)
 
     def speedup(
         self, pairs: Sequence[tuple[Record, Record]], threshold: float | None = None
@@ -196,15 +196,15 @@ class Matchup(NamedTuple):
     rival: str
     pairs: Sequence[tuple[Record, Record]]
     speedup: Speedup
+    wins: int
+    """The number of problems on which `name` is shown to be the faster."""
+
+    ties: int
+    """The number of problems on which neither is."""
 
     @property
     def is_tie(self) -> bool:
         return self.speedup.verdict != Verdict.FASTER
-
-    @property
-    def wins(self) -> int:
-        """The number of problems on which `name` has the shorter time."""
-        return sum(time_of(case) < time_of(rival) for case, rival in self.pairs)
 
 
 class Reversal(NamedTuple):
@@ -271,14 +271,26 @@ class Group:
             return None
         if mean_ratio(pairs) < 1:
             one, other, pairs = other, one, [(second, first) for first, second in pairs]
-        return Matchup(one, other, pairs, self.ranking.speedup(pairs))
+        each = [self.ranking.speedup([pair]).verdict for pair in pairs]
+        wins, ties = each.count(Verdict.FASTER), sum(verdict not in CHANGED for verdict in each)
+        return Matchup(one, other, pairs, self.ranking.speedup(pairs), wins, ties)
+
+    def by_baseline(self) -> list[Self]:
+        """Split off the problems that the baseline did not run, which get another baseline."""
+        parts = grouped(self.contests, lambda contest: self.baseline in contest.by_backend)
+        if False not in parts:
+            return [self]
+        own, rest = (type(self)(self.ranking, parts[ran]) for ran in (True, False))
+        return [own, *rest.by_baseline()]
 
     def matchups(self) -> list[Matchup]:
-        """Compare each backend with the baseline. Problems that it did not run get another."""
-        rivals = (name for name in self.backends if name != self.baseline)
-        found = [one for name in rivals if (one := self.matchup(name, self.baseline))]
-        rest = [contest for contest in self.contests if self.baseline not in contest.by_backend]
-        return found + (Group(self.ranking, rest).matchups() if rest else [])
+        """Compare each backend with the baseline of the problems that it ran."""
+        return [
+            matchup
+            for part in self.by_baseline()
+            for name in part.backends
+            if (matchup := part.matchup(name, part.baseline))
+        ]
 
     def reversals(self) -> list[Reversal]:
         """Return where host times point another way, for the baseline or the fastest backend."""

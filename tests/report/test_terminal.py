@@ -213,6 +213,17 @@ def test_backends_that_never_meet_the_baseline_are_still_compared():
     pairs = {"x/1": "ab", "x/2": "ab", "y/1": "cd"}
     records = [steady(p, n, 100 * (i + 1)) for p, two in pairs.items() for i, n in enumerate(two)]
     assert sentences(*records)[1].startswith("At threads:1, c is 2.00x as fast as d (")
+    assert "At threads:1, c is 2.00x as fast as d" in shown(*records)
+    text = shown(*records, steady("y/1", "e", 400))
+    assert "Speed-up over b" in text
+    assert "Speed-up over e" in text
+    assert "tie" not in text
+
+
+def test_a_problem_that_is_a_tie_is_not_counted_as_faster():
+    times = {("x/1", "a"): 100, ("x/1", "b"): 400, ("x/2", "a"): 100, ("x/2", "b"): 101}
+    (sentence,) = sentences(*(steady(*key, ns) for key, ns in times.items()))
+    assert "and faster in 1 of them, with 1 too close to call" in sentence
 
 
 def test_after_an_interruption_what_never_ran_is_only_counted():

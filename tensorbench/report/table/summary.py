@@ -34,12 +34,12 @@ def in_sentences(ranking: Ranking) -> list[Line]:
 
 def in_tables(ranking: Ranking, units: Units) -> Document:
     """Return the summary for a terminal. Two backends on one family still get a sentence."""
-    places = ranking.places
+    parts = [(at, part) for at, group in ranking.places.items() for part in group.by_baseline()]
     tables, sentences = [], []
-    if all(len(group.backends) == 2 and len(group.families()) == 1 for group in places.values()):
+    if all(len(group.backends) == 2 and len(group.families()) == 1 for _, group in parts):
         sentences = _matchup_sentences(ranking)
     else:
-        for place, group in places.items():
+        for place, group in parts:
             title = f"Speed-up over {group.baseline} at {place}"
             tables.append(_means(title, group, partial(_over_baseline, group)))
     choices = grouped(tuning.choices(ranking), lambda one: (one.best.benchmark, *one.axes))
@@ -69,7 +69,7 @@ def by_family(ranking: Ranking) -> Document:
 
 def matchup_words(matchup: Matchup) -> str:
     """Say how two backends compare, as a clause. Only the measurements can name a winner."""
-    name, rival, pairs, found = matchup
+    name, rival, pairs, found, wins, ties = matchup
     ratio = ratio_text(found.ratio)
     average = f" on average over {len(pairs)} problems" if len(pairs) > 1 else ""
     if matchup.is_tie:
@@ -79,8 +79,8 @@ def matchup_words(matchup: Matchup) -> str:
     else:
         words = f"{name} is {ratio} as fast as {rival}{average}"
         if len(pairs) > 1:
-            wins = "all" if matchup.wins == len(pairs) else matchup.wins
-            words += f", and faster in {wins} of them"
+            words += f", and faster in {'all' if wins == len(pairs) else wins or 'none'} of them"
+            words += f", with {ties} too close to call" if ties else ""
     if not (found.low and math.isfinite(found.high)):
         return words
     interval = f"{ratio_text(found.low)} to {ratio_text(found.high)}"

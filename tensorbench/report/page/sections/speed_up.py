@@ -74,4 +74,5 @@ def _cells(where: str, matchup: Matchup) -> dict[str, Cell]:
         "outcome": Cell(TIE if matchup.is_tie else "faster"),
         "problems": Cell.number(len(matchup.pairs), 1),
         "faster in": Cell.number(matchup.wins, 1),
+        "tied in": Cell.number(matchup.ties or None, 1),
     }
