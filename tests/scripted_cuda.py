@@ -20,7 +20,12 @@ class QueuedGpu(ScriptedGpu):
 
     def __init__(self, **habits):
         super().__init__(uncapturable=True, **habits)
-        self.activities = []
+        self.activities, self.other_thread = [], None
+
+    def sleep(self, seconds):
+        if self.other_thread:
+            self.other_thread()
+        super().sleep(seconds)
 
     def run(self, name, microseconds, launch_cost=5):
         def work():

@@ -13,7 +13,7 @@ import tensorbench as tb
 from tensorbench_cuda import clocks, peaks, runtime
 from tensorbench_cuda.install import HOW_TO_INSTALL
 from tensorbench_cuda.timing import measurement, methods
-from tensorbench_cuda.timing.gpu import Gpu
+from tensorbench_cuda.timing.gpu import NS, Gpu
 
 BATCH_MEANING = "The time of each of many launches back to back, from a warm cache."
 HOST_MEANING = "What the caller waits for one cold call, launch and synchronisation included."
@@ -107,7 +107,8 @@ class Cuda(tb.Device):
         figures = measurement.host_and_batch(self._gpu(), workload, seconds, graphs)
         # A user's functions are gone by the time that `Results.kernels` asks for theirs.
         if workload.options["kernels"] or self._is_borrowed:
-            return {**figures, **measurement.kernels(self._gpu(), workload, seconds)}
+            launch = figures["launch_ns"] / NS
+            return {**figures, **measurement.kernels(self._gpu(), workload, seconds, launch)}
         return figures
 
     @contextmanager

@@ -3,6 +3,7 @@
 All work goes to the timed stream unless a method says otherwise.
 """
 
+import math
 import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
@@ -28,6 +29,15 @@ class Activity(NamedTuple):
     @property
     def ns(self) -> float:
         return self.end - self.start
+
+
+def busy_ns(activities: Sequence[Activity]) -> float:
+    """Return for how long at least one of the activities was running."""
+    busy, reached = 0.0, -math.inf
+    for start, end, _ in sorted(activities):
+        busy += max(0.0, end - max(start, reached))
+        reached = max(reached, end)
+    return busy
 
 
 Tracer = Callable[[Launch], Sequence[Activity] | None]

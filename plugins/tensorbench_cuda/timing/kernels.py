@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 
 import tensorbench as tb
 from tensorbench_cuda.timing.cold import ColdTimer
-from tensorbench_cuda.timing.gpu import Activity
+from tensorbench_cuda.timing.gpu import NS, Activity, busy_ns
 
 CALLS = 3
 """This many calls are traced, which are the fewest whose median can ignore an outlier."""
@@ -13,24 +14,42 @@ CALLS = 3
 STEADY_TIME = 0.02
 """A call of more seconds is traced once. It is a judgement: so long a call hardly varies."""
 
+LINGER = 0.001
+"""A trace goes on for this many seconds after the call, in which a thread that it woke can launch.
+It is a judgement: later work would miss the checks too.
+"""
+
+FAR_MORE = 2
+"""No noise makes every trace of a call this many times as long as its samples."""
+
 Row = dict[str, str | float]
 
 
-def list_kernels(timer: ColdTimer, seconds: float) -> list[Row]:
+def list_kernels(timer: ColdTimer, seconds: float, launch_seconds: float) -> list[Row]:
     """Return a row for each name in a typical cold call of about `seconds`, the costliest first.
 
-    Raise Unsupported if CUPTI cannot trace it.
+    Raise Unsupported if CUPTI cannot trace it, and WrongResult if its samples missed its work.
     """
-    traces = []
-    with timer.gpu.tracing() as trace:
+    gpu, traces = timer.gpu, []
+    linger = partial(gpu.sleep, LINGER)
+    with gpu.tracing() as trace:
         for _ in range(CALLS):
             timer.prepare()
-            if (activities := trace(timer.launch)) is not None:
+            if (activities := trace(lambda: (timer.launch(), linger()))) is not None:
                 traces.append(activities)
                 if seconds > STEADY_TIME:
                     break
-    if not traces:
-        raise tb.Unsupported("CUPTI lost some of its records")
+        if not traces:
+            raise tb.Unsupported("CUPTI lost some of its records")
+        busy = min(map(busy_ns, traces)) / NS
+        # Without the gate, a kernel may also spend the launch time waiting for a later one.
+        was_missed = len(traces) == CALLS and busy > FAR_MORE * seconds + launch_seconds
+        # If the GPU is busy between calls too, the work is that of some other part of the program.
+        if was_missed and all(trace(linger) == [] for _ in range(CALLS)):
+            raise tb.WrongResult(
+                f"its kernels run for {busy / seconds:.0f} times as long as its samples: it "
+                "launches them after it has returned, as from another thread"
+            )
     traces.sort(key=_total_ns)
     by_name = defaultdict(list)
     for activity in traces[(len(traces) - 1) // 2]:

@@ -105,10 +105,10 @@ def rivals_timers(gpu: Gpu, workloads: Sequence[tb.Workload]) -> Iterator[list[t
         yield [opened.enter_context(single_samples(gpu, workload)) for workload in workloads]
 
 
-def kernels(gpu: Gpu, workload: tb.Workload, cold: float) -> dict[str, list[Row]]:
+def kernels(gpu: Gpu, workload: tb.Workload, cold: float, launch: float) -> dict[str, list[Row]]:
     """Return the table of a call's kernels as a figure. If there can be none, leave it out."""
     try:
-        return {"kernels": list_kernels(_cold_timer(gpu, workload), cold)}
+        return {"kernels": list_kernels(_cold_timer(gpu, workload), cold, launch)}
     except tb.Unsupported as reason:
         if workload.options["kernels"]:
             workload.warn(f"its kernels are not listed: {reason}")

@@ -1,13 +1,12 @@
 """These are the ways to take a cold sample, which `--timing` chooses between."""
 
-import math
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 
 import tensorbench as tb
 from tensorbench_cuda.timing.cold import ColdTimer
-from tensorbench_cuda.timing.gpu import NS, Activity, CycleCounter, Tracer
+from tensorbench_cuda.timing.gpu import NS, CycleCounter, Tracer, busy_ns
 
 METHODS = (
     "events",
@@ -77,16 +76,7 @@ def _traced(timer: ColdTimer, trace: Tracer, method: str) -> float | None:
     if (activities := trace(timer.launch)) is None:
         return None
     if method == BUSY:
-        return _busy_ns(activities) / NS if activities else EMPTY_KERNEL
+        return busy_ns(activities) / NS if activities else EMPTY_KERNEL
     if not activities:
         raise tb.Unsupported("CUPTI saw no kernel, memset or copy")
     return sum(activity.ns for activity in activities) / NS
-
-
-def _busy_ns(activities: Sequence[Activity]) -> float:
-    """Return for how long at least one of the activities was running."""
-    busy, reached = 0.0, -math.inf
-    for start, end, _ in sorted(activities):
-        busy += max(0.0, end - max(start, reached))
-        reached = max(reached, end)
-    return busy

@@ -88,6 +88,20 @@ def test_rivals_are_timed_again_if_one_starts_to_wait_during_its_turns(by_timeit
     assert "without the gate" not in str(results)
 
 
+@pytest.mark.parametrize(("stops", "status"), [(True, "wrong"), (False, "ok")])
+def test_a_thread_may_launch_work_of_its_own_but_not_the_calls(by_timeit, stops, status):
+    def hands_over(gpu):
+        def launch():
+            gpu.run("product", 500)
+            gpu.other_thread = None if stops else launch
+
+        gpu.run("copy", 2)
+        gpu.other_thread = launch
+
+    (case,) = by_timeit("threaded", calls={"threaded": hands_over})
+    assert (case.status, "from another thread" in case.remarks) == (status, stops)
+
+
 def test_a_steady_low_clock_is_not_throttling(by_timeit):
     results = by_timeit("native", "chain", clock=585e6)
     assert times(results) == {"native": ("events", 144), "chain": ("events", 150)}
