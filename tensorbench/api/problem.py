@@ -75,6 +75,9 @@ class Pass:
     widen: bool = True
     """If false, the reference gets the inputs in their own type."""
 
+    repeatable: bool = False
+    """Whether `prepare` alone sets the same values every time, so that no copy of them is kept."""
+
 
 REFILLED = Pass("after the inputs were refilled", poison=False)
 

@@ -227,7 +227,7 @@ def scaled(arguments: Arguments, factor: float, when: str = "") -> Pass:
     def fill(xp: object, rng: object, *arrays: Array) -> None:
         arguments.fill(arrays, factor)
 
-    return Pass(when, draw=False, prepare=fill, equal_nan=True)
+    return Pass(when, draw=False, prepare=fill, equal_nan=True, repeatable=True)
 
 
 def _shapes(call: _Call) -> list[object]:

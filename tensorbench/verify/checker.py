@@ -9,7 +9,7 @@ from threadpoolctl import ThreadpoolController
 
 from tensorbench.api import Array, Device, Pass, Problem, WrongResult, one_line
 from tensorbench.verify.comparison import Accuracy, Comparison
-from tensorbench.verify.operands import Operands, Role
+from tensorbench.verify.operands import Filling, Operands, Role
 from tensorbench.verify.reference import Reference
 from tensorbench.verify.rules import Rules
 
@@ -50,7 +50,7 @@ class Checker:
         self.problem, self.device = problem, device
         self.rules = rules or Rules(problem)
         self.operands = Operands(problem, device, seed, roles)
-        self._shared: dict[int, Reference] = {}
+        self._shared: dict[int, Filling] = {}
         self.evidence: dict[str, Array] = {}
         """With `Rules.dump`, this holds the arrays of the latest wrong result, by name."""
 
@@ -59,10 +59,10 @@ class Checker:
         """The inputs, and then the outputs."""
         return [operand.array for operand in self.operands.all]
 
-    def load_shared(self, index: int, one: Pass) -> Reference:
+    def load_shared(self, index: int, one: Pass) -> Filling:
         """Fill the operands for the pass of this index, with values that all kernels share."""
         if index in self._shared:
-            self.operands.load(self._shared[index].inputs)
+            self.operands.refill(self._shared[index])
         else:
             self._shared[index] = self.operands.fill(one)
         return self._shared[index]
@@ -70,7 +70,7 @@ class Checker:
     def judge(
         self,
         one: Pass,
-        reference: Reference,
+        filling: Filling,
         result: Result,
         rerun: Callable[[], object],
         stray: object,
@@ -79,19 +79,19 @@ class Checker:
 
         `stray` is any value that the kernel returned but should have stored.
         """
-        self.operands.check_undamaged(reference.inputs)
+        self.operands.check_undamaged(filling)
         one = replace(one, bound=_given(result, one.bound), check=_given(result, one.check))
         # BLAS threads spin after their work, and would take cores from the timing.
         with _thread_pools().limit(limits=1, user_api="blas"):
             if one.check is None:
-                return self._compare(one, reference, stray)
+                return self._compare(one, filling.reference, stray)
             try:
                 verdict = one.check(self.device.xp, rerun, *self.arrays)
             except AssertionError as error:
                 raise WrongResult(one_line(error)) from None
         if verdict is not None and not self.device.xp.asarray(verdict).all():
             raise WrongResult("the check returned false")
-        self.operands.check_undamaged(reference.inputs)
+        self.operands.check_undamaged(filling)
         return None
 
     def _compare(self, one: Pass, reference: Reference, stray: object) -> Accuracy:

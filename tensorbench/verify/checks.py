@@ -1,16 +1,17 @@
 """Takes one kernel through its problem's passes. Each fills, poisons, runs and compares."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from tensorbench.api import Array, Pass, WrongResult
+from tensorbench.api import Pass, WrongResult
 from tensorbench.verify.checker import Checker, Result, WithResult, only_damage
 from tensorbench.verify.comparison import Accuracy, Range
-from tensorbench.verify.operand import any_of
+from tensorbench.verify.operands import Filling
 from tensorbench.verify.reference import Reference
 
 Call = Callable[[], object]
@@ -18,9 +19,6 @@ Call = Callable[[], object]
 
 MAX_CHECKED_CALLS = 64
 """A kernel that is wrong in one call of ten passes this many once in a thousand tries."""
-
-MAX_REMEMBERED_BYTES = 2**27
-"""Larger results are not copied, by judgement: their calls are too slow for a long series."""
 
 
 class Checked(Protocol):
@@ -32,12 +30,11 @@ class Checked(Protocol):
     arguments: Sequence[Any]
 
 
-@dataclass
-class _Filling:
-    """A pass's values, and the bits of the results that were found right on them."""
+class _Verified(NamedTuple):
+    """Results that were found right on one filling. The same bits need no second comparison."""
 
-    reference: Reference
-    verified: Sequence[Array] = ()
+    checksum: tuple[int, ...]
+    accuracy: Accuracy | None
 
 
 class Checks:
@@ -51,7 +48,8 @@ class Checks:
         self.checker, self._kernel, self._shared = checker, kernel, shared
         self._operands, self._device = checker.operands, checker.device
         self.passes = checker.rules.passes(kernel.methods)
-        self._first: _Filling | None = None
+        self._first: Filling | None = None
+        self._verified = WeakKeyDictionary[Reference, _Verified]()
         self._constants: list[tuple[Range, ...]] = []
         """For each comparison and each output, these are the constants that would have passed."""
         self.calls = 0
@@ -101,7 +99,7 @@ class Checks:
         for number in range(MAX_CHECKED_CALLS):
             one, filling = turns[number % len(turns)]
             if alternates or self.checker.problem.reads_output:
-                self._operands.load(filling.reference.inputs)
+                self._operands.refill(filling)
             when = f"in call {number + 1} of a series, after others that were right"
             if alternates and number == 1:
                 when = one.when or when  # The values are more likely the cause than the series.
@@ -109,57 +107,56 @@ class Checks:
             # However little time there is, alternating values change in both directions.
             if now() >= deadline and (number >= len(turns) or not alternates):
                 break
-        self._operands.check_undamaged(filling.reference.inputs)
 
     def later_passes(self, call: Call) -> None:
         """Check a call on each later pass's values, in the same arrays."""
         first, *later = self.passes
         self._first = None
         for index, one in enumerate(later, start=1):
-            self._check(call, one, self._fill(index), remember=False)
+            self._check(call, one, self._fill(index))
         if self.passes_a_constant and first.draw and not first.prepare:
             # The least of many values is always the end of their range, until that moves.
             narrower = replace(first, when="on a narrower range of values", poison=False)
-            reference = self._operands.fill(narrower, narrowed=True)
-            self._check(call, narrower, _Filling(reference), remember=False)
+            self._check(call, narrower, self._operands.fill(narrower, narrowed=True))
 
-    def _fill(self, index: int) -> _Filling:
+    def _fill(self, index: int) -> Filling:
         one = self.passes[index]
-        shared = self._shared
-        return _Filling(
-            self.checker.load_shared(index, one) if shared else self._operands.fill(one)
-        )
+        return self.checker.load_shared(index, one) if self._shared else self._operands.fill(one)
 
     def _check(
-        self, call: Call, one: Pass, filling: _Filling, has_run: bool = False, remember: bool = True
+        self, call: Call, one: Pass, filling: Filling, has_run: bool = False
     ) -> Accuracy | None:
-        """Make a call, unless one `has_run`, and judge it. `remember` its bits if more follow."""
-        accuracy = None
+        """Make a call, unless one `has_run`, and judge it unless its bits were right before."""
         try:
             stray = None if has_run else self._run(call, one.poison)
             corners_at_return = self._corners()
-            if not self._is_as_verified(filling):
-                accuracy = self._judge(call, one, filling.reference, stray)
+            checksum = self._operands.checksum_of_results()
+            verified = self._verified.get(filling.reference)
+            if verified:
+                self.identical = verified.checksum == checksum and self.identical is not False
+            if verified and verified.checksum == checksum:
+                accuracy = verified.accuracy
+                self._operands.check_undamaged(filling)
+            else:
+                accuracy = self._judge(call, one, filling, stray)
                 # A check that looks at what was returned sees more than these bits.
-                if remember and not (filling.verified or isinstance(one.check, WithResult)):
-                    filling.verified = self._copy_of_results()
-            elif has_run:
-                self._operands.check_undamaged(filling.reference.inputs)
+                if checksum and not (verified or isinstance(one.check, WithResult)):
+                    self._verified[filling.reference] = _Verified(checksum, accuracy)
             # A problem's own check may run the kernel again.
             if not one.check and self._corners() != corners_at_return:
                 raise WrongResult("it returned before its work was done: the output changed later")
         except WrongResult as wrong:
             if self.checker.rules.dump:
-                self.checker.evidence = self._operands.snapshot(filling.reference, one)
+                self.checker.evidence = self._operands.snapshot(filling, one)
             reason = f"{one.when}, {wrong}" if one.when else str(wrong)
             raise WrongResult(reason, wrong.worst) from None
         self.calls += one.check is not only_damage
         return accuracy
 
-    def _judge(self, call: Call, one: Pass, reference: Reference, stray: object) -> Accuracy | None:
+    def _judge(self, call: Call, one: Pass, filling: Filling, stray: object) -> Accuracy | None:
         arrays = [operand.array for operand in self._operands.results]
         result = Result(arrays, self._kernel.returned, self._kernel.arguments)
-        accuracy = self.checker.judge(one, reference, result, partial(self._run, call), stray)
+        accuracy = self.checker.judge(one, filling, result, partial(self._run, call), stray)
         if accuracy:
             self._constants.append(accuracy.constants)
         return accuracy
@@ -175,21 +172,6 @@ class Checks:
 
     def _corners(self) -> list[list[bytes]]:
         return [output.corners() for output in self._operands.results]
-
-    def _copy_of_results(self) -> list[Array]:
-        """Return copies of the results' bits, or nothing if they are too large to keep."""
-        bits = [output.bits() for output in self._operands.results]
-        fits = sum(array.nbytes for array in bits) <= MAX_REMEMBERED_BYTES
-        return [array.copy() for array in bits] if fits else []
-
-    def _is_as_verified(self, filling: _Filling) -> bool:
-        """Return whether the results have bits that were right before, and need no reference."""
-        if not filling.verified:
-            return False
-        pairs = zip(self._operands.results, filling.verified, strict=True)
-        same = not any(any_of(output.bits() != before) for output, before in pairs)
-        self.identical = same and self.identical is not False
-        return same
 
 
 def _overlap(ranges: Sequence[Range]) -> bool:

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tensorbench.api import Array, ArrayModule, Device, DTypeTraits, Pass, traits
-from tensorbench.api.dtypes import comparable
 from tensorbench.verify.diagnosis import Errors
-from tensorbench.verify.operand import Generator, Operand, any_of, bands
+from tensorbench.verify.float8 import as_numbers, assign, copy_of
+from tensorbench.verify.operand import Generator, Operand, any_of
+from tensorbench.verify.pieces import WHOLE, Piece, bands, origin, pieces
 from tensorbench.verify.reference import Reference
 
 PROJECT_ABOVE_FLOPS = 10**9
@@ -23,6 +24,7 @@ MAX_ROWS_RECOMPUTED = 64
 TINY = float(np.finfo(np.float64).tiny)
 
 Range = tuple[float, float]
+BoundOfPiece = Callable[[Piece], Array]
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,9 @@ class Accuracy:
 
 class _Part(NamedTuple):
     """The largest figures of some rows of one output, and the ends of their reference values."""
+
+    squares: float
+    """The sum of the squares of the errors."""
 
     error: float
     bound_used: float
@@ -62,9 +67,8 @@ class Comparison:
 
     def run(self, generator: Generator) -> Accuracy:
         with np.errstate(all="ignore"):
-            parts = np.array(self._compare_parts(generator))  # By run of rows, output and figure.
-            error, bound_used, bound, highest, _ = parts.max(axis=0).T
-            lowest = parts[..., -1].min(axis=0)
+            of_each_output = map(_together, zip(*self._compare_parts(generator), strict=True))
+            _, error, bound_used, bound, highest, lowest = np.transpose(list(of_each_output))
             largest = np.fmax(abs(highest), abs(lowest))
             relative = np.nan_to_num(np.where(largest > 0, error / largest, 0.0))
             constants = zip((highest - bound).tolist(), (lowest + bound).tolist(), strict=True)
@@ -92,31 +96,39 @@ class Comparison:
         """
         xp, out, reference = self.device.xp, self.outputs[0].array, self.reference
         runs = bands(out.shape, self.device.band_elements)
-        actual = xp.concatenate([out[rows].astype(np.float64) @ weights for rows in runs])
+        actual = xp.concatenate(
+            [as_numbers(xp, out[rows]).astype(np.float64) @ weights for rows in runs]
+        )
         error = abs(actual - reference.problem.projected_reference(xp, weights, *reference.inputs))
         error = xp.where(xp.isnan(error), np.inf, error)
         rows: list[int] = xp.argsort(-error).tolist()
         (bound,) = self._bounds(reference.of_rows(slice(rows[0], rows[0] + 1)), self.rule.bound)
-        projected_bound = xp.sqrt(((bound * weights) ** 2).sum())
+        projected_bound = xp.sqrt(((bound(WHOLE) * weights) ** 2).sum())
         return rows[: max(1, int((error > projected_bound).sum()))]
 
-    def _bounds(self, reference: Reference, bound_of: Callable[..., Any] | None) -> list[Array]:
+    def _bounds(
+        self, reference: Reference, bound_of: Callable[..., Any] | None
+    ) -> list[BoundOfPiece]:
         """Return each output's bound, with what storing a value in its type can add."""
         xp, values, several = self.device.xp, reference.values, len(self.outputs) > 1
         if self.rule.exact:
-            return [xp.zeros(())] * len(values)
+            return [lambda piece: xp.zeros(())] * len(values)
         right = tuple(values) if several else values[0]
         given = (bound_of or reference.problem.error_bound)(xp, right, *reference.inputs)
         each = given if several and isinstance(given, tuple | list) else [given] * len(values)
-        bounds = []
-        for output, expected, bound in zip(self.outputs, values, each, strict=True):
+
+        def of_piece(output: Operand, expected: Array, whole: Any, piece: Piece) -> Array:
+            bound = xp.asarray(whole, np.float64)
+            if bound.ndim:
+                bound = xp.broadcast_to(bound, expected.shape)[piece]
             if (stored := traits(output.tensor.dtype)).is_narrow:
-                bound = bound + stored.roundoff * abs(expected) + stored.underflow
-            bounds.append(xp.asarray(bound, np.float64))
-        return bounds
+                bound = bound + stored.roundoff * abs(expected[piece]) + stored.underflow
+            return bound
+
+        return [partial(of_piece, *one) for one in zip(self.outputs, values, each, strict=True)]
 
     def _compare_rows(self, rows: slice | None) -> list[_Part]:
-        xp, reference = self.device.xp, self.reference.of_rows(rows) if rows else self.reference
+        reference = self.reference.of_rows(rows) if rows else self.reference
         stored = [output.array[rows or ...] for output in self.outputs]
         for array, expected in zip(stored, reference.values, strict=True):
             if expected.shape != array.shape:
@@ -125,28 +137,57 @@ class Comparison:
         wider = cache(partial(self._bounds, reference, self.rule.wider_bound))
         parts = []
         for index, (array, expected) in enumerate(zip(stored, reference.values, strict=True)):
-            actual, bound = comparable(array), bounds[index]
-            if self.rule.exact:
-                expected = comparable(expected.astype(array.dtype, copy=False))
-                if not any_of(actual != expected):
-                    parts.append(_Part(0.0, 0.0, 0.0, math.inf, -math.inf))
-                    continue
-            error = self._error(actual, expected, traits(array.dtype))
-            share = _share(xp, error, bound)
-            if not float(share.max()) <= 1 and self.rule.wider_bound:  # NaN fails too.
-                bound = xp.maximum(bound, wider()[index])
-                share = _share(xp, error, bound)
-            extremes = error.max(), share.max(), bound.max(), expected.max(), expected.min()
-            parts.append(_Part(*map(float, extremes)))
-            if not parts[-1].bound_used <= 1:
-                if not self.rule.equal_nan and any_of(xp.isnan(expected)):
-                    raise ValueError(
-                        "the reference holds NaN; give each input a distribution that suits it"
-                    )
-                errors = self.errors.setdefault(index, Errors(xp, self.outputs[index]))
-                allowed = xp.broadcast_to(bound, actual.shape)
-                errors.add(rows.start if rows else 0, share, actual, expected, allowed)
+            bound = bounds[index]
+            part = self._measure(array, expected, bound)
+            if not part.bound_used <= 1 and self.rule.wider_bound:  # NaN fails too.
+                bound = partial(_larger, self.device.xp, bound, wider()[index])
+                part = self._measure(array, expected, bound)
+            if not part.bound_used <= 1:
+                self._note_errors(index, rows.start if rows else 0, array, expected, bound)
+            parts.append(part)
         return parts
+
+    def _measure(self, stored: Array, right: Array, bound: BoundOfPiece) -> _Part:
+        """Compare one output, or some rows of it, a piece at a time."""
+        xp, parts = self.device.xp, []
+        for piece in pieces(stored.shape, xp):
+            actual, expected = self._pair(stored[piece], right[piece])
+            if self.rule.exact and not any_of(actual != expected):
+                parts.append(_Part(0.0, 0.0, 0.0, 0.0, math.inf, -math.inf))
+                continue
+            error, allowed = self._error(actual, expected, traits(stored.dtype)), bound(piece)
+            used = _share(xp, error, allowed).max()
+            figures = (error * error).sum(), error.max(), used, allowed.max()
+            parts.append(_Part(*map(float, (*figures, expected.max(), expected.min()))))
+        return _together(parts)
+
+    def _note_errors(
+        self, index: int, first_row: int, stored: Array, right: Array, bound: BoundOfPiece
+    ) -> None:
+        xp = self.device.xp
+        errors = self.errors.setdefault(index, Errors(xp, self.outputs[index]))
+        for piece in pieces(stored.shape, xp):
+            actual, expected = self._pair(stored[piece], right[piece])
+            allowed = xp.broadcast_to(bound(piece), actual.shape)
+            share = _share(xp, self._error(actual, expected, traits(stored.dtype)), allowed)
+            if float(share.max()) <= 1:
+                continue
+            if not self.rule.equal_nan and any_of(xp.isnan(expected)):
+                raise ValueError(
+                    "the reference holds NaN; give each input a distribution that suits it"
+                )
+            first = origin(piece, stored.ndim)
+            first[:1] = [row + first_row for row in first[:1]]
+            errors.add(first, share, actual, expected, allowed)
+
+    def _pair(self, stored: Array, right: Array) -> tuple[Array, Array]:
+        """Return both in types that the device can compute with, rounded alike if it is exact."""
+        xp = self.device.xp
+        if self.rule.exact and right.dtype != stored.dtype:
+            rounded = copy_of(xp, stored)
+            assign(xp, rounded, right)
+            right = rounded
+        return as_numbers(xp, stored), as_numbers(xp, right)
 
     def _error(self, actual: Array, expected: Array, stored: DTypeTraits) -> Array:
         xp, equal = self.device.xp, actual == expected
@@ -160,6 +201,17 @@ class Comparison:
         if self.rule.equal_nan:
             equal = equal | (xp.isnan(actual) & xp.isnan(expected))
         return xp.where(equal, 0.0, error)
+
+
+def _together(parts: Sequence[_Part]) -> _Part:
+    """Return the figures of several parts as one. NaN in any of them stays."""
+    squares, error, bound_used, bound, highest, lowest = np.transpose(parts)
+    largest = error.max(), bound_used.max(), bound.max(), highest.max()
+    return _Part(squares.sum(), *largest, lowest.min())
+
+
+def _larger(xp: ArrayModule, one: BoundOfPiece, other: BoundOfPiece, piece: Piece) -> Array:
+    return xp.maximum(one(piece), other(piece))
 
 
 def _share(xp: ArrayModule, error: Array, bound: Array) -> Array:

@@ -32,9 +32,9 @@ class Errors:
         self._largest_share = 0.0
 
     def add(
-        self, first_row: int, share: Array, actual: Array, expected: Array, allowed: Array
+        self, first: Sequence[int], share: Array, actual: Array, expected: Array, allowed: Array
     ) -> None:
-        """Add the rows from `first_row` on. `share` is each error over what is allowed."""
+        """Add a piece that starts at `first`. `share` is each error over what is allowed."""
         xp, wrong = self._xp, ~(share <= 1)
         count = int(wrong.sum())
         self._count += count
@@ -42,14 +42,17 @@ class Errors:
         for axis, along in enumerate(self._along):
             others = tuple(other for other in range(wrong.ndim) if other != axis)
             indices = np.array(xp.flatnonzero(wrong.any(axis=others)).tolist(), int)
-            along[indices + (first_row if axis == 0 else 0)] = True
+            along[indices + first[axis]] = True
         errors = xp.where(wrong, abs(actual.astype(np.float64) - expected), -1.0)
         for _ in range(min(count, WORST_SHOWN)):  # argmax takes NaN for the largest.
             place = tuple(map(int, np.unravel_index(int(errors.argmax()), errors.shape)))
+            if len(self._worst) == WORST_SHOWN and _is_no_worse(errors[place], self._worst[-1]):
+                break
             errors[place] = -1.0
-            in_the_whole = (place[0] + first_row, *place[1:]) if place else ()
+            in_the_whole = tuple(np.add(first, place).tolist())
             figures = (float(array[place]) for array in (actual, expected, allowed))
             self._worst.append(Mismatch(in_the_whole, *figures))
+            self._worst = sorted(self._worst, key=_distance, reverse=True)[:WORST_SHOWN]
 
     def extend_to(self, rows: Sequence[int], looked_at: int) -> None:
         """Count these rows as being as wrong as the few of them that were recomputed."""
@@ -58,10 +61,10 @@ class Errors:
 
     def wrong_result(self, advice: str, returned: object) -> WrongResult:
         """Return the error that names the worst element, and says where the others lie."""
-        worst = sorted(self._worst, key=_distance, reverse=True)[:WORST_SHOWN]
+        worst = self._worst
         place, value, right, allowed = worst[0]
-        element, stored = self._output.element(place), self._output.array
-        if stored[place].tobytes() == poison(stored.dtype).tobytes():
+        element, stored = self._output.element(place), self._output.as_integers()
+        if stored[place].tobytes() == poison(self._output.tensor.dtype).tobytes():
             what = f"{element} was never set, or read before it was written: expected {right:.9g}"
             advice = "" if returned is None else RETURNED
         else:
@@ -86,6 +89,10 @@ class Errors:
 def _distance(mismatch: Mismatch) -> float:
     distance = abs(mismatch.value - mismatch.expected)
     return math.inf if math.isnan(distance) else distance
+
+
+def _is_no_worse(error: Array, mismatch: Mismatch) -> bool:
+    return float(error) <= _distance(mismatch) or _distance(mismatch) == math.inf
 
 
 def _location(along: Sequence[Array]) -> str:

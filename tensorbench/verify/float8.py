@@ -4,7 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from tensorbench.api import Array, ArrayModule, traits
+from tensorbench.api import Array, ArrayModule
+from tensorbench.api.dtypes import comparable
+from tensorbench.verify.pieces import pieces
 
 
 def readable(xp: ArrayModule, array: Array) -> Array:
@@ -12,12 +14,28 @@ def readable(xp: ArrayModule, array: Array) -> Array:
     return decode(xp, array) if _is_opaque(xp, array.dtype) else array
 
 
-def assign(xp: ArrayModule, array: Array, values: Array) -> None:
-    """Do `array[...] = values`, even where the device cannot write the array's type."""
-    if _is_opaque(xp, array.dtype):
-        array.view(np.uint8)[...] = encode(xp, values, array.dtype)
+def as_numbers(xp: ArrayModule, array: Array) -> Array:
+    """Return the array itself, or a float32 copy if its type is not one of NumPy's own."""
+    return comparable(readable(xp, array))
+
+
+def assign(xp: ArrayModule, array: Array, values: Any) -> None:
+    """Do `array[...] = values`, even where the device cannot read or write their types."""
+    if not _is_opaque(xp, array.dtype):
+        array[...] = readable(xp, values)
+    elif values.dtype == array.dtype:
+        array.view(np.uint8)[...] = values.view(np.uint8)
     else:
-        array[...] = values
+        values = xp.broadcast_to(readable(xp, values), array.shape)
+        for piece in pieces(array.shape, xp):
+            array.view(np.uint8)[piece] = encode(xp, values[piece], array.dtype)
+
+
+def copy_of(xp: ArrayModule, array: Array) -> Array:
+    """Return a copy of an array of any type, with its axes in the same order in memory."""
+    if _is_opaque(xp, array.dtype):
+        return array.view(np.uint8).copy("K").view(array.dtype)
+    return array.copy("K")
 
 
 def decode(xp: ArrayModule, array: Array) -> Array:
@@ -40,4 +58,4 @@ def _values_of(dtype: np.dtype[Any]) -> Array:
 
 
 def _is_opaque(xp: ArrayModule, dtype: np.dtype[Any]) -> bool:
-    return xp is not np and dtype.itemsize == 1 and traits(dtype).is_float
+    return xp is not np and dtype.name.startswith("float8")

@@ -1,7 +1,7 @@
 """Arrays between guard bands, which show a write just outside them, and their seeded values."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from tensorbench.api import Device, WrongResult, binary_size, traits
 from tensorbench.api.problem import Array, Problem
 from tensorbench.api.tensor import Tensor, Uniform
 from tensorbench.verify.float8 import assign
+from tensorbench.verify.pieces import bands
 
 GUARD_BYTES = 2**16
 """A band holds a stray row of 16,384 floats, and is a whole number of pages on any system."""
@@ -50,7 +51,7 @@ class Operand:
         """Fill the bands, and any gaps between the elements."""
         if self._has_gaps:
             self._storage[:] = self._guard
-            self.array[...] = 0
+            self.as_integers()[...] = 0
         self._storage[: self._start] = self._guard
         self._storage[-GUARD_BYTES:] = self._guard
 
@@ -68,6 +69,14 @@ class Operand:
         """Return all its memory, guard bands and gaps included."""
         return self._storage.view(f"u{math.gcd(len(self._storage), 8)}")
 
+    def memory(self) -> Array:
+        """Return the bytes between the guard bands."""
+        return self._storage[self._start : -GUARD_BYTES]
+
+    def as_integers(self) -> Array:
+        """Return its elements' bits, which a device can read and write whatever their type."""
+        return self.array.view(f"u{self.tensor.dtype.itemsize}")
+
     def pages(self, page: int) -> Array:
         """Return the bytes of the whole pages that it lies on, in the host's memory."""
         start = GUARD_BYTES - (self._storage.ctypes.data + GUARD_BYTES) % page
@@ -78,7 +87,8 @@ class Operand:
         """Read its first, middle and last element, too quickly for another thread to get in."""
         last = [size - 1 for size in self.tensor.shape]
         places = ([0] * len(last), [index // 2 for index in last], last)
-        return [self.array[tuple(place)].tobytes() for place in places]
+        integers = self.as_integers()
+        return [integers[tuple(place)].tobytes() for place in places]
 
     def element(self, index: Sequence[int]) -> str:
         return f"{self.name}[{', '.join(map(str, index))}]" if index else self.name
@@ -126,13 +136,6 @@ def why_too_large(problem: Problem, free: int) -> str | None:
         f"it needs {binary_size(operands)} for its tensors and {binary_size(checking)} "
         f"to check them, and {binary_size(free)} of memory is free"
     )
-
-
-def bands(shape: Sequence[int], elements: int) -> Iterator[slice]:
-    """Yield runs of rows that hold about `elements` elements each."""
-    step = max(1, elements // math.prod(shape[1:]))
-    for start in range(0, shape[0], step):
-        yield slice(start, min(start + step, shape[0]))
 
 
 class Generator:

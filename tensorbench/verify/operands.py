@@ -1,14 +1,22 @@
 """All the arrays of one problem: filling them, restoring them, and finding damage to them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from tensorbench.api import Array, Device, Pass, Problem, Uniform, Unsupported, WrongResult, traits
-from tensorbench.api.dtypes import comparable
-from tensorbench.verify.float8 import assign, readable
+from tensorbench.api import (
+    Array,
+    ArrayModule,
+    Device,
+    Pass,
+    Problem,
+    Uniform,
+    Unsupported,
+    WrongResult,
+)
+from tensorbench.verify.float8 import as_numbers, assign, copy_of
 from tensorbench.verify.operand import (
     INPUT_GUARD,
     OUTPUT_GUARD,
@@ -19,6 +27,7 @@ from tensorbench.verify.operand import (
     to_host,
     why_too_large,
 )
+from tensorbench.verify.pieces import Checksums, origin, pieces
 from tensorbench.verify.reference import Reference
 
 NARROWED_SHARE = 0.7
@@ -40,6 +49,15 @@ class Role(NamedTuple):
 
     allocate: Callable[[int], Array] | None = None
     """Gives an input's bytes in place of the device, as for page-locked memory."""
+
+
+class Filling(NamedTuple):
+    """The values that a pass gave the inputs."""
+
+    rule: Pass
+    reference: Reference
+    checksums: Mapping[Operand, int]
+    """The checksum of each input that may not be overwritten."""
 
 
 def _usual_roles(problem: Problem) -> list[Role]:
@@ -80,7 +98,8 @@ class Operands:
             if operand.tensor.inplace or role.scratch
         ]
         self._read = self.all if problem.reads_output else self.inputs
-        self._saved: list[Array] = []
+        self._saved: dict[Operand, Array] = {}
+        self._checksums = Checksums(device.xp)
         self._watchers: list[Callable[[], object]] = []
         self._restorers: list[Callable[[], object]] = []
 
@@ -92,19 +111,26 @@ class Operands:
         """Have a function called whenever the inputs get other values."""
         self._watchers.append(watcher)
 
-    def fill(self, one: Pass, narrowed: bool = False) -> Reference:
+    def fill(self, one: Pass, narrowed: bool = False) -> Filling:
         """Draw a pass's values, from the middle of their range if `narrowed`, with a reference."""
         self.draw(one, narrowed)
+        xp = self._device.xp
 
-        def copy(array: Array) -> Array:
-            if not one.widen:
-                return comparable(array).copy("K")
-            if traits(array.dtype).is_float:
-                return array.astype(np.float64)
-            return array.astype(np.uint64 if array.dtype == np.uint64 else np.int64)
+        def original(operand: Operand) -> Array:
+            if operand in self._saved:
+                return self._saved[operand]
+            return operand.array if one.repeatable else copy_of(xp, operand.array)
 
-        copies = [copy(readable(self._device.xp, operand.array)) for operand in self._read]
-        return Reference(self._device.xp, self._problem, copies, protected=one.widen)
+        reference = Reference(xp, self._problem, list(map(original, self._read)), one.widen)
+        kept = (operand for operand in self.inputs if operand not in self._saved)
+        return Filling(one, reference, {operand: self._checksum(operand) for operand in kept})
+
+    def refill(self, filling: Filling) -> None:
+        """Put the values of an earlier filling back."""
+        if filling.rule.repeatable:
+            self.draw(filling.rule)
+        else:
+            self.load(filling.reference.originals)
 
     def draw(self, one: Pass, narrowed: bool = False) -> list[Array]:
         """Draw new values with no reference, and return the arrays that hold them."""
@@ -135,8 +161,8 @@ class Operands:
 
     def restore(self) -> None:
         """Undo what a call did to the arrays that it overwrites."""
-        for operand, saved in zip(self._overwritten, self._saved, strict=True):
-            operand.array[...] = saved
+        for operand, saved in self._saved.items():
+            assign(self._device.xp, operand.array, saved)
         for restore in self._restorers:
             restore()
         if self.restores:
@@ -148,31 +174,33 @@ class Operands:
             if self._problem.reads_output:
                 self.generator.fill(output.array, output.tensor.distribution)
             else:
-                output.array[...] = poison(output.tensor.dtype)
+                assign(self._device.xp, output.array, poison(output.tensor.dtype))
 
     def rearm(self) -> None:
         """Repair the guard bands, so that one candidate's fault is not blamed on the next."""
         for operand in self.all:
             operand.arm()
 
-    def check_undamaged(self, originals: Sequence[Array]) -> None:
+    def checksum_of_results(self) -> tuple[int, ...]:
+        return tuple(map(self._checksum, self.results))
+
+    def check_undamaged(self, filling: Filling) -> None:
         """Raise WrongResult if a guard band was written to, or an input is not as it was."""
         for operand in self.all:
             operand.check_guards()
+        if not (changed := self._with_other_bits(filling)):
+            return
+        originals = self._originals(filling)
         for operand, role, original in zip(self.inputs, self._input_roles, originals, strict=False):
-            if operand in self._overwritten:
-                continue
-            now = comparable(readable(self._device.xp, operand.array))
-            changed = now != original
-            if not any_of(changed):
-                continue
-            changed &= (now == now) | (original == original)  # NaN differs even from itself.
-            if any_of(changed):
-                place = tuple(map(int, np.unravel_index(int(changed.argmax()), original.shape)))
-                raise WrongResult(
-                    f"changed its input: {operand.element(place)} went from "
-                    f"{float(original[place]):.9g} to {float(now[place]):.9g}; {role.advice}"
-                )
+            if operand in changed and (change := _first_change(self._device.xp, operand, original)):
+                raise WrongResult(f"changed its input: {change}; {role.advice}")
+
+    def repair(self, filling: Filling) -> None:
+        """Undo any change to the inputs that may not be overwritten, and leave the results."""
+        if changed := self._with_other_bits(filling):
+            for operand, original in zip(self._read, self._originals(filling), strict=True):
+                if operand in changed:
+                    assign(self._device.xp, operand.array, original)
 
     @property
     def keep_their_width(self) -> bool:
@@ -183,28 +211,60 @@ class Operands:
 
     def with_own_integers(self, reference: Reference) -> Reference | None:
         """Return the reference on integers that are not widened, if any were."""
-        types = [operand.tensor.dtype for operand in self._read]
-        pairs = list(zip(reference.inputs, types, strict=True))
-        if all(dtype.kind not in "iu" or array.dtype == dtype for array, dtype in pairs):
+        originals = reference.originals
+        has_narrow = any(array.dtype.kind in "iu" and array.itemsize < 8 for array in originals)
+        if not (reference.widen and has_narrow):
             return None
-        return replace(reference, inputs=[a.astype(t) if t.kind in "iu" else a for a, t in pairs])
+        pairs = zip(originals, reference.inputs, strict=True)
+        inputs = [(own if own.dtype.kind in "iu" else wide).copy("K") for own, wide in pairs]
+        return replace(reference, originals=inputs, widen=False)
 
-    def snapshot(self, reference: Reference, one: Pass) -> dict[str, Array]:
+    def snapshot(self, filling: Filling, one: Pass) -> dict[str, Array]:
         """Return NumPy arrays for a file. It cannot hold bfloat16, so that comes as float32."""
-        given = zip(reference.inputs, self._read, strict=True)
-        stored = (to_host(array).astype(operand.tensor.dtype) for array, operand in given)
-        arrays = {f"input{index}": comparable(array) for index, array in enumerate(stored)}
+
+        def on_host(array: Array) -> Array:
+            return to_host(as_numbers(self._device.xp, array)).copy()
+
+        arrays = {f"input{index}": on_host(a) for index, a in enumerate(self._originals(filling))}
         for index, operand in enumerate(self.results):
             suffix = str(index) if len(self.results) > 1 else ""
-            arrays[f"output{suffix}"] = to_host(comparable(operand.array)).copy()
+            arrays[f"output{suffix}"] = on_host(operand.array)
             if one.check is None:
-                arrays[f"reference{suffix}"] = to_host(comparable(reference.values[index]))
+                arrays[f"reference{suffix}"] = on_host(filling.reference.values[index])
         return arrays
 
+    def _checksum(self, operand: Operand) -> int:
+        return self._checksums.of(operand.memory())
+
+    def _with_other_bits(self, filling: Filling) -> set[Operand]:
+        return {one for one, before in filling.checksums.items() if self._checksum(one) != before}
+
+    def _originals(self, filling: Filling) -> Sequence[Array]:
+        """Return a filling's values, even if it kept no copies and the operands are damaged."""
+        one, xp = filling.rule, self._device.xp
+        if not (one.repeatable and one.prepare):
+            return filling.reference.originals
+        copies = [copy_of(xp, operand.array) for operand in self._read]
+        one.prepare(xp, self.generator.host_rng, *copies)
+        return copies
+
     def _changed(self) -> None:
-        self._saved = [operand.array.copy("K") for operand in self._overwritten]
+        self._saved = {}  # This frees the last copies before the next are made.
+        self._saved = {one: copy_of(self._device.xp, one.array) for one in self._overwritten}
         self._tell_watchers()
 
     def _tell_watchers(self) -> None:
         for watcher in self._watchers:
             watcher()
+
+
+def _first_change(xp: ArrayModule, operand: Operand, original: Array) -> str | None:
+    """Describe the first element that has another value. Other bits may be the same value."""
+    for piece in pieces(original.shape, xp):
+        now, before = as_numbers(xp, operand.array[piece]), as_numbers(xp, original[piece])
+        changed = (now != before) & ((now == now) | (before == before))  # NaN equals nothing.
+        if any_of(changed):
+            place = tuple(map(int, np.unravel_index(int(changed.argmax()), before.shape)))
+            element = operand.element(np.add(origin(piece, before.ndim), place).tolist())
+            return f"{element} went from {float(before[place]):.9g} to {float(now[place]):.9g}"
+    return None

@@ -1,29 +1,46 @@
 """The right answer on one filling of the inputs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
-from tensorbench.api import Array, ArrayModule, Problem, results_of
+import numpy as np
+
+from tensorbench.api import Array, ArrayModule, Problem, results_of, traits
+from tensorbench.api.dtypes import comparable
+from tensorbench.verify.float8 import readable
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Reference:
     """One filling of the inputs. Its right answer is computed when it is first needed."""
 
     xp: ArrayModule
     problem: Problem
-    inputs: Sequence[Array]
-    """Copies of the inputs, taken before the kernel ran."""
+    originals: Sequence[Array]
+    """The inputs as they were before the kernel ran, in their own types."""
 
-    protected: bool = False
-    """Whether the problem's reference gets copies of those, which it may then overwrite."""
+    widen: bool = False
+    """Whether the problem gets them in 64 bits."""
+
+    whole: Self | None = None
+    """The filling of which these are some rows."""
+
+    memo: dict[Any, Any] = field(default_factory=dict, init=False)
+    """Holds whatever else is computed from these inputs, for as long as the right answer is."""
+
+    @cached_property
+    def inputs(self) -> Sequence[Array]:
+        """The inputs as the problem's methods get them."""
+        return list(map(self._converted, self.originals))
 
     @cached_property
     def values(self) -> list[Array]:
         """The right answer, as one array for each result."""
-        inputs = [array.copy("K") for array in self.inputs] if self.protected else self.inputs
+        # A reference may overwrite its inputs, so it gets copies. Runs of rows share some inputs.
+        protected = self.widen and not self.whole
+        inputs = list(map(self._converted, self.originals)) if protected else self.inputs
         values = self.problem.reference(self.xp, *inputs)
         count = len(results_of(self.problem))
         if count > 1 and not (isinstance(values, tuple | list) and len(values) == count):
@@ -32,5 +49,24 @@ class Reference:
         return list(map(self.xp.asarray, values if several else [values]))
 
     def of_rows(self, rows: slice) -> Self:
-        inputs = self.problem.inputs_of_rows(rows, *self.inputs)
-        return replace(self, inputs=inputs, protected=False)
+        originals = self.problem.inputs_of_rows(rows, *self.originals)
+        return replace(self, originals=originals, whole=self)
+
+    def forget(self) -> None:
+        """Free all that was computed. It is computed again if it is needed."""
+        self.memo.clear()
+        for name in ("inputs", "values"):
+            vars(self).pop(name, None)
+
+    def _converted(self, array: Array) -> Array:
+        if self.whole and any(array is original for original in self.whole.originals):
+            # Every run of rows needs all of this input, so it is converted only once.
+            if (key := ("converted", id(array))) not in self.whole.memo:
+                self.whole.memo[key] = self.whole._converted(array)
+            return self.whole.memo[key]
+        array = readable(self.xp, array)
+        if not self.widen:
+            return comparable(array)
+        if traits(array.dtype).is_float:
+            return array.astype(np.float64)
+        return array.astype(np.uint64 if array.dtype == np.uint64 else np.int64)

@@ -1,0 +1,74 @@
+"""Works through a large array in pieces, so that no temporary is as large as the array."""
+
+import math
+import zlib
+from collections.abc import Iterator, Sequence
+from itertools import product
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from tensorbench.api import Array, ArrayModule
+
+HOST_PIECE = 2**15
+"""A few float64 temporaries of this many elements stay in a core's own cache."""
+
+DEVICE_PIECE = 2**24
+"""A GPU takes far longer over this many elements than it takes to launch the kernel."""
+
+Piece: TypeAlias = tuple[Any, ...]
+"""An index that selects a part of an array, and keeps all of its axes."""
+
+WHOLE: Piece = (...,)
+
+
+def pieces(shape: Sequence[int], xp: ArrayModule) -> Iterator[Piece]:
+    """Yield indices that cover an array of this shape once, in C order."""
+    limit = HOST_PIECE if xp is np else DEVICE_PIECE
+    if math.prod(shape) <= limit:
+        yield WHOLE
+        return
+    axis = next(axis for axis in range(len(shape)) if math.prod(shape[axis + 1 :]) <= limit)
+    for leading in product(*map(range, shape[:axis])):
+        for run in bands(shape[axis:], limit):
+            yield (*(slice(index, index + 1) for index in leading), run)
+
+
+def bands(shape: Sequence[int], elements: int) -> Iterator[slice]:
+    """Yield runs of rows that hold about `elements` elements each."""
+    step = max(1, elements // math.prod(shape[1:]))
+    for start in range(0, shape[0], step):
+        yield slice(start, min(start + step, shape[0]))
+
+
+def origin(piece: Piece, ndim: int) -> list[int]:
+    """Return the index, in the whole array, of a piece's first element."""
+    starts = [] if piece == WHOLE else [run.start for run in piece]
+    return starts + [0] * (ndim - len(starts))
+
+
+class Checksums:
+    """Tells whether an array's bits are as they were, without keeping a copy of them.
+
+    Other bits have the same checksum once in 2^32 times.
+    """
+
+    def __init__(self, xp: ArrayModule) -> None:
+        self._xp = xp
+        self._weights = xp.empty(0, np.uint64)
+
+    def of(self, memory: Array) -> int:
+        """Return the checksum of contiguous bytes."""
+        if self._xp is np:
+            return zlib.crc32(memory)
+        words = memory.view(f"u{math.gcd(len(memory), 4)}")
+        runs = (words[piece] for piece in pieces(words.shape, self._xp))
+        sums = [(run * self._weights_for(len(run))).sum() for run in runs]
+        return zlib.crc32(b"".join(total.tobytes() for total in sums))
+
+    def _weights_for(self, count: int) -> Array:
+        """Return a multiplier for each place: SplitMix64's first round, which mixes its bits."""
+        if len(self._weights) < count:
+            weights = self._xp.arange(1, count + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+            self._weights = (weights ^ (weights >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+        return self._weights[:count]
