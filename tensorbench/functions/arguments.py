@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any
 
 from tensorbench.api import Array, Returning, Tensor, WrongResult, traits
-from tensorbench.api.dtypes import comparable
 from tensorbench.functions.given import Given, GivenArray, Position, is_at, name_of, split
 from tensorbench.functions.holdings import Function as Function
 from tensorbench.functions.inputs import View, address, inputs_of
@@ -14,8 +13,9 @@ from tensorbench.functions.state import State
 from tensorbench.measure.arrays import Arrays, from_real
 from tensorbench.measure.containers import Path, spelled
 from tensorbench.measure.kernels import BoundKernel
-from tensorbench.verify.float8 import assign, readable
+from tensorbench.verify.float8 import as_numbers, assign, copy_of
 from tensorbench.verify.operands import Operands, Role
+from tensorbench.verify.pieces import pieces
 
 
 class Arguments:
@@ -66,10 +66,12 @@ class Arguments:
         """
         xp = self.arrays.device.xp
         for array, one in zip(arrays, self.inputs, strict=True):
-            values = readable(xp, one.values)
-            if factor != 1 and traits(array.dtype).is_float and not one.is_fixed:
-                values = comparable(values) * (factor**2 if one.inplace else factor)
-            assign(xp, array, values)
+            if factor == 1 or one.is_fixed or not traits(array.dtype).is_float:
+                assign(xp, array, one.values)
+                continue
+            scale = factor**2 if one.inplace else factor
+            for piece in pieces(array.shape, xp):
+                assign(xp, array[piece], as_numbers(xp, one.values[piece]) * scale)
 
     def around(self, arrays: Sequence[Array]) -> "StandIns":
         """Return the arguments with these arrays in place of the user's, each in its library."""
@@ -169,6 +171,7 @@ class StandIns(list[Any]):
 
     def _take_in_stored_arrays(self) -> dict[str, Any]:
         """Copy into each operand any array that has taken its place. Return those that fit none."""
+        xp = self._arrays.device.xp
         known, moved, new = set(map(id, self._stand_ins.values())), [], {}
         for path, array in self._now_overwritten().items():
             home = self._homes.get(path)
@@ -178,9 +181,9 @@ class StandIns(list[Any]):
             if home is None or (values.shape, values.dtype) != (home.shape, home.dtype):
                 new[name_of(path)] = array
             elif (address(values), values.strides) != (address(home), home.strides):
-                moved.append((home, values.copy()))  # Two arrays may have changed places.
+                moved.append((home, copy_of(xp, values)))  # Two arrays may have changed places.
         for home, values in moved:
-            assign(self._arrays.device.xp, home, readable(self._arrays.device.xp, values))
+            assign(xp, home, values)
         return dict(sorted(new.items()))
 
 

@@ -12,6 +12,7 @@ from tensorbench.api.backend import Approximate, Kernel, Loop, Returning, method
 from tensorbench.api.errors import NEVER_RUNS
 from tensorbench.measure.arrays import Arrays
 from tensorbench.measure.containers import Path, follow
+from tensorbench.verify.float8 import assign
 from tensorbench.verify.operand import Operand
 from tensorbench.verify.operands import Operands
 
@@ -96,7 +97,7 @@ class BoundKernel:
             what = "None" if self.returned is None else f"{len(values)} value(s)"
             raise WrongResult(f"it returned {what}, and not {len(outputs)} array(s)")
         for output, value in zip(outputs, values, strict=True):
-            output.array[...] = self._as_output(value, output)
+            assign(self._arrays.device.xp, output.array, self._as_output(value, output))
 
     def _wait(self, returned: object) -> None:
         """Wait for the values of a call, and learn which need that."""
