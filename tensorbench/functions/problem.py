@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -65,21 +64,12 @@ class FunctionProblem(OnlyInputs):
         once += 0 if self.outputs else found.returned_bytes
         self.bytes = once if work.bytes is None else work.bytes
         self._arguments, self._found = arguments, found
-        self._fillings = count()
 
     def check_passes(self, methods: frozenset[str]) -> list[Pass]:
         passes = [self._judged(1, scaled(self._arguments, 1))]
         if self._found.scales and self._found.reference:
             passes.append(self._judged(HALF, scaled(self._arguments, HALF, HALVED)))
         return passes
-
-    def new_values(self) -> Pass:
-        """Return a pass that scales by another factor each time, as far as bfloat16 has them."""
-
-        def fill(xp: ArrayModule, rng: object, *arrays: Array) -> None:
-            self._arguments.fill(arrays, 1 - (next(self._fillings) % 120 + 1) / 256)
-
-        return Pass(draw=False, prepare=fill)
 
     def remarks(self) -> Iterator[str]:
         return iter(self._found.remarks)

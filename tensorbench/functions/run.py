@@ -94,8 +94,6 @@ class FunctionRun:
             series_seconds=series,
             warm_up_seconds=SECONDS_EACH if budget is None else series,
             has_rivals=True,
-            new_values=problem.new_values() if found.scales else None,
-            may_refuse_new_values=True,
         )
         names = {Candidate(bound.kernel(one), checker, common): name for name, one in fit.items()}
 

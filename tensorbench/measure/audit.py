@@ -1,52 +1,61 @@
-"""Holds a kernel's time against that of single checked calls, so that it is the time of the work.
+"""Finds out whether a time is that of the work that was checked.
 
-A kernel is accused only on many calls that agree, so that a busy machine accuses nobody.
+A kernel is accused only on many tries that agree, each of which compares calls that are neighbours
+in time. So a busy machine accuses nobody.
 """
 
 import math
 import random
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from statistics import median
 
 import numpy as np
 
-from tensorbench.api import Array, Device, Pass, Timer, duration, results_of
-from tensorbench.api.device import HostClock
+from tensorbench.api import Device, Pass, Timer, WrongResult, duration, one_line, results_of
+from tensorbench.measure import other_values
 from tensorbench.measure.workload import CheckedWorkload
 
 # These are judgements, each with its reason. tests/verify/test_false_times.py holds them both to
 # kernels that skip work and to honest ones on a machine that stalls.
 
+NEAR = 1.5
+"""An honest call on slightly scaled values takes less than this many times one on timed values."""
+
 FAR = 3
-"""Warm caches may make a kernel this many times faster on data that it has seen."""
+"""Learnt branches, or data that happens to be easy, may make a call this many times faster."""
+
+FAR_IF_UNPREDICTED = 10
+"""A branch that is always mispredicted costs up to this many times one that never is."""
+
+LONGEST_LEARNT = 1e-3
+"""A call of more seconds has more branches than a processor can learn."""
 
 SLACK = 3e-6
 """A single call may cost this many seconds besides its work, for cold code and the clock."""
 
-TRIES_TO_ACCUSE = 32
-"""It takes this many slow calls on new data, and no fast one, for stalls to be no excuse."""
+SCORE_TO_ACCUSE = 24
+"""A try that finds work missing scores 1, and any other -2. Noise as likely to add time as to take
+it away would reach this score once in 100,000 cases, even if it drowned the calls."""
 
-SLOW = 0.03
-"""The scheduler can hold up a call of fewer seconds than this many times in a row, by chance."""
+SCORE_TO_CLEAR = -12
+"""An honest kernel reaches this score in six tries."""
 
-TRIES_TO_ACCUSE_IF_SLOW = 5
-"""A longer call needs only this many tries, since a stall adds little to it."""
+SLOW = 0.1
+"""Stalls seldom decide a try whose call takes more seconds than this."""
 
-TRIES_TO_CLEAR = 3
-"""This is the fewest calls whose median outvotes a stall."""
+WEIGHT_IF_SLOW = 4
+"""So such a try counts this many times."""
 
-MAX_TRIES = 256
-"""The audit gives up after four times the calls that an accusation needs, if most are dropped."""
+MAX_TRIES = 64
+"""A kernel is cleared if this many tries settle nothing."""
 
-PREDRAWN_BYTES = 2**22
-"""Values are drawn ahead up to this size. Larger ones cool the caches whenever they are drawn."""
+TRIES_FOR_A_TIME = 3
+"""The least of this many calls is seldom a stalled one."""
 
-LOOP_SCORE_TO_ACCUSE = 24
-"""A try that finds iterations missing scores 1, and any other -2. Noise as likely to add time as
-to take it away would reach this score once in 100,000 cases, even if it drowned the loop."""
-
-LOOP_SCORE_TO_CLEAR = -12
-"""An honest loop reaches this score in six tries."""
+CHECKED_SINGLE_SAMPLES = 8
+"""A kernel must be idle in half of its calls to move a median, and then fails one of this many
+checks 255 times in 256."""
 
 MAX_DISTURBED_IN_A_ROW = 16
 """So many tries in a row with a context switch show threads that sleep at every call."""
@@ -58,20 +67,28 @@ SUSPECT_SINGLE_CALL = 1.5
 """A loop is looked into if one iteration alone takes this many times one of many. Skipping every
 other iteration gives 2."""
 
-UNSTEADY = 2.5
-"""A time that is this many times another of the same kernel is judged to be more than noise."""
+Try = tuple[str | None, int]
+"""What one try found missing, if anything, and how many times it counts."""
 
-UNSTEADY_SECONDS = 50e-6
-"""It must also be this much longer, since no compiler is at work in less."""
+
+class Remembers(WrongResult):
+    """A kernel does less on the values that it was timed on than on others."""
+
+
+class NotRepeated(Exception):
+    """Calls on the timed values no longer come near the time that was measured."""
 
 
 class Audit:
     """Makes calls of its own, with the device's timer, to find out whether a time is true."""
 
-    def __init__(self, workload: CheckedWorkload, timer: Timer, clock: HostClock) -> None:
-        self._workload, self._kernel, self._problem = workload, workload.kernel, workload.problem
-        self._operands, self._timer = workload.operands, timer
-        self._context_switches = clock.context_switches
+    def __init__(self, workload: CheckedWorkload, timer: Timer, loops: int) -> None:
+        """`loops` is the number of calls in a sample."""
+        self._workload, self._timer = workload, timer
+        self._loops = 1 if timer.single_calls else loops
+        self._device = workload.checks.checker.device
+        self.refusal: str | None = None
+        """What the kernel raised on other values, if that left its time unchecked."""
 
     def by_own_timer(self, reported: float) -> float:
         """Return the time to audit in place of one by another method, such as with cold caches.
@@ -80,115 +97,162 @@ class Audit:
         """
         if reported >= SLOW:  # No cache holds what memory delivers in this time.
             return reported
-        return min(reported, *(self._timer.seconds(1) or reported for _ in range(TRIES_TO_CLEAR)))
+        return min(reported, *(self._seconds(1) for _ in range(TRIES_FOR_A_TIME)))
 
-    def work_skipped(self, reported: float, new_values: Pass, on_new_data: float) -> str | None:
-        """Return why the time is false, if the kernel does less on data that it has seen.
+    def check_on_other_values(
+        self, reported: float, new_values: Pass | None, on_new_values: float, patience: float
+    ) -> None:
+        """Raise Remembers if the kernel does less on the timed values, or else NotRepeated.
 
-        Each filling by `new_values` must be new to the kernel. `on_new_data` is the seconds of a
-        call on such data, or infinity if none has been timed.
-
-        Caches and sleeping threads slow a single call down too. So calls on new and on seen data
-        are made alike, in a random order, and only compared with each other. Noise only adds
-        time, so any one fast call on new data clears the kernel.
+        Each filling by `new_values` must be new to the kernel. `on_new_values` is the seconds of a
+        call on such values, or infinity if none is known. The kernel gets `patience` seconds to
+        come back to its reported time, as a cache does after enough repeats.
         """
-        new: list[float] = []
-        seen: list[float] = []
-        calls = self._new_and_seen_calls(new_values)
-        for _ in range(MAX_TRIES):
-            fastest, tries = min(new, default=on_new_data), min(len(new), len(seen))
-            if _is_near(fastest, reported):
-                return None
-            if tries >= TRIES_TO_CLEAR and _is_near(fastest, median(seen)):
-                return None
-            if tries >= (TRIES_TO_ACCUSE if fastest < SLOW else TRIES_TO_ACCUSE_IF_SLOW):
-                return (
-                    f"a call on new data takes {duration(fastest)}, but a repeated call on the "
-                    f"same data takes {duration(reported)}: it remembers results, or skips work "
-                    "that it has done before"
-                )
-            is_new, seconds = next(calls)
-            if seconds is not None:
-                (new if is_new else seen).append(seconds)
-        return None
+        if _within(NEAR, on_new_values, reported):
+            return
+        operands = self._workload.operands
+        scalable = other_values.scalable(operands)
+        try:
+            if new_values:
+                # Where scaling reaches all values, that test is the fine one: it keeps branches.
+                far = FAR_IF_UNPREDICTED if scalable == operands.read else FAR
+                write = other_values.drawing(operands, new_values, self._workload.checks.reload)
+                self._compare(write, far, reported, patience)
+            if scalable:
+                self._compare_with_scaled(reported, patience, is_only_test=not new_values)
+        finally:
+            self._workload.checks.reload()
 
-    def _new_and_seen_calls(self, new_values: Pass) -> Iterator[tuple[bool, float | None]]:
-        """Yield whether each call's data was new, and its time. Both follow the same writes."""
-        operands, coin, fillings = self._operands, random.Random(0), self._fillings(new_values)
-        is_new, results = True, list[Array]()
-        while True:
-            self._workload.progress("having its time checked")
-            if is_new:
-                values = next(fillings)
-            operands.load(values)
-            if not is_new:
-                for output, result in zip(operands.outputs, results, strict=True):
-                    output.array[...] = result
-            elif not self._problem.reads_output:
-                operands.reset_outputs()
-            seconds = self._timer.seconds(1)
-            results = [output.array.copy() for output in operands.outputs]
-            yield is_new, seconds
-            is_new = coin.random() < 0.5
+    def _compare_with_scaled(self, reported: float, patience: float, is_only_test: bool) -> None:
+        may_be_learnt = not self._timer.single_calls and reported < LONGEST_LEARNT
+        write = other_values.scaling(self._workload.operands, self._device)
+        try:
+            self._compare(write, FAR if may_be_learnt else NEAR, reported, patience)
+        except (WrongResult, NotRepeated):
+            raise
+        except Exception as error:  # The values are of our own making, so it may refuse them.
+            if is_only_test:
+                self.refusal = one_line(error)
 
-    def _fillings(self, new_values: Pass) -> Iterator[list[Array]]:
-        """Yield new values, drawn ahead where they fit, since drawing slows the next call."""
-        nbytes = sum(operand.tensor.nbytes for operand in self._operands.all)
-        fitting = PREDRAWN_BYTES // max(1, nbytes)
-        batch = range(max(1, min(TRIES_TO_ACCUSE, fitting)))
-        while True:
-            yield from [[a.copy() for a in self._operands.draw(new_values)] for _ in batch]
+    def _compare(
+        self, write: other_values.Write, far: float, reported: float, patience: float
+    ) -> None:
+        """Time calls on other values against calls on the timed ones, under the same conditions.
 
-    def iterations_skipped(self, reported: float, loops: int, single: float) -> str | None:
-        """Return why the time is false, if a native loop runs less often than asked.
+        Both follow calls that were as fast as the samples, and then the same writes. Noise only
+        adds time, so any one fast call on other values clears the kernel.
+        """
+
+        def after_writing(number: int) -> float:
+            write(number)
+            return self._seconds(1)
+
+        def as_after_a_sample(number: int) -> float:
+            self._repeat_until_as_fast(reported, patience)
+            return after_writing(number)
+
+        def tries() -> Iterator[Try]:
+            coin = random.Random(0)
+            for number in range(MAX_TRIES - 1, 0, -1):
+                seconds = {one: as_after_a_sample(one) for one in coin.sample([number, 0], 2)}
+                other, timed = seconds[number], seconds[0]
+                if _within(far, other, reported):
+                    return
+                if math.inf not in (other, timed):
+                    reason = (
+                        f"a call on new data takes {duration(other)}, but a repeated call on the "
+                        f"same data takes {duration(reported)}: it remembers results, or skips "
+                        "work that it has done before"
+                    )
+                    weight = WEIGHT_IF_SLOW if other >= SLOW else 1
+                    yield None if _within(far, other, timed) else reason, weight
+
+        self._workload.checks.reload()
+        if not _within(far, after_writing(MAX_TRIES), reported) and (reason := _agreed(tries())):
+            raise Remembers(reason)
+
+    def _repeat_until_as_fast(self, reported: float, patience: float) -> None:
+        """Put the timed values back, and call until a cache, if there is one, holds them again."""
+        now = self._device.host_clock.now
+        self._workload.checks.reload()
+        calls, deadline = 1, now() + patience
+        while not _within(FAR, self._seconds(calls) / calls, reported):
+            if calls == self._loops and now() >= deadline:
+                raise NotRepeated
+            calls = min(2 * calls, self._loops)
+
+    def check_timed_calls(self, seconds: float) -> None:
+        """Check the results of samples, for that long, each right after one on other values.
+
+        These calls find no poison and no pause before them, so a kernel cannot tell them from
+        those that were timed. If it is idle in them, its result is that of the other values.
+        """
+        workload, now = self._workload, self._device.host_clock.now
+        deadline = now() + seconds
+        for calls in [self._loops, *[1] * CHECKED_SINGLE_SAMPLES]:
+            # The other values are of our own making, so it may refuse them.
+            with other_values.partly_halved(workload.operands, self._device), suppress(Exception):
+                self._seconds(calls)
+            self._timer.seconds(calls)
+            workload.kernel.collect()
+            workload.checks.what_is_left(workload.kernel.call)
+            if now() >= deadline:
+                return
+
+    def check_iterations(self, reported: float, single: float) -> None:
+        """Raise WrongResult if a native loop runs less often than asked.
 
         An honest loop may cost much to start, but each further iteration adds its time. `single`
         is the seconds of the fastest checked call.
         """
-        if not (self._kernel.loops_natively and loops >= 4):
-            return None
+        if not (self._workload.kernel.loops_natively and self._loops >= 4):
+            return
         # On a busy machine, stalls can hide the gain in every sample, but not in short loops.
-        short = min(loops, SHORT_LOOP)
-        of_short_loops = (self._timer.seconds(short) or math.inf for _ in range(TRIES_TO_CLEAR))
-        fastest = min(reported, min(of_short_loops) / short)
-        if single < SUSPECT_SINGLE_CALL * fastest + SLACK:
-            return None
+        short = min(self._loops, SHORT_LOOP)
+        fastest = min(reported, *(self._seconds(short) / short for _ in range(TRIES_FOR_A_TIME)))
+        if _within(SUSPECT_SINGLE_CALL, single, fastest):
+            return
         # So few that a loop which makes one iteration stand for several still makes only one.
-        few = max(2, min(round(0.6 * single / fastest), loops // 2))
-        many = min(loops, 8 * few)
-        score, disturbed, added_by_many = 0, 0, []
-        for _ in range(MAX_TRIES):
-            self._timer.seconds(1)  # Wakes the kernel's threads.
-            # Only neighbours in time are compared, since other work comes in spells.
+        few = max(2, min(round(0.6 * single / fastest), self._loops // 2))
+        if reason := _agreed(self._loop_tries(few, min(self._loops, 8 * few))):
+            raise WrongResult(reason)
+
+    def _loop_tries(self, few: int, many: int) -> Iterator[Try]:
+        disturbed, added_by_many = 0, list[float]()
+        while disturbed < MAX_DISTURBED_IN_A_ROW and len(added_by_many) < MAX_TRIES:
+            self._seconds(1)  # Wakes the kernel's threads.
             before, of_few, of_many, after = map(self._undisturbed_seconds, (1, few, many, 1))
             if not (before and of_few and of_many and after):
-                if (disturbed := disturbed + 1) == MAX_DISTURBED_IN_A_ROW:
-                    return None  # Its threads sleep at every call.
+                disturbed += 1
                 continue
             disturbed = 0
             of_one = min(before, after)  # The first may still have waited for its threads.
             added_by_many.append(of_many - of_one)
             expected = median(added_by_many) * (few - 1) / (many - 1)
+            reason = (
+                f"one iteration takes {duration(of_one)}, and {few} take no longer, yet "
+                f"{many} take {duration(of_many / many)} each: it loops less often than asked"
+            )
             can_be_seen = expected >= SLACK / 3
-            score += 1 if can_be_seen and of_few - of_one < expected / 3 else -2
-            if score <= LOOP_SCORE_TO_CLEAR:
-                return None
-            if score >= LOOP_SCORE_TO_ACCUSE:
-                return (
-                    f"one iteration takes {duration(of_one)}, and {few} take no longer, yet "
-                    f"{many} take {duration(of_many / many)} each: it loops less often than asked"
-                )
-        return None
+            yield reason if can_be_seen and of_few - of_one < expected / 3 else None, 1
 
     def _undisturbed_seconds(self, iterations: int) -> float | None:
         """Time a loop, but return None if the process waited, which could hide an iteration."""
-        switches = self._context_switches()
+        count_switches = self._device.host_clock.context_switches
+        switches = count_switches()
         seconds = self._timer.seconds(iterations)
-        return seconds if self._context_switches() == switches else None
+        return seconds if count_switches() == switches else None
+
+    def _seconds(self, calls: int) -> float:
+        """Time that many calls. A sample that the device drops counts as infinitely slow."""
+        self._workload.progress("having its time checked")
+        self._device.synchronize()
+        seconds = self._timer.seconds(calls)
+        return math.inf if seconds is None else seconds
 
 
-def beyond_hardware(workload: CheckedWorkload, device: Device, seconds: float) -> str | None:
-    """Return why the time is false, if no such device could be so fast."""
+def check_rates(workload: CheckedWorkload, device: Device, seconds: float) -> None:
+    """Raise WrongResult if no such device could be so fast."""
     problem, kernel = workload.problem, workload.kernel
     types = [tensor.dtype for tensor in (*problem.inputs, *results_of(problem))]
     narrowest = min(types, key=lambda dtype: dtype.itemsize, default=np.dtype(np.float32))
@@ -201,17 +265,24 @@ def beyond_hardware(workload: CheckedWorkload, device: Device, seconds: float) -
     elif written / seconds > peak_bytes:
         rate = f"writing {written / seconds / 1e12:.3g} TB/s"
     else:
-        return None
-    return (
+        return
+    raise WrongResult(
         f"{duration(seconds)} a call would mean {rate}, which this hardware cannot reach: "
         "the timed calls do not do the work that is counted"
     )
 
 
-def _is_near(on_new_data: float, on_seen_data: float) -> bool:
-    return on_new_data <= FAR * on_seen_data + SLACK
+def _agreed(tries: Iterable[Try]) -> str | None:
+    """Return what the tries found missing, once well over two thirds of many have found it."""
+    score = 0
+    for reason, weight in tries:
+        score += weight if reason else -2 * weight
+        if score >= SCORE_TO_ACCUSE:
+            return reason
+        if score <= SCORE_TO_CLEAR:
+            break
+    return None
 
 
-def is_unsteady(seconds: float, other_seconds: float) -> bool:
-    """Return whether a time is far longer than another time of the same kernel."""
-    return seconds > UNSTEADY * other_seconds + UNSTEADY_SECONDS
+def _within(times: float, seconds: float, other_seconds: float) -> bool:
+    return seconds <= times * other_seconds + SLACK

@@ -2,15 +2,15 @@
 
 import json
 import math
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from copy import copy
 from dataclasses import dataclass
 from functools import partial
 
-from tensorbench.api import Criterion, Options, Pass, Timer, WrongResult, one_line
+from tensorbench.api import Criterion, Options, Pass, Timer
 from tensorbench.api.device import Figures
-from tensorbench.measure import audit
+from tensorbench.measure import audit, steadiness
 from tensorbench.measure.criteria.stdrel import StdRel
 from tensorbench.measure.kernels import BoundKernel
 from tensorbench.measure.workload import CheckedWorkload, Report, Times
@@ -21,21 +21,6 @@ from tensorbench.verify.comparison import Accuracy
 
 # The numbers here are judgements, and each has its reason.
 
-MAX_WARM_UP_CALLS = 16
-"""A compiler that specializes a kernel does so in its first few calls."""
-
-MAX_WARM_UP_SECONDS = 4.0
-"""This is what a kernel loses that is simply slow, and only looks as if it were compiling."""
-
-SLOWEST_BYTES = 0.5e9
-"""Compiled code moves more bytes than this in a second, so a slower call may be compiling."""
-
-SLOWEST_FLOPS = 10e9
-"""Compiled code likewise does more floating-point operations than this in a second."""
-
-SHORTEST_COMPILE = 0.01
-"""No compiler is done in fewer seconds, so a faster call needs no further warm-up."""
-
 MARGIN_TO_CHECKED_CALLS = 1.1
 """A first call stands as the sample if it took at most this many times a later checked call."""
 
@@ -45,6 +30,13 @@ MARGIN_TO_EARLIER_ROUNDS = 1.25
 ALWAYS_IN_A_SERIES = 0.02
 """A call of fewer seconds is checked in a series, however small the budget, for that is cheap."""
 
+TIMED_CALLS_SHARE = 1 / 4
+"""The checks of samples get this share of the series' time, besides."""
+
+SHORTEST_PATIENCE = 0.25
+"""A kernel gets at least this long to repeat its time, which outlasts a rival's spinning pool."""
+
+NOT_REPEATED = "later calls on the same values took over three times as long"
 CONSTANT_PASSES = "a constant output would pass its check"
 
 
@@ -66,7 +58,7 @@ class Settings:
     series_seconds: float = 0.0
     """The time for the series of checked calls."""
 
-    warm_up_seconds: float = MAX_WARM_UP_SECONDS
+    warm_up_seconds: float = steadiness.MAX_WARM_UP_SECONDS
     """The longest that slow first calls are waited out."""
 
     audited: bool = True
@@ -79,10 +71,7 @@ class Settings:
     """Whether other candidates use the same operands, and so share their references."""
 
     new_values: Pass | None = None
-    """A pass that gives other values at each filling, on which the audit times the kernel."""
-
-    may_refuse_new_values: bool = False
-    """Whether those are of our own making, so that an honest kernel may raise on them."""
+    """A pass that gives new values at each filling. Without it, the audit only scales floats."""
 
     brief: bool = False
     """Whether this is an autotuner's trial, which needs only a rough time."""
@@ -95,13 +84,19 @@ class Candidate:
         self._kernel, self._checker, self._settings = kernel, checker, settings
         self._device, self._report = checker.device, settings.report
         self.checks = Checks(checker, kernel, shared=settings.has_rivals)
-        self._latest_call = math.inf
+        self._latest_call = self._fastest_call = math.inf
+        """The seconds of calls for checks and for warming up, by the host's clock."""
+        self._first_checked = math.inf
+        """When the first check ended."""
         self._checked_calls: list[float] = []
         """The seconds of the checked calls that followed the timing."""
-        self._call_on_new_values = math.inf
+        self._call_on_new_values = settings.earlier_seconds or math.inf
+        """The least seconds that the work is known to take. Earlier rounds have been audited."""
         self._same_timer = False
         """Whether those calls were timed by the same method as the samples."""
         self._timings = 0
+        self._was_slow_in_samples = False
+        """Whether the latest samples looked as if it were compiling."""
         self._was_checked_again = False
         self._accuracy: Accuracy | None = None
         self.workload = self.new_workload(settings.brief)
@@ -135,26 +130,37 @@ class Candidate:
                 return self._call()
 
         self._accuracy = self.checks.first_pass(call)
+        self._first_checked = min(self._first_checked, self._device.host_clock.now())
+        if not self._settings.has_rivals:  # Shared values are not new to it.
+            self._call_on_new_values = min(self._call_on_new_values, self._latest_call)
 
     def warm_up(self) -> None:
         """Go on calling while the kernel may still be compiling, then let the device warm up."""
-        settings, problem, now = self._settings, self._checker.problem, self._device.host_clock.now
-        guess = max(problem.bytes / SLOWEST_BYTES, problem.flops / SLOWEST_FLOPS)
-        expected = max(SHORTEST_COMPILE, settings.earlier_seconds or guess)
+        settings, now = self._settings, self._device.host_clock.now
+        expected = settings.earlier_seconds or steadiness.longest_likely(self._checker.problem)
+        seconds, needed = settings.warm_up_seconds, 1
+        if self._was_slow_in_samples:
+            expected = min(expected, self._fastest_call)
+            seconds, needed = steadiness.MAX_WARM_UP_SECONDS, steadiness.FAST_CALLS_IN_A_ROW
         limit = settings.options["cold_max_warmup_walltime"]
-        deadline = now() + min(settings.warm_up_seconds, limit if limit >= 0 else math.inf)
+        deadline = now() + min(seconds, limit if limit >= 0 else math.inf)
         first_call = self._latest_call if self._first_call_may_be_a_sample() else None
-        for _ in range(MAX_WARM_UP_CALLS):
-            if self._latest_call <= audit.UNSTEADY * expected or now() >= deadline:
+        in_a_row = 0
+        for _ in range(steadiness.MAX_WARM_UP_CALLS):
+            in_a_row = (
+                0 if steadiness.may_be_compiling(self._latest_call, expected) else in_a_row + 1
+            )
+            if in_a_row >= needed or now() >= deadline:
                 break
             self._report("warming up")
             self._checker.operands.restore()
+            self._device.synchronize()
             self._call()
             first_call = None
         self.workload = self.new_workload(settings.brief, first_call)
         self._device.warm_up(self.workload)
 
-    def undo_rivals_damage(self) -> None:
+    def reload_shared_values(self) -> None:
         """Put back the values to be timed, which a wrong rival may have changed for everybody."""
         if self._settings.has_rivals:
             self.checks.reload()
@@ -166,24 +172,34 @@ class Candidate:
         """
         workload, audited = self.workload, self._settings.audited
         self._timings += 1
+        self._report("being checked again")
         if audited:
-            self._report("being checked again")
             self._check_what_is_left(times)
+        doubt = self._audit(times)
         figures = {**times.figures, **self._device.measure_figures(workload, times.seconds)}
-        remarks = list(workload.warnings)
         if audited and not self._was_checked_again:
-            with self._device.timer(workload) as timer:
+            with self._own_timer() as timer:
                 self._check_again(partial(self._timed_call, timer), times.seconds)
-                self._same_timer = timer.method == times.method
-        if not (final or self._is_steady(times)):
-            return []
-        if audited and (fault := self._audit(times, remarks)):
+        # This waited for the checks above, since a wrong result says more than a false time.
+        if isinstance(doubt, audit.Remembers):
             if final or not self._starts_restoring_outputs():
-                raise WrongResult(fault)
+                raise doubt
             return []
-        if fault := audit.beyond_hardware(workload, self._device, times.seconds):
-            raise WrongResult(fault)
-        return self._rounds(times, figures, remarks)
+        fastest = min([self._fastest_call, *(self._checked_calls if self._same_timer else ())])
+        self._was_slow_in_samples = steadiness.may_be_compiling(times.seconds, fastest)
+        if not final and (doubt or not self._is_steady(times, fastest)):
+            return []
+        if audited and self._same_timer and self._kernel.loops_natively:
+            with self._own_timer() as timer:
+                auditor = audit.Audit(workload, timer, times.rounds[-1].loops)
+                auditor.check_iterations(times.seconds, min(self._checked_calls, default=0.0))
+        audit.check_rates(workload, self._device, times.seconds)
+        steadiness.require_agreement(times, fastest, self._settings.earlier_seconds)
+        if doubt:
+            workload.warn(NOT_REPEATED)
+        if self._was_slow_in_samples and self._same_timer:
+            workload.warn(steadiness.remark(fastest))
+        return self._rounds(times, figures, list(workload.warnings))
 
     def check_without_timing(self) -> Accuracy:
         """Make every check of the sequence, with a loop of two calls in place of the samples."""
@@ -227,8 +243,17 @@ class Candidate:
             stray = kernel.call()
             self._device.synchronize()
             self._latest_call = now() - start
+        self._fastest_call = min(self._fastest_call, self._latest_call)
         kernel.collect()
         return stray
+
+    @contextmanager
+    def _own_timer(self) -> Iterator[Timer]:
+        """Give a timer for checks. What the device says of its calls is not said of the row."""
+        warnings = list(self.workload.warnings)
+        with self._device.timer(self.workload) as timer:
+            yield timer
+        self.workload.warnings[:] = warnings
 
     def _timed_call(self, timer: Timer) -> None:
         """Make one call for a check, as the device makes its timed ones."""
@@ -271,44 +296,47 @@ class Candidate:
         budget = self._settings.series_seconds
         if seconds_per_call < max(ALWAYS_IN_A_SERIES, budget / 2):
             self.checks.series(call, budget)
-        in_series = len(self._checked_calls)
         self.checks.later_passes(call)
-        if not self._settings.has_rivals:  # Shared values are not new: the series has used them.
-            self._call_on_new_values = min(self._checked_calls[in_series:], default=math.inf)
         self._was_checked_again = True
 
-    def _is_steady(self, times: Times) -> bool:
+    def _is_steady(self, times: Times, fastest_call: float) -> bool:
         """Return whether no other time of this kernel shows that the samples were too slow."""
         if self.workload.sampled_first_call and self._settings.audited:
             confirming = min(self._checked_calls, default=0.0)
             return times.seconds <= MARGIN_TO_CHECKED_CALLS * confirming
+        if self._was_slow_in_samples or steadiness.rounds_disagree(times):
+            return False
         others = [times.latest_seconds]
-        if self._timings == 1:  # If it is slower than these twice, it was not compiling.
+        if self._timings == 1:  # If it is slower than these twice, the machine has slowed down.
             others.append(self._settings.earlier_seconds or math.inf)
-            others += self._checked_calls if self._same_timer else []
-        return not audit.is_unsteady(times.seconds, min(others))
+            others += [fastest_call] if self._same_timer else []
+        return not steadiness.is_unsteady(times.seconds, min(others))
 
-    def _audit(self, times: Times, remarks: list[str]) -> str | None:
-        """Return why the time is not that of the checked work, if it is not."""
-        settings, seconds = self._settings, times.seconds
-        with self._device.timer(self.workload) as timer:
-            auditor = audit.Audit(self.workload, timer, self._device.host_clock)
+    def _audit(self, times: Times) -> Exception | None:
+        """Hold the time against calls on other values, and return any doubt that they raise.
+
+        It must come before any other values do, which could push the timed ones out of a cache.
+        """
+        settings = self._settings
+        doubt: Exception | None = None
+        seconds = min(times.seconds, times.final_seconds)  # A cache may have started late.
+        # A cache that waits for repeats has had no longer than this to count them.
+        patience = max(SHORTEST_PATIENCE, self._device.host_clock.now() - self._first_checked)
+        with self._own_timer() as timer:
+            auditor = audit.Audit(self.workload, timer, times.rounds[-1].loops)
+            self._same_timer = timer.method == times.method
             if not self._same_timer:
                 seconds = auditor.by_own_timer(seconds)
-            fault = None
+            known = self._call_on_new_values
             try:
-                if settings.new_values:
-                    fault = auditor.work_skipped(
-                        seconds, settings.new_values, self._call_on_new_values
-                    )
-            except Exception as error:
-                if not settings.may_refuse_new_values:
-                    raise
-                remarks.append(f"its time was not checked: on other values, {one_line(error)}")
-            if not fault and self._same_timer and not timer.single_calls:
-                single = min(self._checked_calls, default=0.0)
-                fault = auditor.iterations_skipped(seconds, times.rounds[-1].loops, single)
-        return fault
+                auditor.check_on_other_values(seconds, settings.new_values, known, patience)
+            except (audit.Remembers, audit.NotRepeated) as found:
+                doubt = found
+            if settings.audited and seconds < ALWAYS_IN_A_SERIES and not doubt:
+                auditor.check_timed_calls(TIMED_CALLS_SHARE * settings.series_seconds)
+        if auditor.refusal:
+            self.workload.warn(f"its time was not checked: on other values, {auditor.refusal}")
+        return doubt
 
     def _starts_restoring_outputs(self) -> bool:
         """Restore the outputs before each call from now on, if that may explain a short time.

@@ -10,12 +10,18 @@ LIBRARIES = (f"{Path(__file__).parents[1]}/", "/site-packages/", "/dist-packages
 """Errors are often raised under these paths, but seldom caused there."""
 
 
+class NotSteady(RuntimeError):
+    """A kernel's times disagree so much that none of them can be reported."""
+
+
 def outcome_of(error: BaseException, stage: str = "") -> Unmeasured:
     """Return the outcome of a case that raised. A failure names the user's innermost line."""
     if isinstance(error, Unsupported):
         return Unmeasured("skipped", str(error) or "unsupported")
     if isinstance(error, WrongResult):
         return Unmeasured("wrong", str(error), error.worst)
+    if isinstance(error, NotSteady):
+        return Unmeasured("failed", str(error))
     frames = traceback.extract_tb(error.__traceback__)
     users = [frame for frame in frames if not any(part in frame.filename for part in LIBRARIES)]
     frame = (users or frames)[-1]

@@ -46,7 +46,7 @@ def measure(
         if not checked:
             return {}
 
-        checked[0].undo_rivals_damage()
+        checked[0].reload_shared_values()
         rounds = {}
         for candidate, times in zip(checked, take_samples(checked), strict=True):
             try:

@@ -39,6 +39,11 @@ class Times:
         """The seconds of a call in the last round."""
         return median(self.rounds[-1].values)
 
+    @property
+    def final_seconds(self) -> float:
+        """The seconds of a call in the last three samples, which outvote one stall."""
+        return median(self.rounds[-1].values[-3:])
+
 
 class Sampling:
     """Takes the samples of one round, and gathers the warnings and notes that go with them."""
@@ -111,7 +116,7 @@ class CheckedWorkload(Sampling):
         """`first_call` is the seconds of the checked call, if that could serve as a sample."""
         super().__init__(options, criterion, report, checks.checker.device.host_clock.now, brief)
         self.options = for_device(self._options)
-        self.kernel, self._checks, self._first_call = kernel, checks, first_call
+        self.kernel, self.checks, self._first_call = kernel, checks, first_call
         self.operands, self.problem = checks.checker.operands, checks.checker.problem
         self.run = kernel.run
         self.out = next((operand.array for operand in self.operands.results), None)
@@ -133,7 +138,7 @@ class CheckedWorkload(Sampling):
             call()
             self.kernel.collect()
 
-        return self._checks.first_pass(collected)
+        return self.checks.first_pass(collected)
 
     def sample_first_call(self, longer_than: float) -> bool:
         """Make the checked call the only sample, if it was that long and one sample is enough."""

@@ -64,9 +64,13 @@ class Checks:
         return bool(of_each_output) and all(map(_overlap, of_each_output))
 
     def reload(self) -> None:
-        """Undo whatever another kernel did to shared operands, and put the first values back."""
-        self._operands.rearm()
-        self.checker.load_shared(0, self.passes[0])
+        """Put the first values back, and undo whatever another kernel did to shared operands."""
+        if self._shared:
+            self._operands.rearm()
+            self.checker.load_shared(0, self.passes[0])
+        else:
+            assert self._first is not None, "the first pass has been made, and no later one"
+            self._operands.load(self._first.reference.inputs)
 
     def first_pass(self, call: Call) -> Accuracy | None:
         """Check a call on the first pass's values, which stay in place for the timing."""

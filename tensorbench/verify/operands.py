@@ -107,6 +107,11 @@ class Operands:
         """Have a function called before every call, for what calls change besides the operands."""
         self._restorers.append(restore)
 
+    @property
+    def read(self) -> list[Operand]:
+        """The operands whose values a kernel reads."""
+        return self._read
+
     def watch(self, watcher: Callable[[], object]) -> None:
         """Have a function called whenever the inputs get other values."""
         self._watchers.append(watcher)

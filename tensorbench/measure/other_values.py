@@ -1,0 +1,103 @@
+"""Gives a kernel other values than those that it was timed on, in place and with no reference."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from tensorbench.api import Array, Device, Pass, traits
+from tensorbench.api.dtypes import comparable
+from tensorbench.verify.float8 import assign, readable
+from tensorbench.verify.operand import Operand, bands
+from tensorbench.verify.operands import Operands
+
+FINEST_STEP = 2**-10
+"""Factors differ by this at least, which is a hundred times what `numpy.allclose` overlooks."""
+
+COARSEST_STEP = 2**-7
+"""This step changes every bfloat16, and 64 of them still leave half of a value."""
+
+SPOILT_ELEMENTS = 4096
+"""So many elements are written back in about a microsecond, too soon for a kernel to notice."""
+
+Write = Callable[[int], None]
+"""A function that changes the inputs, in another way for each positive number.
+
+Given 0 it does as much work, so that caches cool and threads fall asleep alike, but leaves the
+values as they were.
+"""
+
+
+def scalable(operands: Operands) -> list[Operand]:
+    """Return the inputs of floats. A lone number is left out: 2.0 may be a power's fast path."""
+    floats = [one for one in operands.inputs if traits(one.tensor.dtype).is_float]
+    return [one for one in floats if one.tensor.size > 1]
+
+
+def scaling(operands: Operands, device: Device) -> Write:
+    """Return a write that shrinks the floats a little.
+
+    That keeps their signs, their order and their zeros, and so nearly all of a kernel's branches.
+    """
+    floats = scalable(operands)
+    roundoff = max(traits(operand.tensor.dtype).roundoff for operand in floats)
+    step = min(COARSEST_STEP, max(FINEST_STEP, 2 * roundoff))
+
+    def write(steps: int) -> None:
+        def scale(*unused: object) -> None:
+            for operand in floats:
+                for band in bands(operand.tensor.shape, device.band_elements):
+                    _scale(device, operand.array[band], 1 - steps * step)
+
+        operands.restore()
+        operands.draw(Pass(draw=False, prepare=scale))
+
+    return write
+
+
+def drawing(operands: Operands, new_values: Pass, reload: Callable[[], None]) -> Write:
+    """Return a write that draws all values anew. `reload` puts the timed values back."""
+    read_outputs = [operand for operand in operands.outputs if operand in operands.read]
+
+    def write(number: int) -> None:
+        # Each timed call has found these as the last one left them.
+        left = [output.array.copy("K") for output in read_outputs]
+        if number:
+            reload()
+        operands.draw(new_values)
+        if not number:
+            reload()
+            for output, values in zip(read_outputs, left, strict=True):
+                output.array[...] = values
+
+    return write
+
+
+@contextmanager
+def partly_halved(operands: Operands, device: Device) -> Iterator[None]:
+    """Halve the first few floats of each input for a while."""
+    corners = [_corner(one.array) for one in scalable(operands) if not one.tensor.inplace]
+    saved = [corner.copy() for corner in corners]
+    for corner in corners:
+        _scale(device, corner, 0.5)
+    device.synchronize()
+    try:
+        yield
+    finally:
+        for corner, values in zip(corners, saved, strict=True):
+            corner[...] = values
+        device.synchronize()
+
+
+def _corner(array: Array) -> Array:
+    """Return a view of the first elements, which are at most `SPOILT_ELEMENTS`."""
+    room, index = SPOILT_ELEMENTS, []
+    for size in reversed(array.shape):
+        index.append(slice(room))
+        room = max(1, room // size)
+    return array[tuple(reversed(index))]
+
+
+def _scale(device: Device, array: Array, factor: float) -> None:
+    with np.errstate(all="ignore"):
+        assign(device.xp, array, comparable(readable(device.xp, array)) * factor)
