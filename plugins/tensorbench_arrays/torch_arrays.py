@@ -1,6 +1,6 @@
 """PyTorch's tensors, on the CPU or a GPU."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -47,6 +47,20 @@ class TorchArrays(tb.ArrayLibrary):
             axes = zip(like.shape, like.stride(), tensor.stride(), strict=True)
             strides = [given if size == 1 else own for size, given, own in axes]
             return torch_state.dressed(tensor.as_strided(like.shape, strides), like)
+
+    def join(self, wrapped: Sequence[Any], whole: Any) -> None:
+        """Give the tensors one storage, which is how `torch.compile` tells that they overlap."""
+        import torch
+
+        storage = torch.from_dlpack(whole.reshape(-1).view("u1")).untyped_storage()
+        for tensor in wrapped:
+            values = torch_state.plain(tensor)
+            offset, rest = divmod(
+                values.untyped_storage().data_ptr() - storage.data_ptr(), values.itemsize
+            )
+            if not rest:
+                with torch.inference_mode(values.is_inference()):
+                    tensor.data = values.set_(storage, offset, values.shape, values.stride())
 
     def why_refused(self, array: Any) -> str | None:
         if what := torch_state.unusual_kind(array):

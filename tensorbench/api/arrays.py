@@ -1,6 +1,7 @@
 """An array library, such as PyTorch, whose arrays a user's own functions take and return."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from copy import deepcopy
 from typing import Any, Protocol
@@ -49,6 +50,9 @@ class ArrayLibrary(ABC):
     @abstractmethod
     def wrap(self, array: Any, like: Any) -> Any:
         """Undo `unwrap`, for an array that stands in for `like` and may be of another type."""
+
+    def join(self, wrapped: Sequence[Any], whole: Any) -> None:  # noqa: B027
+        """Learn that these results of `wrap` are all views of `whole`, an array of the device."""
 
     def why_refused(self, array: Any) -> str | None:
         """Say what the array is, such as "a sparse tensor", if `wrap` could not give its like."""

@@ -1,5 +1,6 @@
 """A user's own arguments, as a problem's inputs. The functions only ever get copies."""
 
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from functools import partial
 from typing import Any
@@ -114,9 +115,13 @@ class StandIns(list[Any]):
         self._stand_ins = {id(one.value): one.library.copy(one.value) for one in arguments.others}
         self._homes: dict[Path, Array] = {}
         for operand, one in zip(self._operands, arguments.inputs, strict=True):
+            wrapped = defaultdict(list)
             for (given, kind, _), array in one.views_of(device.xp, operand):
                 stand_in = given.library.wrap(from_real(array, kind), given.value)
                 self._stand_ins[id(given.value)], self._homes[given.path] = stand_in, array
+                wrapped[given.library].append(stand_in)
+            for library, views in wrapped.items() if len(one.views) > 1 else ():
+                library.join(views, operand)
         self._values = arguments.given.rebuilt(self._stand_ins)
         self[:], self.kwargs = split(self._values)
         self._stored: dict[str, Any] | None = None

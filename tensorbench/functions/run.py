@@ -7,14 +7,16 @@ from typing import NamedTuple
 
 from tensorbench.api import Options
 from tensorbench.functions.arguments import Arguments, BoundArguments, Function
-from tensorbench.functions.inspection import CheckSettings, inspect_functions
-from tensorbench.functions.problem import Work, problem_of
+from tensorbench.functions.constants import Constants, listed
+from tensorbench.functions.inspection import CheckSettings, Findings, inspect_functions
+from tensorbench.functions.problem import FunctionProblem, Work, problem_of
+from tensorbench.functions.state import State
 from tensorbench.measure import sequence
 from tensorbench.measure.candidate import Candidate, Settings
 from tensorbench.measure.failures import outcome_of
 from tensorbench.measure.turns import take_turns
 from tensorbench.measure.workload import Times
-from tensorbench.results.outcomes import Outcome
+from tensorbench.results.outcomes import Measured, Outcome, Unmeasured
 from tensorbench.verify.checker import Checker
 from tensorbench.verify.operands import Role
 from tensorbench.verify.rules import Rules
@@ -74,14 +76,34 @@ class FunctionRun:
         progress: Callable[[float], object],
     ) -> Outcomes:
         """Check and time the functions on these arguments, within `budget` seconds if it is set."""
-        device, settings = arguments.arrays.device, self.settings
-        now = device.host_clock.now
-        started = now()
-        found = inspect_functions(self.functions, arguments, settings)
+        started = arguments.arrays.device.host_clock.now()
+        found = inspect_functions(self.functions, arguments, self.settings)
+        outcomes, nbytes = self._time(arguments, found, work, started, budget, progress)
+        if found.reference:
+            outcomes = self._with_other_constants(arguments, found.reference, outcomes)
+        return Outcomes(outcomes, nbytes)
+
+    def _checker(
+        self, arguments: Arguments, found: Findings, work: Work
+    ) -> tuple[FunctionProblem, Checker]:
+        settings = self.settings
         problem = problem_of(arguments, found, settings, work)
         rules = Rules(problem, (), settings.rtol, settings.atol, advice=ADVICE)
         roles = [*arguments.roles(found.scratch), *map(Role, found.outputs)]
-        checker = Checker(problem, device, 0, rules, roles)
+        return problem, Checker(problem, arguments.arrays.device, 0, rules, roles)
+
+    def _time(
+        self,
+        arguments: Arguments,
+        found: Findings,
+        work: Work,
+        started: float,
+        budget: float | None,
+        progress: Callable[[float], object],
+    ) -> Outcomes:
+        device = arguments.arrays.device
+        now = device.host_clock.now
+        problem, checker = self._checker(arguments, found, work)
         bound = BoundArguments(arguments, checker.operands)
 
         outcomes: dict[str, list[Outcome]] = {name: [why] for name, why in found.unfit.items()}
@@ -123,3 +145,50 @@ class FunctionRun:
             remarks = (*rounds[0].warnings, *problem.remarks(), *of_state)
             outcomes[names[candidate]] = [replace(one, warnings=remarks) for one in rounds]
         return Outcomes(outcomes, problem.bytes)
+
+    def _with_other_constants(
+        self, arguments: Arguments, reference: Function, outcomes: Mapping[str, Sequence[Outcome]]
+    ) -> dict[str, Sequence[Outcome]]:
+        """Check the rivals that have passed once more, with the constant parameters varied."""
+        amended = dict(outcomes)
+        rounds = {k: [one for one in v if isinstance(one, Measured)] for k, v in outcomes.items()}
+        rivals = {k: one for k, one in self.functions.items() if rounds[k] and one is not reference}
+        arguments.state.start_over()  # What a module has cached would not follow its weights.
+        constants = Constants(arguments, reference)
+        for variation in constants.variations(rivals):
+            faults, remarks = {}, constants.remarks(variation)
+            when = f"with other values for {listed(variation.constants)}"
+            if variation.constants:
+                with constants.varied(variation):
+                    faults = self._faults(arguments, reference, variation.rivals)
+            for name in variation.rivals:
+                fault = faults.get(name)
+                if fault and fault.status == "wrong":
+                    amended[name] = [replace(fault, reason=f"{when}, {fault.reason}")]
+                    continue
+                own = [*remarks, *([f"not checked {when}: {fault.reason}"] if fault else [])]
+                amended[name] = [replace(r, warnings=(*r.warnings, *own)) for r in rounds[name]]
+        return amended
+
+    def _faults(
+        self, usual: Arguments, reference: Function, rivals: Mapping[str, Function]
+    ) -> dict[str, Unmeasured]:
+        """Check one call of each rival on the weights as they are now."""
+        functions = dict(rivals) if self.settings.reference else {"": reference, **rivals}
+        with State([reference, *rivals.values()], usual.given, usual.arrays) as state:
+            arguments = Arguments(usual.given, state, usual.arrays)
+            try:
+                found = inspect_functions(functions, arguments, self.settings)
+            except ValueError as error:  # The reference has refused these weights.
+                return dict.fromkeys(rivals, outcome_of(error))
+            if "" in found.unfit:
+                return dict.fromkeys(rivals, replace(found.unfit[""], status="failed"))
+            _, checker = self._checker(arguments, found, Work(None, None))
+            bound, faults = BoundArguments(arguments, checker.operands), dict(found.unfit)
+            settings = Settings(self.options, has_rivals=True)
+            for name in [name for name in rivals if name not in faults]:
+                try:
+                    Candidate(bound.kernel(rivals[name]), checker, settings).check()
+                except Exception as error:
+                    faults[name] = outcome_of(error)
+        return faults
