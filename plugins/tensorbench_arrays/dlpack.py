@@ -1,6 +1,8 @@
 """What DLPack cannot carry, bfloat16 and float8, travels as integers of the same width."""
 
 import re
+from collections.abc import Hashable
+from functools import cache
 from importlib import import_module
 from typing import Any
 
@@ -12,7 +14,8 @@ def is_extension(dtype_name: str) -> bool:
     return dtype_name == "bfloat16" or dtype_name.startswith("float8")
 
 
-def why_type_is_refused(dtype: object) -> str | None:
+@cache
+def why_type_is_refused(dtype: Hashable) -> str | None:
     """Describe an array of this type, if that is packed or has no counterpart in NumPy."""
     name = str(dtype).removeprefix("torch.")
     is_refused = re.fullmatch(r"u?int[1-7]|float[46]_.*|float0|b?complex32|bits.*|q.*", name)

@@ -73,7 +73,7 @@ class TorchArrays(tb.ArrayLibrary):
         if torch_state.unusual_kind(array):
             return {}
         gradient = torch_state.gradient_of(array)
-        return vars(array) | ({} if gradient is None else {"grad": gradient})
+        return dict(vars(array)) | ({} if gradient is None else {"grad": gradient})
 
     def copy(self, array: Any) -> Any:
         import torch

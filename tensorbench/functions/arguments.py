@@ -8,6 +8,7 @@ from typing import Any
 from tensorbench.api import Array, Returning, Tensor, WrongResult, traits
 from tensorbench.functions.given import Given, GivenArray, Position, is_at, name_of, split
 from tensorbench.functions.holdings import Function as Function
+from tensorbench.functions.holdings import Held
 from tensorbench.functions.inputs import View, address, inputs_of
 from tensorbench.functions.snapshot import Snapshot
 from tensorbench.functions.state import State
@@ -36,7 +37,7 @@ class Arguments:
                 self.others.append(one)
         weights = [one.values for one in state.all_weights() if one.is_plain_on(device.name)]
         self.inputs = inputs_of(device.xp, views, weights)
-        owners = [*(view.given for view in views), *state.all_weights()]
+        owners: list[GivenArray | Held] = [*(view.given for view in views), *state.all_weights()]
         self.libraries = list(dict.fromkeys(one.library for one in owners))
         self.nbytes = sum(one.nbytes for one in self.inputs) + state.weight_bytes
         """The bytes of the inputs, and of the first function's weights."""

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from tensorbench.api import Array, ArrayLibrary
 from tensorbench.measure.arrays import Libraries, as_real
 from tensorbench.measure.containers import (
+    PLAIN,
     SEQUENCES,
     Parts,
     Step,
@@ -18,6 +19,7 @@ from tensorbench.measure.containers import (
     is_data,
     is_library,
     spelled,
+    stored_in,
 )
 
 Function = Callable[..., Any]
@@ -90,7 +92,9 @@ class Holdings:
 
     def _parts(self, value: Any) -> Parts:
         libraries = self._libraries
-        if isinstance(value, MethodType):
+        if type(value) in PLAIN:
+            yield from stored_in(value) if value else ()
+        elif isinstance(value, MethodType):
             yield from _named({"__self__": value.__self__, "__func__": value.__func__})
         elif isinstance(value, FunctionType):
             yield from _named(_used_by(value))

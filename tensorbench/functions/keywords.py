@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
 from functools import partial
 from itertools import product
 from numbers import Integral, Real
@@ -36,7 +36,7 @@ def check_settings(reference: Any, rtol: Any, atol: Any, check: Any, inplace: An
         raise ValueError("check replaces the comparison, so it takes no rtol or atol")
     several = isinstance(inplace, Iterable) and not isinstance(inplace, str)
     positions = list(inplace) if several else [inplace]
-    return CheckSettings(reference, rtol, atol, check, positions)
+    return CheckSettings(_truthy(reference), rtol, atol, check, positions)
 
 
 def by_name(functions: Functions) -> dict[str, Function]:
@@ -55,8 +55,13 @@ def by_name(functions: Functions) -> dict[str, Function]:
         if inspect.iscoroutinefunction(function) or inspect.isgeneratorfunction(function):
             raise TypeError(f"{name} is async or a generator, so calling it does no work")
         numbered = (f"{name}#{number}" for number in range(2, len(pairs) + 2))
-        named[next(one for one in (name, *numbered) if one not in named)] = function
+        named[next(one for one in (name, *numbered) if one not in named)] = _truthy(function)
     return named
+
+
+def _truthy(function: Any) -> Any:
+    """Hide a function's length, by which `if` would judge it. A compiled module's even raises."""
+    return partial(function) if isinstance(function, Sized) else function
 
 
 def _name_of(function: object) -> str:

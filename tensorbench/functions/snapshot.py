@@ -8,6 +8,7 @@ from typing import Any, Self
 from tensorbench.api import Saved
 from tensorbench.measure.arrays import Libraries
 from tensorbench.measure.containers import (
+    PLAIN,
     SEQUENCES,
     Parts,
     attributes_of,
@@ -38,7 +39,7 @@ class Snapshot:
         A module's own attributes are its state. Any other object is state only while it holds
         arrays, so that a compiler's cache or a user's log is left to grow.
         """
-        snapshot, own = cls(), set(modules)
+        snapshot, own, empty = cls(), set(modules), _Empty()
 
         def parts(value: object) -> Parts:
             yield from libraries.parts(value)
@@ -53,12 +54,15 @@ class Snapshot:
                     saved = library.saved_values(value)
                 if saved:
                     snapshot._values[key] = saved
+            elif type(value) in PLAIN and not value and not own.isdisjoint(parents):
+                empty.containers.append(value)
             elif path and (is_data(value) or libraries.library_of_module(value)):
                 is_plain = isinstance(value, (*SEQUENCES, dict, set))
                 is_part = not own.isdisjoint(parents) and (is_plain or not _is_foreign(value))
                 if is_part or libraries.library_of_module(value):
                     own.add(key)
                 snapshot._add(_Contents(value, None if key in own else libraries))
+        snapshot._add(empty if empty.containers else None)
         return snapshot
 
     @classmethod
@@ -122,9 +126,9 @@ class _Contents:
         holder, items = self._holder, self._items
         if isinstance(holder, dict):
             base = OrderedDict if isinstance(holder, OrderedDict) else dict
-            base.clear(holder)  # type: ignore[arg-type]
+            base.clear(holder)
             for key, value in zip(items[::2], items[1::2], strict=True):
-                base.__setitem__(holder, key, value)  # type: ignore[arg-type]
+                base.__setitem__(holder, key, value)
         elif isinstance(holder, list | deque | set):
             holder.clear()
             (holder.update if isinstance(holder, set) else holder.extend)(items)
@@ -137,6 +141,20 @@ class _Contents:
                 slots[name].__set__(holder, value)
             else:
                 vars(holder)[name] = value
+
+
+class _Empty:
+    """Containers that were empty. A model has thousands, which are quicker to compare together."""
+
+    def __init__(self) -> None:
+        self.containers: list[Any] = []
+
+    def has_changed(self) -> bool:
+        return any(self.containers)
+
+    def restore(self) -> None:
+        for container in filter(None, self.containers):
+            container.clear()
 
 
 def _items_of(holder: object) -> list[Any]:

@@ -12,7 +12,7 @@ import numpy as np
 
 from tensorbench.api import Array, ArrayLibrary, WrongResult
 from tensorbench.api.device import CPU, Device
-from tensorbench.measure.containers import Parts, Path, Step, is_data, shown_by, stored_in
+from tensorbench.measure.containers import PLAIN, Parts, Path, Step, is_data, shown_by, stored_in
 from tensorbench.verify.operand import to_host
 
 POISONED_BLOCKS = 3
@@ -37,9 +37,14 @@ class Libraries:
         self._libraries = list(libraries)
 
     def library_of(self, value: object) -> ArrayLibrary | None:
-        return next((one for one in self._loaded() if one.owns(value)), None)
+        for library in () if type(value) in PLAIN else self._libraries:
+            if library.name in sys.modules and library.owns(value):
+                return library
+        return None
 
     def library_of_module(self, value: object) -> ArrayLibrary | None:
+        if type(value) in PLAIN:
+            return None
         return next((one for one in self._loaded() if one.is_module(value)), None)
 
     def parts(self, value: object) -> Parts:

@@ -1,7 +1,7 @@
 """Looks inside containers of any class: sequences, mappings and objects with attributes."""
 
 import sys
-from collections import deque
+from collections import OrderedDict, deque
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import is_dataclass
@@ -13,6 +13,9 @@ from typing import Any, NamedTuple
 from tensorbench.measure.failures import LIBRARIES
 
 SEQUENCES = (list, tuple, deque)
+
+PLAIN = frozenset({*SEQUENCES, dict, OrderedDict, set})
+"""These are the commonest containers. Each module of PyTorch has a dozen, mostly empty."""
 
 
 class Step(NamedTuple):

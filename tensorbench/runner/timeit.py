@@ -76,10 +76,11 @@ def timeit(
     rtol, atol: replace the derived bound by `allclose`'s.
     check: `check(output, expected)` replaces the comparison. False leaves the rows unchecked.
     inplace: the positions or keywords of the arguments that the functions overwrite.
-    flops, bytes: per call. By default none, and every operand once.
+    flops, bytes: the work of one call. By default there are no FLOPs, and the bytes count each
+        array argument, each result and each of the first function's weights once.
     threads: limits the pools of BLAS, OpenMP, Numba and PyTorch.
     cold: on the CPU, rotates the arrays through more memory than the caches hold.
-    budget: seconds for the whole of it.
+    budget: the seconds to spend on the whole comparison.
     name, label: the benchmark's name, and the revision's, in a results file.
     """
     return sweep(

@@ -171,6 +171,13 @@ def test_a_module_s_weights_are_counted_and_its_buffers_put_back(torch, x, hold)
     assert state_of(model) == before
 
 
+def test_a_compiled_module_may_be_the_baseline_or_the_reference(torch, x):
+    layer = torch.nn.Linear(8, 8)
+    compiled = torch.compile(layer, backend="eager")
+    assert outcomes(timeit([compiled, layer, torch.abs], x)) == ["ok", "ok", "wrong"]
+    assert outcomes(timeit([layer, torch.abs], x, reference=compiled)) == ["ok", "wrong"]
+
+
 def recurrent(torch, in_place):
     class Recurrent(torch.nn.Module):
         def __init__(self):
