@@ -12,6 +12,7 @@ from tensorbench.api.criterion import Criterion
 from tensorbench.api.device import CPU, Device, Timer, Timing, Workload
 from tensorbench.api.dtypes import DTypeTraits, traits
 from tensorbench.api.errors import Mismatch, Unsupported, UsageError, WrongResult, one_line
+from tensorbench.api.formats import Format, Setup, Solution, Task
 from tensorbench.api.hooks import hookimpl
 from tensorbench.api.options import ASKING, LONG_RUNS, MEASURING, OUTPUT, SELECTING, Option, Options
 from tensorbench.api.problem import Array, ArrayModule, Pass, Problem, results_of

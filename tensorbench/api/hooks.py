@@ -14,6 +14,7 @@ from tensorbench.api.backend import Backend
 from tensorbench.api.benchmarks import Benchmark
 from tensorbench.api.criterion import Criterion
 from tensorbench.api.device import Device
+from tensorbench.api.formats import Format
 from tensorbench.api.options import Option
 from tensorbench.api.problem import Problem
 from tensorbench.api.reporting import Metric, Reporter
@@ -63,6 +64,11 @@ def tensorbench_criteria() -> Iterable[type[Criterion]] | None:
 @hookspec
 def tensorbench_reporters() -> Iterable[Reporter] | None:
     """Return export formats. Each gets an option that takes a file, `stdout` or `stderr`."""
+
+
+@hookspec
+def tensorbench_formats() -> Iterable[Format] | None:
+    """Return formats of problems and solutions, for `tensorbench judge`."""
 
 
 @hookspec

@@ -9,7 +9,7 @@ from typing import Any, Self
 import pluggy
 
 from tensorbench import ops
-from tensorbench.api import ArrayLibrary, Backend, Criterion, Device, Problem
+from tensorbench.api import ArrayLibrary, Backend, Criterion, Device, Format, Problem
 from tensorbench.api.backend import Implementation, axes_of, implementation_of
 from tensorbench.api.benchmarks import Declared, declarations
 from tensorbench.api.errors import UsageError
@@ -35,6 +35,7 @@ class Catalog:
     criteria: Mapping[str, type[Criterion]]
     metrics: Mapping[str, Metric]
     libraries: Mapping[str, ArrayLibrary]
+    formats: Mapping[str, Format]
     options: Mapping[str, Option]
     reporters: Mapping[str, Reporter]
     """The export formats, by the name of their option."""
@@ -73,6 +74,7 @@ class Catalog:
             criteria=criteria,
             metrics=_metrics(plugins, devices.values(), warnings),
             libraries=index("array library", plugins.offers("tensorbench_arrays")),
+            formats=index("format", plugins.offers("tensorbench_formats")),
             options=index("option", options),
             reporters={name: by for name, by in source_of.items() if isinstance(by, Reporter)},
             device_settings={

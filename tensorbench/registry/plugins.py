@@ -14,6 +14,7 @@ from tensorbench.api import (
     Criterion,
     Declared,
     Device,
+    Format,
     Metric,
     Option,
     Options,
@@ -30,6 +31,7 @@ OFFERS: Mapping[str, type] = {
     "tensorbench_options": Option,
     "tensorbench_criteria": Criterion,
     "tensorbench_reporters": Reporter,
+    "tensorbench_formats": Format,
 }
 """The hooks that take no arguments, each with the type of the things that it lists."""
 
