@@ -48,10 +48,12 @@ class StoppingRule:
     def for_loops(cls, options: Options, criterion: type[Criterion]) -> Self:
         """Return the rule that one round's options describe."""
         max_time = options["max_time"]
-        choices = {"stopping_criterion", *(option.name for option in criterion.parameters)}
-        may_settle = max_time is None and not options.given & {*choices, "min_samples"}
+        is_tuned = _is_tuned(options, criterion)
+        insists = is_tuned or "min_samples" in options.given or _asks_for_time(options, criterion)
+        may_settle = max_time is None and not insists
         if max_time is None:
-            max_time = math.inf if options.given & choices else PATIENCE * options["min_time"]
+            shortest = SHORTEST_SAMPLING / options["rounds"]
+            max_time = math.inf if is_tuned else max(PATIENCE * options["min_time"], shortest)
         return cls(
             partial(criterion, options),
             options["min_samples"],
@@ -66,15 +68,31 @@ class StoppingRule:
     def for_single_calls(cls, options: Options, criterion: type[Criterion]) -> Self:
         """Return the rule for samples that take far longer than they measure, as a GPU's do.
 
-        A 3 us kernel would need 170,000 of them to fill the default `--min-time`, so unless the
-        user set that, it is their wall time that counts.
+        A 3 us kernel would need 170,000 of them to fill the default `--min-time`, so it is their
+        wall time that counts, unless the user set that and another limit or parameter too.
         """
         rule = replace(cls.for_loops(options, criterion), step=0.0, may_settle=False)
         counts_time = any(option.name == "min_time" for option in criterion.parameters)
-        if not counts_time or "min_time" in options.given:
+        has_own_limit = "max_time" in options.given or _is_tuned(options, criterion)
+        if not counts_time or ("min_time" in options.given and has_own_limit):
             return rule
         timeless = partial(criterion, options.replacing(min_time=0.0))
         return replace(rule, new_criterion=timeless, min_wall=options["min_time"])
+
+
+def _is_tuned(options: Options, criterion: type[Criterion]) -> bool:
+    """Return whether the user asked for a precision, which may take any time up to the timeout."""
+    choices = {"stopping_criterion", *(option.name for option in criterion.parameters)}
+    return bool(options.given & choices - {"min_time"})
+
+
+def _asks_for_time(options: Options, criterion: type[Criterion]) -> bool:
+    """Return whether the user's `--min-time` is at least the default. Less must not take longer."""
+    for option in criterion.parameters:
+        if option.name == "min_time" and option.name in options.given:
+            default = option.quick if options["quick"] else option.default
+            return bool(options["min_time"] >= default / options["rounds"])
+    return False
 
 
 def sampling_seconds(options: Options, call: float = 0.0, share: float = 1.0) -> float:

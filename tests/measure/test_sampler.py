@@ -78,6 +78,18 @@ def test_a_noisy_kernel_stops_at_one_and_a_half_times_its_share():
     assert script.now == pytest.approx(1 / 4, abs=0.03)
 
 
+@pytest.mark.parametrize("calls", [[1e-6], [1e-6, 1.01e-6, 3e-6], [1e-6, 5e-6, 2e-6, 9e-6], [0.03]])
+def test_asking_for_less_time_takes_no_longer(calls):
+    def seconds(*arguments):
+        script = Script(calls)
+        assert script.sample(*arguments).stopped != "timeout"
+        return script.now
+
+    shorter = [seconds("--min-time", time) for time in ("0", "0.01", "0.1", "0.3", "0.49")]
+    assert max(shorter) <= seconds()
+    assert seconds("--min-time", "2") < 2 * 2 / 3
+
+
 def test_setting_the_criterion_lifts_that_limit():
     script = Script([0.02, 0.03])
     assert script.sample("--max-noise", "1", "--timeout", "3").stopped == "timeout"

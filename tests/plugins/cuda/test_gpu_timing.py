@@ -49,12 +49,12 @@ def test_a_tiny_kernel_is_launch_bound_and_its_batch_time_is_its_own():
     assert warnings.startswith("launch-bound")
 
 
-def test_wall_time_counts_toward_min_time_unless_the_user_set_it():
+def test_wall_time_counts_toward_min_time_unless_the_user_set_its_limit_too():
     def samples(*arguments):
         return measured(ScriptedGpu(cold=10 * US, warm=US), *arguments)[0].round.samples
 
-    assert samples() < 1500
-    assert samples("--min-time", "0.05") == pytest.approx(5000, abs=1)
+    assert samples("--min-time", "0.01") <= samples("--min-time", "0.045") <= samples() < 1500
+    assert samples("--min-time", "0.05", "--max-time", "15") == pytest.approx(5000, abs=1)
 
 
 @pytest.mark.parametrize(
