@@ -2,23 +2,30 @@
 
 A round's time is a case's own, times the run's drift, the round's drift and a factor
 of the process's own. Those slow all of its samples. A neighbour's spell of work slows most of them,
-and sometimes all.
+and sometimes all. A host may also move the cores of threaded cases apart, and back.
 """
 
 import sys
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import cycle
 
 import numpy as np
 
 from tensorbench.analysis import inference
 from tensorbench.analysis.verdicts import DEFAULT_THRESHOLD, between_runs
-from tensorbench.results.key import Key
+from tensorbench.results.key import Key, Place
 from tensorbench.results.outcomes import Round
 from tensorbench.results.record import Record, Results
 from tensorbench.runner.interleaving import Interleaving
 
 PLANTED = "case0"
+TRIPS_NS = (205, 540)
+"""A round trip between two cores that are near each other, and far apart, as on a Zen 3."""
+
+THREADED_NS = (200, 300, 700, 5e3, 4e4)
+"""The times of threaded cases on cores that are near. Each call waits for 0.3 to 1.5 trips."""
+
 HOST = {"hostname": "simulated", "versions": {}, "blas": [], "devices": [], "warnings": []}
 
 
@@ -44,6 +51,9 @@ class Machine:
     scatter: float = 0.0
     """How far a round's median is above its best sample, outside a spell or within one."""
 
+    moves: bool = False
+    """Whether every other case has threads, whose cores the host moves apart and together."""
+
 
 MACHINES = {
     "quiet": Machine(0.01, drift=0.005),
@@ -51,12 +61,13 @@ MACHINES = {
     "drifting": Machine(0.03, drift=0.10),
     # Fitted to the rounds of a cloud machine, a little on the harsh side.
     "shared": Machine(0.03, shared_noise=0.02, drift=0.03, spells=0.55, scatter=0.1),
+    "moving": Machine(0.03, drift=0.01, scatter=0.05, moves=True),
 }
 
 
 class Trial:
-    def __init__(self, machine, cases, slowdown, seed):
-        self.machine, self.slowdown = machine, slowdown
+    def __init__(self, machine, cases, slowdown, seed, planted=PLANTED):
+        self.machine, self.slowdown, self.planted = machine, slowdown, planted
         self.random = np.random.default_rng(seed)
         names = [f"case{index}" for index in range(cases)]
         noises = machine.noise * self.random.lognormal(0, 0.5, cases)
@@ -66,6 +77,30 @@ class Trial:
         small = self.random.random(cases) < 0.5
         harms = np.where(small, self.random.uniform(1.5, 2, cases), 1.15)
         self.harm = dict(zip(names, harms, strict=True))
+        threaded = names[1::2] if machine.moves else []
+        self.near_ns = dict(zip(threaded, cycle(THREADED_NS)))
+        self.waits = {name: self.random.uniform(0.3, 1.5) for name in threaded}
+
+    def key(self, name):
+        return Key(name, place=Place(threads=2 if name in self.waits else 1))
+
+    def placements(self, rounds):
+        """Return the index into `TRIPS_NS` for each round and case. Many runs keep to one."""
+        chance = self.random.choice([0, 0.01, 0.1])
+        moved = self.random.random(rounds * len(self.noise)) < chance
+        return ((self.random.integers(2) + moved.cumsum()) % 2).reshape(rounds, -1)
+
+    def placed(self, name, one, placement):
+        """Return a threaded case's round on cores of this placement, with its measured trip."""
+        near = self.near_ns[name]
+        waits = min(self.waits[name], near / TRIPS_NS[0])
+        ns = near + waits * (TRIPS_NS[placement] - TRIPS_NS[0])
+        # The cores may move between the samples and the trip, which is not exact either.
+        seen = placement ^ (self.random.random() < 0.03)
+        trip = TRIPS_NS[seen] * self.random.lognormal(0, 0.07)
+        return replace(
+            one, median_ns=one.median_ns * ns, min_ns=one.min_ns * ns, round_trip_ns=trip
+        )
 
     def results(self, names, drift, new, rounds=None):
         """Without `rounds`, it is a default run, which adds rounds where they disagree."""
@@ -73,13 +108,17 @@ class Trial:
         most = rounds or inference.MAX_ROUNDS_TO_AGREE
         drifts = drift + random.normal(0, machine.shared_noise, most)
         spells = machine.spells * random.uniform(0.4, 1.6)
+        placements = self.placements(most) if machine.moves else None
         records = []
-        for name in names:
+        for index, name in enumerate(names):
             made = self.rounds(name, drifts, spells, new)
+            if name in self.waits:
+                both = zip(made, placements[:, index], strict=True)
+                made = [self.placed(name, one, placement) for one, placement in both]
             count = rounds or 3
             while not rounds and inference.wants_another_round(made[:count]):
                 count += 1
-            records.append(Record(Key(name), {}, 0, 0, status="ok", rounds=made[:count]))
+            records.append(Record(self.key(name), {}, 0, 0, status="ok", rounds=made[:count]))
         return Results([HOST], {}, records)
 
     def rounds(self, name, drifts, spells, new):
@@ -87,7 +126,7 @@ class Trial:
         times = np.exp(drifts + random.normal(0, self.noise[name], count))
         stalled = random.random(count) < self.machine.stalls
         times *= np.where(stalled, random.uniform(1.3, 2, count), 1)
-        times *= self.slowdown if new and name == PLANTED else 1
+        times *= self.slowdown if new and name == self.planted else 1
         in_spell = random.random(count) < spells
         medians = times * np.where(in_spell, self.harm[name], 1)
         # One spell in four lasts the whole round, and in one in 12 a core is shared besides.
@@ -115,7 +154,7 @@ class Side:
         self.trial, self.new, self.done = trial, new, Counter()
 
     def cases(self):
-        return list(map(Key, self.trial.noise))
+        return list(map(self.trial.key, self.trial.noise))
 
     def measure(self, keys):
         names = [key.name for key in keys]
@@ -130,10 +169,10 @@ def false_alarms(method, machine, cases, trials):
     return sum(not one.passed for one in found) / trials
 
 
-def verdicts(method, machine, cases, trials, slowdown):
-    """How often the planted case gets each verdict."""
-    found = (method(Trial(machine, cases, slowdown, seed)) for seed in range(trials))
-    return Counter(one.findings[0].verdict for one in found)
+def verdicts(method, machine, cases, trials, slowdown, index=0):
+    """How often the planted case, which has this index, gets each verdict."""
+    made = (Trial(machine, cases, slowdown, seed, f"case{index}") for seed in range(trials))
+    return Counter(method(trial).findings[index].verdict for trial in made)
 
 
 if __name__ == "__main__":
@@ -150,3 +189,8 @@ if __name__ == "__main__":
                 f"and {many:.1%} with 60; {slowdown}x in one of 60 is "
                 + ", ".join(f"{verdict} in {n / count:.1%}" for verdict, n in seen.items())
             )
+    for number, ns in enumerate(THREADED_NS):
+        seen = verdicts(Trial.separately, MACHINES["moving"], 12, trials, 2, index=2 * number + 1)
+        print(
+            f"moving: 2x in a threaded case of {ns:g} ns is found in {seen['slower'] / trials:.1%}"
+        )

@@ -1,33 +1,50 @@
 """This script measures how often `compare` errs on this machine.
 
-    python docs/methods/real_comparison_rates.py [RUNS [FOLDER]]
+    python docs/methods/real_comparison_rates.py [--threaded] [RUNS [FOLDER]]
 
 It makes default runs of the same 12 cases, and compares them with each other. Ten take about
 6 minutes. FOLDER keeps them, and those that it already holds are not measured again.
+
+With --threaded, half of the cases have two threads, and the runs are shorter. Those cases depend on
+where a host puts its virtual cores, so each run also prints the round trips that it measured.
 """
 
-import sys
+import argparse
 from collections import Counter
 from dataclasses import replace
 from itertools import pairwise, permutations
 from pathlib import Path
-from statistics import fmean
+from statistics import fmean, median
 from tempfile import TemporaryDirectory
 
 import tensorbench as tb
 from tensorbench.analysis.verdicts import DEFAULT_THRESHOLD, between_runs
 
-PATTERN = "^(memcpy|shuffling)/"
-SELECTION = {"axes": {"N": [10, 80, 640]}, "backend": ["numba", "numpy"], "threads": [1]}
+ONE_THREAD = {
+    "benchmarks": ["memcpy", "shuffling"],
+    "axes": {"N": [10, 80, 640]},
+    "backend": ["numba", "numpy"],
+    "threads": [1],
+}
+THREADED = {
+    "benchmarks": ["memcpy", "shuffling", "reduction"],
+    "axes": {"N": [80, 640]},
+    "backend": ["numba"],
+    "threads": [1, 2],
+    "min_time": 0.1,
+}
 
 
-def measure(count, folder):
+def measure(selection, count, folder):
     for number in range(1, count + 1):
         path = Path(folder, f"run-{number}.json")
-        run = tb.run(PATTERN, **SELECTION, output=path, resume=True, quiet=True)
+        run = tb.run(**selection, output=path, resume=True, quiet=True)
         run.raise_for_status()
         rounds = fmean(len(case.rounds) for case in run.cases)
         print(f"run {number} of {count}: {len(run.cases)} cases, {rounds:.1f} rounds each")
+        if trips := [one.round_trip_ns for c in run.cases for one in c.rounds if one.round_trip_ns]:
+            low, middle, high = min(trips), median(trips), max(trips)
+            print(f"  round trips of {low:.0f} to {high:.0f} ns, typically {middle:.0f}")
         yield run
 
 
@@ -71,8 +88,13 @@ def report(runs):
 
 
 if __name__ == "__main__":
-    count = int(sys.argv[1]) if sys.argv[1:] else 10
-    if count < 2:
-        sys.exit("it takes two runs to compare")
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--threaded", action="store_true")
+    parser.add_argument("runs", type=int, nargs="?", default=10)
+    parser.add_argument("folder", nargs="?")
+    given = parser.parse_args()
+    if given.runs < 2:
+        parser.error("it takes two runs to compare")
+    selection = THREADED if given.threaded else ONE_THREAD
     with TemporaryDirectory() as scratch:
-        report(list(measure(count, sys.argv[2] if sys.argv[2:] else scratch)))
+        report(list(measure(selection, given.runs, given.folder or scratch)))

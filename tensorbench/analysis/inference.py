@@ -111,9 +111,14 @@ class Interval(NamedTuple):
     within_drift: bool = False
     """Whether drift could explain its distance from the threshold, so that rounds need pairing."""
 
-    def including(self, change: float) -> Self:
-        """Also allow a change that another statistic gave, so that a verdict needs both."""
-        return self._replace(low=min(self.low, change), high=max(self.high, change))
+    def including(self, change: float, margin: float) -> Self:
+        """Also allow a change that another statistic gave, so that a verdict needs both.
+
+        That change is not exact either, so it gets room on both sides. The room ends halfway to
+        the `margin` beyond which a change counts, and so takes no verdict away.
+        """
+        room = min((self.high - self.low) / 4, abs(abs(change) - margin) / 2)
+        return self._replace(low=min(self.low, change - room), high=max(self.high, change + room))
 
 
 def undisturbed(bests: Sequence[float]) -> list[float]:

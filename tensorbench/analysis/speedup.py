@@ -83,21 +83,21 @@ def _intervals(
         if has_enough:
             if all(_have_trimmed_times(*pair) for pair in pairs):
                 yield _of_turns(pairs, inference.paired_times)
-            yield _of_turns(pairs, inference.paired).including(change)
+            yield _of_turns(pairs, inference.paired).including(change, margin)
         return
     # The problems of a round share its process, so they are not independent observations.
     case, rival = map(_averaged, zip(*pairs, strict=True))
-    (finding,) = verdicts.judge([Pair("", rival, case)], LEAST_LEAD, side_by_side).findings
+    (finding,) = verdicts.judge([Pair("", rival, case)], math.expm1(margin), side_by_side).findings
     if finding.interval:
         low, high = map(math.log, finding.interval)
-        yield Interval(low, high).including(change)
+        yield Interval(low, high).including(change, margin)
     if side_by_side and not has_enough:
         if len(pairs) > 1:
             # The problems' scatter shows the noise too, but for what slowed a whole process.
             changes = [-math.log(mean_ratio([pair])) for pair in pairs]
             yield from inference.intervals([inference.mean(changes)], inference.MAX_DRIFT)
         # This is a bound and no confidence interval, so it is given only where it shows a lead.
-        bound = verdicts.by_best_samples(rival, case).including(change)
+        bound = verdicts.by_best_samples(rival, case).including(change, margin)
         if verdicts.verdict_on(bound, margin) in verdicts.CHANGED:
             yield bound
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from tensorbench.analysis import inference, pairs
+from tensorbench.analysis import core_distance, inference, pairs
 from tensorbench.analysis.inference import Interval
 from tensorbench.analysis.pairs import Pair, time_of
 from tensorbench.api import CPU
@@ -141,16 +141,12 @@ class Comparison:
 
     @property
     def passed(self) -> bool:
-        """Whether no case fails the gate. `require_all` and `strict` also need one to compare."""
-        return not self.failures and (not self._demanding or bool(self.having(*TIMED)))
-
-    @property
-    def _demanding(self) -> bool:
-        return self.require_all or self.strict
+        """Whether some case was compared, and none fails the gate."""
+        return bool(self.having(*TIMED)) and not self.failures
 
     def _fails(self, finding: Finding) -> bool:
         if finding.verdict in GAPS or finding.cut_short:
-            return self._demanding
+            return self.require_all or self.strict
         verdict = finding.for_the_gate or finding.verdict
         return self.strict if verdict is Verdict.UNSURE else verdict in REGRESSIONS
 
@@ -244,7 +240,10 @@ def _separate_intervals(
             # The other samples moved otherwise, and only paired medians can show why.
             rounds = by_medians.rounds_to_settle
             interval = interval._replace(rounds_to_settle=rounds, within_drift=True)
-        found.append(interval.including(change))
+        interval = interval.including(change, margin)
+        if verdict_on(interval, margin) is verdict_on(by_medians, margin) is not Verdict.UNSURE:
+            interval = by_medians  # It is of the same statistic as the ratio.
+        found.append(core_distance.allowing_for_it(interval, *case))
     return found, drift
 
 
@@ -260,7 +259,7 @@ def _paired_intervals(cases: Sequence[Timed], margin: float, tests: int) -> list
     second = inference.intervals(of_bests, 0, margin, tests * RARER_SECOND_ERROR)
     found = []
     for case, *both in zip(cases, first, second, strict=True):
-        by_medians, by_bests = (interval.including(_change(*case)) for interval in both)
+        by_medians, by_bests = (one.including(_change(*case), margin) for one in both)
         is_unsure = verdict_on(by_medians, margin) is Verdict.UNSURE
         bests_decide = is_unsure and verdict_on(by_bests, margin) in CHANGED
         found.append(by_bests if bests_decide else by_medians)
@@ -276,7 +275,9 @@ def _finding(pair: Pair, interval: Interval | None, margin: float) -> Finding:
         finding = _with_interval(finding, interval, margin)
     if finding.verdict is Verdict.UNSURE:
         # A change that chance cannot explain is settled, however few or wild the rounds are.
-        for worst in (one.including(_change(old, new)) for one in _worst_cases(old, new)):
+        for worst in (one.including(_change(old, new), margin) for one in _worst_cases(old, new)):
+            if core_distance.differs(old, new):
+                worst = core_distance.allowing_for_it(worst, old, new)
             if verdict_on(worst, margin) in CHANGED:
                 return replace(_with_interval(finding, worst, margin), beyond_noise=True)
     return finding

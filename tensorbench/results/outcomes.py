@@ -41,6 +41,9 @@ class Round:
     figures: Mapping[str, float] = field(default_factory=dict)
     """The numbers that the device measured besides the time."""
 
+    round_trip_ns: Positive | None = None
+    """How far apart the cores of a short threaded case were, as the time there and back."""
+
     @classmethod
     def from_samples(
         cls, seconds: Sequence[float], loops: int, stopped: str, figures: Mapping[str, float]

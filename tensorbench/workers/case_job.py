@@ -11,6 +11,7 @@ import numpy as np
 
 from tensorbench.api import Device, Problem, WrongResult, one_line
 from tensorbench.api.backend import implementation_of, precompiles
+from tensorbench.host import distance, resources
 from tensorbench.measure.arrays import Arrays
 from tensorbench.measure.failures import outcome_of
 from tensorbench.plan.case import Case
@@ -26,6 +27,9 @@ from tensorbench.workers.worker import Worker, wait_until_idle
 
 COMPILING_SECONDS = 0.2
 """A set-up that takes longer has compiled, since one that finds its code in a cache takes less."""
+
+SHORT_CALL_NS = 1e5
+"""The distance between a longer case's cores is not measured, as it can cost that under 1%."""
 
 
 def run_round(job: CaseRound, worker: Worker) -> Done:
@@ -51,6 +55,7 @@ class _Runner:
     def __init__(self, worker: Worker) -> None:
         self._worker, self._catalog = worker, worker.catalog
         self._shared: dict[object, Checker] = {}
+        self._cpus = resources.usable_cpus()  # A thread pool may narrow this thread's later.
         self._dumped = False
         self._running = ""
         self._last_report = 0.0
@@ -61,6 +66,9 @@ class _Runner:
         notes: dict[str, str] = {}
         facts: dict[str, Any] = {}
         outcome = replace(self._attempt(job, notes, facts), notes=notes, facts=facts)
+        if isinstance(outcome, Measured) and _is_short_and_threaded(job, outcome):
+            trip = distance.round_trip_ns(self._cpus)
+            outcome = replace(outcome, round=replace(outcome.round, round_trip_ns=trip))
         status = outcome.status if isinstance(outcome, Unmeasured) else "ok"
         if job.only_check:
             reusable = status != "failed"
@@ -145,6 +153,10 @@ class _Runner:
             self._set_up_seconds.append(now - self._last_report)
         self._last_report = now
         self._worker.report(stage, self._running)
+
+
+def _is_short_and_threaded(job: CaseRound, measured: Measured) -> bool:
+    return (job.case.key.place.threads or 1) > 1 and measured.round.median_ns < SHORT_CALL_NS
 
 
 def _lacking(catalog: Catalog, case: Case) -> str | None:

@@ -190,11 +190,6 @@ def test_each_of_a_hosts_runs_meets_the_other_sides():
     }
 
 
-def test_comparing_nothing_is_not_called_a_pass():
-    text = comparison.render(compare([steady("x", 1)], [steady("y", 1)]))
-    assert text.endswith("Nothing was compared: no case has a time on both sides.\n")
-
-
 @pytest.mark.parametrize(
     ("old", "new", "said", "fails"),
     [
@@ -217,12 +212,9 @@ def test_what_was_not_judged_is_said_and_never_passed(old, new, said, fails):
     assert replace(found, require_all=True).passed != fails
 
 
-@pytest.mark.parametrize("gate", ["strict", "require_all"])
 @pytest.mark.parametrize("status", ["wrong", "failed", "skipped"])
-def test_a_gate_fails_when_nothing_was_compared(gate, status):
-    found = compare([ended("x", status)], [ended("x", status)])
-    assert found.passed
-    assert not replace(found, **{gate: True}).passed
+def test_a_gate_fails_when_nothing_was_compared(status):
+    assert not compare([ended("x", status)], [ended("x", status)]).passed
 
 
 def test_twice_the_cases_take_twice_the_calls(tmp_path):

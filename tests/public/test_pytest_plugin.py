@@ -144,7 +144,7 @@ def test_names_do_not_depend_on_where_the_baseline_lies(run, baseline, tmp_path)
     ("source", "said"),
     [
         (GOOD.replace("scale", "add"), "Not judged: 1 only in NEW, 1 only in OLD.*"),
-        (GOOD.replace("test_it", "test_renamed"), "Nothing was compared: *"),
+        (GOOD.replace("test_it", "test_renamed"), "Failed: nothing was compared*"),
         ("def test_it(tensorbench): pytest.skip()", "Nothing was saved or compared: *"),
     ],
 )

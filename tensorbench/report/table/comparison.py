@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from tensorbench.analysis import mismatch
 from tensorbench.analysis.axes import named_axes
 from tensorbench.analysis.inference import FORESEEN_ROUNDS, RISK
 from tensorbench.analysis.speedup import mean_ratio
@@ -71,8 +72,10 @@ def _conclusion(comparison: Comparison) -> list[str]:
     counts = Counter(finding.verdict for finding in comparison.findings)
     counted = tally({_wording(verdict, comparison): counts[verdict] for verdict in Verdict})
     failures = comparison.failures
+    unmatched = mismatch.explanation([finding.pair for finding in comparison.findings])
+    opening = [counted, unmatched] if unmatched else [counted]
     if not (failures or comparison.having(*TIMED)):
-        return [counted, "Nothing was compared: no case has a time on both sides."]
+        return [*opening, "Failed: nothing was compared, since no case has a time on both sides."]
     if not failures:
         slower = f"shown to be over {_percent(comparison.threshold)} slower"
         if any(finding.tolerated for finding in comparison.findings):
@@ -80,7 +83,7 @@ def _conclusion(comparison: Comparison) -> list[str]:
         fine = f"no case is {slower}, and none became wrong."
         if gaps := Counter(_why(f, comparison) for f in comparison.findings if f.unjudged):
             listed = ", ".join(f"{count} {why}" for why, count in gaps.items())
-            return [counted, f"Not judged: {listed}. Among the others: {fine}"]
+            return [*opening, f"Not judged: {listed}. Among the others: {fine}"]
         return [counted, f"Passed: {fine}"]
     named = [
         f"- {finding.pair.name}: {_why(finding, comparison)}"
@@ -88,7 +91,7 @@ def _conclusion(comparison: Comparison) -> list[str]:
         for finding in failures[:MAX_FAILURES_NAMED]
     ]
     more = [f"- and {len(failures) - len(named)} more"] if len(failures) > len(named) else []
-    return [counted, "Failed:", *named, *more]
+    return [*opening, "Failed:", *named, *more]
 
 
 def _of_benchmark(title: str, rows: Sequence[_Row], baseline: str | None, units: Units) -> Table:
