@@ -113,7 +113,9 @@ class Clock:
 
     def __init__(self, tick=0.0):
         self.now, self.tick, self.readings = 0.0, tick, 0
-        self.host_clock = HostClock(self.read, context_switches=lambda: 0)
+        self.host_clock = HostClock(self.read, lambda: 0, self.running_threads, self.spend)
+        self.spinning = {}
+        """For each simulated thread, the time until which it runs."""
 
     def read(self):
         self.now += self.tick
@@ -122,6 +124,10 @@ class Clock:
 
     def spend(self, seconds):
         self.now += seconds
+
+    def running_threads(self, among):
+        running = {thread for thread, until in self.spinning.items() if until > self.now}
+        return running if among is None else running & set(among)
 
     def give_to_timeit(self, monkeypatch):
         """Make it the clock of the CPU that `tb.timeit` uses, and return that device."""

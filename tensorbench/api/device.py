@@ -3,10 +3,12 @@
 import math
 import resource
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, Set
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
-from time import perf_counter  # Bound here, before any plugin could replace it.
+from pathlib import Path
+from threading import get_native_id
+from time import perf_counter, sleep  # Bound here, before any plugin could replace them.
 from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
@@ -31,11 +33,27 @@ def _context_switches() -> int:
     return usage.ru_nvcsw + usage.ru_nivcsw
 
 
+def _running_threads(among: Iterable[int] | None) -> Set[int]:
+    """Return the other threads of this process that run or wait for a CPU. Only Linux tells."""
+    tasks = Path("/proc/self/task")
+    running = set()
+    for thread in (int(task.name) for task in tasks.glob("*")) if among is None else among:
+        with suppress(OSError):  # It has just ended.
+            after_name = (tasks / f"{thread}/stat").read_bytes().rpartition(b") ")[2]
+            if after_name.startswith(b"R"):
+                running.add(thread)
+    return running - {get_native_id()}
+
+
 class HostClock(NamedTuple):
     """All that checking and timing know of the host's time. Tests pass in one of their own."""
 
     now: Callable[[], float] = perf_counter
     context_switches: Callable[[], int] = _context_switches
+    running_threads: Callable[[Iterable[int] | None], Set[int]] = _running_threads
+    """Gives those of some threads, or of all, that are running, apart from the caller."""
+
+    sleep: Callable[[float], object] = sleep
 
 
 class Workload(Protocol):

@@ -1,6 +1,7 @@
 """Sends a user's own functions through the sequence, in this process and in turns."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from tensorbench.functions.state import State
 from tensorbench.measure import sequence
 from tensorbench.measure.candidate import Candidate, Settings
 from tensorbench.measure.failures import outcome_of
+from tensorbench.measure.pools import NEVER_RESTS, Pools
 from tensorbench.measure.turns import take_turns
 from tensorbench.measure.workload import Times
 from tensorbench.results.outcomes import Measured, Outcome, Unmeasured
@@ -26,8 +28,8 @@ from tensorbench.verify.rules import Rules
 SECONDS_EACH = 0.3
 """Each function is sampled for this long by default."""
 
-SECONDS_EACH_COLD = 0.05
-"""A device that takes single cold samples is quiet, and needs only this long."""
+SECONDS_EACH_COLD = 0.025
+"""A device that takes single cold samples is quiet, and needs only this long: about 100 samples."""
 
 SHORTEST_LIMIT = 0.25
 """The first few turns get this long under any budget, since a single sample may be stalled."""
@@ -37,6 +39,9 @@ DEFAULT_LIMIT = 10.0
 
 SERIES_SECONDS = 0.04
 """Each function's series of checked calls gets at most this long."""
+
+SERIES_SECONDS_OFF_HOST = 0.012
+"""On another device, where the samples are shorter too, it gets this long."""
 
 SERIES_SHARE = 1 / 8
 """All the series together get at most this share of a budget."""
@@ -61,6 +66,8 @@ class FunctionRun:
     functions: Mapping[str, Function]
     settings: CheckSettings
     options: Options
+    limited_cpus: Callable[[], AbstractContextManager[object]] = nullcontext
+    """Gives what surrounds the checks and the timing on the CPU, once each function has run."""
 
     @property
     def everything_called(self) -> list[Function]:
@@ -108,7 +115,7 @@ class FunctionRun:
 
         outcomes: dict[str, list[Outcome]] = {name: [why] for name, why in found.unfit.items()}
         fit = {name: one for name, one in self.functions.items() if name not in found.unfit}
-        series = SERIES_SECONDS
+        series = SERIES_SECONDS if device.is_host else SERIES_SECONDS_OFF_HOST
         if budget is not None:
             series = min(series, SERIES_SHARE * max(0.0, budget) / len(self.functions))
         common = Settings(
@@ -127,20 +134,31 @@ class FunctionRun:
             return started + budget - now() - 2 * series * len(fit)
 
         def take_samples(candidates: Sequence[Candidate]) -> list[Times | Exception]:
+            def free_results() -> None:
+                """A result that was kept would give its function addresses of its own."""
+                for candidate in candidates:
+                    candidate.workload.kernel.returned = None
+
+            free_results()
+            pools = Pools(device.host_clock, share_the_cores=device.is_host)
             for _ in range(2):  # If a device has to change its method midway, it starts over.
                 with device.timers([candidate.workload for candidate in candidates]) as timers:
                     methods = [timer.method for timer in timers]
                     seconds = sampling_seconds(any(timer.single_calls for timer in timers))
                     limit = DEFAULT_LIMIT if budget is None else max(seconds, SHORTEST_LIMIT)
-                    times = take_turns(timers, seconds, limit, now, progress)
+                    times = take_turns(timers, seconds, limit, pools, progress, free_results)
                 if methods == [timer.method for timer in timers]:
                     break
+            for candidate in candidates if pools.endless else ():
+                candidate.workload.warn(NEVER_RESTS)
             return times
 
         def on_error(candidate: Candidate, error: Exception) -> None:
             outcomes[names[candidate]] = [outcome_of(error)]
 
-        for candidate, rounds in sequence.measure(list(names), take_samples, on_error).items():
+        with self.limited_cpus() if device.is_host else nullcontext():
+            measured = sequence.measure(list(names), take_samples, on_error)
+        for candidate, rounds in measured.items():
             of_state = arguments.state.remarks(fit[names[candidate]])
             remarks = (*rounds[0].warnings, *problem.remarks(), *of_state)
             outcomes[names[candidate]] = [replace(one, warnings=remarks) for one in rounds]

@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -54,3 +54,27 @@ def confined_to(cpus: Sequence[int] | None) -> Iterator[None]:
         yield
     finally:
         os.sched_setaffinity(0, before)
+
+
+@contextmanager
+def all_threads_confined(count: int) -> Iterator[None]:
+    """Confine every thread of this process to that many CPUs for a while, on separate cores."""
+    usable = usable_cpus()
+    if count >= len(usable) or not CAN_PIN:
+        yield
+        return
+    process = psutil.Process()
+    # Starting from the current CPU keeps apart two processes that do this at once.
+    current = process.cpu_num()
+    cpus = best_cpus_first({cpu: float(cpu != current) for cpu in usable})[:count]
+    before: dict[int, set[int]] = {}
+    try:
+        for thread in process.threads():
+            with suppress(ProcessLookupError):  # It has just ended.
+                before[thread.id] = os.sched_getaffinity(thread.id)
+                os.sched_setaffinity(thread.id, cpus)
+        yield
+    finally:
+        for thread in process.threads():  # Those that were born since have inherited the limit.
+            with suppress(ProcessLookupError):
+                os.sched_setaffinity(thread.id, before.get(thread.id, usable))

@@ -8,8 +8,6 @@ from dataclasses import replace
 from functools import cache, partial, reduce
 from typing import Any
 
-from threadpoolctl import threadpool_limits
-
 from tensorbench.api import CPU, Unsupported
 from tensorbench.api import axes as axis_values
 from tensorbench.functions.arguments import Arguments, Function
@@ -43,6 +41,7 @@ from tensorbench.results.sweeps import described
 from tensorbench.runner import machine
 from tensorbench.runner.plugins import load_catalog
 from tensorbench.runner.results import Results
+from tensorbench.runner.thread_limits import ONE_AT_A_TIME, limited_cpus, limited_pools
 
 _catalog = cache(load_catalog)
 
@@ -78,7 +77,7 @@ def timeit(
     inplace: the positions or keywords of the arguments that the functions overwrite.
     flops, bytes: the work of one call. By default there are no FLOPs, and the bytes count each
         array argument, each result and each of the first function's weights once.
-    threads: limits the pools of BLAS, OpenMP, Numba and PyTorch.
+    threads: limits the pools of BLAS, OpenMP, Numba and PyTorch, and on Linux the CPUs too.
     cold: on the CPU, rotates the arrays through more memory than the caches hold.
     budget: the seconds to spend on the whole comparison.
     name, label: the benchmark's name, and the revision's, in a results file.
@@ -133,10 +132,13 @@ def sweep(
     require_number("threads", threads, 1, whole=True)
     require("cold", cold, isinstance(cold, bool), "True or False")
     settings = check_settings(reference, rtol, atol, check, inplace)
-    now = _catalog().devices[CPU].host_clock.now
-    started = now()
-    job = _Sweep(axis_values.label(name), by_name(functions), settings, threads, cold)
-    with job.keeping_results(label), job.limited_threads(), progress_bar(len(points)) as show:
+    with ONE_AT_A_TIME, ExitStack() as stack:
+        now = _catalog().devices[CPU].host_clock.now
+        started = now()
+        job = _Sweep(axis_values.label(name), by_name(functions), settings, threads, cold)
+        stack.enter_context(job.keeping_results(label))
+        stack.enter_context(limited_pools(_catalog(), threads))
+        show = stack.enter_context(progress_bar(len(points)))
         for done, point in enumerate(points):
             given = make_arguments(**point)
             require("make_arguments' result", given, isinstance(given, tuple | list), "a tuple")
@@ -165,20 +167,12 @@ class _Sweep:
         # An answer is wanted in seconds, so a device spends on its figures what --quick would.
         quick = {o.name: o.quick for o in self._catalog.options.values() if o.quick is not None}
         options = self._request.options.replacing(**quick, cold=cold)
-        self._run = FunctionRun(functions, settings, options)
+        self._run = FunctionRun(
+            functions, settings, options, partial(limited_cpus, self._catalog, threads)
+        )
         self._records: list[Record] = []
         self._seen: Counter[str] = Counter()
         self._devices: dict[Place, dict[str, Any]] = {}
-
-    @contextmanager
-    def limited_threads(self) -> Iterator[None]:
-        with ExitStack() as limits:
-            if self._threads:
-                # The libraries' own first: PyTorch reads its count back from OpenMP's.
-                for limit in self._catalog.hook.tensorbench_limit_threads(threads=self._threads):
-                    limits.enter_context(limit)
-                limits.enter_context(threadpool_limits(self._threads))
-            yield
 
     @contextmanager
     def keeping_results(self, label: str | None) -> Iterator[None]:
@@ -260,7 +254,7 @@ class _Sweep:
             listed = ", ".join(f"{kind}:{index}" for kind, index in others)
             raise ValueError(f"the arguments are on several devices: {listed}")
         if not others:
-            return Place(threads=self._threads or len(resources.usable_cpus()))
+            return Place(threads=self._true_threads() or len(resources.usable_cpus()))
         ((kind, index),) = others
         if kind not in self._catalog.devices:
             raise ValueError(f"no plugin supplies the device of the arguments, {kind}")
@@ -271,6 +265,12 @@ class _Sweep:
                 raise ValueError(str(reason)) from None
             self._devices[place] = {"kind": kind, "index": index, **found}
         return place
+
+    def _true_threads(self) -> int | None:
+        """Return the limit that was asked for, unless a loaded library could escape it."""
+        libraries = self._catalog.libraries.values()
+        has_own_pool = any(one.asynchronous and one.name in sys.modules for one in libraries)
+        return self._threads if resources.CAN_PIN or not has_own_pool else None
 
     def _first_results(self, given: Given, state: State) -> list[Any]:
         """Return the results of the first function that gives any. No argument is an array."""

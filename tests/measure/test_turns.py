@@ -6,6 +6,7 @@ import pytest
 
 import tensorbench as tb
 from support import Clock
+from tensorbench.measure.pools import Pools
 from tensorbench.measure.turns import MAX_DROPPED, ROUNDS, TURN_TIME, take_turns
 
 
@@ -13,8 +14,9 @@ def giving(samples):
     return tb.Timer("fake", lambda calls: next(samples), single_calls=True)
 
 
-def turns(*timers, seconds=0, now=lambda: 0.0):
-    return take_turns(timers, seconds, seconds, now, lambda share: None)
+def turns(*timers, seconds=0, clock=None):
+    pools = Pools((clock or Clock()).host_clock)
+    return take_turns(timers, seconds, seconds, pools, lambda share: None, lambda: None)
 
 
 def values(times):
@@ -33,7 +35,9 @@ def test_a_timer_that_drops_every_sample_is_given_up():
 
 
 def test_rounds_are_runs_of_turns():
-    (times,) = turns(giving(count(1)), seconds=5 * ROUNDS, now=Clock(tick=1).read)
+    clock = Clock()
+    timer = giving(clock.spend(1) or sample for sample in count(1))
+    (times,) = turns(timer, seconds=5 * ROUNDS, clock=clock)
     assert values(times) == [[*range(first, first + 5)] for first in range(1, 5 * ROUNDS, 5)]
 
 
@@ -47,5 +51,5 @@ def test_a_sample_is_as_long_whatever_the_kernel_and_despite_a_stall(call, untim
         clock.spend(timed + calls * untimed)
         return timed
 
-    (times,) = turns(tb.Timer("fake", seconds), now=clock.read)
+    (times,) = turns(tb.Timer("fake", seconds), clock=clock)
     assert times.rounds[0].loops * (call + untimed) == pytest.approx(TURN_TIME, rel=0.05)
