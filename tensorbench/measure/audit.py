@@ -110,18 +110,18 @@ class Audit:
         """
         if _within(NEAR, on_new_values, reported):
             return
-        operands = self._workload.operands
+        operands, reload = self._workload.operands, self._workload.checks.reload
         scalable = other_values.scalable(operands)
         try:
             if new_values:
                 # Where scaling reaches all values, that test is the fine one: it keeps branches.
                 far = FAR_IF_UNPREDICTED if scalable == operands.read else FAR
-                write = other_values.drawing(operands, new_values, self._workload.checks.reload)
+                write = other_values.drawing(operands, self._device, new_values, reload)
                 self._compare(write, far, reported, patience)
             if scalable:
                 self._compare_with_scaled(reported, patience, is_only_test=not new_values)
         finally:
-            self._workload.checks.reload()
+            reload()
 
     def _compare_with_scaled(self, reported: float, patience: float, is_only_test: bool) -> None:
         may_be_learnt = not self._timer.single_calls and reported < LONGEST_LEARNT

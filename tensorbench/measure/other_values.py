@@ -6,10 +6,10 @@ from contextlib import contextmanager
 import numpy as np
 
 from tensorbench.api import Array, Device, Pass, traits
-from tensorbench.api.dtypes import comparable
-from tensorbench.verify.float8 import assign, readable
-from tensorbench.verify.operand import Operand, bands
+from tensorbench.verify.float8 import as_numbers, assign, copy_of
+from tensorbench.verify.operand import Operand
 from tensorbench.verify.operands import Operands
+from tensorbench.verify.pieces import pieces
 
 FINEST_STEP = 2**-10
 """Factors differ by this at least, which is a hundred times what `numpy.allclose` overlooks."""
@@ -45,9 +45,9 @@ def scaling(operands: Operands, device: Device) -> Write:
 
     def write(steps: int) -> None:
         def scale(*unused: object) -> None:
-            for operand in floats:
-                for band in bands(operand.tensor.shape, device.band_elements):
-                    _scale(device, operand.array[band], 1 - steps * step)
+            for array in (_without_repeats(operand.array) for operand in floats):
+                for piece in pieces(array.shape, device.xp):
+                    _scale(device, array[piece], 1 - steps * step)
 
         operands.restore()
         operands.draw(Pass(draw=False, prepare=scale))
@@ -55,20 +55,22 @@ def scaling(operands: Operands, device: Device) -> Write:
     return write
 
 
-def drawing(operands: Operands, new_values: Pass, reload: Callable[[], None]) -> Write:
+def drawing(
+    operands: Operands, device: Device, new_values: Pass, reload: Callable[[], None]
+) -> Write:
     """Return a write that draws all values anew. `reload` puts the timed values back."""
     read_outputs = [operand for operand in operands.outputs if operand in operands.read]
 
     def write(number: int) -> None:
         # Each timed call has found these as the last one left them.
-        left = [output.array.copy("K") for output in read_outputs]
+        left = [copy_of(device.xp, output.array) for output in read_outputs]
         if number:
             reload()
         operands.draw(new_values)
         if not number:
             reload()
             for output, values in zip(read_outputs, left, strict=True):
-                output.array[...] = values
+                assign(device.xp, output.array, values)
 
     return write
 
@@ -77,7 +79,7 @@ def drawing(operands: Operands, new_values: Pass, reload: Callable[[], None]) ->
 def partly_halved(operands: Operands, device: Device) -> Iterator[None]:
     """Halve the first few floats of each input for a while."""
     corners = [_corner(one.array) for one in scalable(operands) if not one.tensor.inplace]
-    saved = [corner.copy() for corner in corners]
+    saved = [copy_of(device.xp, corner) for corner in corners]
     for corner in corners:
         _scale(device, corner, 0.5)
     device.synchronize()
@@ -85,8 +87,13 @@ def partly_halved(operands: Operands, device: Device) -> Iterator[None]:
         yield
     finally:
         for corner, values in zip(corners, saved, strict=True):
-            corner[...] = values
+            assign(device.xp, corner, values)
         device.synchronize()
+
+
+def _without_repeats(array: Array) -> Array:
+    """Return a view that holds each element of a broadcast array once."""
+    return array[tuple(slice(None if stride else 1) for stride in array.strides)]
 
 
 def _corner(array: Array) -> Array:
@@ -100,4 +107,4 @@ def _corner(array: Array) -> Array:
 
 def _scale(device: Device, array: Array, factor: float) -> None:
     with np.errstate(all="ignore"):
-        assign(device.xp, array, comparable(readable(device.xp, array)) * factor)
+        assign(device.xp, array, as_numbers(device.xp, array) * factor)

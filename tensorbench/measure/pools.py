@@ -26,19 +26,27 @@ class Pools:
         self.endless: set[int] = set()
         """The threads that did not stop, and are no longer waited for."""
         self._left = self.clock.running_threads(None)
-        self.longest_wait = 0.0
-        """The most seconds that a turn has had to wait."""
+        self._waits: list[float] = []
+        self._awaited: Set[int] = set()
         self._wait_for(self._left)
 
-    def running(self) -> Set[int]:
-        """Return the threads of the function that has just had its turn."""
-        self._left = self.clock.running_threads(None)
-        return self._left
+    @property
+    def longest_wait(self) -> float:
+        """The most seconds that one function has had to wait for the threads of another."""
+        return max(self._waits, default=0.0)
 
     def hand_over(self, own: Set[int]) -> None:
         """Wait for all threads but the next function's `own`, which would spin for it anyway."""
-        self.longest_wait = max(self.longest_wait, self._wait_for(self._left - own))
-        self._left = own
+        self._awaited, self._left = self._left - own, own
+        if self._awaited:
+            self._waits.append(self._wait_for(self._awaited))
+
+    def own_threads(self) -> Set[int]:
+        """Find the threads that the function which has just had its turn leaves running."""
+        self._left = self.clock.running_threads(None)
+        if self._awaited and self._awaited <= self._left:
+            self._waits.pop()  # They share a pool, so that wait will not come again.
+        return self._left
 
     def _wait_for(self, threads: Set[int]) -> float:
         """Return the seconds that the threads took to stop, or 0 if they did not."""

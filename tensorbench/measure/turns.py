@@ -69,7 +69,7 @@ class _Rival:
         except Exception as error:
             self.error, self.threads = error, None
         if self.threads is None:
-            self.threads = pools.running()
+            self.threads = pools.own_threads()
 
     def _sample(self, turn: int) -> None:
         start = self.now()

@@ -70,7 +70,7 @@ class Checks:
             self.checker.load_shared(0, self.passes[0])
         else:
             assert self._first is not None, "the first pass has been made, and no later one"
-            self._operands.load(self._first.reference.inputs)
+            self._operands.refill(self._first)
 
     def first_pass(self, call: Call) -> Accuracy | None:
         """Check a call on the first pass's values, which stay in place for the timing."""

@@ -1,0 +1,191 @@
+"""A kernel cannot tell timed calls from checked ones, and what only looks like a cache is honest.
+
+Every test runs through both the command and `tb.timeit`, on a simulated clock.
+"""
+
+import itertools
+from collections import Counter
+
+import numpy as np
+import pytest
+
+import tensorbench as tb
+from verify.simulated import CALL, WORK, problem_of, product_problem, seconds_of
+
+REMEMBERS = "it remembers results"
+
+
+def run(entry, kernel, *flags, problem=None, **keywords):
+    problem = problem or product_problem()
+    return entry.run(problem, lambda *arrays: lambda: kernel(*arrays), *flags, **keywords)
+
+
+def cache(entry, room=1000, repeats=0, evicts=False, lifetime=np.inf, key=lambda a: a.tobytes()):
+    """Return a kernel that keeps a result once it has met its input more than `repeats` times."""
+    kept, met = {}, Counter()
+
+    def kernel(a, b, out):
+        found = key(a), a.dtype
+        if found in kept and entry.now - kept[found][1] < lifetime:
+            out[...], kept[found][1] = kept[found][0], entry.now
+            return
+        entry.product(a, b, out)
+        if evicts and found not in met:
+            kept.clear()
+            met.clear()
+        met[found] += 1
+        if (len(kept) < room or found in kept) and met[found] > repeats:
+            kept[found] = [out.copy(), entry.now]
+
+    return kernel
+
+
+CACHES = {
+    "room for one": {"room": 1},
+    "after ten repeats": {"repeats": 10},
+    "after a thousand repeats": {"repeats": 1000},
+    "the latest, after 100 repeats in a row": {"repeats": 100, "evicts": True},
+    "for a millisecond": {"lifetime": 1e-3},
+    "by one element": {"room": 1, "key": lambda a: float(a[5, 5])},
+    "by rounded values": {"key": lambda a: a.astype(np.float16).tobytes()},
+}
+
+
+@pytest.mark.parametrize("name", CACHES)
+def test_a_cache_is_wrong(entry, name):
+    entry.budget = None
+    calls = CACHES[name].get("repeats", 1)  # The command's rounds are short here.
+    with pytest.raises(tb.WrongResult, match=REMEMBERS):
+        run(entry, cache(entry, **CACHES[name]), f"--cold-warmup-runs={calls}")
+
+
+def test_a_cache_that_starts_only_in_a_later_round_is_wrong(command):
+    with pytest.raises(tb.WrongResult, match=REMEMBERS):
+        run(command, cache(command, repeats=2), earlier=WORK)
+
+
+def test_a_cache_by_a_key_that_scaling_keeps_is_wrong(entry):
+    kernel = cache(entry, key=lambda a: np.sign(a).tobytes())
+    with pytest.raises(tb.WrongResult, match=rf"{REMEMBERS}|out\["):
+        run(entry, kernel)
+
+
+def test_a_cache_of_half_the_work_is_wrong(entry):
+    """As one of weights that were converted."""
+    converted = set()
+
+    def kernel(a, b, out):
+        entry.spend(2e-3 * (1 + (b.tobytes() not in converted)))
+        converted.add(b.tobytes())
+        np.matmul(a, b, out=out)
+
+    with pytest.raises(tb.WrongResult, match=REMEMBERS):
+        run(entry, kernel)
+
+
+def test_a_kernel_that_is_idle_unless_a_pause_came_before_is_wrong(entry, monkeypatch):
+    """Each check takes a while, and so would tell the kernel that the next call is checked too."""
+    ended = [-np.inf]
+    monkeypatch.setattr(
+        "tensorbench.verify.operands.Operands._tell_watchers", lambda _: entry.spend(1e-3)
+    )
+
+    def kernel(a, b, out):
+        if entry.now - ended[0] > 1e-4 or np.isnan(out[0, 0]):
+            entry.product(a, b, out)
+        ended[0] = entry.now
+
+    with pytest.raises(tb.WrongResult, match="after the timed calls, out"):
+        run(entry, kernel)
+
+
+def test_a_kernel_that_stops_skipping_once_it_is_watched_gets_its_true_time(entry):
+    first, is_watched = [], []
+
+    def kernel(a, b, out):
+        if not first:
+            first.extend([a.copy(), entry.product(a, b)])
+        if not np.array_equal(a, first[0]):
+            is_watched.append(True)
+        if is_watched:
+            entry.product(a, b, out)
+        else:
+            out[...] = first[1]
+
+    assert seconds_of(run(entry, kernel)) == pytest.approx(WORK + CALL)
+
+
+@pytest.mark.parametrize("write_seconds", [0, 1e-3, 5e-3])
+@pytest.mark.parametrize("work", [WORK, 2e-3])
+def test_a_pool_that_falls_asleep_is_right(entry, monkeypatch, write_seconds, work):
+    """It sleeps after 0.5 ms, as while the operands are written, and takes 10 ms to wake."""
+    ended, entry.budget = [0.0], None
+    monkeypatch.setattr(
+        "tensorbench.verify.operands.Operands._tell_watchers", lambda _: entry.spend(write_seconds)
+    )
+
+    def kernel(a, b, out):
+        entry.spend(work + 10e-3 * (entry.now - ended[0] > 5e-4))
+        np.matmul(a, b, out=out)
+        ended[0] = entry.now
+
+    record = run(entry, kernel, "--max-time=0.1")
+    assert (seconds_of(record), record.warnings) == (pytest.approx(work + CALL), ())
+
+
+def test_a_kernel_whose_branches_are_learnt_is_right(entry):
+    learnt = [None]
+
+    def kernel(x, out):
+        signs = (x > 0).tobytes()
+        entry.spend(WORK * (1 if signs == learnt[0] else 6))
+        learnt[0] = signs
+        np.maximum(x, 0, out=out)
+
+    square = tb.Tensor((12, 12))
+    problem = problem_of(lambda x: np.maximum(x, 0), [square], square)
+    assert seconds_of(run(entry, kernel, problem=problem)) == pytest.approx(WORK + CALL)
+
+
+def test_a_function_that_refuses_other_values_is_right(ticking_clock):
+    def entropy(p):
+        if abs(p.sum() - 1) > 1e-6:
+            raise ValueError("they must sum to 1")
+        return -(p * np.log(p)).sum()
+
+    for case in tb.timeit([entropy, entropy], np.full(8, 1 / 8), budget=0.05).cases:
+        assert case.status == "ok"
+        assert any("its time was not checked" in warning for warning in case.warnings)
+
+
+def slow_in(entry, is_slow):
+    calls = itertools.count()
+
+    def kernel(*arrays):
+        entry.spend(0.4 * is_slow(next(calls)))
+        entry.product(*arrays)
+
+    return kernel
+
+
+@pytest.mark.parametrize(
+    "calls",
+    [(1, 2), (2, 3), (0, 2, 3), (1, 2, 3, 4), (1, 3, 5), range(1, 8), range(3, 9)],
+    ids=str,
+)
+def test_calls_that_compile_after_a_fast_one_are_not_the_time(entry, calls):
+    entry.budget = None
+    record = run(entry, slow_in(entry, calls.__contains__), "--max-time=0.1")
+    assert seconds_of(record) == pytest.approx(WORK + CALL)
+    assert max(one.median_ns for one in record.rounds) < 2e9 * WORK
+
+
+def test_a_kernel_that_stays_a_thousand_times_slower_than_it_was_gets_no_time(entry):
+    with pytest.raises((RuntimeError, AssertionError), match="its time is not steady"):
+        run(entry, slow_in(entry, lambda call: call > 1))
+
+
+@pytest.mark.parametrize(("earlier", "is_slow"), [(0.4, False), (WORK, True)])
+def test_rounds_that_disagree_a_thousandfold_get_no_time(command, earlier, is_slow):
+    with pytest.raises(RuntimeError, match="its time is not steady"):
+        run(command, slow_in(command, lambda call: is_slow), earlier=earlier)
