@@ -115,6 +115,11 @@ class TorchArrays(tb.ArrayLibrary):
     def saved_attributes(self, array: Any) -> tb.Saved | None:
         return None if self.why_refused(array) else torch_state.SavedAttributes(array)
 
+    def forget_values(self) -> None:
+        import torch
+
+        torch.clear_autocast_cache()
+
     def is_future(self, value: object) -> bool:
         import torch
 

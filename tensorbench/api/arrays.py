@@ -94,6 +94,9 @@ class ArrayLibrary(ABC):
         """Save all else that can change in the array, such as its gradient or its memory."""
         return None
 
+    def forget_values(self) -> None:  # noqa: B027
+        """Drop whatever it has cached of its arrays' values, since those have just been written."""
+
     def is_future(self, value: object) -> bool:
         """Return whether it stands for a result that its `wait()` returns."""
         return False

@@ -75,6 +75,11 @@ class Arguments:
             for piece in pieces(array.shape, xp):
                 assign(xp, array[piece], as_numbers(xp, one.values[piece]) * scale)
 
+    def forget_values(self) -> None:
+        """Tell the libraries that operands or weights have been written behind their backs."""
+        for library in self.libraries:
+            library.forget_values()
+
     def around(self, arrays: Sequence[Array]) -> "StandIns":
         """Return the arguments with these arrays in place of the user's, each in its library."""
         return StandIns(self, arrays)
@@ -204,6 +209,7 @@ class BoundArguments:
         self._stores_pending_work = arguments.are_rearranged and any(
             library.asynchronous for library in arguments.libraries
         )
+        operands.watch(arguments.forget_values)
         if self._are_rebuilt:
             operands.watch(self.values.rebuild)
         if arguments.state.moves or arguments.are_rearranged:

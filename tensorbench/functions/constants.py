@@ -81,10 +81,12 @@ class Constants:
     def varied(self, variation: Variation) -> Iterator[None]:
         """Give the constants other values, in place, for a while."""
         with ExitStack() as undo:
+            undo.callback(self._arguments.forget_values)
             for weight, value in (*variation.constants, *variation.twins):
                 array = weight.values
                 undo.callback(_write, self._device, array, np.full(array.shape, value))
                 _write(self._device, array, other_values(weight.name, value, array.shape))
+            self._arguments.forget_values()
             yield
 
     def _matches(self, function: Function) -> dict[int, list[Held]]:

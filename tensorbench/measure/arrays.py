@@ -1,9 +1,10 @@
 """Finds the arrays of any library in any container, and brings them to a device."""
 
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from copy import deepcopy
+from dataclasses import is_dataclass
 from inspect import isawaitable, isgenerator
 from numbers import Number
 from typing import Any, NamedTuple
@@ -12,7 +13,17 @@ import numpy as np
 
 from tensorbench.api import Array, ArrayLibrary, WrongResult
 from tensorbench.api.device import CPU, Device
-from tensorbench.measure.containers import PLAIN, Parts, Path, Step, is_data, shown_by, stored_in
+from tensorbench.measure.containers import (
+    PLAIN,
+    SEQUENCES,
+    Parts,
+    Path,
+    Step,
+    is_data,
+    is_library,
+    shown_by,
+    stored_in,
+)
 from tensorbench.verify.operand import to_host
 
 POISONED_BLOCKS = 3
@@ -101,7 +112,7 @@ class Libraries:
         return isinstance(value, Future) or any(one.is_future(value) for one in self._loaded())
 
     def _leaves(self, value: Any, path: Path, above: frozenset[int]) -> Iterator[tuple[Path, Any]]:
-        if self.library_of(value) or _is_numeric(value):
+        if self.library_of(value) or _is_numeric(value) or _is_foreign_array(value):
             yield path, value
         elif self.is_future(value):
             step = Step(_value_of, "result()")
@@ -138,6 +149,8 @@ class Arrays(Libraries):
             value = value if there else to_host(value)
         elif isinstance(value, str | bytes):
             raise WrongResult(f"it returned a {type(value).__name__}, and not an array")
+        elif hasattr(value, "__array__") and np.asarray(value).dtype.kind in "biufc":
+            value = np.asarray(value)
         elif not _is_numeric(value):
             raise TypeError(f"it returned a {type(value).__name__}, which only check= can compare")
         return as_real(self.device.xp.asarray(value))
@@ -196,6 +209,12 @@ def _is_numeric(value: object) -> bool:
     if isinstance(value, list):
         return bool(value) and all(isinstance(item, Number) for item in value)
     return isinstance(value, Number | np.generic | np.ndarray) and not isinstance(value, str)
+
+
+def _is_foreign_array(value: object) -> bool:
+    """Return whether it is such as a data frame or a sparse matrix, whose parts mean little."""
+    is_container = isinstance(value, (*SEQUENCES, Mapping)) or is_dataclass(value)
+    return not is_container and is_library(type(value).__module__) and hasattr(type(value), "shape")
 
 
 def _value_of(future: Any, key: object = None) -> Any:

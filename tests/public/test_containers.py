@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.sparse import csr_array
 
 import tensorbench as tb
 from support import installed
@@ -268,6 +269,12 @@ def test_a_result_that_cannot_be_compared_is_not_wrong(x):
     _, case = timeit([np.abs, lambda x: threading.Lock()], x)
     assert case.status == "failed"
     assert "it returned a lock, which only check= can compare" in case.reason
+
+
+def test_a_data_frame_is_compared_by_its_values_and_a_sparse_matrix_is_not(x):
+    frame = pytest.importorskip("pandas").DataFrame
+    functions = [frame, lambda x: frame(x + 0), lambda x: frame(-x), csr_array]
+    assert statuses(timeit(functions, x)) == ["ok", "ok", "wrong", "failed"]
 
 
 class Recurrent:

@@ -178,6 +178,23 @@ def test_a_compiled_module_may_be_the_baseline_or_the_reference(torch, x):
     assert outcomes(timeit([layer, torch.abs], x, reference=compiled)) == ["ok", "wrong"]
 
 
+def test_a_warm_compiled_module_is_never_compiled_again(torch, x):
+    graphs = []
+    model = torch.nn.Sequential(torch.nn.Linear(8, 8), torch.nn.BatchNorm1d(8))
+    compiled = torch.compile(model, backend=lambda graph, _: graphs.append(graph) or graph)
+    compiled(x)
+    assert outcomes(timeit([compiled, model], x)) == ["ok", "ok"]
+    compiled(x)
+    assert len(graphs) == 1
+
+
+def test_autocast_s_cached_weights_follow_the_checked_values(torch, x):
+    weight = torch.nn.Parameter(torch.randn(8, 8))
+    with torch.autocast(x.device.type, torch.bfloat16):
+        functions = [torch.matmul, lambda x, weight: x.bfloat16() @ weight.bfloat16()]
+        assert outcomes(timeit(functions, x, weight)) == ["ok", "ok"]
+
+
 def recurrent(torch, in_place):
     class Recurrent(torch.nn.Module):
         def __init__(self):
