@@ -67,6 +67,8 @@ class Arguments:
         Overwritten ones are scaled twice, so that a buffer no longer holds a linear answer.
         """
         xp = self.arrays.device.xp
+        if any(one.is_fixed for one in self.inputs):
+            self.state.restore()  # The user's values may be a module's too, which calls change.
         for array, one in zip(arrays, self.inputs, strict=True):
             if factor == 1 or one.is_fixed or not traits(array.dtype).is_float:
                 assign(xp, array, one.values)

@@ -88,6 +88,7 @@ def partly_halved(operands: Operands, device: Device) -> Iterator[None]:
     finally:
         for corner, values in zip(corners, saved, strict=True):
             assign(device.xp, corner, values)
+        operands.tell_watchers()
         device.synchronize()
 
 

@@ -171,7 +171,7 @@ class Operands:
         for restore in self._restorers:
             restore()
         if self.restores:
-            self._tell_watchers()
+            self.tell_watchers()
 
     def reset_outputs(self) -> None:
         """Poison the outputs, or give them new values where the operation reads them."""
@@ -256,9 +256,10 @@ class Operands:
     def _changed(self) -> None:
         self._saved = {}  # This frees the last copies before the next are made.
         self._saved = {one: copy_of(self._device.xp, one.array) for one in self._overwritten}
-        self._tell_watchers()
+        self.tell_watchers()
 
-    def _tell_watchers(self) -> None:
+    def tell_watchers(self) -> None:
+        """Make known that the inputs have been written."""
         for watcher in self._watchers:
             watcher()
 

@@ -291,9 +291,14 @@ def test_a_module_as_an_argument_is_copied_only_to_be_overwritten(torch, x):
 
 
 def test_a_weight_that_is_also_an_argument_is_not_scaled(torch, x):
-    layer = torch.nn.Linear(8, 8, bias=False)
-    functions = [lambda x, w: layer(x), lambda x, w: x @ w.T]
-    assert outcomes(timeit(functions, x, layer.weight.detach())) == ["ok", "ok"]
+    norm = torch.nn.BatchNorm1d(8)
+    functions = [
+        lambda x, state: norm(x),
+        lambda x, state: torch.nn.functional.batch_norm(
+            x, None, None, *[*state.values()][:2], True
+        ),
+    ]
+    assert outcomes(timeit(functions, x, norm.state_dict())) == ["ok", "ok"]
 
 
 def test_constant_parameters_get_other_values_where_rivals_have_them(torch, x):
