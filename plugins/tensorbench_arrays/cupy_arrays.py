@@ -1,5 +1,7 @@
 """CuPy's arrays are the `cuda` device's own."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import tensorbench as tb
@@ -31,10 +33,15 @@ class CupyArrays(tb.ArrayLibrary):
 
         return "a ROCm array" if cupy.cuda.runtime.is_hip else None
 
-    def poisoned_like(self, array: Any) -> Any:
+    def release(self) -> None:
         import cupy
 
-        return cupy.full(array.nbytes, 0xFF, "uint8")
+        cupy.get_default_memory_pool().free_all_blocks()
+
+    def poisoner(self, array: Any) -> Callable[[], object]:
+        import cupy
+
+        return partial(cupy.full, array.nbytes, 0xFF, "uint8")
 
     def wait(self, array: Any) -> None:
         array.device.synchronize()

@@ -1,6 +1,8 @@
 """NumPy's arrays are the CPU's own."""
 
+from collections.abc import Callable
 from copy import deepcopy
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -38,5 +40,5 @@ class NumpyArrays(tb.ArrayLibrary):
         is_mutable = array.flags.writeable and not array.dtype.hasobject
         return super().saved_values(array) if is_mutable else None
 
-    def poisoned_like(self, array: Any) -> Any:
-        return np.full(array.nbytes, 0xFF, np.uint8)
+    def poisoner(self, array: Any) -> Callable[[], object]:
+        return partial(np.full, array.nbytes, 0xFF, np.uint8)

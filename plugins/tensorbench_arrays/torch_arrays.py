@@ -1,7 +1,8 @@
 """PyTorch's tensors, on the CPU or a GPU."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import tensorbench as tb
@@ -125,10 +126,15 @@ class TorchArrays(tb.ArrayLibrary):
 
         return isinstance(value, torch._C.Future)
 
-    def poisoned_like(self, array: Any) -> Any:
+    def release(self) -> None:
         import torch
 
-        return torch.full((array.nbytes,), 0xFF, dtype=torch.uint8, device=array.device)
+        torch.cuda.empty_cache()
+
+    def poisoner(self, array: Any) -> Callable[[], object]:
+        import torch
+
+        return partial(torch.full, (array.nbytes,), 0xFF, dtype=torch.uint8, device=array.device)
 
     def wait(self, array: Any) -> None:
         import torch

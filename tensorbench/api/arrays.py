@@ -1,7 +1,7 @@
 """An array library, such as PyTorch, whose arrays a user's own functions take and return."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from copy import deepcopy
 from typing import Any, Protocol
@@ -101,9 +101,15 @@ class ArrayLibrary(ABC):
         """Return whether it stands for a result that its `wait()` returns."""
         return False
 
-    def poisoned_like(self, array: Any) -> Any:
-        """Allocate as many bytes, all 0xFF. A library that leaves none unset may return None."""
+    def poisoner(self, array: Any) -> Callable[[], object] | None:
+        """Return a function that allocates as many bytes, all 0xFF, and does not hold the array.
+
+        A library that leaves no memory unset may return None.
+        """
         return None
+
+    def release(self) -> None:  # noqa: B027
+        """Give back the idle blocks of its pool of a GPU's memory."""
 
     def is_deleted(self, array: Any) -> bool:
         """Return whether a function has taken its memory, so that it can no longer be used."""

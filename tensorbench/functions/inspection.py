@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tensorbench.api import Array, Pass, Problem, Tensor, WrongResult, one_line
-from tensorbench.api.problem import FLOAT64
 from tensorbench.functions.arguments import Arguments, Function
 from tensorbench.functions.reference import are_alike
 from tensorbench.measure.failures import outcome_of
 from tensorbench.results.outcomes import Unmeasured
 from tensorbench.verify.float8 import readable
-from tensorbench.verify.operand import any_of, to_host
+from tensorbench.verify.operand import to_host
 from tensorbench.verify.operands import Operands
+from tensorbench.verify.pieces import bits_of, sample_of
 
 HALF = 0.5
 """The second pass scales the arguments by this. It is exact, so it makes no ties or rounding."""
@@ -23,8 +23,8 @@ HALF = 0.5
 RANDOM = 0.1
 """Two results that differ by this share are judged random: the order of a sum does far less."""
 
-SAMPLED = 2**16
-"""Two results are told apart by this many elements, which is judged enough and takes no time."""
+SAVED_COPIES = 2
+"""An overwritten input is saved with the values of each of the two passes."""
 
 UNCHECKED = "unchecked: there is nothing to compare it with"
 UNCHECKED_AS_ASKED = "unchecked, as asked"
@@ -147,8 +147,9 @@ class OnlyInputs(Problem):
         self.inputs = inputs
 
     def checking_bytes(self) -> int:
-        """Count a 64-bit copy of each input, and a mask of where it has changed."""
-        return (FLOAT64 + 1) * sum(tensor.size for tensor in self.inputs)
+        """Count the saved copies of overwritten inputs, and the results of one call."""
+        overwritten = sum(tensor.nbytes for tensor in self.inputs if tensor.inplace)
+        return SAVED_COPIES * overwritten + sum(tensor.nbytes for tensor in self.outputs)
 
 
 class _Caller:
@@ -157,6 +158,7 @@ class _Caller:
     def __init__(self, arguments: Arguments) -> None:
         self._arguments, self._arrays = arguments, arguments.arrays
         problem, device = OnlyInputs(arguments.tensors()), self._arrays.device
+        self._arrays.room_for(problem.bytes + problem.checking_bytes())
         self._operands = Operands(problem, device, 0, arguments.roles())
         self._given = arguments.around([operand.array for operand in self._operands.inputs])
         self.has_floats = arguments.can_be_scaled
@@ -165,7 +167,9 @@ class _Caller:
     def call(self, function: Function, factor: float = 1) -> _Call:
         arguments, operands, given = self._arguments, self._operands, self._given
         operands.draw(scaled(arguments, factor))
-        before = {i: o.bits().copy() for i, o in enumerate(operands.inputs) if o.tensor.inplace}
+        before = {
+            i: operands.checksum(o) for i, o in enumerate(operands.inputs) if o.tensor.inplace
+        }
         arguments.state.restore()
         given.rebuild()
         snapshot = given.snapshot()
@@ -176,7 +180,7 @@ class _Caller:
         arguments.are_rearranged |= bool(snapshot.changed())
         overwritten = set(map(id, given.overwritten()))
         new = {k: v for k, v in given.results(returned).items() if id(v) not in overwritten}
-        untouched = [i for i, old in before.items() if not any_of(operands.inputs[i].bits() != old)]
+        untouched = [i for i, old in before.items() if operands.checksum(operands.inputs[i]) == old]
         return _Call(returned, [*new.values()], [*new], untouched)
 
     def outputs(self, call: _Call) -> dict[str, Tensor]:
@@ -205,9 +209,11 @@ class _Caller:
             return False  # The rows then say that they met only one set of values.
 
     def _results(self, latest: _Call) -> list[Array]:
+        """Return a sample of each result, in float64."""
         arrays = [operand.array for operand in self._operands.results]
         arrays += map(self._arrays.on_device, latest.new)
-        return [readable(self._arrays.device.xp, array).astype(np.float64) for array in arrays]
+        xp = self._arrays.device.xp
+        return [readable(xp, sample_of(array)).astype(np.float64) for array in arrays]
 
     def _fingerprint(self, function: Function) -> object:
         """Call a function, and return a sample of the bits of its results."""
@@ -217,8 +223,7 @@ class _Caller:
             arrays += map(self._arrays.on_device, values)
         except Exception as error:
             return type(error)  # It is called again, and its row then has the error.
-        bits = [array.view(f"u{min(array.itemsize, 8)}").reshape(-1) for array in arrays]
-        return [to_host(flat[:: flat.size // SAMPLED | 1]).tobytes() for flat in bits]
+        return [to_host(bits_of(sample_of(array))).tobytes() for array in arrays]
 
 
 def scaled(arguments: Arguments, factor: float, when: str = "") -> Pass:

@@ -97,6 +97,7 @@ class FunctionRun:
         problem = problem_of(arguments, found, settings, work)
         rules = Rules(problem, (), settings.rtol, settings.atol, advice=ADVICE)
         roles = [*arguments.roles(found.scratch), *map(Role, found.outputs)]
+        arguments.arrays.room_for(problem.bytes + problem.checking_bytes())
         return problem, Checker(problem, arguments.arrays.device, 0, rules, roles)
 
     def _time(

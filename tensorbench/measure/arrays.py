@@ -29,6 +29,12 @@ from tensorbench.verify.operand import to_host
 POISONED_BLOCKS = 3
 """This many free blocks are poisoned, which is judged enough for a result and two temporaries."""
 
+MAPPED_BYTES = 2**25
+"""glibc gives a free block of this size back to the system, so one poisoned block is plenty."""
+
+LARGE_SHARE = 1 / 16
+"""Idle blocks for less than this share of the free memory are judged to be in nobody's way."""
+
 _ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes})
 
 
@@ -162,13 +168,26 @@ class Arrays(Libraries):
                 wait(leaf)
         self.device.synchronize()
 
-    def poison_free_memory(self, like: object) -> None:
-        """Spoil the free memory that the next such result will get, which may hold a right one."""
-        owned = [(one, leaf) for leaf in self.leaves(like) if (one := self.library_of(leaf))]
-        plain = [(one, leaf) for one, leaf in owned if not one.why_refused(leaf)]
-        held = [one.poisoned_like(leaf) for one, leaf in plain for _ in range(POISONED_BLOCKS)]
-        if held:
-            self.device.synchronize()
+    def poisoners(self, result: object) -> list[Callable[[], object]]:
+        """Return functions that take and spoil the free blocks that such a result may get next."""
+        found = []
+        for leaf in self.leaves(result):
+            library = self.library_of(leaf)
+            if library and not library.why_refused(leaf) and (poison := library.poisoner(leaf)):
+                is_mapped = library.device(leaf)[0] == CPU and leaf.nbytes >= MAPPED_BYTES
+                found += [poison] * (1 if is_mapped else POISONED_BLOCKS)
+        return found
+
+    def room_for(self, nbytes: int) -> int:
+        """Return the free memory, after giving back all idle blocks if this much is a lot of it.
+
+        Each library has a pool of its own on a GPU, and cannot use another's idle blocks.
+        """
+        if nbytes > LARGE_SHARE * self.device.free_memory():
+            self.device.release()
+            for library in self._loaded():
+                library.release()
+        return self.device.free_memory()
 
     def waiter(self, path: Path, value: object) -> Callable[[Any], object] | None:
         """Return a function that waits for such a leaf of a result, if the device would not."""

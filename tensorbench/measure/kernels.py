@@ -56,6 +56,8 @@ class BoundKernel:
         self._operands, self._arrays = operands, arrays
         self._results = results or arrays.leaves
         self._waiters: list[tuple[Path, Callable[[Any], object]]] = []
+        self._poisoners: list[Callable[[], object]] = []
+        self._has_rivals = results is not None
         self.returned: object = None
 
     @property
@@ -70,8 +72,10 @@ class BoundKernel:
     @contextmanager
     def on_poisoned_memory(self) -> Iterator[None]:
         """See that a call within cannot allocate memory that holds an earlier, right result."""
-        latest = self.returned  # This keeps its memory taken until the call has been made.
-        self._arrays.poison_free_memory(like=latest)
+        self.returned = None
+        if held := [poison() for poison in self._poisoners]:
+            self._arrays.device.synchronize()
+        del held
         yield
 
     def call(self) -> object:
@@ -87,17 +91,22 @@ class BoundKernel:
 
     def collect(self) -> None:
         """Copy what the latest call returned into the outputs, untimed."""
-        self._wait(self.returned)
-        values, outputs = self._results(self.returned), self._operands.outputs
+        returned, device = self.returned, self._arrays.device
+        self._wait(returned)
+        self._poisoners = self._arrays.poisoners(returned)
+        values, outputs = self._results(returned), self._operands.outputs
         if not (self.returns and outputs):
             return
+        if self._has_rivals:  # Each would otherwise hold a result, however many there are.
+            self.returned = None
         if len(values) == len(self._operands.results):  # It returns what it overwrote, too.
             values = values[len(values) - len(outputs) :]
         if len(values) != len(outputs):
-            what = "None" if self.returned is None else f"{len(values)} value(s)"
+            what = "None" if returned is None else f"{len(values)} value(s)"
             raise WrongResult(f"it returned {what}, and not {len(outputs)} array(s)")
         for output, value in zip(outputs, values, strict=True):
-            assign(self._arrays.device.xp, output.array, self._as_output(value, output))
+            assign(device.xp, output.array, self._as_output(value, output))
+        device.synchronize()  # The library may reuse the result's memory after this.
 
     def _wait(self, returned: object) -> None:
         """Wait for the values of a call, and learn which need that."""
@@ -118,8 +127,8 @@ class BoundKernel:
         return array
 
     def _is_new(self, value: Any, shapes: Sequence[tuple[int, ...]]) -> bool:
-        own = any(value is operand.array for operand in self._operands.all)
-        return not own and getattr(value, "shape", None) in shapes
+        fits = getattr(value, "shape", None) in shapes
+        return fits and not any(value is operand.array for operand in self._operands.all)
 
     def _loop(self, iterations: int) -> None:
         call = self._call

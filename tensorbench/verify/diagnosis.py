@@ -7,6 +7,7 @@ import numpy as np
 
 from tensorbench.api import Array, ArrayModule, Mismatch, WrongResult
 from tensorbench.verify.operand import Operand, poison
+from tensorbench.verify.pieces import bits_of
 
 WORST_SHOWN = 8
 """This many wrong elements are kept, which is judged enough to show a pattern in their values."""
@@ -63,7 +64,7 @@ class Errors:
         """Return the error that names the worst element, and says where the others lie."""
         worst = self._worst
         place, value, right, allowed = worst[0]
-        element, stored = self._output.element(place), self._output.as_integers()
+        element, stored = self._output.element(place), bits_of(self._output.array)
         if stored[place].tobytes() == poison(self._output.tensor.dtype).tobytes():
             what = f"{element} was never set, or read before it was written: expected {right:.9g}"
             advice = "" if returned is None else RETURNED

@@ -10,10 +10,16 @@ from tensorbench.api import Device, WrongResult, binary_size, traits
 from tensorbench.api.problem import Array, Problem
 from tensorbench.api.tensor import Tensor, Uniform
 from tensorbench.verify.float8 import assign
-from tensorbench.verify.pieces import bands
+from tensorbench.verify.pieces import bands, bits_of
 
 GUARD_BYTES = 2**16
 """A band holds a stray row of 16,384 floats, and is a whole number of pages on any system."""
+
+FEW_OPERANDS = 64
+"""Up to this many operands get such bands, which is 8 MiB to read at every check."""
+
+SHORT_GUARD_BYTES = 2**12
+"""More operands get a page each, since their bands would otherwise dwarf them."""
 
 INPUT_GUARD = 0xFF
 """These bytes are NaN in every float type, so that a read outside an input spoils the result."""
@@ -34,6 +40,7 @@ class Operand:
         tensor: Tensor,
         device: Device,
         guard: int,
+        band: int = GUARD_BYTES,
         offset: int = 0,
         allocate: Callable[[int], Array] | None = None,
     ) -> None:
@@ -41,8 +48,8 @@ class Operand:
         self.tensor = tensor
         self._xp = device.xp
         self._guard = guard
-        self._start = GUARD_BYTES + offset
-        nbytes = self._start + tensor.span * tensor.dtype.itemsize + GUARD_BYTES
+        self._band, self._start = band, band + offset
+        nbytes = self._start + tensor.span * tensor.dtype.itemsize + band
         self._storage = (allocate or device.allocate)(nbytes)
         self.array = self._view(self._storage, tensor.dtype)
         self.arm()
@@ -51,12 +58,12 @@ class Operand:
         """Fill the bands, and any gaps between the elements."""
         if self._has_gaps:
             self._storage[:] = self._guard
-            self.as_integers()[...] = 0
+            bits_of(self.array)[...] = 0
         self._storage[: self._start] = self._guard
-        self._storage[-GUARD_BYTES:] = self._guard
+        self._storage[-self._band :] = self._guard
 
     def check_guards(self) -> None:
-        before, after = self._storage[: self._start], self._storage[-GUARD_BYTES:]
+        before, after = self._storage[: self._start], self._storage[-self._band :]
         self._check_untouched(before[::-1], "before the start of")
         self._check_untouched(after, "past the end of")
         if self._has_gaps:
@@ -65,29 +72,21 @@ class Operand:
             self._view(gaps, bits)[...] = before.view(bits)[0]
             self._check_untouched(gaps[self._start :], "into the storage, in a gap, of")
 
-    def bits(self) -> Array:
-        """Return all its memory, guard bands and gaps included."""
-        return self._storage.view(f"u{math.gcd(len(self._storage), 8)}")
-
     def memory(self) -> Array:
         """Return the bytes between the guard bands."""
-        return self._storage[self._start : -GUARD_BYTES]
-
-    def as_integers(self) -> Array:
-        """Return its elements' bits, which a device can read and write whatever their type."""
-        return self.array.view(f"u{self.tensor.dtype.itemsize}")
+        return self._storage[self._start : -self._band]
 
     def pages(self, page: int) -> Array:
         """Return the bytes of the whole pages that it lies on, in the host's memory."""
-        start = GUARD_BYTES - (self._storage.ctypes.data + GUARD_BYTES) % page
-        size = len(self._storage) - GUARD_BYTES - start
+        start = self._band - (self._storage.ctypes.data + self._band) % page
+        size = len(self._storage) - self._band - start
         return self._storage[start : start + size + -size % page]
 
     def corners(self) -> list[bytes]:
         """Read its first, middle and last element, too quickly for another thread to get in."""
         last = [size - 1 for size in self.tensor.shape]
         places = ([0] * len(last), [index // 2 for index in last], last)
-        integers = self.as_integers()
+        integers = bits_of(self.array)
         return [integers[tuple(place)].tobytes() for place in places]
 
     def element(self, index: Sequence[int]) -> str:
@@ -100,7 +99,7 @@ class Operand:
 
     def _view(self, storage: Array, dtype: np.dtype[Any]) -> Array:
         tensor = self.tensor
-        flat = storage[self._start : -GUARD_BYTES].view(dtype)
+        flat = storage[self._start : -self._band].view(dtype)
         if tensor.strides is None:
             return flat.reshape(tensor.shape)
         strides = [step * tensor.dtype.itemsize for step in tensor.strides]
@@ -118,6 +117,11 @@ class Operand:
                 f"wrote outside its operands: {written} element(s), "
                 f"the nearest {distance} {where} {self.name}"
             )
+
+
+def band_bytes(operands: int) -> int:
+    """Return the size of each guard band in a problem with this many operands."""
+    return GUARD_BYTES if operands <= FEW_OPERANDS else SHORT_GUARD_BYTES
 
 
 def poison(dtype: np.dtype[np.generic]) -> np.generic:

@@ -23,6 +23,7 @@ from tensorbench.verify.operand import (
     Generator,
     Operand,
     any_of,
+    band_bytes,
     poison,
     to_host,
     why_too_large,
@@ -81,12 +82,13 @@ class Operands:
         self.generator = Generator(device, seed)
         count, roles = len(problem.inputs), roles or _usual_roles(problem)
         self._input_roles = roles[:count]
+        band = band_bytes(len(roles))
         self.inputs = [
-            Operand(role.name, tensor, device, INPUT_GUARD, role.offset, role.allocate)
+            Operand(role.name, tensor, device, INPUT_GUARD, band, role.offset, role.allocate)
             for role, tensor in zip(self._input_roles, problem.inputs, strict=True)
         ]
         self.outputs = [
-            Operand(role.name, tensor, device, OUTPUT_GUARD)
+            Operand(role.name, tensor, device, OUTPUT_GUARD, band)
             for role, tensor in zip(roles[count:], problem.outputs, strict=True)
         ]
         self.all = [*self.inputs, *self.outputs]
@@ -128,7 +130,7 @@ class Operands:
 
         reference = Reference(xp, self._problem, list(map(original, self._read)), one.widen)
         kept = (operand for operand in self.inputs if operand not in self._saved)
-        return Filling(one, reference, {operand: self._checksum(operand) for operand in kept})
+        return Filling(one, reference, {operand: self.checksum(operand) for operand in kept})
 
     def refill(self, filling: Filling) -> None:
         """Put the values of an earlier filling back."""
@@ -186,8 +188,11 @@ class Operands:
         for operand in self.all:
             operand.arm()
 
+    def checksum(self, operand: Operand) -> int:
+        return self._checksums.of(operand.memory())
+
     def checksum_of_results(self) -> tuple[int, ...]:
-        return tuple(map(self._checksum, self.results))
+        return tuple(map(self.checksum, self.results))
 
     def check_undamaged(self, filling: Filling) -> None:
         """Raise WrongResult if a guard band was written to, or an input is not as it was."""
@@ -238,11 +243,8 @@ class Operands:
                 arrays[f"reference{suffix}"] = on_host(filling.reference.values[index])
         return arrays
 
-    def _checksum(self, operand: Operand) -> int:
-        return self._checksums.of(operand.memory())
-
     def _with_other_bits(self, filling: Filling) -> set[Operand]:
-        return {one for one, before in filling.checksums.items() if self._checksum(one) != before}
+        return {one for one, before in filling.checksums.items() if self.checksum(one) != before}
 
     def _originals(self, filling: Filling) -> Sequence[Array]:
         """Return a filling's values, even if it kept no copies and the operands are damaged."""

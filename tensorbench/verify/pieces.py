@@ -16,6 +16,9 @@ HOST_PIECE = 2**15
 DEVICE_PIECE = 2**24
 """A GPU takes far longer over this many elements than it takes to launch the kernel."""
 
+SAMPLED = 2**16
+"""A sample has up to this many elements, which is judged enough and takes no time."""
+
 Piece: TypeAlias = tuple[Any, ...]
 """An index that selects a part of an array, and keeps all of its axes."""
 
@@ -45,6 +48,21 @@ def origin(piece: Piece, ndim: int) -> list[int]:
     """Return the index, in the whole array, of a piece's first element."""
     starts = [] if piece == WHOLE else [run.start for run in piece]
     return starts + [0] * (ndim - len(starts))
+
+
+def bits_of(array: Array) -> Array:
+    """View an array as integers, which a device can read and write whatever the array's type."""
+    return array.view(f"u{min(array.itemsize, 8)}")
+
+
+def sample_of(array: Array) -> Array:
+    """Return evenly spaced elements from all over an array. A small one is returned as it is."""
+    if array.size <= SAMPLED:
+        return array
+    step = array.size // SAMPLED + 1
+    while math.gcd(step, array.size) > 1:  # It would meet only some of the columns.
+        step += 1
+    return bits_of(array).reshape(-1)[::step].copy().view(array.dtype)
 
 
 class Checksums:
