@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -64,6 +65,8 @@ class Operand:
 
     def check_guards(self) -> None:
         before, after = self._storage[: self._start], self._storage[-self._band :]
+        if not (self._has_gaps or any_of(self._xp.concatenate([before, after]) != self._guard)):
+            return
         self._check_untouched(before[::-1], "before the start of")
         self._check_untouched(after, "past the end of")
         if self._has_gaps:
@@ -92,7 +95,7 @@ class Operand:
     def element(self, index: Sequence[int]) -> str:
         return f"{self.name}[{', '.join(map(str, index))}]" if index else self.name
 
-    @property
+    @cached_property
     def _has_gaps(self) -> bool:
         axes = zip(self.tensor.shape, self.tensor.element_strides, strict=True)
         return self.tensor.span > math.prod(size for size, step in axes if step)
