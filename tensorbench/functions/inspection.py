@@ -13,7 +13,7 @@ from tensorbench.functions.reference import are_alike
 from tensorbench.measure.failures import outcome_of
 from tensorbench.results.outcomes import Unmeasured
 from tensorbench.verify.float8 import readable
-from tensorbench.verify.operand import to_host
+from tensorbench.verify.operand import band_bytes, to_host
 from tensorbench.verify.operands import Operands
 from tensorbench.verify.pieces import bits_of, sample_of
 
@@ -147,9 +147,10 @@ class OnlyInputs(Problem):
         self.inputs = inputs
 
     def checking_bytes(self) -> int:
-        """Count the saved copies of overwritten inputs, and the results of one call."""
+        """Count the guard bands, the copies of overwritten inputs, and one call's results."""
         overwritten = sum(tensor.nbytes for tensor in self.inputs if tensor.inplace)
-        return SAVED_COPIES * overwritten + sum(tensor.nbytes for tensor in self.outputs)
+        bands = 2 * band_bytes(len(self.inputs)) * len(self.inputs)
+        return bands + SAVED_COPIES * overwritten + sum(tensor.nbytes for tensor in self.outputs)
 
 
 class _Caller:
