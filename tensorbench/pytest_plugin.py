@@ -1,11 +1,14 @@
 """The pytest fixture `tensorbench`, with `--tensorbench-save` and `--tensorbench-compare`.
 
-pytest loads this in every test run, so whatever needs NumPy is imported only where it is used.
+pytest loads this in every test run of every project. So whatever needs NumPy is imported only where
+it is used, and nothing here needs a pytest newer than 6.2.5, the first that runs on our Pythons.
 """
 
 from __future__ import annotations
 
 import os
+import signal
+import threading
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -25,8 +28,14 @@ COMPARE = "--tensorbench-compare"
 THRESHOLD = "--tensorbench-threshold"
 SHARED_MACHINE = "pytest-xdist ran other tests meanwhile, which disturbs the times; -n0 does not"
 
-_MEASURED = pytest.StashKey[list[str]]()
-"""The results of each of a test's calls, as text, which can travel from a pytest-xdist worker."""
+_ONLY_LISTING = ("collectonly", "setuponly", "showfixtures", "show_fixtures_per_test", "cacheshow")
+"""With these options of pytest no test is meant to run, so a gate among the defaults passes."""
+
+_MEASURED = "tensorbench_results"
+"""This attribute of a test, and then of its report, has the results of each of its calls.
+
+They are text, which can travel from a pytest-xdist worker.
+"""
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -55,7 +64,7 @@ def timeit_fixture(request: pytest.FixtureRequest) -> Callable[..., Results]:
     from tensorbench.runner.timeit import timeit
 
     test, calls = _name_of(request.node), Counter[str]()
-    measured = request.node.stash[_MEASURED] = []
+    measured = vars(request.node)[_MEASURED] = list[str]()
     workers = getattr(request.config, "workerinput", {}).get("workercount", 1)
 
     def timeit_in_test(
@@ -83,8 +92,8 @@ def pytest_runtest_makereport(
     item: pytest.Item,
 ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     report = yield
-    if report.when == "teardown" and _MEASURED in item.stash:
-        vars(report)["tensorbench"] = item.stash[_MEASURED]
+    if report.when == "teardown" and _MEASURED in vars(item):
+        vars(report)[_MEASURED] = vars(item)[_MEASURED]
     return report
 
 
@@ -97,6 +106,7 @@ class _Session:
         self._threshold: str | None = config.getoption(THRESHOLD)
         self._folder = Path.cwd()  # A test may leave it.
         self._against_baseline: Callable[[Results], Comparison] | None = None
+        self._stored: Results | None = None
         self._reports: dict[str, pytest.TestReport] = {}
         self._sections: dict[str, list[str]] = {}
         self._failures: list[str] = []
@@ -112,22 +122,29 @@ class _Session:
         if self._save is not None:
             with _refusing(SAVE):
                 self._reserve(self._save)
+            self._reservations.enter_context(_interrupted_by_a_polite_kill())
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if getattr(report, "tensorbench", None):
+        if getattr(report, _MEASURED, None):
             self._reports[report.nodeid] = report  # If a test is run again, the last counts.
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        if not self._reports:
-            if (self._save or self._compare) and not session.config.getoption("collectonly"):
-                self._sections["tensorbench"] = [
-                    "Nothing was saved or compared: no test called the tensorbench fixture."
-                ]
-            return
+        passed = session.exitstatus == pytest.ExitCode.OK
+        if self._reports:
+            self._finish(passed)
+        elif not any(session.config.getoption(name, False) for name in _ONLY_LISTING):
+            cause = "no test called the tensorbench fixture"
+            if self._save:
+                self._sections["tensorbench"] = [f"Nothing was saved: {cause}."]
+            if self._compare:
+                self._failures.append(f"{COMPARE}: nothing was compared, since {cause}")
+        if self._failures and passed:
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+    def _finish(self, passed: bool) -> None:
         # By file and line, and not by which worker came first.
         reports = sorted(self._reports.values(), key=lambda r: (r.location[0], r.location[1] or 0))
-        results = _as_one_run(text for report in reports for text in report.tensorbench)
-        passed = session.exitstatus == pytest.ExitCode.OK
+        results = _as_one_run(text for report in reports for text in vars(report)[_MEASURED])
         # The table of a single call leaves out what its names share.
         only, *others = {case.key.numbered_benchmark for case in results}
         lines = self._sections["tensorbench" if others else f"tensorbench: {only}"] = [str(results)]
@@ -135,8 +152,6 @@ class _Session:
             lines += self._write(results, Path(self._save), passed)
         if self._against_baseline:
             self._report(self._against_baseline(results))
-        if self._failures and passed:
-            session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         for title, lines in self._sections.items():
@@ -149,25 +164,28 @@ class _Session:
         from tensorbench.api import Option, parsers
         from tensorbench.results.reading import holds_results
         from tensorbench.runner.outputs import claimed
+        from tensorbench.runner.results import load
 
         path = parsers.file(save)
-        files = [path, _set_aside(path)]
-        for file in files:
-            # With FILE left out, the flag would take the test file that follows it.
-            if os.path.isfile(file) and os.path.getsize(file) and not holds_results(file):
-                raise ValueError(f"{SAVE} would replace {file}, which is not a results file")
-        option = Option(SAVE, "", writes=lambda _: files)
+        option = Option(SAVE, "", writes=lambda _: [path, _set_aside(path)])
         inputs = [self._compare] if self._compare else []
         self._reservations.enter_context(
             claimed([option], {option.name: path}, inputs, option.name)
         )
+        if holds_results(path):
+            self._stored = load(path)
 
     def _write(self, results: Results, path: Path, tests_passed: bool) -> list[str]:
-        from tensorbench.results.reading import holds_results
+        from tensorbench.report.text import counted
+        from tensorbench.results.merging import updated
 
-        kept = ""
-        if not tests_passed and holds_results(self._folder / path):
+        kept, measured = "", len(results.cases)
+        if self._stored and not tests_passed:
             path, kept = _set_aside(path), f" The test run did not pass, so {path} is unchanged."
+        elif self._stored:
+            results = replace(results, **vars(updated(self._stored, results)))
+            if others := len(results.cases) - measured:
+                kept = f" It keeps {counted(others, 'earlier case')} that did not run."
         try:
             results.save(self._folder / path)
         except ValueError as error:
@@ -180,8 +198,10 @@ class _Session:
 
         title = f"tensorbench: this run (NEW) against {self._compare} (OLD)"
         self._sections[title] = [str(found), *(f"warning: {printable(c)}" for c in found.caveats)]
-        if not found.passed:
+        if found.failures:
             self._failures.append(f"{COMPARE}: {counted(len(found.failures), 'case')} got worse")
+        elif not found.passed:
+            self._failures.append(f"{COMPARE}: nothing was compared")
 
 
 def _comparer(path: str, threshold: str | None) -> Callable[[Results], Comparison]:
@@ -206,7 +226,8 @@ def _name_of(test: pytest.Item) -> str:
     config = test.config
     root = config.rootpath if config.inipath else config.invocation_params.dir
     classes = [node.name for node in test.listchain() if isinstance(node, pytest.Class)]
-    return "::".join([os.path.relpath(test.path, root), *classes, test.name])
+    path = getattr(test, "path", None) or test.fspath  # pytest 6 has only the latter.
+    return "::".join([os.path.relpath(path, root), *classes, test.name])
 
 
 def _renamed(results: Results, benchmark: str, repeat: int, family: str) -> Results:
@@ -222,6 +243,33 @@ def _as_one_run(texts: Iterable[str]) -> Results:
     from tensorbench.runner.results import Results
 
     return Results(**vars(merging.as_one_run([reading.loads(text) for text in texts])))
+
+
+@contextmanager
+def _interrupted_by_a_polite_kill() -> Iterator[None]:
+    """Treat SIGTERM and SIGHUP as Ctrl-C, after which pytest still finishes its session."""
+
+    def stop(received: int, _: object) -> None:
+        if os.getpid() != ours:  # A process that a test forked ends as it always would.
+            restore()
+            signal.raise_signal(received)
+        for number in fatal:  # A second signal must not cut the save short.
+            signal.signal(number, signal.SIG_IGN)
+        raise KeyboardInterrupt
+
+    def restore() -> None:
+        for number in fatal:
+            signal.signal(number, signal.SIG_DFL)
+
+    ours, may_set = os.getpid(), threading.current_thread() is threading.main_thread()
+    kills = (signal.SIGTERM, signal.SIGHUP) if may_set else ()
+    fatal = [number for number in kills if signal.getsignal(number) == signal.SIG_DFL]
+    for number in fatal:
+        signal.signal(number, stop)
+    try:
+        yield
+    finally:
+        restore()
 
 
 @contextmanager

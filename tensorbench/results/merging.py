@@ -92,6 +92,38 @@ def as_one_run(parts: Sequence[Results]) -> Results:
     return replace(parts[0], machines=hosts, cases=list(cases.values()))
 
 
+def updated(stored: Results, new: Results) -> Results:
+    """Return new results with those of the stored cases that they did not measure again.
+
+    Each of those keeps its machine, unless that is the new one at the same revision. A case also
+    stays apart from rivals that were measured again, since they did not take turns.
+    """
+    hosts = [machine["hostname"] for machine in stored.machines]
+    new_hosts, on_several = {m["hostname"] for m in new.machines}, machines.repeated_names(stored)
+    names, problems = {case.name for case in new.cases}, {case.problem for case in new.cases}
+
+    def is_replaced(case: Record) -> bool:
+        is_elsewhere = case.name in on_several and hosts[case.machine] not in new_hosts
+        return case.name in names and not is_elsewhere
+
+    described, cases = list(new.machines), list(new.cases)
+    kept = (case for case in stored.cases if not is_replaced(case))
+    for index, own in grouped(kept, lambda case: case.machine).items():
+        machine, here = stored.machines[index], described[0]
+        same = Revision.of(machine) == Revision.of(here) and not machines.differences(machine, here)
+        joins = same and not any(case.problem in problems for case in own)
+        if joins:
+            described[0] = machines.joined(here, machine)
+            problems |= {case.problem for case in own}
+        else:
+            described.append(machine)
+        cases += [replace(case, machine=0 if joins else len(described) - 1) for case in own]
+    order = {case.name: position for position, case in enumerate(stored.cases)}
+    cases.sort(key=lambda case: order.get(case.name, len(order)))
+    metrics = {metric.name: metric for metric in (*stored.metrics, *new.metrics)}
+    return Results(described, new.settings, cases, list(metrics.values()))
+
+
 def _refuse_cold_with_warm(files: Sequence[tuple[Path, Results]]) -> None:
     """Refuse cold times beside warm ones, which would be taken for rivals or for a history."""
     kinds = ((path, {record.warm for record in results.cases} - {None}) for path, results in files)

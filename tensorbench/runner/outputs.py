@@ -22,7 +22,7 @@ def claimed(
     """Refuse what would lose anything, and have the outputs to ourselves meanwhile.
 
     Options declare their files, and `inputs` are read besides. Only the files of `results_option`
-    may replace results.
+    may replace results, and they replace nothing else.
     """
     declared = [option for option in declared if option.name in options]
     read = [*inputs, *(name for o in declared for name in _files(o, o.reads, options))]
@@ -39,13 +39,21 @@ def claimed(
                 continue
             if place in sources:
                 raise UsageError(f"{option.flag} would replace {sources[place]}, which is an input")
-            if option.name != results_option and holds_results(name):
+            if option.name == results_option:
+                refuse_other_file(option.flag, name)
+            elif holds_results(name):
                 raise UsageError(f"{option.flag} would replace {name}, which is a results file")
             files.append(name)
     with ExitStack() as stack:
         for name in files:
             stack.enter_context(reserved(name))
         yield
+
+
+def refuse_other_file(writer: str, name: FileName) -> None:
+    """Refuse to put results in the place of a file that holds something else."""
+    if os.path.isfile(name) and os.path.getsize(name) and not holds_results(name):
+        raise UsageError(f"{writer} would replace {name}, which is not a results file")
 
 
 def _files(option: Option, files: Files, options: Mapping[str, Any]) -> list[FileName]:

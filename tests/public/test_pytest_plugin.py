@@ -1,6 +1,7 @@
 """The fixture and its flags, on a simulated clock. A slowdown is planted in the stored file."""
 
 import json
+import signal
 import textwrap
 
 import numpy as np
@@ -44,9 +45,9 @@ def project(pytester, monkeypatch):
 
 @pytest.fixture
 def run(project, ticking_clock):
-    def with_test(source, *arguments):
+    def with_test(source, *arguments, **keywords):
         project.makepyfile(test_a=HEAD + textwrap.dedent(source))
-        return project.runpytest_inprocess(*PLUGIN, *arguments)
+        return project.runpytest_inprocess(*PLUGIN, *arguments, **keywords)
 
     return with_test
 
@@ -141,15 +142,32 @@ def test_names_do_not_depend_on_where_the_baseline_lies(run, baseline, tmp_path)
 
 
 @pytest.mark.parametrize(
-    ("source", "said"),
+    ("source", "said", "status"),
     [
-        (GOOD.replace("scale", "add"), "Not judged: 1 only in NEW, 1 only in OLD.*"),
-        (GOOD.replace("test_it", "test_renamed"), "Failed: nothing was compared*"),
-        ("def test_it(tensorbench): pytest.skip()", "Nothing was saved or compared: *"),
+        (GOOD.replace("scale", "add"), "Not judged: 1 only in NEW, 1 only in OLD.*", 0),
+        (GOOD.replace("test_it", "test_other"), "The names differ in the benchmark or test*", 1),
+        ("briefly['threads'] = 3\n" + GOOD, "The names differ in the threads*", 1),
+        ("def test_it(tensorbench): pytest.skip()", "FAILED * no test called the *", 1),
     ],
 )
-def test_it_says_what_it_did_not_judge(run, baseline, source, said):
-    run(source, COMPARE, baseline(ns=1e11)).stdout.fnmatch_lines([said])
+def test_it_says_what_it_did_not_judge_and_fails_on_nothing(run, baseline, source, said, status):
+    done = run(source, COMPARE, baseline(ns=1e11))
+    done.stdout.fnmatch_lines([said])
+    assert done.ret == status
+
+
+def test_another_root_folder_fails_the_gate(run, baseline, project, monkeypatch):
+    path = baseline(ns=1e11)
+    project.makepyfile(test_a=HEAD + GOOD)
+    monkeypatch.chdir(project.mkdir("below"))
+    done = project.runpytest_inprocess(*PLUGIN, "../test_a.py", COMPARE, path)
+    done.stdout.fnmatch_lines(["The names differ in the test*s folder*", "FAILED * nothing was *"])
+    assert done.ret == pytest.ExitCode.TESTS_FAILED
+
+
+@pytest.mark.parametrize("listing", ["--collect-only", "--setup-plan", "--fixtures"])
+def test_listing_the_tests_fails_no_gate(run, baseline, listing):
+    assert run(GOOD, COMPARE, baseline(ns=5), listing).ret == pytest.ExitCode.OK
 
 
 def test_the_threshold_moves_the_gate(run, baseline):
@@ -178,9 +196,63 @@ def test_a_run_that_went_wrong_replaces_no_results(run, baseline, source, set_as
     assert ("Saved to base.failed.json." in done.stdout.str()) == set_aside
 
 
-def test_a_run_that_passed_replaces_them(run, baseline):
-    run(GOOD.replace("test_it", "test_new"), SAVE, baseline(ns=5))
-    assert set(problems("base.json")) == {"test_a.py::test_new"}
+def test_a_run_of_some_tests_keeps_the_others_cases(run, baseline):
+    source = GOOD + GOOD.replace("test_it", "test_plain")
+    done = run(source, "-k", "plain", SAVE, baseline(ns=5))
+    done.stdout.fnmatch_lines(["Saved to *base.json. It keeps 2 earlier cases that did not run."])
+    saved = tb.load("base.json")
+    assert problems("base.json") == ["test_a.py::test_it"] * 2 + ["test_a.py::test_plain"] * 2
+    assert (len(saved.machines), saved.cases[0].ns_per_op) == (1, pytest.approx(5))
+    run(source, COMPARE, "base.json").stdout.fnmatch_lines(["FAILED *: 2 cases got worse"])
+
+
+def test_a_case_that_ran_again_is_replaced_and_leaves_its_rival_apart(run, baseline):
+    run(GOOD.replace("[add, scale]", "add"), SAVE, baseline(ns=5))
+    saved = tb.load("base.json")
+    assert saved["add"].ns_per_op > 1000
+    assert saved["scale"].ns_per_op == pytest.approx(5)
+    assert saved["add"].machine != saved["scale"].machine
+
+
+def test_a_kept_case_keeps_its_revision(run, baseline):
+    run(GOOD.replace("test_it", "test_new").replace("**", "label='v2', **"), SAVE, baseline(ns=5))
+    saved = tb.load("base.json")
+    labels = [saved.machines[case.machine]["revision"]["label"] for case in saved]
+    assert labels == [None, None, "v2", "v2"]
+
+
+def test_a_baseline_that_cannot_be_read_is_not_replaced(run, baseline):
+    path = baseline(ns=5)
+    path.write_text(text := path.read_text().replace('"format": 1', '"format": 99'))
+    assert run(GOOD, SAVE, path).ret == pytest.ExitCode.USAGE_ERROR
+    assert path.read_text() == text
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
+def test_a_polite_kill_loses_no_finished_test(run, number):
+    before = signal.signal(number, signal.SIG_DFL)
+    source = f"""
+        import signal
+        def test_kill():
+            signal.getsignal({number:d})({number:d}, None)
+    """
+    try:
+        done = run(GOOD + textwrap.dedent(source), SAVE, "r.json", no_reraise_ctrlc=True)
+        assert signal.getsignal(number) == signal.SIG_DFL
+    finally:
+        signal.signal(number, before)
+    assert done.ret == pytest.ExitCode.INTERRUPTED
+    assert problems("r.json") == ["test_a.py::test_it"] * 2
+
+
+def test_it_loads_and_runs_without_what_pytest_7_added(project):
+    """It is loaded in every project's tests, so it must not break an older pytest's."""
+    project.makepyfile(
+        older="import pytest\nfor name in 'StashKey Config Parser TestReport'.split():\n"
+        "    delattr(pytest, name)",
+        test_a="def test_it(): pass",
+    )
+    project.runpytest_subprocess("-p", "older", *PLUGIN).assert_outcomes(passed=1)
 
 
 def test_a_file_that_cannot_be_written_at_the_end_fails_the_run(run):
