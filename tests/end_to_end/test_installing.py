@@ -3,6 +3,7 @@
 import configparser
 import os
 import subprocess
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -95,3 +96,13 @@ def test_cupti_comes_with_cupy():
 @pytest.mark.parametrize("extra", ["cuda12", "cuda13", "cudnn12", "cudnn12-sm70", "cudnn13"])
 def test_the_pathfinder_is_declared(extra):
     assert [allows(extra, "cuda-pathfinder", each) for each in ("1.4.0", "1.4.1")] == [False, True]
+
+
+@pytest.mark.parametrize("name", ["numba", "pyperf", "torch"])
+def test_a_library_whose_private_parts_are_used_has_an_upper_bound(name):
+    root, setup = Path(__file__).parents[2], configparser.ConfigParser()
+    setup.read(root / "setup.cfg")
+    peer = tomllib.loads((root / "plugins/contrib/tensorbench-torch/pyproject.toml").read_text())
+    lines = [*setup["options"]["install_requires"].split(), *peer["project"]["dependencies"]]
+    (found,) = [one for one in map(Requirement, lines) if one.name == name]
+    assert "<" in {bound.operator for bound in found.specifier}
