@@ -55,6 +55,16 @@ def test_the_commit_and_whether_tracked_files_differ(commit):
     assert revisions.current()["dirty"] is True
 
 
+def test_another_users_repository_gives_its_commit_and_runs_nothing(commit, monkeypatch, caplog):
+    made = commit("one")
+    subprocess.run(["git", "config", "core.fsmonitor", "touch ran"], check=True)
+    monkeypatch.setenv("GIT_TEST_ASSUME_DIFFERENT_OWNER", "1")
+    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    found = revisions.current()
+    assert (found["commit"], found["dirty"], os.path.exists("ran")) == (made, None, False)
+    assert "safe.directory" in caplog.text
+
+
 @pytest.mark.parametrize("variable", ["GIT_CEILING_DIRECTORIES", "PATH"])
 def test_it_is_quiet_without_a_repository_or_git(tmp_path, monkeypatch, capfd, variable):
     monkeypatch.chdir(tmp_path)
