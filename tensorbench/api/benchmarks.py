@@ -16,6 +16,7 @@ from typing import Any, NamedTuple, Self
 from tensorbench.api.axes import SIZE, Axis, Value, label
 from tensorbench.api.errors import NEVER_RUNS
 from tensorbench.api.origin import modules_being_imported
+from tensorbench.api.parsers import MAX_COUNT
 from tensorbench.api.problem import Problem
 
 RANGE_MULTIPLIER = 8
@@ -92,7 +93,7 @@ class Benchmark:
         `share` is the fraction of the whole's time that those calls are known to take. With it, a
         total says how much of the whole it does not cover.
         """
-        if operator.index(calls) < 1 or not 0 <= (share or 0) <= 1:
+        if not 1 <= operator.index(calls) <= MAX_COUNT or not 0 <= (share or 0) <= 1:
             raise ValueError(f"{self.name} needs 1 call or more, and a share from 0 to 1")
         self._contribution = Contribution(
             whole, int(calls), None if share is None else float(share)
@@ -235,7 +236,7 @@ class State:
 
     def set_bytes_processed(self, total: int) -> None:
         """Set the bytes of all the iterations together, from which MiB/s is computed."""
-        if total < 0:
+        if not 0 <= total <= MAX_COUNT:
             raise ValueError(f"the bytes processed cannot be {total}")
         self._bytes = int(total)
 

@@ -6,8 +6,9 @@ import shutil
 import textwrap
 from collections.abc import Iterable, Sequence
 from functools import partial
+from itertools import pairwise
 
-from tensorbench.api import ASKING, LONG_RUNS, MEASURING, OUTPUT, SELECTING, Option
+from tensorbench.api import ASKING, LONG_RUNS, MEASURING, OUTPUT, SELECTING, Option, UsageError
 from tensorbench.cli.command import Command, Invocation
 from tensorbench.registry.catalog import CRITERION_GROUP
 from tensorbench.results.record import grouped
@@ -60,14 +61,16 @@ def of_run(run: Command, others: Sequence[Command], call: Invocation) -> str:
     usage = [*run.usage, f"{{{' | '.join(one.name for one in others)}}} ..., each with its own -h"]
     opening = _opening(usage, run.description)
     examples = _spelled_out([*run.examples, *(one.examples[0] for one in others)])
-    if all(use.flag == "-h" for use in call.uses if use.option.name == "help"):
+    topics = _topics(call.own)
+    refuse_unknown_topic(call, topics)
+    wanted = [topic for topic in topics if any(_names(word, topic) for word in call.words)]
+    if not wanted and all(use.flag == "-h" for use in call.uses if use.option.name == "help"):
         common = _section("common options", _COMMON_OPTIONS, OPTION_COLUMN)
         return "\n".join([opening, _examples(examples[:BRIEF_EXAMPLES]), common, _paragraph(_MORE)])
-    topics = _topics(call.own)
     entries = {topic: list(map(_entry, options)) for topic, options in topics.items()}
     entries[SELECTING].insert(0, ("PATTERN", _PATTERN))
     sections = {topic: _section(topic, entries[topic], OPTION_COLUMN) for topic in topics}
-    if wanted := [t for t in topics if any(word.lower() in t.lower() for word in call.words)]:
+    if wanted:
         marked = any(option.scoped for topic in wanted for option in topics[topic])
         return "\n".join([sections[t] for t in wanted] + ([_paragraph(_SCOPES)] if marked else []))
     examples += _spelled_out(_MORE_EXAMPLES)
@@ -83,6 +86,24 @@ def of_command(command: Command, own: Iterable[Option]) -> str:
     sections = [_section(t, map(_entry, options), OPTION_COLUMN) for t, options in topics.items()]
     opening = _opening(command.usage, command.description)
     return "\n".join([opening, _examples(_spelled_out(command.examples)), *sections])
+
+
+def word_after_flag(call: Invocation) -> str | None:
+    """Return what help is asked about. An earlier word is the rest of an unfinished line."""
+    flags = {use.flag for use in call.uses if use.option.name == "help"}
+    pairs = pairwise(call.arguments)
+    return next((word for flag, word in pairs if flag in flags and word in call.words), None)
+
+
+def refuse_unknown_topic(call: Invocation, topics: Iterable[str] = ()) -> None:
+    """Raise UsageError if help is asked about something else than one of these topics."""
+    if (word := word_after_flag(call)) and not any(_names(word, topic) for topic in topics):
+        known = f"the topics are: {'; '.join(topics)}" if topics else "this command has none"
+        raise UsageError(f"there is no help topic {word!r}; {known}")
+
+
+def _names(word: str, topic: str) -> bool:
+    return word.lower() in topic.lower()
 
 
 def _opening(usage: Sequence[str], description: str) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from tensorbench.api import UsageError
 from tensorbench.cli import google_flags, help, syntax
-from tensorbench.cli.command import Invocation
+from tensorbench.cli.command import Command, Invocation
 from tensorbench.cli.on_cases import CHECK, RUN
 from tensorbench.cli.on_results import COMPARE, MERGE, REPORT
 from tensorbench.cli.streams import show
@@ -53,8 +53,7 @@ def _dispatch(arguments: Sequence[str]) -> bool:
     options = options_in_force([use for use in uses if use.option in own], own)
     call = Invocation(arguments, words, uses, own, options, catalog)
     if options["help"]:
-        others = [one for one in COMMANDS.values() if one not in (RUN, CHECK)]
-        show(help.of_command(command, own) if command in others else help.of_run(RUN, others, call))
+        show(_help(command, call))
         return True
     foreign = next((use for use in uses if use.option not in own), None)
     if foreign and not command.takes_run_options:
@@ -66,3 +65,13 @@ def _dispatch(arguments: Sequence[str]) -> bool:
             advice = f"as a command, {misplaced} must be the first word"
             raise NoMatch(f"no case matches {misplaced!r}; {advice}") from None
         raise
+
+
+def _help(command: Command, call: Invocation) -> str:
+    others = {name: one for name, one in COMMANDS.items() if one not in (RUN, CHECK)}
+    if command.name in others:
+        help.refuse_unknown_topic(call)
+        return help.of_command(command, call.own)
+    if asked := others.get(help.word_after_flag(call) or ""):
+        return help.of_command(asked, asked.options(call.catalog))
+    return help.of_run(RUN, list(others.values()), call)

@@ -1,7 +1,6 @@
 """Reads what a user passes to `timeit` and `sweep`, and refuses what does not fit."""
 
 import inspect
-import math
 from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
 from functools import partial
 from itertools import product
@@ -14,6 +13,7 @@ from tensorbench.api import Value
 from tensorbench.api.axes import label
 from tensorbench.functions.arguments import Arguments, Function
 from tensorbench.functions.inspection import CheckSettings
+from tensorbench.results.outcomes import LARGEST
 
 Functions = Function | Sequence[Function] | Mapping[str, Function]
 Keywords = Mapping[str, Any] | Callable[..., Mapping[str, Any]] | None
@@ -129,8 +129,8 @@ def require_number(keyword: str, value: Any, least: float, whole: bool = False) 
     if value is None:
         return
     kind, expected = (Integral, "a whole number") if whole else (Real, "a number")
-    require(keyword, value, isinstance(value, kind), expected)
-    if not least <= value < math.inf:
+    require(keyword, value, isinstance(value, kind) and not isinstance(value, bool), expected)
+    if not least <= value <= LARGEST:
         raise ValueError(f"{keyword} cannot be {value}")
 
 

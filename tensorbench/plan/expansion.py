@@ -19,7 +19,7 @@ from tensorbench.plan.request import Request, Scope
 from tensorbench.plan.targets import Targets
 from tensorbench.registry.catalog import Catalog
 from tensorbench.results.key import Key, approximate_parts, shown_parts
-from tensorbench.results.outcomes import Unmeasured
+from tensorbench.results.outcomes import LARGEST, Unmeasured
 from tensorbench.verify.operand import why_too_large
 
 
@@ -68,7 +68,7 @@ class Expansion:
         """Return the selected cases. Those of one problem come together."""
         try:
             for axis in self._benchmark.axes:
-                self._values(axis)
+                self._refuse_undeclared_modes(axis, self._values(axis))
         except UsageError as error:
             self.axis_error, self._specs = error, {}
             if any(self._expand()):
@@ -182,22 +182,33 @@ class Expansion:
         axes = axes_of(backend, problem)
         for place in self._targets.places(backend, problem, stem.options):
             key = replace(stem.key, backend=backend.name, place=place)
-            for variant in _points(axes, (self._choices(axis, defaults) for axis in axes)):
+            for variant in _points(axes, (self._choices(backend, axis, defaults) for axis in axes)):
                 for case in self._expanded(backend, replace(stem, key=key, variant=variant)):
                     shown = shown_parts(axes, case.variant)
                     approximate = key.approximations + approximate_parts(axes, case.variant)
                     named = replace(key, variant=shown, approximations=approximate)
                     yield replace(case, key=named, emulation=emulation_of(backend, case.variant))
 
-    def _choices(self, axis: Axis, defaults: Mapping[str, Any]) -> Sequence[Value]:
+    def _choices(
+        self, backend: Backend, axis: Axis, defaults: Mapping[str, Any]
+    ) -> Sequence[Value]:
         """Return the values of a backend's axis: the user's, the problem's, or the declared."""
         if axis.name in self._specs:
             refuse_above_limit(self._count([axis]), self._request)
             if own := [v for v in self._values(axis) if not self._is_another_backends(axis, v)]:
+                if not any(name == axis.name for name, _ in expanders_of(backend)):
+                    self._refuse_undeclared_modes(axis, own)
                 return own
         if axis.name in defaults:
             return [defaults[axis.name]]
         return axis.declared if self._request.command == "check" else axis.values
+
+    def _refuse_undeclared_modes(self, axis: Axis, values: Iterable[Value]) -> None:
+        """Refuse an unknown word for a kind of math, which a kernel would take for its default."""
+        for value in values if axis.methods else ():
+            if isinstance(value, str) and value not in axis.declared:
+                known = ", ".join(map(label, axis.declared))
+                raise self._specs[axis.name].error(f"{value!r} is not one of {known}")
 
     def _is_another_backends(self, axis: Axis, value: Value) -> bool:
         """Return whether only other backends have this mode. This one would run mislabelled."""
@@ -218,11 +229,15 @@ class Expansion:
 
     def _sized(self, case: Case, problem: Problem) -> Case:
         """Add the problem's costs to a case, and skip it if the host's memory is too small."""
-        skip = case.skip
+        skip, counts = case.skip, (problem.bytes, problem.flops)
+        if not all(0 <= count < math.inf for count in counts):
+            raise UsageError(f"the bytes and FLOPs of {case.key.problem} cannot be {counts}")
         on_host = self._targets.is_host(case.key.place) and not skip
         if on_host and (reason := why_too_large(problem, self._free_memory)):
             self.warnings[f"{case.key.problem} is skipped: {reason}"] = None
             skip = Unmeasured("skipped", reason)
+        elif not skip and max(counts) > LARGEST:
+            skip = Unmeasured("skipped", f"it has over {LARGEST:g} bytes or FLOPs")
         return replace(
             case,
             bytes=int(problem.bytes),

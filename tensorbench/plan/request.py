@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from itertools import chain
 from typing import Any, NamedTuple, Self
 
-from tensorbench.api import Criterion, Option, Options, UsageError
+from tensorbench.api import Criterion, Option, Options, UsageError, parsers
 from tensorbench.api.options import PLUGIN_PREFIX
 from tensorbench.plan.axis_spec import AxisSpec
 from tensorbench.registry.catalog import CRITERION_GROUP, Catalog
@@ -112,12 +113,16 @@ class Request:
 _STRUCTURE = ("benchmark", "axis")
 """The options that become parts of the request instead of values."""
 
+_LISTS = (parsers.words, parsers.thread_counts, parsers.indices)
+"""The parsers of comma-separated lists."""
+
 
 def make_request(
     command: str, arguments: list[str], patterns: Sequence[str], uses: list[Use], catalog: Catalog
 ) -> Request:
     """Sort the uses of options into scopes, and refuse those that do not go together."""
     common, sections = _split_at_benchmarks(uses)
+    common = _with_lists_joined(common)
     options = _options(common, catalog)
     if options["retry_failed"]:
         options = options.replacing(resume=True)
@@ -129,7 +134,7 @@ def make_request(
         raise UsageError("check takes no --budget, since no check is ever given up")
     scopes = []
     for heading, *own in sections:
-        in_force = _options([*common, *own], catalog)
+        in_force = _options([*common, *_with_lists_joined(own)], catalog)
         _refuse_foreign_parameters(own, [in_force], catalog)
         scopes.append(Scope(heading.value, _axes(own), in_force))
     _refuse_foreign_parameters(common, [options, *(scope.options for scope in scopes)], catalog)
@@ -161,6 +166,19 @@ def _split_at_benchmarks(uses: Sequence[Use]) -> tuple[list[Use], list[list[Use]
         else:
             (sections[-1] if sections and use.option.scoped else common).append(use)
     return common, sections
+
+
+def _with_lists_joined(uses: Sequence[Use]) -> list[Use]:
+    """Let each use of an option that takes a list, such as `--backend`, add to the earlier ones."""
+    joined, earlier = [], dict[str, Any]()
+    for use in uses:
+        name, parse = use.option.name, use.option.parse
+        if parse in _LISTS and not use.option.repeats:
+            both = earlier.get(name, ()), use.value
+            # None stands for all devices.
+            earlier[name] = None if None in both else parse(",".join(map(str, chain(*both))))
+        joined.append(use._replace(value=earlier.get(name, use.value)))
+    return joined
 
 
 def _axes(uses: Sequence[Use]) -> tuple[AxisSpec, ...]:

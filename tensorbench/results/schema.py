@@ -34,7 +34,7 @@ class _Ceiling(TypedDict):
 class _Revision(TypedDict, total=False):
     commit: str | None
     dirty: bool | None
-    label: str | None
+    label: Any  # 0.1.0 stored whatever `tb.timeit` was given.
     order: tuple[int, int]
     started: str
 

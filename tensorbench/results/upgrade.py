@@ -9,6 +9,7 @@ from msgspec import to_builtins
 
 from tensorbench.api import CPU, Metric
 from tensorbench.results.key import Key, Place, key_from_name
+from tensorbench.results.outcomes import LARGEST
 from tensorbench.results.sweeps import descriptions
 
 Content: TypeAlias = Mapping[str, Any]
@@ -47,7 +48,7 @@ def _from_0_1_0(content: Content) -> Content:
         "version": "0.2.0",
         "machines": list(map(_machine, machines)),
         "settings": {"incomplete": gaps, **settings} if gaps else settings,
-        "cases": _with_baselines(cases),
+        "cases": _with_baselines(list(map(_without_absurd_counts, cases))),
         "metrics": content.get("metrics", METRICS_OF_0_1_0),
     }
 
@@ -60,6 +61,12 @@ def _with_baselines(cases: Sequence[Content]) -> list[Content]:
     """Add `baseline` and `size_axis` to users' functions, which alone had `one_process`."""
     found = iter(descriptions([case for case in cases if case.get("one_process")]))
     return [{**case, **next(found)} if case.get("one_process") else case for case in cases]
+
+
+def _without_absurd_counts(case: Content) -> Content:
+    """Make a count of bytes or FLOPs unknown if no timed call can have it. 0.1.0 stored any."""
+    counts = ("bytes", "flops") if case.get("rounds") else ()
+    return {**case, **{name: 0 for name in counts if not 0 <= case[name] <= LARGEST}}
 
 
 def _machine(machine: Mapping[str, Any]) -> Mapping[str, Any]:

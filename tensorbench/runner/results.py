@@ -21,6 +21,7 @@ from tensorbench.results import record
 from tensorbench.results.file import dumps, write_atomically
 from tensorbench.results.reading import read
 from tensorbench.results.record import Record, grouped
+from tensorbench.runner.outputs import refuse_other_file
 
 
 class Results(record.Results):
@@ -109,7 +110,11 @@ class Results(record.Results):
         return draw(self, x)
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write the results file, which `load`, `compare` and `report` read."""
+        """Write the results file, which `load`, `compare` and `report` read.
+
+        Raises ValueError if a file of another kind is there.
+        """
+        refuse_other_file("saving", path)
         write_atomically(Path(path), dumps(self))
 
 

@@ -130,6 +130,7 @@ def sweep(
     require("make_arguments", make_arguments, callable(make_arguments), "a function")
     require_number("budget", budget, 1e-9)
     require_number("threads", threads, 1, whole=True)
+    threads = threads and int(threads)  # The thread pools take no NumPy integer.
     require("cold", cold, isinstance(cold, bool), "True or False")
     settings = check_settings(reference, rtol, atol, check, inplace)
     with ONE_AT_A_TIME, ExitStack() as stack:

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from records import gpu_record, record, results
-from support import BRIEFLY, cases_in, in_process
+from support import BRIEFLY, cases_in, in_process, tensorbench
 from tensorbench.analysis import caveats, core_distance
 from tensorbench.analysis.inference import Interval
 from tensorbench.analysis.verdicts import CHANGED, between_runs, verdict_on
@@ -78,7 +78,7 @@ def test_a_short_threaded_case_records_the_distance(plugin, tmp_path):
         mine.implements("memcpy", threaded=True)(lambda problem, a, out: lambda: np.copyto(out, a))
     """)
     selection = ["memcpy/10/", "--backend", "mine", "--threads", "1,2", *BRIEFLY]
-    assert in_process("-p", source, *selection, "-o", tmp_path / "r.json").returncode == 0
+    assert tensorbench("-p", source, *selection, "-o", tmp_path / "r.json").returncode == 0
     cases = cases_in(tmp_path / "r.json").values()
     assert [case["rounds"][0]["round_trip_ns"] for case in cases] == [None, 200]
     assert any(distance.round_trip_ns(resources.usable_cpus()) for _ in range(20))

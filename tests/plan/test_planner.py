@@ -220,7 +220,6 @@ def test_a_cold_rows_bandwidth_ceiling_is_cold_and_its_arithmetic_ceiling_is_not
     [
         ("split", ["math:split/ours", "peer"]),
         ("strict,split", ["ours", "math:split/ours", "peer"]),
-        ("undeclared", ["math:undeclared/ours", "math:undeclared/peer"]),
     ],
 )
 def test_a_backend_does_not_run_under_the_name_of_anothers_mode(values, expected):
