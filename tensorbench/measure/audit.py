@@ -7,7 +7,8 @@ in time. So a busy machine accuses nobody.
 import math
 import random
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from functools import partial
 from statistics import median
 
 import numpy as np
@@ -110,29 +111,38 @@ class Audit:
         """
         if _within(NEAR, on_new_values, reported):
             return
-        operands, reload = self._workload.operands, self._workload.checks.reload
+        operands, device, reload = (
+            self._workload.operands,
+            self._device,
+            self._workload.checks.reload,
+        )
         scalable = other_values.scalable(operands)
+        compare = partial(self._compare, reported=reported, patience=patience)
         try:
             if new_values:
                 # Where scaling reaches all values, that test is the fine one: it keeps branches.
                 far = FAR_IF_UNPREDICTED if scalable == operands.read else FAR
-                write = other_values.drawing(operands, self._device, new_values, reload)
-                self._compare(write, far, reported, patience)
-            if scalable:
-                self._compare_with_scaled(reported, patience, is_only_test=not new_values)
+                compare(other_values.drawing(operands, device, new_values, reload), far)
+            with self._allowing_refusal(is_only_test=not new_values):
+                if scalable:
+                    may_be_learnt = not self._timer.single_calls and reported < LONGEST_LEARNT
+                    compare(other_values.scaling(operands, device), FAR if may_be_learnt else NEAR)
+                elif not new_values:
+                    operands.restore()  # A sort in place has left its input sorted.
+                    if arrays := other_values.rotatable(operands, device):
+                        compare(other_values.rotating(operands, device, arrays), FAR_IF_UNPREDICTED)
         finally:
             reload()
 
-    def _compare_with_scaled(self, reported: float, patience: float, is_only_test: bool) -> None:
-        may_be_learnt = not self._timer.single_calls and reported < LONGEST_LEARNT
-        write = other_values.scaling(self._workload.operands, self._device)
+    @contextmanager
+    def _allowing_refusal(self, is_only_test: bool) -> Iterator[None]:
+        """Let a kernel raise on values that are of our own making."""
         try:
-            self._compare(write, FAR if may_be_learnt else NEAR, reported, patience)
+            yield
         except (WrongResult, NotRepeated):
             raise
-        except Exception as error:  # The values are of our own making, so it may refuse them.
-            if is_only_test:
-                self.refusal = one_line(error)
+        except Exception as error:
+            self.refusal = one_line(error) if is_only_test else None
 
     def _compare(
         self, write: other_values.Write, far: float, reported: float, patience: float

@@ -1,13 +1,14 @@
 """Gives a kernel other values than those that it was timed on, in place and with no reference."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 
 from tensorbench.api import Array, Device, Pass, traits
 from tensorbench.verify.float8 import as_numbers, assign, copy_of
-from tensorbench.verify.operand import Operand
+from tensorbench.verify.operand import Operand, any_of
 from tensorbench.verify.operands import Operands
 from tensorbench.verify.pieces import pieces
 
@@ -16,6 +17,9 @@ FINEST_STEP = 2**-10
 
 COARSEST_STEP = 2**-7
 """This step changes every bfloat16, and 64 of them still leave half of a value."""
+
+SHORTEST_ROTATED = 64
+"""A longer axis has another rotation for each of the audit's tries."""
 
 SPOILT_ELEMENTS = 4096
 """So many elements are written back in about a microsecond, too soon for a kernel to notice."""
@@ -43,16 +47,33 @@ def scaling(operands: Operands, device: Device) -> Write:
     roundoff = max(traits(operand.tensor.dtype).roundoff for operand in floats)
     step = min(COARSEST_STEP, max(FINEST_STEP, 2 * roundoff))
 
-    def write(steps: int) -> None:
-        def scale(*unused: object) -> None:
-            for array in (_without_repeats(operand.array) for operand in floats):
-                for piece in pieces(array.shape, device.xp):
-                    _scale(device, array[piece], 1 - steps * step)
+    def scale(steps: int) -> None:
+        for array in (_without_repeats(operand.array) for operand in floats):
+            for piece in pieces(array.shape, device.xp):
+                _scale(device, array[piece], 1 - steps * step)
 
-        operands.restore()
-        operands.draw(Pass(draw=False, prepare=scale))
+    return partial(_change, operands, scale)
 
-    return write
+
+def rotatable(operands: Operands, device: Device) -> list[Array]:
+    """Return the inputs of integers whose order is free, each with its longest axis first.
+
+    A short array may hold sizes, and a sorted one offsets, so those are left out.
+    """
+    integers = [one.array for one in operands.inputs if one.tensor.dtype.kind in "iu"]
+    arrays = (_without_repeats(array) for array in integers if array.ndim)
+    turned = (device.xp.moveaxis(array, int(np.argmax(array.shape)), 0) for array in arrays)
+    return [one for one in turned if len(one) > SHORTEST_ROTATED and any_of(one[1:] < one[:-1])]
+
+
+def rotating(operands: Operands, device: Device, arrays: Sequence[Array]) -> Write:
+    """Return a write that rotates these inputs, which keeps every index within its range."""
+
+    def rotate(places: int) -> None:
+        for array in arrays:
+            array[...] = device.xp.roll(array, places, axis=0)
+
+    return partial(_change, operands, rotate)
 
 
 def drawing(
@@ -90,6 +111,12 @@ def partly_halved(operands: Operands, device: Device) -> Iterator[None]:
             assign(device.xp, corner, values)
         operands.tell_watchers()
         device.synchronize()
+
+
+def _change(operands: Operands, change: Write, number: int) -> None:
+    """Change the timed values as a pass would, so that a library with copies of its own follows."""
+    operands.restore()
+    operands.draw(Pass(draw=False, prepare=lambda *unused: change(number)))
 
 
 def _without_repeats(array: Array) -> Array:

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import tensorbench as tb
+from tensorbench.verify.operands import Operands
 from verify.simulated import CALL, WORK, problem_of, product_problem, seconds_of
 
 REMEMBERS = "it remembers results"
@@ -18,6 +19,16 @@ REMEMBERS = "it remembers results"
 def run(entry, kernel, *flags, problem=None, **keywords):
     problem = problem or product_problem()
     return entry.run(problem, lambda *arrays: lambda: kernel(*arrays), *flags, **keywords)
+
+
+def slow_down_writes(entry, monkeypatch, seconds):
+    """Make it take that long to give the operands other values."""
+
+    def slowly(write):
+        return lambda *arguments: (entry.spend(seconds), write(*arguments))[1]
+
+    for name in ("draw", "load"):
+        monkeypatch.setattr(Operands, name, slowly(getattr(Operands, name)))
 
 
 def cache(entry, room=1000, repeats=0, evicts=False, lifetime=np.inf, key=lambda a: a.tobytes()):
@@ -70,6 +81,32 @@ def test_a_cache_by_a_key_that_scaling_keeps_is_wrong(entry):
         run(entry, kernel)
 
 
+def test_a_cache_of_integers_is_wrong(entry):
+    known = {}
+
+    def kernel(x, out):
+        if x.tobytes() not in known:
+            entry.spend(WORK)
+            known[x.tobytes()] = x[::-1].copy()
+        out[...] = known[x.tobytes()]
+
+    row = tb.Tensor((100,), "int32")
+    with pytest.raises(tb.WrongResult, match=REMEMBERS):
+        run(entry, kernel, problem=problem_of(np.flip, [row], row))
+
+
+def test_sorted_integers_are_never_rotated(ticking_clock):
+    found = []
+
+    def lengths(offsets, indices):
+        found.append((offsets[0], indices[0]))
+        return np.diff(offsets)
+
+    tb.timeit(lengths, np.arange(100), np.arange(100) % 7, budget=0.05)
+    offsets, indices = map(set, zip(*found, strict=True))
+    assert (offsets, len(indices)) == ({0}, 2)
+
+
 def test_a_cache_of_half_the_work_is_wrong(entry):
     """As one of weights that were converted."""
     converted = set()
@@ -86,9 +123,7 @@ def test_a_cache_of_half_the_work_is_wrong(entry):
 def test_a_kernel_that_is_idle_unless_a_pause_came_before_is_wrong(entry, monkeypatch):
     """Each check takes a while, and so would tell the kernel that the next call is checked too."""
     ended = [-np.inf]
-    monkeypatch.setattr(
-        "tensorbench.verify.operands.Operands._tell_watchers", lambda _: entry.spend(1e-3)
-    )
+    slow_down_writes(entry, monkeypatch, 1e-3)
 
     def kernel(a, b, out):
         if entry.now - ended[0] > 1e-4 or np.isnan(out[0, 0]):
@@ -120,9 +155,7 @@ def test_a_kernel_that_stops_skipping_once_it_is_watched_gets_its_true_time(entr
 def test_a_pool_that_falls_asleep_is_right(entry, monkeypatch, write_seconds, work):
     """It sleeps after 0.5 ms, as while the operands are written, and takes 10 ms to wake."""
     ended, entry.budget = [0.0], None
-    monkeypatch.setattr(
-        "tensorbench.verify.operands.Operands._tell_watchers", lambda _: entry.spend(write_seconds)
-    )
+    slow_down_writes(entry, monkeypatch, write_seconds)
 
     def kernel(a, b, out):
         entry.spend(work + 10e-3 * (entry.now - ended[0] > 5e-4))
