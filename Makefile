@@ -15,6 +15,7 @@ GPU_BUDGETS := $(if $(OWN_BUDGETS),,--min-time 0.15 --max-time 0.21 --batch-targ
 # Float32 products are split from sm_80 up, unless ARGS has a math or a dtype of its own.
 math = $(if $(findstring math,$(ARGS))$(findstring dtype,$(ARGS)),,-a math=$(1))
 BOTH := strict,split
+HAS_AMX = $(shell grep -s -m 1 -o amx_bf16 /proc/cpuinfo)
 
 ifneq ($(filter %-gpu,$(MAKECMDGOALS)),)
 CUDA_MAJOR := $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA [A-Za-z ]*Version: *\([0-9]*\).*/\1/p')
@@ -39,7 +40,7 @@ endif
 .PHONY: bench-peers bench-peers-gpu build-eigen
 
 bench: $(call needs,base)
-	@$(RUN) -m tensorbench $(or $(ARGS),'contraction.*')
+	@$(RUN) -m tensorbench $(or $(ARGS),'contraction.*'$(if $(HAS_AMX), -a math=$(BOTH)))
 
 bench-gpu: $(call needs,$(CUDNN))
 	@$(RUN) -m tensorbench --backend cupy,cupy-stock $(GPU_BUDGETS) $(call math,$(BOTH)) $(ARGS)

@@ -14,7 +14,7 @@ from unittest.mock import patch
 import tensorbench_cuda
 from tensorbench import ops
 from tensorbench.api import Context, Declared
-from tensorbench.api.backend import implementation_of
+from tensorbench.api.backend import axes_of, implementation_of
 from tensorbench.api.benchmarks import declarations
 from tensorbench.api.device import HostClock
 from tensorbench.api.setup_context import providing
@@ -93,7 +93,8 @@ def check(backend, problem, threads=1, axes=None, seed=0, trial=None):
     """
     falling = count(0, -1)
     trial = trial or (lambda kernel: 2.0 ** next(falling))
-    device, axes, notes = device_called(backend.device), axes or {}, {}
+    defaults = {axis.name: axis.default for axis in axes_of(backend, problem) if axis.default}
+    device, axes, notes = device_called(backend.device), defaults | (axes or {}), {}
     checker = Checker(problem, device, seed, Rules(problem, {"tf32"} & {axes.get("math")}))
     note, fact = notes.__setitem__, {}.__setitem__
     with providing(Context(threads, device.stream, axes, options(), note, trial, fact)):

@@ -50,6 +50,13 @@ PLANNERS: dict[Operation, str] = {
     tb.ops.Attention: "attention.attention",
     tb.ops.Gather: "copies.gather",
 }
+# With `math=split`, these compete with the plain planners. Each may return None.
+SPLIT_PLANNERS: dict[Operation, str] = {
+    "contraction": "split_products.contraction",
+    tb.ops.Linear: "split_products.linear",
+    tb.ops.BatchedContraction: "split_products.batched_contraction",
+    tb.ops.Attention: "split_attention.attention",
+}
 # The attributes of its problem that a planner takes after the operands.
 PARAMETERS: dict[Operation, tuple[str, ...]] = {
     "multiplyAdd": ("steps",),
@@ -59,6 +66,12 @@ PARAMETERS: dict[Operation, tuple[str, ...]] = {
 }
 
 
+MATH = ("strict", "split")
+backend.axis(
+    "math", MATH, default="strict", operations=SPLIT_PLANNERS, emulates={"split": ("bfloat16", 6)}
+)
+
+
 def _implement(operation: Operation, planner: str) -> None:
     """Register the backend's set-up for an operation, which imports its planner when run."""
 
@@ -66,12 +79,34 @@ def _implement(operation: Operation, planner: str) -> None:
     def set_up(problem: Any, *operands: Any) -> tb.Loop:
         if problem.dtype.name not in DTYPES:
             raise tb.Unsupported(f"the numba kernels have no {problem.dtype.name} arithmetic")
-        from tensorbench_numba.runtime.launch import launch
+        from tensorbench_numba.runtime.launch import launch, launch_fastest
 
-        module, function = planner.split(".")
-        plan = getattr(import_module(f"{__name__}.kernels.{module}"), function)
-        parameters = [getattr(problem, name) for name in PARAMETERS.get(operation, ())]
-        return launch(plan(*operands, *parameters))
+        arguments = *operands, *(getattr(problem, name) for name in PARAMETERS.get(operation, ()))
+        plans = {"plain": _imported(planner)(*arguments)}
+        if operation not in SPLIT_PLANNERS or not _may_split(problem):
+            return launch(plans["plain"])
+        if split := _imported(SPLIT_PLANNERS[operation])(*arguments):
+            plans["split"] = split
+        return launch_fastest(plans)
+
+
+def _imported(planner: str) -> Any:
+    module, function = planner.split(".")
+    return getattr(import_module(f"{__name__}.kernels.{module}"), function)
+
+
+def _may_split(problem: tb.Problem) -> bool:
+    """Return whether the case has `math=split`, or raise Unsupported if its math cannot run."""
+    from tensorbench_numba.simd import amx
+
+    math = tb.context().axes["math"]
+    if math not in MATH:
+        raise tb.Unsupported(f"math is one of {', '.join(MATH)}, not {math}")
+    if math == "split" and problem.dtype.name != "float32":
+        raise tb.Unsupported(f"math=split is a way to multiply float32, not {problem.dtype.name}")
+    if math == "split" and not amx.is_available():
+        raise tb.Unsupported("math=split needs a processor with AMX, under Linux 5.16 or later")
+    return math == "split"
 
 
 for _operation, _planner in PLANNERS.items():

@@ -132,6 +132,7 @@ ISA = choose_instruction_set(FEATURES, os.environ.get(OVERRIDE_VARIABLE))
 # This is false if the override names a set whose own instructions the processor may lack.
 ISA_IS_NATIVE = choose_instruction_set(FEATURES) == ISA
 HAS_AVX512 = ISA_IS_NATIVE and ISA == AVX512
+HAS_AMX = HAS_AVX512 and "+amx-bf16" in FEATURES and TRIPLE.endswith("linux-gnu")
 # One core of an Intel server reads and writes L3 hardly faster than memory. Only AMD has SSE4a.
 SLOW_L3 = "+avx512f" in FEATURES and "+sse4a" not in FEATURES
 # The same processors copy with `rep movsb` without first reading the lines that it fills.

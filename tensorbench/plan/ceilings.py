@@ -82,6 +82,8 @@ def _arithmetic_problems(case: Case, device: Device) -> Iterator[tuple[Problem, 
     dtype, products = case.dtype, 1
     if case.emulation and not case.key.methods:
         _, dtype, products = case.emulation
+        if dtype not in device.matrix_dtypes:
+            return  # Multiply-adds alone would give a ceiling that the case can pass.
     chain = ops.MultiplyAdd(device.multiply_add_rows, dtype if dtype == "float64" else "float32")
     yield chain, chain.flops
     if dtype in device.matrix_dtypes:

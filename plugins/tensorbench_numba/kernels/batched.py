@@ -31,7 +31,7 @@ def batched_contraction(a: Array, b: Array, out: Array) -> Plan:
 
 
 @jit
-def _for_each_product(
+def for_each_product(
     gemm: Kernel,
     shape: Shape,
     a: Matrix,
@@ -53,17 +53,17 @@ def _for_each_product(
 
 @jit
 def _batch_in_place(*arguments: Any) -> None:
-    _for_each_product(gemm_in_place, *arguments)
+    for_each_product(gemm_in_place, *arguments)
 
 
 @jit
 def _batch_packed(*arguments: Any) -> None:
-    _for_each_product(gemm_packed, *arguments)
+    for_each_product(gemm_packed, *arguments)
 
 
 @jit
 def _batch_few_rows(*arguments: Any) -> None:
-    _for_each_product(gemm_few_rows, *arguments)
+    for_each_product(gemm_few_rows, *arguments)
 
 
 _BATCHED: dict[Kernel, Kernel] = {

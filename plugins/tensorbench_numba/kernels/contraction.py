@@ -51,7 +51,7 @@ def matrix_product(left: Array, right: Array, out: Array) -> Plan:
     shape = choose_tile(out)
 
     def call(part: Part) -> Call:
-        rows, columns = _share(part, shape, out)
+        rows, columns = share(part, shape, out)
         operands = left[rows], right[:, columns], out[rows, columns]
         kernel, blocking = choose_gemm(shape, *operands, may_stage=has_contiguous_rows(left))
         return Call(kernel, shape, *operands, *blocking)
@@ -68,7 +68,7 @@ def _tile_cost(shape: Shape) -> int:
     return max(shape.rows * shape.vectors, SUMS_IN_FLIGHT)
 
 
-def _share(part: Part, shape: Shape, out: Array) -> tuple[slice, slice]:
+def share(part: Part, shape: Shape, out: Array) -> tuple[slice, slice]:
     """Return a part's rows and columns, in the grid whose busiest thread has the least to do."""
     rows, columns = out.shape
     down, across = count_tiles(shape, out)
@@ -100,13 +100,18 @@ def choose_gemm(
         is_deep = len(right) > BLOCK_DEPTH // 2
         if is_deep and len(out) < min(FEW_STRIPS * shape.rows, 2 * out.shape[1]):
             return few_rows.gemm_few_rows, few_rows.blocking(shape, right, out)
+    panels, depth, width = packed_blocking(shape, right, out)
+    if may_stage and exceeds_cache(left) and out.shape[1] >= BLOCKS_WORTH_STAGING * width:
+        # The spare columns also keep the rows of a strip in different sets of L1.
+        stage = even_block(len(out), STAGE_ROWS, shape.rows), depth + panels.shape[1]
+        return gemm_staged, (panels, depth, width, aligned_zeros(stage, out.dtype))
+    return gemm_packed, (panels, depth, width)
+
+
+def packed_blocking(shape: Shape, right: Array, out: Array) -> tuple[Array, int, int]:
+    """Return room for the panels of a packed block, and the block's depth and width."""
     tile_columns = ISA.columns(shape, out.itemsize)
     depth = even_block(len(right), BLOCK_DEPTH, multiple=CACHE_LINE // out.itemsize)
     block_bytes = BLOCK_BYTES // 2 if len(out) < FEW_STRIPS * shape.rows else BLOCK_BYTES
     width = even_block(out.shape[1], block_bytes // (depth * out.itemsize), tile_columns)
-    panels = aligned_zeros((depth * width // tile_columns, tile_columns), out.dtype)
-    if may_stage and exceeds_cache(left) and out.shape[1] >= BLOCKS_WORTH_STAGING * width:
-        # The spare columns also keep the rows of a strip in different sets of L1.
-        stage = even_block(len(out), STAGE_ROWS, shape.rows), depth + tile_columns
-        return gemm_staged, (panels, depth, width, aligned_zeros(stage, out.dtype))
-    return gemm_packed, (panels, depth, width)
+    return aligned_zeros((depth * width // tile_columns, tile_columns), out.dtype), depth, width

@@ -26,6 +26,7 @@ def cheapest_tile(
 
 def even_block(length: int, limit: int, multiple: int) -> int:
     """Return a block size near `limit` that leaves no thin last block."""
+    length = max(length, 1)  # A thread's share of the work may be empty.
     blocks = math.ceil(length / limit)
     return math.ceil(length / blocks / multiple) * multiple
 

@@ -1,5 +1,6 @@
 """Turns a plan into the function that is timed, on as many threads as the work pays for."""
 
+from collections.abc import Mapping
 from itertools import pairwise
 
 import tensorbench as tb
@@ -17,13 +18,28 @@ AMPLE_SHARE_NS = 10_000
 
 def launch(plan: Plan) -> tb.Loop:
     """Return the plan's loop, on the number of threads that proves fastest."""
+    return _fastest({"only": plan})[1]
+
+
+def launch_fastest(plans: Mapping[str, Plan]) -> tb.Loop:
+    """Return the loop of the plan that proves fastest, and note its name."""
+    name, loop = _fastest(plans)
+    tb.context().note("kernel", name)
+    return loop
+
+
+def _fastest(plans: Mapping[str, Plan]) -> tuple[str, tb.Loop]:
     context = tb.context()
     context.note("isa", ISA.name)
-    loops = {size: _loop(plan, size, context.threads) for size in team_sizes(plan, context.threads)}
-    size = context.fastest(loops)
+    loops = {
+        (name, size): _loop(plan, size, context.threads)
+        for name, plan in plans.items()
+        for size in team_sizes(plan, context.threads)
+    }
+    name, size = context.fastest(loops)
     if context.threads > 1:
         context.note("pool", _describe(size, context.threads))
-    return loops[size]
+    return name, loops[name, size]
 
 
 def team_sizes(plan: Plan, threads: int) -> list[int]:

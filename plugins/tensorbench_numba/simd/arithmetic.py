@@ -97,6 +97,12 @@ def maximum(code: Code, first: Value, second: Value) -> Any:
 
 
 @primitive(like_first)
+def least_unsigned(code: Code, first: Value, second: Value) -> Any:
+    """Return the smaller integer in each lane, reading both as unsigned."""
+    return _lanewise(code, _intrinsic(code, "umin"), first, second)
+
+
+@primitive(like_first)
 def divider_sqrt(code: Code, tile: Value) -> Any:
     """Return the square root, by the processor's own instruction."""
     return _lanewise(code, _intrinsic(code, "sqrt"), tile)
