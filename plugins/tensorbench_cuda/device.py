@@ -12,7 +12,7 @@ import numpy as np
 import tensorbench as tb
 from tensorbench_cuda import clocks, peaks, runtime
 from tensorbench_cuda.install import HOW_TO_INSTALL
-from tensorbench_cuda.timing import measurement, methods
+from tensorbench_cuda.timing import context, measurement, methods
 from tensorbench_cuda.timing.gpu import NS, Gpu
 
 BATCH_MEANING = "The time of each of many launches back to back, from a warm cache."
@@ -35,6 +35,7 @@ class Cuda(tb.Device):
         return [
             tb.Metric("batch_ns", "batch", "ns", "batch time", meaning=BATCH_MEANING),
             tb.Metric("host_ns", "host", "ns", "host time", meaning=HOST_MEANING),
+            tb.Metric("launch_ns", unit="ns", hint="launch time"),
             tb.Metric("cycles", "cycles"),
             tb.Metric("batch_launches", hint="batch size"),
             tb.Metric("sm_clock_hz", unit="Hz", hint="clock"),
@@ -73,7 +74,9 @@ class Cuda(tb.Device):
             undo.callback(cupy.cuda.get_current_stream().use)
             undo.callback(self._use, self._stream, self._pool)
             # Libraries that share a stream outside must do so here, or their work would race.
-            stream = cupy.cuda.get_current_stream()
+            # If only one stream can be timed, it should be the one that most of them launch on.
+            null = cupy.cuda.Stream.null
+            stream = cupy.cuda.get_current_stream() if context.available() else null
             # The user's pool stays as it is, and this one goes with the last of its arrays.
             pool = cupy.cuda.MemoryPool()
             self._use(undo.enter_context(stream), pool)

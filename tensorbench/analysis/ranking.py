@@ -66,8 +66,22 @@ class Ranking:
 
         return replace(case, rounds=list(map(waited, case.rounds)))
 
-    def has_host_time(self, case: Record) -> bool:
-        return bool(hinted("host time", case.figures, self.results.metrics))
+    def is_held_up_by_host(self, case: Record, rival: Record) -> bool:
+        """Return whether a case keeps up with a rival on the device, but its caller waits longer.
+
+        Its launch must account for most of that. If not, another process has delayed its work.
+        """
+        own_wait, rivals_wait, own_launch, rivals_launch = figures = [
+            hinted(hint, one.figures, self.results.metrics)
+            for hint in ("host time", "launch time")
+            for one in (case, rival)
+        ]
+        return (
+            all(figures)
+            and mean_ratio([(rival, case)]) <= 1 + LEAST_LEAD
+            and own_wait > (1 + LEAST_HOST_LEAD) * rivals_wait
+            and own_launch - rivals_launch > (own_wait - rivals_wait) / 2
+        )
 
     def rank(self, cases: Iterable[Record]) -> "Contest":
         """Rank any cases, such as one problem's in every place. At least one must have a time."""
@@ -294,25 +308,23 @@ class Group:
 
     def reversals(self) -> list[Reversal]:
         """Return where host times point another way, for the baseline or the fastest backend."""
-        if not any(self.ranking.has_host_time(contest.fastest) for contest in self.contests):
+        if all(contest.fastest.device_kind == CPU for contest in self.contests):
             return []
-        compared = {self.baseline, self.leaders[0]}
-        both_ways = (names for names in permutations(self.backends, 2) if compared & set(names))
+        both_ways = dict.fromkeys(
+            names
+            for one in (self.baseline, self.leaders[0])
+            for other in self.backends
+            for names in permutations(dict.fromkeys((one, other)), 2)
+        )
         return [found for names in both_ways if (found := self._reversal(*names))]
 
     def _reversal(self, name: str, rival: str) -> Reversal | None:
         ranking, pairs = self.ranking, self.pairs(name, rival)
-        on_device, waited = [], []
-        for case, other in (pair for pair in pairs if all(map(ranking.has_host_time, pair))):
-            waits = ranking.as_waited(other), ranking.as_waited(case)
-            keeps_up = mean_ratio([(other, case)]) <= 1 + LEAST_LEAD
-            if keeps_up and mean_ratio([waits]) > 1 + LEAST_HOST_LEAD:
-                on_device.append((case, other))
-                waited.append(waits)
-        if not waited:
+        if not (held_up := [pair for pair in pairs if ranking.is_held_up_by_host(*pair)]):
             return None
-        ratios = mean_ratio(on_device), mean_ratio(waited)
-        return Reversal(name, rival, len(waited), len(pairs), *ratios)
+        waits = [(ranking.as_waited(other), ranking.as_waited(case)) for case, other in held_up]
+        ratios = mean_ratio(held_up), mean_ratio(waits)
+        return Reversal(name, rival, len(held_up), len(pairs), *ratios)
 
 
 def competes(case: Record) -> bool:

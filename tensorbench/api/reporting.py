@@ -5,7 +5,15 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 Hint = Literal[
-    "host time", "batch time", "batch size", "clock", "algorithm", "workspace", "pick", "table"
+    "host time",
+    "launch time",
+    "batch time",
+    "batch size",
+    "clock",
+    "algorithm",
+    "workspace",
+    "pick",
+    "table",
 ]
 """A role that an export or a chart looks for. docs/how-to/plugins.md describes each."""
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 import tensorbench as tb
-from records import record, results
+from records import gpu_record, record, results
 from tensorbench.analysis.ranking import Ranking
 from tensorbench.analysis.totals import by_whole
 from tensorbench.results.sweeps import described
@@ -82,3 +82,25 @@ def test_only_a_slowdown_beyond_the_threshold_fails_a_baseline(ns, options, verd
 def test_the_size_of_a_sweep_is_a_count_that_changes_the_work(points, size):
     cases = [replace(record(), axes=point, bytes=int(point.get("rows", 1))) for point in points]
     assert {case.size_axis for case in described(cases)} == {size}
+
+
+@pytest.mark.parametrize(
+    ("gpu", "host", "launch", "is_said"),
+    [
+        (70, 400, 330, True),
+        (101, 400, 300, True),
+        (150, 400, 250, False),  # It is slower by both times.
+        (70, 120, 50, False),  # The waits are too close.
+        (70, 400, 10, False),  # Another process held the GPU.
+    ],
+)
+def test_a_callers_wait_is_said_where_its_launch_turns_the_ranking(gpu, host, launch, is_said):
+    def case(backend, gpu, host, launch):
+        made = gpu_record(640, gpu, backend=backend)
+        figures = {"host_ns": host, "launch_ns": launch}
+        return replace(made, rounds=[replace(one, figures=figures) for one in made.rounds])
+
+    ranking = Ranking(results(case("plain", 100, 110, 10), case("mine", gpu, host, launch)))
+    (group,) = ranking.places.values()
+    expected = ("mine", "plain", 1, 1, pytest.approx(100 / gpu), pytest.approx(host / 110))
+    assert group.reversals() == [expected] * is_said
