@@ -47,6 +47,8 @@ class JaxArrays(tb.ArrayLibrary):
         if dlpack.is_extension(array.dtype.name):
             own = own.view(f"i{array.itemsize}")
         wrapped = jnp.from_dlpack(own).view(array.dtype)
+        if like.committed:
+            wrapped = jax.device_put(wrapped, like.sharding)
         if like.weak_type and wrapped.dtype == like.dtype:
             wrapped = like.at[...].set(wrapped)  # No public function makes a type weak.
         return wrapped.block_until_ready()

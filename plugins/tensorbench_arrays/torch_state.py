@@ -3,6 +3,9 @@
 from functools import cache
 from typing import Any, Self
 
+SMALL_BYTES = 2**20
+"""A smaller tensor is always saved where it is, since a thousand such take only a gibibyte."""
+
 
 def unusual_kind(tensor: Any) -> str | None:
     """Say what a tensor is, unless its elements lie in one block of memory, at strides."""
@@ -70,10 +73,10 @@ class SavedValues:
         values = values._neg_view() if values.is_neg() else values
         values = torch.view_as_real(values) if values.is_complex() else values
         self._bits = values.view(getattr(torch, f"int{8 * values.itemsize}"))
-        self._saved = self._bits.clone()
+        self._saved = self._bits.to("cpu" if _crowds_its_gpu(values) else values.device, copy=True)
 
     def has_changed(self) -> bool:
-        return not self._bits.equal(self._saved)
+        return not self._bits.equal(self._saved.to(self._bits.device))
 
     def restore(self) -> None:
         import torch
@@ -133,6 +136,16 @@ class SavedAttributes:
         if tensor.is_leaf:
             tensor.requires_grad_(self._requires_grad)
             tensor.grad = self._gradient
+
+
+def _crowds_its_gpu(tensor: Any) -> bool:
+    """Return whether a copy would leave under half of the GPU, which the calls may well need."""
+    import torch
+
+    if not tensor.is_cuda or tensor.nbytes < SMALL_BYTES:
+        return False
+    free, total = torch.cuda.mem_get_info(tensor.device)
+    return bool(free - tensor.nbytes < total / 2)
 
 
 def _place_of(tensor: Any) -> tuple[object, ...]:

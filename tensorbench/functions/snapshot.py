@@ -3,6 +3,7 @@
 from collections import OrderedDict, deque
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import ExitStack
+from operator import is_
 from typing import Any, Self
 
 from tensorbench.api import Saved
@@ -169,7 +170,9 @@ def _flat(mapping: dict[Any, Any]) -> list[Any]:
 
 
 def _are_same(now: Sequence[object], before: Sequence[object]) -> bool:
-    return len(now) == len(before) and all(map(_is_same, now, before))
+    if len(now) != len(before):
+        return False
+    return all(map(is_, now, before)) or all(map(_is_same, now, before))
 
 
 def _is_same(now: object, before: object) -> bool:

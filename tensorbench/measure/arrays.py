@@ -14,6 +14,7 @@ import numpy as np
 from tensorbench.api import Array, ArrayLibrary, WrongResult
 from tensorbench.api.device import CPU, Device
 from tensorbench.measure.containers import (
+    ATOMS,
     PLAIN,
     SEQUENCES,
     Parts,
@@ -34,8 +35,6 @@ MAPPED_BYTES = 2**25
 
 LARGE_SHARE = 1 / 16
 """Idle blocks for less than this share of the free memory are judged to be in nobody's way."""
-
-_ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes})
 
 
 class Node(NamedTuple):
@@ -81,7 +80,7 @@ class Libraries:
                 nodes[id(value)].parents.extend(parents)
                 continue
             nodes[id(value)] = node
-            found = [part for part in (parts or self.parts)(value) if type(part[1]) not in _ATOMS]
+            found = [part for part in (parts or self.parts)(value) if type(part[1]) not in ATOMS]
             waiting += [Node(item, (*path, step), [id(value)]) for step, item in reversed(found)]
         return nodes
 

@@ -14,6 +14,9 @@ from tensorbench.measure.failures import LIBRARIES
 
 SEQUENCES = (list, tuple, deque)
 
+ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes})
+"""These hold nothing, and never change."""
+
 PLAIN = frozenset({*SEQUENCES, dict, OrderedDict, set})
 """These are the commonest containers. Each module of PyTorch has a dozen, mostly empty."""
 
@@ -44,9 +47,12 @@ def follow(value: Any, path: Path) -> Any:
 
 
 def stored_in(value: object) -> Parts:
-    """Yield all that an object stores: its items, any keys that are objects, and its attributes."""
+    """Yield what an object stores: its items, any keys that are objects, and its attributes.
+
+    A sequence of nothing but numbers and strings yields none, since it may be long.
+    """
     if isinstance(value, SEQUENCES):
-        yield from _elements(value)
+        yield from () if ATOMS.issuperset(map(type, value)) else _elements(value)
     elif isinstance(value, dict | MappingProxyType):
         for index, (key, item) in enumerate(value.items()):
             if _is_literal(key):

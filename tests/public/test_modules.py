@@ -347,6 +347,21 @@ def test_a_module_with_cuda_graphs_may_be_the_baseline():
 
 
 @pytest.mark.gpu
+def test_weights_that_fill_a_gpu_are_saved_on_the_host(monkeypatch):
+    torch = pytest.importorskip("torch")
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device=None: (2**30, 2**32))
+    weight, used = torch.ones(2**20, device="cuda"), set()
+    before = torch.cuda.memory_allocated()
+
+    def spoiling():
+        used.add(torch.cuda.memory_allocated() - before)
+        return weight.mul_(2)[0]
+
+    assert outcomes(timeit(spoiling)) == ["ok"]
+    assert (min(used), weight.max()) == (0, 1)
+
+
+@pytest.mark.gpu
 def test_pinned_memory_stays_pinned_and_copies_into_it_are_checked():
     torch = pytest.importorskip("torch")
     host, pinned = torch.randn(64, 64).pin_memory(), set()
