@@ -76,8 +76,8 @@ class Operand:
             self._check_untouched(gaps[self._start :], "into the storage, in a gap, of")
 
     def memory(self) -> Array:
-        """Return the bytes between the guard bands."""
-        return self._storage[self._start : -self._band]
+        """Return its bytes, from the aligned address before them, so a GPU can read whole words."""
+        return self._storage[self._band : -self._band]
 
     def pages(self, page: int) -> Array:
         """Return the bytes of the whole pages that it lies on, in the host's memory."""

@@ -20,6 +20,7 @@ from tensorbench.functions.arguments import Arguments
 from tensorbench.functions.given import Given
 from tensorbench.functions.state import State
 from tensorbench.measure.arrays import Arrays
+from tensorbench.verify.operand import Operand
 
 pytestmark = pytest.mark.usefixtures("ticking_clock")
 
@@ -219,6 +220,12 @@ def test_a_function_gets_the_alignment_strides_and_class_that_were_given(x, star
     view.flags.writeable = False
     timeit(lambda array: seen.add(traits(array)), view)
     assert seen == {traits(view)}
+
+
+def test_a_misaligned_operand_is_read_from_an_aligned_address():
+    halves = tb.Tensor((8,), "float16")
+    operand = Operand("x", halves, installed().devices["cpu"], guard=0, offset=2)
+    assert (operand.array.ctypes.data % 8, operand.memory().ctypes.data % 8) == (2, 0)
 
 
 def test_a_masked_array_keeps_its_mask(x):
