@@ -70,3 +70,9 @@ def tally(counts: Mapping[str, int]) -> str:
     total = sum(counts.values())
     parts = ", ".join(f"{number} {what}" for what, number in counts.items() if number)
     return f"{total} case{'' if total == 1 else 's'}{': ' if parts else ''}{parts}."
+
+
+def share_text(share: float) -> str:
+    """Return a share as a whole percentage, or with its first digit if it is under 1%."""
+    decimals = max(0, -math.floor(math.log10(100 * share))) if share > 0 else 0
+    return f"{share:.{decimals}%}"

@@ -104,16 +104,18 @@ def _write_page(results: Results, catalog: Catalog, path: Path) -> None:
 
 
 def _unlike_settings(results: Results, catalog: Catalog) -> Iterator[str]:
-    """Yield a warning for each group of cases whose settings differ from the run's.
+    """Yield a warning for each group of cases whose settings differ from those of most cases.
 
     It reads the cases, so that a file which was merged earlier has the warning too.
     """
     options = settings.that_shape_times(catalog.options.values())
     labels = machines.labels(results.machines)
     alike = grouped(results.cases, lambda record: (record.machine, repr(record.settings)))
+    by_settings = grouped(results.cases, lambda record: repr(record.settings)).values()
     for (machine, _), cases in alike.items():
         own = {**results.settings, **cases[0].settings}
-        if found := list(settings.differences(own, results.settings, options)):
+        usual = {**results.settings, **max(by_settings, key=len)[0].settings}
+        if found := list(settings.differences(own, usual, options)):
             yield (
                 f"{counted(len(cases), 'case')} of {labels[machine]}, such as {cases[0].name}, "
                 f"had other settings than the rest: {', '.join(found)}"

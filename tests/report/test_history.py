@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import os
+import re
 import subprocess
 from dataclasses import replace
 from pathlib import Path
@@ -187,5 +188,6 @@ def test_the_page_marks_changes_and_compares_no_machines(files):
     ]
     assert [mark.caption for mark in c.annotations] == ["4.00x faster"]
     assert '"caption":"4.00x faster"' in render(whole)
+    assert re.search(r"c/1\S* at 3333333: 4.00x faster", built["history"].finding)
     assert built["machines"].empty
     assert [len(chart.series[0].points) for chart in built["throughput"].charts] == [7]

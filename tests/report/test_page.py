@@ -315,6 +315,14 @@ def test_the_page_warns_of_differing_settings_also_after_a_merge(tmp_path):
         assert ("other settings than the rest: --rounds 7 against 3" in html) == warned
 
 
+def test_a_setting_that_all_cases_share_is_no_warning(tmp_path):
+    cases = [case(name, "a", 5, settings={"rounds": 7}) for name in ("x", "y")]
+    run = results(*cases)
+    (tmp_path / "r").write_text(dumps(replace(run, settings={**run.settings, "rounds": 3})))
+    in_process("report", "r", "-o", "r.html", cwd=tmp_path)
+    assert "other settings" not in (tmp_path / "r.html").read_text()
+
+
 def test_speed_up_is_over_the_rankings_baseline_or_that_of_the_chosen_backend():
     run = results(case("op", "a", 100), case("op", "b", 400), case("op", "c", 50))
     shown = section("speed-up", run)
@@ -458,6 +466,32 @@ def test_algorithms_keep_the_fastest_the_heuristic_and_the_thrifty():
     assert coordinates(chart.series[0])[-1] == (21, 9000)
     (dots,) = section("throughput", run).charts
     assert coordinates(dots.series[0]) == [(0, 1e6)]
+
+
+def test_each_algorithm_has_one_name_and_the_finding_gives_the_fastest():
+    exact = algorithm("eng1_k2=4", 2000, 0)
+    short = replace(algorithm("eng1", 2100, 0), note_values=exact.note_values)
+    run = results(exact, short, algorithm("FFT", 1000, 5))
+    found = section("algorithms", run)
+    names = [row.split(",")[0] for row in found.charts[0].rows]
+    assert names == ["FFT", "eng1_k2=4", "eng1: eng1_k2=4"]
+    assert found.finding == "The fastest algorithm is FFT on conv, GPU 0."
+    assert section("fastest", run).empty
+
+
+def test_a_small_share_of_the_roofline_keeps_a_digit_and_the_section_has_a_finding():
+    shares = {"a/1": 0.0004, "b/1": 0.003, "c/1": 0.8}
+    cases = [case(name, "x", 9, roofline=s, bound_by="memory") for name, s in shares.items()]
+    run = replace(results(*cases), machines=[{**MACHINE, "ceilings": [CEILING]}])
+    (column,) = (c for c in section("cases", run).tables[0].columns if c.heading == "roofline")
+    assert [cell.text for cell in column.cells] == ["0.04% memory", "0.3% memory", "80% memory"]
+    assert re.match(r"At best, c/1 .* 80% .* 0\.3%.* limits 3", section("roofline", run).finding)
+
+
+def test_every_tie_is_named():
+    run = results(*(case("op", backend, 100) for backend in "abcde"))
+    (fastest,) = (c for c in section("fastest", run).tables[0].columns if c.heading == "fastest")
+    assert len(fastest.cells[0].items) == 4
 
 
 def test_machines_are_compared_at_the_largest_size_that_both_ran():

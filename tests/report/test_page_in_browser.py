@@ -1,4 +1,4 @@
-"""The page in Chromium, as on a phone and on a laptop, with a stored run of a CPU and a GPU."""
+"""The page in Chromium and Firefox, as on a phone and on a laptop, with stored runs."""
 
 import io
 import lzma
@@ -18,8 +18,7 @@ from playwright.sync_api import expect, sync_playwright
 import tensorbench as tb
 from tensorbench.report.page import render
 
-CHROMIUM = shutil.which("chromium")
-pytestmark = [pytest.mark.slow, pytest.mark.skipif(not CHROMIUM, reason="chromium is missing")]
+pytestmark = pytest.mark.slow
 
 HERE = Path(__file__).parent
 STORED = {
@@ -27,6 +26,7 @@ STORED = {
     "cudnn": HERE.parent / "compatibility/released/c1fec52/results/gpu.json.xz",
 }
 SKIPPED = 23
+COMMITS = ("1234567", "12e4567")
 expect.set_options(timeout=60_000)  # A busy machine is no failure.
 
 CUT_TEXTS = r"""() => {
@@ -69,6 +69,12 @@ def folder(tmp_path_factory):
     skipped = {"status": "skipped", "reason": "too large", "rounds": ()}
     cases = [replace(case, **skipped) for case in run.cases[:SKIPPED]]
     (folder / "skipped.html").write_text(render(replace(run, cases=cases)))
+    revised = [
+        {**run.machines[0], "revision": {"commit": commit.ljust(40, "0"), "order": [order, 1]}}
+        for order, commit in enumerate(COMMITS)
+    ]
+    cases = [replace(case, machine=index) for index in range(2) for case in run.cases[:3]]
+    (folder / "history.html").write_text(render(replace(run, machines=revised, cases=cases)))
     (folder / "elsewhere.html").write_text("<p>Another page")
     return folder
 
@@ -78,10 +84,15 @@ def run(folder):
     return tb.load(folder / "mixed.json")
 
 
-@pytest.fixture(scope="module")
-def browser():
+@pytest.fixture(scope="module", params=["chromium", "firefox"])
+def browser(request):
+    name = request.param
+    if not (path := shutil.which(f"{name}-esr") or shutil.which(name)):
+        pytest.skip(f"{name} is missing")
+    # This channel drives an ordinary Firefox, and not Playwright's own build.
+    channel = "moz-firefox" if name == "firefox" else None
     with sync_playwright() as driver:
-        browser = driver.chromium.launch(executable_path=CHROMIUM)
+        browser = driver[name].launch(executable_path=path, channel=channel)
         yield browser
         browser.close()
 
@@ -126,6 +137,11 @@ def first_plot(page):
     return figure
 
 
+def in_chromium(page):
+    """Playwright can touch the screen and change the theme only there."""
+    return page.context.browser.browser_type.name == "chromium"
+
+
 def centre(locator):
     box = locator.bounding_box()
     return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
@@ -140,7 +156,7 @@ def test_every_figure_is_drawn_and_nothing_is_clipped(visit, name):
     expect(page.locator(".plot:not(:has(.points_marks path))")).to_have_count(0)
     assert page.locator(".plot").count() > 5
     assert page.evaluate(CUT_TEXTS) == []
-    assert page.evaluate("document.documentElement.scrollWidth") == page.viewport_size["width"]
+    assert page.locator("html").evaluate("root => root.scrollWidth - root.clientWidth") == 0
     if page.viewport_size["width"] == 1280:  # There is room for a row's numbers on one line.
         tops = "cells => new Set(cells.map((cell) => cell.offsetTop)).size"
         assert page.locator("#cases tbody tr").last.locator(".number").evaluate_all(tops) == 1
@@ -179,10 +195,13 @@ def test_a_filter_matches_whole_numbers_in_names_and_holds_after_back(visit, run
     box.fill("CUPY-stock 2560")
     wanted = [case.name for case in run.cases if "/2560/cupy-stock/" in case.name]
     assert names(page) == wanted
-    visit("elsewhere").go_back()
-    expect(box).to_have_value("CUPY-stock 2560")
-    expect(page.locator("#cases output")).to_have_text(f"{len(wanted)} of {len(run.cases)} rows")
-    assert names(page) == wanted
+    visit("elsewhere").evaluate("setTimeout(() => history.back())")
+    # Playwright's locators do not follow Firefox to a page that it restores from its cache.
+    restored = """([words, rows]) => document.querySelector("#cases input")?.value === words
+        && document.querySelectorAll("#cases tbody tr").length === rows"""
+    page.wait_for_function(restored, arg=["CUPY-stock 2560", len(wanted)], polling=100)
+    counted = page.evaluate("document.querySelector('#cases output').value")
+    assert counted == f"{len(wanted)} of {len(run.cases)} rows"
 
 
 def test_a_filter_finds_the_words_among_numbers_and_the_winner_above_its_ties(visit):
@@ -198,13 +217,45 @@ def test_a_filter_finds_the_words_among_numbers_and_the_winner_above_its_ties(vi
     expect(page.locator("#fastest tbody td:first-child")).to_have_text([problem])
 
 
+def test_a_filter_finds_ties_ceilings_and_places(visit, run):
+    page = visit("mixed")
+    page.locator("#cases .more").click()
+    ties = page.locator("#cases td[data-heading='vs best']").all_text_contents().count("tie")
+    expected = {
+        "tie": ties,
+        "memory": sum(case.bound_by == "memory" for case in run.cases),
+        "GPU 0": sum(case.device == 0 for case in run.cases),
+        "8 threads": sum(case.threads == 8 for case in run.cases),
+    }
+    assert min(expected.values()) > 0
+    for words, count in {**expected, "GPU 1": 0}.items():
+        page.locator("#cases input").fill(words)
+        assert (words, len(names(page))) == (words, count)
+
+
+def test_a_filter_finds_a_commit_that_starts_with_digits(visit):
+    page = visit("history")
+    for words in (*COMMITS, "12e4"):
+        page.locator("#cases input").fill(words)
+        assert (words, len(names(page))) == (words, 3)
+
+
+def test_printing_gives_every_row_and_every_name(visit):
+    page = visit("skipped")
+    for event, rows, listed in (("beforeprint", SKIPPED, SKIPPED), ("afterprint", 20, 5)):
+        page.evaluate(f"dispatchEvent(new Event('{event}'))")
+        assert (len(names(page)), page.locator("#failures li").count()) == (rows, listed)
+
+
 def test_a_filter_finds_the_names_that_are_folded_away(visit, run):
     page = visit("skipped")
     shown, last = page.locator("#failures li"), run.cases[SKIPPED - 1].name
     assert last not in shown.all_text_contents()
     page.locator("#failures input").fill(f"skipped {last}")
-    assert shown.all_text_contents() == [last]
+    count = page.locator("#failures td[data-heading='cases']")
+    assert (shown.all_text_contents(), count.text_content()) == ([last], f"1 of {SKIPPED}")
     page.locator("#failures input").fill("")
+    assert count.text_content() == str(SKIPPED)
     page.get_by_role("button", name="and 18 more").click()
     expect(shown).to_have_count(SKIPPED)
 
@@ -218,9 +269,8 @@ def test_a_mark_gives_the_values_at_its_size_and_a_series_can_be_switched_off(vi
 
     def readings():
         rightmost = max(map(centre, marks.all()))
-        (page.touchscreen.tap if page.viewport_size["width"] == 390 else page.mouse.move)(
-            *rightmost
-        )
+        touches = page.viewport_size["width"] == 390 and in_chromium(page)
+        (page.touchscreen.tap if touches else page.mouse.move)(*rightmost)
         expect(readout.locator("h3")).to_have_text("N = 2560")
         expect(readout).to_be_in_viewport(ratio=1)
         lines = (
@@ -240,6 +290,8 @@ def test_a_mark_gives_the_values_at_its_size_and_a_series_can_be_switched_off(vi
 
 def test_the_page_and_its_plots_follow_the_dark_theme(visit):
     page = visit("mixed")
+    if not in_chromium(page):
+        pytest.skip("Playwright cannot change Firefox's theme")
     label = first_plot(page).locator(".role-axis-label text").first
 
     def brightness():

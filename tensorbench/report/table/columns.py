@@ -12,7 +12,7 @@ from tensorbench.analysis.ranking import TIE, Ranking
 from tensorbench.api import Metric
 from tensorbench.report.table import changes
 from tensorbench.report.table.model import Cell, Column
-from tensorbench.report.text import single_spaced
+from tensorbench.report.text import share_text, single_spaced
 from tensorbench.report.units import RATE_DIGITS, Units
 from tensorbench.results.record import Record, Results
 
@@ -163,7 +163,8 @@ def _noise(noise: float | None) -> Cell:
 
 
 def _roofline(case: Record) -> Cell:
-    return Cell(f"{case.roofline:.0%} {case.bound_by}", case.roofline) if case.roofline else Cell()
+    share = case.roofline
+    return Cell(f"{share_text(share)} {case.bound_by}", share) if share else Cell()
 
 
 def _note(metric: Metric, case: Record) -> Cell:

@@ -6,6 +6,7 @@ const MORE_ROWS = 500; // Laying out many more at once would hold up the page.
 const NARROWEST = 560; // In pixels. Below it, names would be broken into slivers.
 const alphabet = new Intl.Collator("en", { numeric: true });
 const count = (number) => number.toLocaleString("en");
+const someOf = (some, all) => (some < all ? `${count(some)} of ${count(all)}` : count(all));
 
 // Lets a name break after a slash or an underscore, so that it need not break within a number.
 function allowBreaks(element) {
@@ -14,11 +15,19 @@ function allowBreaks(element) {
   element.replaceChildren(...parts.flatMap((part, i) => (i ? [document.createElement("wbr"), part] : part)));
 }
 
-// A word that starts or ends with a digit matches no longer number: 64 is not in 640.
-function pattern(word) {
-  const literal = word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
-  const before = /^\d/.test(word) ? "(?<!\\d|\\d\\.)" : "";
-  const after = /\d$/.test(word) ? "(?!\\.?\\d)" : "";
+// A place is one term of the filter, since its number alone would match any other.
+const TERMS = /\bGPU \d+\b|\b\d+ threads?\b|\S+/gi;
+
+// A number matches no longer number: 64 is not in 640. The start of a commit's hash is no number.
+// A place matches as the page writes it, "GPU 0", and as a case's name does, "device:0".
+function pattern(term) {
+  const [, gpu, threads] = term.match(/^GPU (\d+)$|^(\d+) threads?$/i) ?? [];
+  if (gpu) return new RegExp(`(GPU |device:)${gpu}\\b`);
+  if (threads) return new RegExp(`\\b${threads} thread|threads:${threads}\\b`);
+  const literal = term.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
+  const isHash = /^(?=.*[a-f])[\da-f]{4,}$/.test(term);
+  const before = /^\d/.test(term) ? "(?<!\\d|\\d\\.)" : "";
+  const after = /\d$/.test(term) && !isHash ? "(?!\\.?\\d)" : "";
   return new RegExp(before + literal + after, "i");
 }
 
@@ -62,7 +71,9 @@ function activate(listing) {
   const more = listing.querySelector(".more");
   const headings = [...table.tHead.rows[0].cells];
   const isNumeric = headings.map((heading) => heading.classList.contains("number"));
+  const countColumn = headings.findIndex((heading) => heading.textContent === "cases");
   let limit = FIRST_ROWS;
+  let printing = false;
   let rows = Array.from(table.tBodies[0].rows, (element) => {
     const list = element.querySelector("ul");
     const text = Array.from(element.cells, (cell, i) => searchable(cell, isNumeric[i])).join(" ");
@@ -70,13 +81,18 @@ function activate(listing) {
   });
 
   function show() {
-    const patterns = filter.value.split(/\s+/).filter(Boolean).map(pattern);
+    const patterns = (filter.value.match(TERMS) ?? []).map(pattern);
     const hasAll = (text) => patterns.every((one) => one.test(text));
     const namesIn = ({ text, names }) => names.filter((name) => hasAll(`${text} ${name.textContent}`));
     const matches = rows.filter((row) => (row.list ? namesIn(row).length : hasAll(row.text)));
-    const shown = matches.slice(0, limit);
+    const shown = printing ? matches : matches.slice(0, limit);
     for (const row of shown) {
-      if (row.list) showNames(row.list, namesIn(row));
+      if (row.list) {
+        const names = namesIn(row);
+        showNames(row.list, names, printing ? Infinity : FIRST_NAMES);
+        const counter = row.element.cells[countColumn];
+        if (counter) counter.textContent = someOf(names.length, row.names.length);
+      }
       [...row.element.cells].forEach((cell, column) => {
         cell.dataset.heading = headings[column].textContent;
         if (cell.textContent) allowBreaks(cell);
@@ -86,9 +102,8 @@ function activate(listing) {
     const hidden = matches.length - shown.length;
     more.hidden = !hidden;
     more.textContent = `Show ${count(Math.min(hidden, MORE_ROWS))} more`;
-    const matching = matches.length < rows.length ? `${count(matches.length)} of ` : "";
     const noun = rows.length === 1 ? "row" : "rows";
-    listing.querySelector("output").value = `${matching}${count(rows.length)} ${noun}`;
+    listing.querySelector("output").value = `${someOf(matches.length, rows.length)} ${noun}`;
     fit();
   }
 
@@ -123,6 +138,13 @@ function activate(listing) {
   // After Back, the browser puts the words into the box again and fires no input event.
   addEventListener("pageshow", () => setTimeout(show));
   addEventListener("resize", fit);
+  // Paper has no button for more, so it gets all that matches the filter.
+  for (const event of ["beforeprint", "afterprint"]) {
+    addEventListener(event, () => {
+      printing = event === "beforeprint";
+      show();
+    });
+  }
   table.style.setProperty("--columns", headings.length - 1);
   listing.querySelector(".controls").hidden = false;
   show();

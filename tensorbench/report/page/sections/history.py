@@ -1,5 +1,6 @@
 """Shows how each case's time moved over the revisions that one machine measured."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -18,6 +19,9 @@ from tensorbench.results.record import Record, grouped
 
 MAX_SERIES = 8
 """A figure has fewer lines than elsewhere, to leave room for the captions of their changes."""
+
+MAX_NAMED = 3
+"""The finding names this many changes, so that it stays a few lines long."""
 
 TEXT = (
     "Time against revision: lower is faster, and a bar is the spread. Each case is judged against "
@@ -49,23 +53,33 @@ def section(rows: Rows) -> Section:
     changed = [_cells(one, labels) for one in findings.values() if one.verdict in history.CHANGES]
     remarks = [UNSURE] if any(one.verdict is Verdict.UNSURE for one in findings.values()) else []
     tables = [Table.from_rows(changed)] if changed else []
-    return titled(TEXT, charts, tables, remarks, _finding(findings))
+    return titled(TEXT, charts, tables, remarks, _finding(findings, labels))
 
 
-def _finding(findings: Findings) -> str:
-    """Count the changes, and also the unsure steps, which may hide more."""
+def _finding(findings: Findings, labels: Sequence[str]) -> str:
+    """Name the changes, and count the unsure steps, which may hide more."""
     unsure = sum(one.verdict is Verdict.UNSURE for one in findings.values())
     doubt = f" The measurements leave {unsure:,} of {counted(len(findings), 'step')} unsure."
-    return _changes(findings) + (doubt if unsure else "")
+    return _changes(findings, labels) + (doubt if unsure else "")
 
 
-def _changes(findings: Findings) -> str:
-    changes = Counter(one.verdict for one in findings.values() if one.verdict in history.CHANGES)
+def _changes(findings: Findings, labels: Sequence[str]) -> str:
+    changes = [(key, one) for key, one in findings.items() if one.verdict in history.CHANGES]
     if not changes:
         return "No case is shown to have changed from one revision to the next."
-    kinds = listed([f"{count:,} {verdict}" for verdict, count in changes.most_common()])
-    verb = "is" if changes.total() == 1 else "are"
-    return f"Between revisions, there {verb} {counted(changes.total(), 'change')}: {kinds}."
+
+    def size(finding: Finding) -> float:
+        """Return how large a change is. One without a ratio, such as a wrong result, is largest."""
+        return abs(math.log(finding.ratio)) if finding.ratio else math.inf
+
+    largest = sorted(changes, key=lambda change: size(change[1]), reverse=True)[:MAX_NAMED]
+    named = "; ".join(f"{name} at {labels[at]}: {wording(one)}" for (name, at), one in largest)
+    verdicts = Counter(one.verdict for _, one in changes)
+    kinds = listed([f"{count:,} {verdict}" for verdict, count in verdicts.most_common()])
+    verb = "is" if len(changes) == 1 else "are"
+    which = "The largest: " if len(changes) > MAX_NAMED else ""
+    counts = f"Between revisions, there {verb} {counted(len(changes), 'change')}: {kinds}."
+    return f"{counts} {which}{named}."
 
 
 def _charts(rows: Sequence[Row], names: dict[int, str], findings: Findings) -> Iterator[Plot]:

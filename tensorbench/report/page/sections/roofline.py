@@ -1,5 +1,7 @@
 """Shows each case under the ceilings of the place where it ran."""
 
+import statistics
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -9,7 +11,7 @@ from tensorbench.report.page.rows import Row, Rows
 from tensorbench.report.page.section import Section
 from tensorbench.report.plot.model import Plot, Point, Series
 from tensorbench.report.plot.quantities import ARITHMETIC, BANDWIDTH
-from tensorbench.report.text import joined
+from tensorbench.report.text import joined, listed, share_text
 from tensorbench.results.record import grouped
 
 TEXT = (
@@ -35,7 +37,28 @@ def section(rows: Rows) -> Section:
             place = index, ceiling["device_kind"], ceiling["threads"], ceiling["device"]
             if place in places:
                 charts += _charts(places[place], ceiling)
-    return titled(TEXT if charts else WANTED, charts)
+    return titled(TEXT if charts else WANTED, charts, finding=_finding(rows.timed))
+
+
+def _finding(rows: Sequence[Row]) -> str:
+    """Say how near the cases come to their ceilings, and which ceilings those are."""
+    shares = [(row.record.roofline, row) for row in rows if row.record.roofline]
+    if not shares:
+        return ""
+    best, nearest = max(shares, key=lambda pair: pair[0])
+    reaches = (
+        f"{nearest.problem} by {nearest.label_with_machine} reaches {share_text(best)} of its "
+        f"{nearest.record.bound_by} ceiling"
+    )
+    if len(shares) == 1:
+        return f"{reaches}."
+    typical = share_text(statistics.median(share for share, _ in shares))
+    limits = Counter(row.record.bound_by for _, row in shares)
+    limited = listed([f"{limit} limits {count:,}" for limit, count in limits.most_common()])
+    return (
+        f"At best, {reaches}, and the median case reaches {typical}. "
+        f"Of the {len(shares):,} cases, {limited}."
+    )
 
 
 def _charts(rows: Sequence[Row], ceiling: Mapping[str, Any]) -> Iterator[Plot]:

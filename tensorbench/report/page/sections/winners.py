@@ -8,6 +8,7 @@ from tensorbench.analysis.ranking import TIE, Contest
 from tensorbench.analysis.speedup import mean_ratio
 from tensorbench.report.page.rows import Row, Rows
 from tensorbench.report.page.section import UNITS, Section, explained
+from tensorbench.report.page.sections.algorithms import differ_only_in_algorithm
 from tensorbench.report.table.model import Cell, Table
 from tensorbench.report.table.summary import winner_or_tie
 from tensorbench.report.text import counted, joined, listed, ratio_text
@@ -39,8 +40,8 @@ def section(rows: Rows) -> Section:
     time = "wait" if any(row.on_gpu for row in rows.ranked) else "time"
     table, winners = [], []
     for rivals in grouped(rows.ranked, lambda r: (r.record.problem, r.record.key.methods)).values():
-        if len(rivals) == 1:
-            continue
+        if differ_only_in_algorithm(rivals, rows.results.metrics):
+            continue  # The section on algorithms ranks them, by their own times.
         contest = rows.ranking.rank(row.record for row in rows.with_host_times(rivals))
         cells = _fastest_cells(contest, time, rows)
         if "runner-up" in cells:
