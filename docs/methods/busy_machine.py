@@ -33,7 +33,7 @@ def work_in_bursts(seed):
 def main(sizes=72):
     for seed in range(THREADS):
         Process(target=work_in_bursts, args=[seed], daemon=True).start()
-    axes = {"N": [768 - 8 * step for step in range(sizes)]}
+    axes = {"N": [704 - 8 * step for step in range(sizes)]}
     results = tb.run(BENCHMARKS, backend="numba", axes=axes, threads=THREADS, quick=True)
     print(dict(Counter(case.status for case in results.cases)))
     print(dict(Counter(warning for case in results.cases for warning in case.warnings)))

@@ -126,7 +126,10 @@ class Audit:
             with self._allowing_refusal(is_only_test=not new_values):
                 if scalable:
                     may_be_learnt = not self._timer.single_calls and reported < LONGEST_LEARNT
-                    compare(other_values.scaling(operands, device), FAR if may_be_learnt else NEAR)
+                    far = FAR if may_be_learnt else NEAR
+                    if not compare(other_values.scaling(operands, device), far):
+                        # The write's pause slows it, as it would a cache whose entries soon expire.
+                        compare(other_values.scaling(operands, device, only_corners=True), far)
                 elif not new_values:
                     operands.restore()  # A sort in place has left its input sorted.
                     if arrays := other_values.rotatable(operands, device):
@@ -146,11 +149,13 @@ class Audit:
 
     def _compare(
         self, write: other_values.Write, far: float, reported: float, patience: float
-    ) -> None:
+    ) -> bool:
         """Time calls on other values against calls on the timed ones, under the same conditions.
 
         Both follow calls that were as fast as the samples, and then the same writes. Noise only
         adds time, so any one fast call on other values clears the kernel.
+
+        Return whether the very first call cleared it.
         """
 
         def after_writing(number: int) -> float:
@@ -178,8 +183,11 @@ class Audit:
                     yield None if _within(far, other, timed) else reason, weight
 
         self._workload.checks.reload()
-        if not _within(far, after_writing(MAX_TRIES), reported) and (reason := _agreed(tries())):
+        if _within(far, after_writing(MAX_TRIES), reported):
+            return True
+        if reason := _agreed(tries()):
             raise Remembers(reason)
+        return False
 
     def _repeat_until_as_fast(self, reported: float, patience: float) -> None:
         """Put the timed values back, and call until a cache, if there is one, holds them again."""

@@ -131,7 +131,7 @@ class Candidate:
 
         self._accuracy = self.checks.first_pass(call)
         self._first_checked = min(self._first_checked, self._device.host_clock.now())
-        if not self._settings.has_rivals:  # Shared values are not new to it.
+        if self.checks.passes[0].draw and not self._settings.has_rivals:  # Only then are they new.
             self._call_on_new_values = min(self._call_on_new_values, self._latest_call)
 
     def warm_up(self) -> None:

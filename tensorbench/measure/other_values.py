@@ -21,8 +21,8 @@ COARSEST_STEP = 2**-7
 SHORTEST_ROTATED = 64
 """A longer axis has another rotation for each of the audit's tries."""
 
-SPOILT_ELEMENTS = 4096
-"""So many elements are written back in about a microsecond, too soon for a kernel to notice."""
+CORNER_ELEMENTS = 4096
+"""So many elements are written in about a microsecond, too soon for a kernel to notice."""
 
 Write = Callable[[int], None]
 """A function that changes the inputs, in another way for each positive number.
@@ -38,8 +38,8 @@ def scalable(operands: Operands) -> list[Operand]:
     return [one for one in floats if one.tensor.size > 1]
 
 
-def scaling(operands: Operands, device: Device) -> Write:
-    """Return a write that shrinks the floats a little.
+def scaling(operands: Operands, device: Device, only_corners: bool = False) -> Write:
+    """Return a write that shrinks the floats a little: all of them, or the first few of each.
 
     That keeps their signs, their order and their zeros, and so nearly all of a kernel's branches.
     """
@@ -47,8 +47,11 @@ def scaling(operands: Operands, device: Device) -> Write:
     roundoff = max(traits(operand.tensor.dtype).roundoff for operand in floats)
     step = min(COARSEST_STEP, max(FINEST_STEP, 2 * roundoff))
 
+    arrays = [_without_repeats(operand.array) for operand in floats]
+    arrays = list(map(_corner, arrays)) if only_corners else arrays
+
     def scale(steps: int) -> None:
-        for array in (_without_repeats(operand.array) for operand in floats):
+        for array in arrays:
             for piece in pieces(array.shape, device.xp):
                 _scale(device, array[piece], 1 - steps * step)
 
@@ -125,8 +128,8 @@ def _without_repeats(array: Array) -> Array:
 
 
 def _corner(array: Array) -> Array:
-    """Return a view of the first elements, which are at most `SPOILT_ELEMENTS`."""
-    room, index = SPOILT_ELEMENTS, []
+    """Return a view of the first elements, which are at most `CORNER_ELEMENTS`."""
+    room, index = CORNER_ELEMENTS, []
     for size in reversed(array.shape):
         index.append(slice(room))
         room = max(1, room // size)

@@ -3,6 +3,7 @@
 from statistics import median
 
 from tensorbench.api import Problem, duration
+from tensorbench.measure.calibration import LONGEST_STALL
 from tensorbench.measure.failures import NotSteady
 from tensorbench.measure.workload import Times
 
@@ -32,9 +33,12 @@ UNSTEADY = 2.5
 UNSTEADY_SECONDS = 50e-6
 """It must also be this much longer, since no compiler is at work in less."""
 
-DISAGREEMENT = 300
-"""Times that differ this much are not of the same work. A busy machine stays below it: to wait out
-a time slice of 4 ms at every call makes a threaded kernel of 20 µs 200 times slower."""
+DISAGREEMENT = 100
+"""Times that differ this much are not of the same work, unless a stall can explain the longer."""
+
+DISAGREEMENT_DESPITE_STALLS = 1000
+"""Rounds that differ this much give no time, whatever the cause. docs/methods/busy_machine.py has
+made a threaded kernel 300 times slower."""
 
 
 def longest_likely(problem: Problem) -> float:
@@ -60,9 +64,10 @@ def require_agreement(times: Times, fastest_call: float, earlier_seconds: float 
     """Raise NotSteady if the rounds disagree with each other, or with a call that was checked."""
     rounds = [*_medians(times), *filter(None, [earlier_seconds])]
     slowest, fastest = max(rounds), min(rounds)
-    if may_be_compiling(times.seconds, fastest_call):
-        fastest = min(fastest, fastest_call)
-    if slowest > DISAGREEMENT * fastest:
+    limit = DISAGREEMENT_DESPITE_STALLS
+    if slowest > LONGEST_STALL:
+        fastest, limit = min(fastest, fastest_call), DISAGREEMENT
+    if slowest > limit * fastest:
         raise NotSteady(
             f"its time is not steady: a call took {duration(fastest)} at one time, and "
             f"{duration(slowest)} at another"

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import tensorbench as tb
+from tensorbench.measure import other_values
 from tensorbench.verify.operands import Operands
 from verify.simulated import CALL, WORK, problem_of, product_problem, seconds_of
 
@@ -68,6 +69,17 @@ def test_a_cache_is_wrong(entry, name):
     calls = CACHES[name].get("repeats", 1)  # The command's rounds are short here.
     with pytest.raises(tb.WrongResult, match=REMEMBERS):
         run(entry, cache(entry, **CACHES[name]), f"--cold-warmup-runs={calls}")
+
+
+def test_a_cache_that_expires_while_all_the_values_are_written_is_wrong(entry, monkeypatch):
+    def slow_scale(device, array, factor, scale=other_values._scale):
+        entry.spend(1e-6 * array.size)
+        scale(device, array, factor)
+
+    monkeypatch.setattr(other_values, "CORNER_ELEMENTS", 4)
+    monkeypatch.setattr(other_values, "_scale", slow_scale)
+    with pytest.raises(tb.WrongResult, match=REMEMBERS):
+        run(entry, cache(entry, lifetime=50e-6))
 
 
 def test_a_cache_that_starts_only_in_a_later_round_is_wrong(command):
@@ -191,11 +203,11 @@ def test_a_function_that_refuses_other_values_is_right(ticking_clock):
         assert any("its time was not checked" in warning for warning in case.warnings)
 
 
-def slow_in(entry, is_slow):
+def slow_in(entry, is_slow, seconds=0.4):
     calls = itertools.count()
 
     def kernel(*arrays):
-        entry.spend(0.4 * is_slow(next(calls)))
+        entry.spend(seconds * is_slow(next(calls)))
         entry.product(*arrays)
 
     return kernel
@@ -216,6 +228,16 @@ def test_calls_that_compile_after_a_fast_one_are_not_the_time(entry, calls):
 def test_a_kernel_that_stays_a_thousand_times_slower_than_it_was_gets_no_time(entry):
     with pytest.raises((RuntimeError, AssertionError), match="its time is not steady"):
         run(entry, slow_in(entry, lambda call: call > 1))
+
+
+def test_a_kernel_that_a_busy_machine_holds_up_keeps_its_time_with_a_remark(entry):
+    record = run(entry, slow_in(entry, lambda call: call > 1, seconds=0.08))
+    assert any("its time is not steady" in warning for warning in record.warnings)
+
+
+def test_short_rounds_that_disagree_a_thousandfold_get_no_time(command):
+    with pytest.raises(RuntimeError, match="its time is not steady"):
+        run(command, slow_in(command, lambda call: True, seconds=0.02), earlier=1e-5)
 
 
 @pytest.mark.parametrize(("earlier", "is_slow"), [(0.4, False), (WORK, True)])
