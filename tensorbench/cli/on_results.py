@@ -63,7 +63,7 @@ COMPARE = Command(
 def _report_options(catalog: Catalog) -> list[Option]:
     from tensorbench.runner import report
 
-    shared = _shared(catalog, "by_family", "kernels", "color", "units", *catalog.reporters)
+    shared = _shared(catalog, "by_family", "color", "units", *catalog.reporters)
     return [*report.OPTIONS, *shared]
 
 

@@ -211,6 +211,7 @@ def _measuring() -> list[Option]:
             group=MEASURING,
             scoped=True,
         ),
+        Option("--kernels", "list the kernels and copies of each case on a GPU", group=MEASURING),
         Option(
             "--kill-after",
             "kill and fail a case that makes no progress for this long",
@@ -292,7 +293,6 @@ def _output() -> list[Option]:
             metavar="BACKEND",
             group=OUTPUT,
         ),
-        Option("--kernels", "list the kernels and copies of each case on a GPU", group=OUTPUT),
         Option("--quiet", "show neither the table nor progress", aliases=("-q",), group=OUTPUT),
         Option("--color", "color the table's rows by their outcome, even in a pipe", group=OUTPUT),
         Option(

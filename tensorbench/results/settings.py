@@ -9,7 +9,7 @@ from tensorbench.results.record import Record, Results
 
 Settings = Mapping[str, Any]
 
-INCIDENTAL = ("kill_after", "budget")
+INCIDENTAL = ("kill_after", "budget", "kernels")
 """These options of measuring may differ between the parts of one run."""
 
 

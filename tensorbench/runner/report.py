@@ -11,7 +11,6 @@ from tensorbench.api import OUTPUT, Option, Options, UsageError
 from tensorbench.api.parsers import file, folder
 from tensorbench.registry.catalog import Catalog
 from tensorbench.report.plot import axes
-from tensorbench.report.table.kernels import Kernels
 from tensorbench.report.text import counted
 from tensorbench.results import machines, merging, settings
 from tensorbench.results.file import write_atomically
@@ -34,6 +33,7 @@ OPTIONS = (
     ),
     Option("--plots", "write the figures as images", folder, metavar="DIR", group=OUTPUT),
     Option("--x", "also plot against this axis, or threads", str, metavar="AXIS", group=OUTPUT),
+    Option("--kernels", "print the kernels and copies of each case on a GPU", group=OUTPUT),
 )
 MERGED = Option(
     "--output", "the file", file, metavar="ALL", aliases=("-o",), group=OUTPUT, writes=True
@@ -77,8 +77,6 @@ def report(paths: Sequence[Path], options: Options, catalog: Catalog) -> Results
             raise UsageError(f"--by-family: no case ran on the backend {backend!r}")
         results = replace(results, settings={**results.settings, "by_family": backend})
     if options["kernels"]:
-        if all(Kernels.of(record) is None for record in results.cases):
-            raise UsageError("--kernels: no case has them; run on a GPU with --kernels")
         results = replace(results, settings={**results.settings, "kernels": True})
     if (x := options["x"]) is not None:
         axes.require_axis(x, results.cases)

@@ -71,10 +71,9 @@ class Cases:
 
     def extras(self) -> Document:
         """Return what only some results have: devices' tables, what flags add, and a history."""
-        shows_kernels = self.results.settings.get("kernels")
         return [
             device_tables.of_cases(self.results, self.units),
-            kernels.of_cases(self.results, self.units) if shows_kernels else [],
+            kernels.if_asked_for(self.results, self.units),
             *summary.by_family(self.ranking),
             lines(changes.summary(self.findings, self.machine_labels)),
         ]

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 from tensorbench.api import Metric
 from tensorbench.report.render import html, markdown
-from tensorbench.report.table.model import Cell, Table
+from tensorbench.report.table.model import Cell, Line, Section, Table
 from tensorbench.report.text import printable
 from tensorbench.report.units import EIGENS, Units
 from tensorbench.results import machines
@@ -73,6 +73,13 @@ def of_cases(results: Results, units: Units) -> list[Table]:
     names = machines.distinct_names(results)
     listed = (Kernels.of(case) for case in results.cases)
     return [own.table(units, name) for name, own in zip(names, listed, strict=True) if own]
+
+
+def if_asked_for(results: Results, units: Units) -> Section:
+    """Return what `--kernels` adds to the table of cases."""
+    if not results.settings.get(KERNELS):
+        return []
+    return of_cases(results, units) or [Line("No case's kernels were listed on a GPU.")]
 
 
 def _shortened(name: str) -> str:

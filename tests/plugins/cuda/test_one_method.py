@@ -137,6 +137,9 @@ def test_kernels_reach_the_file_pandas_and_the_page(by_timeit, tmp_path):
     assert results.to_pandas()["kernels"][1] == [{"name": "step", "calls": 50, "ns": 100_000}]
 
 
-def test_the_cpu_has_no_kernels(ticking_clock):
+def test_the_cpu_has_no_kernels(ticking_clock, tmp_path):
+    results = tb.timeit({"mine": np.negative}, np.ones(3), budget=0.05)
     with pytest.raises(ValueError, match="it ran on the CPU"):
-        tb.timeit({"mine": np.negative}, np.ones(3), budget=0.05).kernels("mine")
+        results.kernels("mine")
+    results.save(tmp_path / "r.json")
+    assert "No case's kernels" in in_process("report", "r.json", "--kernels", cwd=tmp_path).stdout
