@@ -1,6 +1,7 @@
 """CuPy's arrays are the `cuda` device's own."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -37,6 +38,20 @@ class CupyArrays(tb.ArrayLibrary):
         import cupy
 
         cupy.get_default_memory_pool().free_all_blocks()
+
+    @contextmanager
+    def seeded(self, seed: int) -> Iterator[None]:
+        import cupy
+
+        if not cupy.cuda.is_available():  # It may be loaded beside arrays on the CPU.
+            yield
+            return
+        state = cupy.random.get_random_state()
+        cupy.random.set_random_state(cupy.random.RandomState(seed))
+        try:
+            yield
+        finally:
+            cupy.random.set_random_state(state)
 
     def poisoner(self, array: Any) -> Callable[[], object]:
         import cupy

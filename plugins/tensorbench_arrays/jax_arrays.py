@@ -1,10 +1,11 @@
 """JAX's arrays, on the CPU or a GPU. They never change, so each new value needs a new one."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
 
 import tensorbench as tb
-from tensorbench_arrays import dlpack
+from tensorbench_arrays import dlpack, jax_precision
 
 
 class JaxArrays(tb.ArrayLibrary):
@@ -81,6 +82,20 @@ class JaxArrays(tb.ArrayLibrary):
             jax.enable_x64 if hasattr(jax, "enable_x64") else jax.experimental.enable_x64
         )(True)
         return enabled
+
+    def in_float64(self, call: Callable[[], Any]) -> Any:
+        import jax
+
+        with jax.default_matmul_precision("highest"):  # For whatever it casts to float32.
+            return call()
+
+    def with_rounded_products(self, call: Callable[[], Any], math: str | None, device: str) -> Any:
+        if device == "cuda" and jax_precision.may_use_tf32(call):
+            return call()
+        return super().with_rounded_products(call, math, device)
+
+    def draws(self, call: Callable[[], Any]) -> bool:
+        return jax_precision.draws(call)
 
 
 def _is_key(array: Any) -> bool:

@@ -1,6 +1,7 @@
 """NumPy's arrays are the CPU's own."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from copy import deepcopy
 from functools import partial
 from typing import Any
@@ -39,6 +40,15 @@ class NumpyArrays(tb.ArrayLibrary):
     def saved_values(self, array: Any) -> tb.Saved | None:
         is_mutable = array.flags.writeable and not array.dtype.hasobject
         return super().saved_values(array) if is_mutable else None
+
+    @contextmanager
+    def seeded(self, seed: int) -> Iterator[None]:
+        state = np.random.get_state()
+        np.random.seed(seed)
+        try:
+            yield
+        finally:
+            np.random.set_state(state)
 
     def poisoner(self, array: Any) -> Callable[[], object]:
         return partial(np.full, array.nbytes, 0xFF, np.uint8)

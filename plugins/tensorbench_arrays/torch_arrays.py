@@ -1,7 +1,7 @@
 """PyTorch's tensors, on the CPU or a GPU."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from typing import Any
 
@@ -9,6 +9,8 @@ import tensorbench as tb
 from tensorbench_arrays import dlpack, torch_state
 
 DEVICE_NAMES = {"rocm": "ROCm", "mps": "MPS", "xpu": "XPU"}
+
+TF32_DEVICES = {"cuda"}
 
 
 class TorchArrays(tb.ArrayLibrary):
@@ -130,6 +132,28 @@ class TorchArrays(tb.ArrayLibrary):
         import torch
 
         torch.cuda.empty_cache()
+
+    def in_float64(self, call: Callable[[], Any]) -> Any:
+        from tensorbench_arrays import torch_precision
+
+        return torch_precision.in_float64(call)
+
+    def with_rounded_products(self, call: Callable[[], Any], math: str | None, device: str) -> Any:
+        from tensorbench_arrays import torch_precision
+
+        if math is None and device not in TF32_DEVICES:
+            return super().with_rounded_products(call, math, device)
+        return torch_precision.with_rounded_products(call, math)
+
+    def seeded(self, seed: int) -> AbstractContextManager[object]:
+        from tensorbench_arrays import torch_precision
+
+        return torch_precision.seeded(seed)
+
+    def draws(self, call: Callable[[], Any]) -> bool:
+        from tensorbench_arrays import torch_precision
+
+        return torch_precision.draws(call)
 
     def poisoner(self, array: Any) -> Callable[[], object]:
         import torch

@@ -328,8 +328,8 @@ class Group:
 
 
 def competes(case: Record) -> bool:
-    """Return whether a case takes part in rankings."""
-    return bool(case.ns_per_op)
+    """Return whether a case takes part in rankings. One that anything could pass does not."""
+    return bool(case.ns_per_op) and not case.unchecked
 
 
 def baseline_of(problems: Sequence[Mapping[str, Record]]) -> str:

@@ -6,6 +6,8 @@ from contextlib import AbstractContextManager, nullcontext
 from copy import deepcopy
 from typing import Any, Protocol
 
+from tensorbench.api.errors import Unsupported
+
 
 class Saved(Protocol):
     """Something of a user's, as it was at one time."""
@@ -121,6 +123,29 @@ class ArrayLibrary(ABC):
     def with_float64(self) -> AbstractContextManager[object]:
         """Return a context in which it can hold 64-bit types, for a reference to run in."""
         return nullcontext()
+
+    def in_float64(self, call: Callable[[], Any]) -> Any:
+        """Make a call whose arguments are in float64, and widen any other arrays that it uses.
+
+        It may raise if that cannot be done, and must leave those arrays as they are.
+        """
+        return call()
+
+    def with_rounded_products(self, call: Callable[[], Any], math: str | None, device: str) -> Any:
+        """Make a call with the operands of its products rounded to `math`, such as "tf32".
+
+        If that is None, round those that the library's settings allow on this kind of device.
+        It raises Unsupported if there are no such products, or if it cannot tell.
+        """
+        raise Unsupported(f"{self.name} rounds no products")
+
+    def seeded(self, seed: int) -> AbstractContextManager[object]:
+        """Return a context in which its global generators have this seed. They are put back."""
+        return nullcontext()
+
+    def draws(self, call: Callable[[], Any]) -> bool:
+        """Return whether a call draws random numbers that may differ with the types it is given."""
+        return False
 
 
 class _SavedValues:

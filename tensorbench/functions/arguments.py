@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from functools import partial
 from typing import Any
 
-from tensorbench.api import Array, Returning, Tensor, WrongResult, traits
+from tensorbench.api import Approximate, Array, Returning, Tensor, WrongResult, traits
 from tensorbench.functions.given import Given, GivenArray, Position, is_at, name_of, split
 from tensorbench.functions.holdings import Function as Function
 from tensorbench.functions.holdings import Held
@@ -217,7 +217,8 @@ class BoundArguments:
         if arguments.state.moves or arguments.are_rearranged:
             operands.also_restore(arguments.state.restore)
 
-    def kernel(self, function: Function) -> BoundKernel:
+    def kernel(self, function: Function, math: str | None = None) -> BoundKernel:
+        """Return a function as a kernel, which may declare a lower precision."""
         values = self.values
 
         def call_and_wait() -> object:
@@ -232,7 +233,8 @@ class BoundArguments:
         call: Function = partial(function, *values, **values.kwargs)
         if self._are_rebuilt:
             call = call_and_wait if self._stores_pending_work else partial(values.call, function)
-        return BoundKernel(Returning(call), self._operands, self._arrays, values, results)
+        kernel = Approximate(Returning(call), [math] if math else [])
+        return BoundKernel(kernel, self._operands, self._arrays, values, results)
 
 
 def _result_name(path: Path, count: int) -> str:

@@ -1,21 +1,25 @@
 """Calls a user's functions, to learn what they return and how they can be checked."""
 
+import math
 import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tensorbench.api import Array, Pass, Problem, Tensor, WrongResult, one_line
+from tensorbench.api import Array, Pass, Problem, Tensor, WrongResult, one_line, traits
 from tensorbench.functions.arguments import Arguments, Function
-from tensorbench.functions.reference import are_alike
+from tensorbench.functions.reference import SEED, distance
+from tensorbench.functions.tolerances import Keys, Tolerance
 from tensorbench.measure.failures import outcome_of
 from tensorbench.results.outcomes import Unmeasured
 from tensorbench.verify.float8 import readable
 from tensorbench.verify.operand import band_bytes, to_host
 from tensorbench.verify.operands import Operands
 from tensorbench.verify.pieces import bits_of, sample_of
+from tensorbench.verify.precisions import math_of
 
 HALF = 0.5
 """The second pass scales the arguments by this. It is exact, so it makes no ties or rounding."""
@@ -28,10 +32,11 @@ SAVED_COPIES = 2
 
 UNCHECKED = "unchecked: there is nothing to compare it with"
 UNCHECKED_AS_ASKED = "unchecked, as asked"
-UNCHECKED_RANDOM = "unchecked: the reference's results are random; check= can judge such ones"
+NOTHING_LEFT = "no other function gave a result to compare it with"
+EMPTY = "the results are empty"
 ONE_SET_OF_VALUES = "it was checked on only one set of values, so a remembered result would pass"
 
-OwnCheck = Callable[[Any, Any], object]
+OwnCheck = Callable[..., object]
 
 
 @dataclass(frozen=True)
@@ -39,10 +44,12 @@ class CheckSettings:
     """The keywords of `tensorbench.timeit` that are the same at every point of a sweep."""
 
     reference: Function | None
-    rtol: float | None
-    atol: float | None
+    rtol: Tolerance
+    atol: Tolerance
     check: OwnCheck | bool | None
     inplace: Collection[int | str]
+    math: Mapping[str, str] = field(default_factory=dict)
+    """The lower precisions that functions declare, by their names."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +73,14 @@ class Findings:
     """Whether the arguments may be scaled, to give the functions values that they have not seen."""
 
     remarks: Sequence[str] = ()
+    unchecked: str | None = None
+    """Why nothing is compared, though that was wanted."""
+
+    is_random: bool = False
+    """Whether the reference gives other results in each call."""
+
+    keys: Sequence[Keys] = ()
+    """Where each of the outputs is in the reference's result."""
 
 
 class _Call(NamedTuple):
@@ -105,8 +120,10 @@ def inspect_functions(
     if settings.check is False:
         return replace(unchecked, remarks=[UNCHECKED_AS_ASKED])
     stands_in = not settings.reference and baseline != next(iter(functions))
-    if alone or (stands_in and len(calls) == 1):
+    if alone:
         return unchecked
+    if stands_in and len(calls) == 1:
+        return replace(unchecked, remarks=(), unchecked=NOTHING_LEFT)
 
     reference, remarks = settings.reference or functions[baseline], []
     if stands_in:
@@ -117,14 +134,17 @@ def inspect_functions(
     except Exception as error:
         raise ValueError(f"the reference failed: {one_line(error)}") from error
     if compares and not (expected or settings.inplace):
-        return unchecked  # Its results are empty.
-    if compares and caller.is_random(reference, call):
-        return replace(unchecked, remarks=[UNCHECKED_RANDOM])
+        return replace(unchecked, remarks=(), unchecked=EMPTY)
+    keys = caller.keys(call)
+    is_random = compares and caller.is_random(reference, call)
     if not (scales := caller.has_floats and caller.takes_half(reference, call)):
         remarks.append(ONE_SET_OF_VALUES)
     expected = _in_the_types_of(list(outputs.values()), expected)
+    if settings.math:
+        expected = _in_the_widest_types(outputs, expected, {*settings.math.values()})
     scratch = call.untouched if call.new else ()
-    return Findings(unfit, nbytes, reference, expected, scratch, scales, remarks)
+    found = Findings(unfit, nbytes, reference, expected, scratch, scales, remarks)
+    return replace(found, is_random=is_random, keys=keys)
 
 
 def _in_the_types_of(
@@ -136,6 +156,21 @@ def _in_the_types_of(
     if not alike or [*expected.values()] in alike:
         return expected
     return dict(zip(expected, alike[0], strict=True))
+
+
+def _in_the_widest_types(
+    outputs: Mapping[str, dict[str, Tensor]], expected: dict[str, Tensor], maths: Collection[str]
+) -> dict[str, Tensor]:
+    """Give a result that is in a declared precision the widest type that any function gives it."""
+
+    def widest(name: str, tensor: Tensor) -> Tensor:
+        if math_of(tensor.dtype.name) not in maths:
+            return tensor
+        others = [one[name] for one in outputs.values() if name in one]
+        fitting = [t for t in others if t.shape == tensor.shape and traits(t.dtype).is_float]
+        return max([tensor, *fitting], key=lambda one: one.dtype.itemsize)
+
+    return {name: widest(name, tensor) for name, tensor in expected.items()}
 
 
 class OnlyInputs(Problem):
@@ -193,10 +228,33 @@ class _Caller:
         arrays = zip(call.names, map(self._arrays.on_device, call.new), strict=True)
         return {name: Tensor(array.shape, array.dtype) for name, array in arrays}
 
+    def keys(self, call: _Call) -> list[Keys]:
+        """Return the keys that lead to each new result. One that an argument holds has its name."""
+        leaves = self._arguments.in_one_order(self._arrays.paths_and_leaves(call.returned))
+        paths: dict[int, list[Keys]] = {}
+        for path, leaf in leaves:
+            paths.setdefault(id(leaf), []).append(tuple(step.key for step in path))
+        named = zip(call.names, call.new, strict=True)
+        return [paths[id(leaf)].pop(0) if paths.get(id(leaf)) else (name,) for name, leaf in named]
+
     def is_random(self, function: Function, latest: _Call) -> bool:
+        """Return whether it gives other results in each call, by more than atomic sums do."""
         first = self._results(latest)
-        second = self._results(self.call(function))
-        return not are_alike(self._arrays.device.xp, first, second, RANDOM)
+        apart = self._distance(first, self._results(self.call(function)))
+        if apart == 0 or apart > RANDOM:
+            return apart > 0
+        # A little dropout changes less, but a seed makes it repeat, as it does no atomic addition.
+        runs = []
+        for seed in (SEED, SEED + 1) * 3:
+            with self._arrays.seeded(seed):
+                runs.append(self._results(self.call(function)))
+        repeats = not any(map(self._distance, runs, runs[2:]))
+        return repeats and self._distance(runs[0], runs[1]) > 0
+
+    def _distance(self, first: Sequence[Array], second: Sequence[Array]) -> float:
+        if len(first) != len(second):
+            return math.inf
+        return max(map(partial(distance, self._arrays.device.xp), first, second), default=0.0)
 
     def takes_half(self, function: Function, whole: _Call) -> bool:
         """Return whether it gives results of the same shapes on the arguments halved.

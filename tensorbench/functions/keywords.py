@@ -13,7 +13,9 @@ from tensorbench.api import Value
 from tensorbench.api.axes import label
 from tensorbench.functions.arguments import Arguments, Function
 from tensorbench.functions.inspection import CheckSettings
+from tensorbench.functions.tolerances import require_tolerance
 from tensorbench.results.outcomes import LARGEST
+from tensorbench.verify.precisions import MATHS
 
 Functions = Function | Sequence[Function] | Mapping[str, Function]
 Keywords = Mapping[str, Any] | Callable[..., Mapping[str, Any]] | None
@@ -29,14 +31,31 @@ def check_settings(reference: Any, rtol: Any, atol: Any, check: Any, inplace: An
     require(
         "check", check, isinstance(check, bool | None) or callable(check), "a function or False"
     )
-    require_number("rtol", rtol, 0)
-    require_number("atol", atol, 0)
+    require_tolerance("rtol", rtol)
+    require_tolerance("atol", atol)
     check = None if check is True else check
     if check is not None and (rtol, atol) != (None, None):
         raise ValueError("check replaces the comparison, so it takes no rtol or atol")
     several = isinstance(inplace, Iterable) and not isinstance(inplace, str)
     positions = list(inplace) if several else [inplace]
     return CheckSettings(_truthy(reference), rtol, atol, check, positions)
+
+
+def math_by_name(given: object, functions: Mapping[str, Function]) -> dict[str, str]:
+    """Return the lower precision of each function that declares one, by the function's name."""
+    if not isinstance(given, Mapping):
+        given = dict.fromkeys(functions, given)
+    declared = {}
+    for key, precision in given.items():
+        names = [name for name, function in functions.items() if key in (name, function)]
+        if not names:
+            raise ValueError(f"math names {key!r}, but the functions are {', '.join(functions)}")
+        if precision is None:
+            continue
+        if not (isinstance(precision, str) and precision in MATHS):
+            raise ValueError(f"math is one of {', '.join(MATHS)}, not {precision!r}")
+        declared |= dict.fromkeys(names, precision)
+    return declared
 
 
 def by_name(functions: Functions) -> dict[str, Function]:

@@ -1,16 +1,12 @@
 """The problem that a user's own arguments and reference function make."""
 
-import math
-from collections.abc import Iterator, Sequence
+import inspect
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from tensorbench.api import Array, ArrayModule, Pass, Problem, results_of, traits
-from tensorbench.api.dtypes import comparable
-from tensorbench.api.problem import ordinary
+from tensorbench.api import Array, ArrayModule, Pass, Problem, results_of
 from tensorbench.functions.arguments import Arguments
 from tensorbench.functions.inspection import (
     HALF,
@@ -20,24 +16,26 @@ from tensorbench.functions.inspection import (
     OwnCheck,
     scaled,
 )
-from tensorbench.functions.reference import ReferenceFunction
-from tensorbench.verify.checker import Result, WithResult, only_damage
-from tensorbench.verify.derived_bound import PERTURBATION, derived_bound
-from tensorbench.verify.float8 import readable
-
-# These are judgements, which tests/verify/test_corpus.py holds to honest and to faulty functions.
-
-RIVAL_ERROR = 2
-"""A rival may err this many times as much as the reference does in the arguments' types."""
-
-RARE_ERRORS = 8
-"""Where the reference errs in few elements, a rival may by chance err in this many more."""
+from tensorbench.functions.randomness import Draws
+from tensorbench.functions.reference import SEED, ReferenceFunction
+from tensorbench.functions.tolerances import Tolerance, for_each
+from tensorbench.results.outcomes import Measured
+from tensorbench.verify.checker import Result, only_damage
+from tensorbench.verify.float8 import copy_of
+from tensorbench.verify.rules import BeforeComparing, WithResult
 
 LOOSE = 0.02
-"""The rows call the check loose if the reference errs by this share of its largest value."""
+"""The rows call the check loose if the reference errs by this share of its largest value.
+
+That is a judgement: twice as much then passes, which is as much as a fault may change.
+"""
 
 USED_AS_IT_IS = "the reference does not take float64, so it ran on the arguments as they are"
+BY_STATISTICS = "the reference is random, so only the mean and the spread were checked"
+TOO_FEW_DRAWS = "the reference is random, and makes too few draws to judge; check= can"
 HALVED = "on the arguments halved"
+
+_RETURNED = object()
 
 
 class Work(NamedTuple):
@@ -47,15 +45,13 @@ class Work(NamedTuple):
     bytes: int | None
 
 
-class _Error(NamedTuple):
-    largest: float
-    squares: float
-
-
 class FunctionProblem(OnlyInputs):
     """The problem of unchecked functions. It passes any result, and finds damage to arguments."""
 
     name = "functions"
+
+    baseline: ReferenceFunction | None = None
+    """The reference, where results are compared with it."""
 
     def __init__(self, arguments: Arguments, found: Findings, work: Work) -> None:
         super().__init__(arguments.tensors(found.scratch))
@@ -71,11 +67,37 @@ class FunctionProblem(OnlyInputs):
             passes.append(self._judged(HALF, scaled(self._arguments, HALF, HALVED)))
         return passes
 
-    def remarks(self) -> Iterator[str]:
+    def noted(self, measured: Measured) -> Measured:
+        """Add to a function's round what has to be said of its check."""
+        warnings = (*measured.warnings, *self._remarks())
+        unchecked = measured.unchecked or self._found.unchecked
+        return replace(measured, warnings=warnings, unchecked=unchecked)
+
+    def for_each_result(self, keyword: str, tolerance: Tolerance) -> list[float | None] | None:
+        """Return a tolerance for each result, from one in the form in which `check=` gets them."""
+        if tolerance is None or self.baseline is None:
+            return None
+        inputs = zip(self._arguments.inputs, self.inputs, strict=True)
+        paths = [one.views[0].given.path for one, tensor in inputs if tensor.inplace]
+        keys = [tuple(step.key for step in path) for path in paths]
+        keys += [(_RETURNED, *each) for each in self._found.keys]
+        parts = list(dict.fromkeys(each[0] for each in keys))
+        if len(parts) == 1:
+            return for_each(keyword, tolerance, [each[1:] for each in keys])
+        return for_each(keyword, tolerance, [(parts.index(each[0]), *each[1:]) for each in keys])
+
+    def _remarks(self) -> Iterator[str]:
         return iter(self._found.remarks)
 
     def _judged(self, factor: float, one: Pass) -> Pass:
         return replace(one, check=only_damage)
+
+    def _filled(self, operands: Sequence[Array], factor: float) -> list[Array]:
+        """Return new arrays that hold the inputs of a pass."""
+        xp = self._arguments.arrays.device.xp
+        copies = [copy_of(xp, array) for array in operands[: len(self.inputs)]]
+        self._arguments.fill(copies, factor)
+        return copies
 
 
 class _CheckedByUser(FunctionProblem):
@@ -84,6 +106,7 @@ class _CheckedByUser(FunctionProblem):
     def __init__(self, arguments: Arguments, found: Findings, work: Work, check: OwnCheck) -> None:
         super().__init__(arguments, found, work)
         self._check = check
+        self._wants_arguments = "arguments" in _parameters_of(check)
         self._expected: dict[float, Any] = {}
 
     def _judged(self, factor: float, one: Pass) -> Pass:
@@ -97,13 +120,14 @@ class _CheckedByUser(FunctionProblem):
         actual = self._results(result.arguments, result.returned)
         if factor not in self._expected:
             actual = arrays.copy_of(actual)  # The reference may return the same memory.
-            copies = [array.copy("K") for array in inputs]
-            self._arguments.fill(copies, factor)
-            given = self._arguments.around(copies)
+            given = self._arguments.around(self._filled(inputs, factor))
             with self._arguments.state.preserved():
                 expected = self._results(given, given.call(self._found.reference))
                 self._expected[factor] = arrays.copy_of(expected)
-        verdict = self._check(actual, self._expected[factor])
+        more = {}
+        if self._wants_arguments:  # They are as the call found them, whatever it overwrote.
+            more["arguments"] = self._arguments.around(self._filled(inputs, factor))
+        verdict = self._check(actual, self._expected[factor], **more)
         return verdict if verdict is None else bool(verdict)
 
     def _results(self, given: Any, returned: Any) -> Any:
@@ -123,72 +147,79 @@ class _Compared(FunctionProblem):
         super().__init__(arguments, found, work)
         assert found.reference, "there is something to compare with"
         is_baseline = settings.reference is None
-        self._reference = ReferenceFunction(found.reference, is_baseline, arguments, self)
+        self.baseline = self._reference = ReferenceFunction(
+            found.reference, arguments, self, is_baseline, found.is_random
+        )
         # As with `allclose`, tolerances are against the baseline itself, which thus passes.
-        self._as_given = is_baseline and (settings.rtol, settings.atol) != (None, None)
-        self._own_errors: dict[float, list[_Error]] = {}
-        self._wider_bounds: dict[float, Any] = {}
-        self._own_relative_error = 0.0
+        given = [self.for_each_result(name, getattr(settings, name)) for name in ("rtol", "atol")]
+        held = {at for each in given for at, one in enumerate(each or ()) if one is not None}
+        self._as_given = held if is_baseline else set()
 
     def checking_bytes(self) -> int:
         return Problem.checking_bytes(self)
 
     def reference(self, xp: ArrayModule, *inputs: Array) -> tuple[Array, ...]:
-        evaluate = self._reference.as_given if self._as_given else self._reference.right
-        return tuple(evaluate(inputs))
+        if len(self._as_given) == len(results_of(self)):
+            return tuple(self._reference.widened(self._reference.as_given(inputs)))
+        return tuple(self._reference.right(inputs, self._as_given))
 
-    def remarks(self) -> Iterator[str]:
-        yield from super().remarks()
-        if self._reference.takes_float64 is False:
+    def _remarks(self) -> Iterator[str]:
+        yield from super()._remarks()
+        if self._reference.takes_float64 is False and not self._found.is_random:
             yield USED_AS_IT_IS
-        if self._own_relative_error > LOOSE:
+        if (error := self._reference.relative_error) > LOOSE:
             yield (
                 f"a loose check: in the arguments' types the reference errs by "
-                f"{self._own_relative_error:.0%} of its largest value, and twice that passes"
+                f"{error:.0%} of its largest value, and twice that passes"
             )
 
     def _judged(self, factor: float, one: Pass) -> Pass:
-        bound, wider = WithResult(self._bound, factor), partial(self._wider_bound, factor)
-        return replace(one, bound=bound, wider_bound=wider)
+        return one
 
-    def _bound(
-        self, factor: float, result: Result, xp: ArrayModule, right: Any, *inputs: Array
-    ) -> Any:
-        """Allow twice the reference's own worst error, to a result that is as good on the whole."""
-        several = isinstance(right, tuple)
-        values = right if several else (right,)
-        if factor not in self._own_errors:
-            self._learn_own_errors(factor, xp, values, inputs)
-        usual = self.error_bound(xp, right, *inputs)
-        bounds = list(usual) if several else [usual]
-        for index, own in enumerate(self._own_errors[factor]):
-            actual = _error(xp, readable(xp, result.arrays[index]), values[index])
-            if actual.squares <= RIVAL_ERROR**2 * (own.squares + RARE_ERRORS * own.largest**2):
-                bounds[index] = xp.maximum(bounds[index], RIVAL_ERROR * own.largest)
-        return tuple(bounds) if several else bounds[0]
 
-    def _learn_own_errors(
-        self, factor: float, xp: ArrayModule, values: Sequence[Array], inputs: Sequence[Array]
+class _Random(_Compared):
+    """The problem of a random reference.
+
+    Every result is held to the statistics of its runs. A function that draws the same numbers from
+    the same seed is also called with that seed, and compared in full.
+    """
+
+    def __init__(
+        self, arguments: Arguments, found: Findings, work: Work, settings: CheckSettings
     ) -> None:
-        errors = list(map(partial(_error, xp), self._reference.rounded(inputs), values))
-        self._own_errors[factor] = errors
-        for error, right in zip(errors, values, strict=True):
-            largest = _error(xp, xp.zeros(()), right).largest or math.inf
-            self._own_relative_error = max(self._own_relative_error, error.largest / largest)
+        super().__init__(arguments, found, work, settings)
+        self._draws: dict[float, Draws] = {}
 
-    def _wider_bound(self, factor: float, xp: ArrayModule, right: Any, *inputs: Array) -> Any:
-        if factor not in self._wider_bounds:
-            values = right if isinstance(right, tuple) else (right,)
-            is_rounded = all(
-                (comparable(value.astype(tensor.dtype)) == value).all()
-                for value, tensor in zip(values, results_of(self), strict=True)
-            )
-            # A step must survive being rounded to the type that the reference takes or gives.
-            roundoff = max((traits(tensor.dtype).roundoff for tensor in self.inputs), default=0)
-            keeps_digits = self._reference.takes_float64 and not is_rounded
-            step = PERTURBATION if keeps_digits else max(PERTURBATION, 4 * roundoff)
-            self._wider_bounds[factor] = derived_bound(self, set(), step, xp, right, *inputs)
-        return self._wider_bounds[factor]
+    def noted(self, measured: Measured) -> Measured:
+        measured = super().noted(measured)
+        if measured.error is not None:  # It was compared in full.
+            return measured
+        if all(draws.can_be_judged for draws in self._draws.values()):
+            return replace(measured, warnings=(*measured.warnings, BY_STATISTICS))
+        return replace(measured, unchecked=TOO_FEW_DRAWS)
+
+    def _judged(self, factor: float, one: Pass) -> Pass:
+        return replace(one, check=BeforeComparing(self._verdict, factor))
+
+    def _verdict(
+        self,
+        factor: float,
+        result: Result,
+        xp: ArrayModule,
+        rerun: Callable[[], object],
+        *operands: Array,
+    ) -> bool:
+        if factor not in self._draws:
+            inputs, reference = self._filled(operands, factor), self._reference
+            with self._arguments.arrays.seeded(SEED + 1):
+                run = partial(reference.unseeded, inputs)
+                self._draws[factor] = Draws(xp, run, reference.as_given(inputs))
+        roles = zip(self._arguments.roles(), self.inputs, strict=True)
+        names = [role.name for role, tensor in roles if tensor.inplace]
+        self._draws[factor].hold([*names, *self._found.outputs], result.arrays)
+        with self._arguments.arrays.seeded(SEED):
+            rerun()
+        return self._draws[factor].are_drawn_alike(result.arrays)
 
 
 def problem_of(
@@ -199,14 +230,11 @@ def problem_of(
         return FunctionProblem(arguments, found, work)
     if callable(settings.check):
         return _CheckedByUser(arguments, found, work, settings.check)
-    return _Compared(arguments, found, work, settings)
+    return (_Random if found.is_random else _Compared)(arguments, found, work, settings)
 
 
-def _error(xp: ArrayModule, actual: Array, right: Array) -> _Error:
-    """Measure the error of the finite floats that are no mask's fill. Integers count as exact."""
-    if right.dtype.kind != "f":
-        return _Error(0.0, 0.0)
-    with np.errstate(all="ignore"):
-        error = abs(actual.astype(np.float64) - right)
-        error = xp.where(xp.isfinite(error) & ordinary(xp, right), error, 0.0)
-        return _Error(float(error.max()), float((error * error).sum()))
+def _parameters_of(function: Callable[..., object]) -> Collection[str]:
+    try:
+        return inspect.signature(function).parameters
+    except ValueError:  # A built-in function may have no signature.
+        return ()

@@ -47,6 +47,7 @@ SERIES_SHARE = 1 / 8
 """All the series together get at most this share of a budget."""
 
 ADVICE = "rtol= and atol= replace the bound, and check= the comparison"
+DECLARATION = 'pass math="{}"'
 
 
 class Outcomes(NamedTuple):
@@ -95,7 +96,19 @@ class FunctionRun:
     ) -> tuple[FunctionProblem, Checker]:
         settings = self.settings
         problem = problem_of(arguments, found, settings, work)
-        rules = Rules(problem, (), settings.rtol, settings.atol, advice=ADVICE)
+        # What the baseline has declared, its result may hold, and so its rivals may differ by that.
+        maths = [
+            math for name, math in settings.math.items() if self.functions[name] is found.reference
+        ]
+        rules = Rules(
+            problem,
+            methods=() if settings.reference else maths[:1],
+            rtol=problem.for_each_result("rtol", settings.rtol),
+            atol=problem.for_each_result("atol", settings.atol),
+            advice=ADVICE,
+            declaration=DECLARATION,
+            baseline=problem.baseline,
+        )
         roles = [*arguments.roles(found.scratch), *map(Role, found.outputs)]
         arguments.arrays.room_for(problem.bytes + problem.checking_bytes())
         return problem, Checker(problem, arguments.arrays.device, 0, rules, roles)
@@ -125,7 +138,8 @@ class FunctionRun:
             warm_up_seconds=SECONDS_EACH if budget is None else series,
             has_rivals=True,
         )
-        names = {Candidate(bound.kernel(one), checker, common): name for name, one in fit.items()}
+        kernels = {name: bound.kernel(fit[name], self.settings.math.get(name)) for name in fit}
+        names = {Candidate(kernel, checker, common): name for name, kernel in kernels.items()}
 
         @cache  # If they are timed again, they get as long as they did at first.
         def sampling_seconds(single_calls: bool) -> float:
@@ -161,8 +175,10 @@ class FunctionRun:
             measured = sequence.measure(list(names), take_samples, on_error)
         for candidate, rounds in measured.items():
             of_state = arguments.state.remarks(fit[names[candidate]])
-            remarks = (*rounds[0].warnings, *problem.remarks(), *of_state)
-            outcomes[names[candidate]] = [replace(one, warnings=remarks) for one in rounds]
+            noted = map(problem.noted, rounds)
+            outcomes[names[candidate]] = [
+                replace(one, warnings=(*one.warnings, *of_state)) for one in noted
+            ]
         return Outcomes(outcomes, problem.bytes)
 
     def _with_other_constants(
@@ -207,7 +223,8 @@ class FunctionRun:
             settings = Settings(self.options, has_rivals=True)
             for name in [name for name in rivals if name not in faults]:
                 try:
-                    Candidate(bound.kernel(rivals[name]), checker, settings).check()
+                    kernel = bound.kernel(rivals[name], self.settings.math.get(name))
+                    Candidate(kernel, checker, settings).check()
                 except Exception as error:
                     faults[name] = outcome_of(error)
         return faults

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future
+from contextlib import ExitStack, contextmanager
 from copy import deepcopy
 from dataclasses import is_dataclass
 from inspect import isawaitable, isgenerator
@@ -112,6 +113,14 @@ class Libraries:
         """Return the bytes of a plain array, and 0 for anything else."""
         library = self.library_of(value)
         return 0 if library and library.why_refused(value) else getattr(value, "nbytes", 0)
+
+    @contextmanager
+    def seeded(self, seed: int) -> Iterator[None]:
+        """Give every loaded library's global generators this seed for a while."""
+        with ExitStack() as stack:
+            for library in self._loaded():
+                stack.enter_context(library.seeded(seed))
+            yield
 
     def is_future(self, value: object) -> bool:
         return isinstance(value, Future) or any(one.is_future(value) for one in self._loaded())

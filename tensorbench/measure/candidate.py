@@ -18,6 +18,7 @@ from tensorbench.results.outcomes import Measured, Round
 from tensorbench.verify.checker import Checker
 from tensorbench.verify.checks import Checks
 from tensorbench.verify.comparison import Accuracy
+from tensorbench.verify.precisions import math_among
 
 # The numbers here are judgements, and each has its reason.
 
@@ -83,6 +84,7 @@ class Candidate:
     def __init__(self, kernel: BoundKernel, checker: Checker, settings: Settings) -> None:
         self._kernel, self._checker, self._settings = kernel, checker, settings
         self._device, self._report = checker.device, settings.report
+        kernel.declaration = checker.rules.declaration
         self.checks = Checks(checker, kernel, shared=settings.has_rivals)
         self._latest_call = self._fastest_call = math.inf
         """The seconds of calls for checks and for warming up, by the host's clock."""
@@ -216,6 +218,7 @@ class Candidate:
             remarks += self._checker.rules.remarks(self._kernel.methods)
         if self._settings.audited and checks.passes_a_constant:
             remarks.append(CONSTANT_PASSES)
+        unchecked = checks.why_unchecked if self._settings.audited else None
         tables = {name: rows for name, rows in figures.items() if isinstance(rows, Sequence)}
         numbers = {name: float(v) for name, v in figures.items() if not isinstance(v, Sequence)}
         return [
@@ -226,6 +229,8 @@ class Candidate:
                 error=accuracy.error if accuracy else None,
                 bound_used=accuracy.bound_used if accuracy else None,
                 checked_calls=checks.calls,
+                unchecked=unchecked,
+                math=math_among(self._kernel.methods),
                 identical=checks.identical,
                 restored=self._checker.operands.restores,
                 notes=self.workload.notes,

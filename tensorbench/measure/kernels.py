@@ -7,14 +7,15 @@ from functools import partial
 from itertools import repeat
 from typing import Any
 
-from tensorbench.api import Array, WrongResult
+from tensorbench.api import Array, WrongResult, traits
 from tensorbench.api.backend import Approximate, Kernel, Loop, Returning, methods_of
 from tensorbench.api.errors import NEVER_RUNS
 from tensorbench.measure.arrays import Arrays
 from tensorbench.measure.containers import Path, follow
-from tensorbench.verify.float8 import assign
-from tensorbench.verify.operand import Operand
+from tensorbench.verify.operand import Operand, any_of
 from tensorbench.verify.operands import Operands
+from tensorbench.verify.precisions import math_of
+from tensorbench.verify.rules import Rules
 
 
 def _refuse_deferred(kernel: object) -> None:
@@ -59,6 +60,8 @@ class BoundKernel:
         self._poisoners: list[Callable[[], object]] = []
         self._has_rivals = results is not None
         self.returned: object = None
+        self.declaration = Rules.declaration
+        """How its author would declare a lower precision."""
 
     @property
     def run(self) -> Callable[[int], object]:
@@ -105,7 +108,7 @@ class BoundKernel:
             what = "None" if returned is None else f"{len(values)} value(s)"
             raise WrongResult(f"it returned {what}, and not {len(outputs)} array(s)")
         for output, value in zip(outputs, values, strict=True):
-            assign(device.xp, output.array, self._as_output(value, output))
+            output.store(self._as_output(value, output))
         device.synchronize()  # The library may reuse the result's memory after this.
 
     def _wait(self, returned: object) -> None:
@@ -122,8 +125,19 @@ class BoundKernel:
         if array.shape != tensor.shape:
             raise WrongResult(f"it returned the shape {array.shape}{which}, and not {tensor.shape}")
         # Python's numbers have no dtype, so no scalar or list is held to one.
-        if array.dtype != tensor.dtype and array.ndim and not isinstance(value, list):
-            raise WrongResult(f"it returned the dtype {array.dtype}{which}, and not {tensor.dtype}")
+        if array.dtype == tensor.dtype or not array.ndim or isinstance(value, list):
+            return array
+        # Libraries differ in the width of their indices.
+        are_indices = all(t.kind in "iu" and t.itemsize >= 4 for t in (array.dtype, tensor.dtype))
+        if are_indices and not any_of(array.astype(tensor.dtype) != array):
+            return array
+        reason = f"it returned the dtype {array.dtype}{which}, and not {tensor.dtype}"
+        math = math_of(array.dtype.name)
+        if math is None or not traits(tensor.dtype).is_float:
+            raise WrongResult(reason)
+        if math not in self.methods:
+            how = self.declaration.format(math)
+            raise WrongResult(f"{reason}; if that is meant, {how}")
         return array
 
     def _is_new(self, value: Any, shapes: Sequence[tuple[int, ...]]) -> bool:

@@ -85,6 +85,8 @@ class Measured(_Outcome):
     """The bytes of a free-form benchmark, which knows them only once it has run."""
 
     checked_calls: int | None = None
+    unchecked: str | None = None
+    math: str | None = None
     identical: bool | None = None
     restored: bool = False
 

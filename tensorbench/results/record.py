@@ -64,6 +64,12 @@ class Record:
     checked_calls: int | None = None
     """The number of results that were checked, in the round that checked most."""
 
+    unchecked: str | None = None
+    """Why its check could not have failed, though one was wanted. Such a case wins nothing."""
+
+    math: str | None = None
+    """The lower precision that its function or kernel declared."""
+
     identical: bool | None = None
     """Whether the checked calls on one set of inputs all gave the same bits."""
 
@@ -112,6 +118,8 @@ class Record:
         for how, calls in (self.differences or {}).items():
             some = f" in {calls:,} of {self.calls:,} calls" if calls < (self.calls or 0) else ""
             warnings.append(f"timed {how}{some}")
+        if self.rounds and self.unchecked:
+            warnings.insert(0, f"unchecked: {self.unchecked}")
         if self.rounds and self.unfinished:
             warnings.append(f"interrupted after {len(self.rounds)} of {self.rounds_planned} rounds")
         if (self.roofline or 0) > MAX_ROOFLINE:
@@ -156,6 +164,8 @@ class Record:
             round_warnings=outcome.warnings,
             bytes=self.bytes if outcome.bytes is None else outcome.bytes,
             checked_calls=outcome.checked_calls,
+            unchecked=outcome.unchecked,
+            math=outcome.math,
             identical=outcome.identical,
             restored=outcome.restored,
         )
@@ -171,6 +181,7 @@ class Record:
             error=_larger(self.error, later.error),
             bound_used=_larger(self.bound_used, later.bound_used),
             checked_calls=_larger(self.checked_calls, later.checked_calls),
+            unchecked=self.unchecked or later.unchecked,
             identical=later.identical if self.identical is None else self.identical,
             note_values=_joined(self.note_values, later.note_values),
             facts=_joined(self.facts, later.facts),
@@ -187,8 +198,9 @@ class Record:
 
     @property
     def checked(self) -> bool:
-        """Whether it passed every check. A free-form benchmark has none."""
-        return self.status == "ok" and self.backend is not None and self.checked_calls != 0
+        """Whether it passed checks that could have failed. A free-form benchmark has none."""
+        has_checks = self.backend is not None and self.checked_calls != 0
+        return self.status == "ok" and has_checks and not self.unchecked
 
     @property
     def warm(self) -> bool | None:

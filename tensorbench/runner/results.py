@@ -86,10 +86,15 @@ class Results(record.Results):
         return {task: representative(cases) for task, cases in ways.items()}
 
     def raise_for_status(self) -> None:
-        """Raise WrongResult if a case is wrong, or else RuntimeError if one failed."""
+        """Raise WrongResult if a case is wrong, or else RuntimeError if one failed.
+
+        A case whose check could not have failed raises RuntimeError too.
+        """
         for status, error in (("wrong", WrongResult), ("failed", RuntimeError)):
             if faults := [f"{c.name}: {c.reason}" for c in self.cases if c.status == status]:
                 raise error(printable_lines("\n".join(faults)))
+        if doubts := [f"{c.name}: unchecked: {c.unchecked}" for c in self.cases if c.unchecked]:
+            raise RuntimeError(printable_lines("\n".join(doubts)))
 
     def to_pandas(self) -> Any:
         """Return a DataFrame, with a row for each case and a column for each axis and figure."""

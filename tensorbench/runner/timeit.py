@@ -21,6 +21,7 @@ from tensorbench.functions.keywords import (
     check_settings,
     count_at,
     kwargs_at,
+    math_by_name,
     plain,
     points_of,
     require,
@@ -30,6 +31,7 @@ from tensorbench.functions.keywords import (
 from tensorbench.functions.problem import Work
 from tensorbench.functions.run import FunctionRun
 from tensorbench.functions.state import State
+from tensorbench.functions.tolerances import Tolerance
 from tensorbench.host import resources
 from tensorbench.measure.arrays import Arrays, Libraries
 from tensorbench.plan.request import make_request
@@ -51,9 +53,10 @@ def timeit(
     *arguments: Any,
     kwargs: Keywords = None,
     reference: Function | None = None,
-    rtol: float | None = None,
-    atol: float | None = None,
-    check: Callable[[Any, Any], object] | bool | None = None,
+    math: str | Mapping[Any, str | None] | None = None,
+    rtol: Tolerance = None,
+    atol: Tolerance = None,
+    check: Callable[..., object] | bool | None = None,
     inplace: Position | Iterable[Position] = (),
     flops: Count = None,
     bytes: Count = None,
@@ -72,8 +75,12 @@ def timeit(
     kwargs: the functions' keyword arguments, which are treated as the others are.
     reference: gives the right answer, from float64 copies if it takes them. By default it is the
         first function, which is then the baseline. One function alone is unchecked.
-    rtol, atol: replace the derived bound by `allclose`'s.
-    check: `check(output, expected)` replaces the comparison. False leaves the rows unchecked.
+    math: "tf32", "float16", "bfloat16" or "float8", or a dict of those by function. A function may
+        then round so, and return that type.
+    rtol, atol: replace the derived bound by `allclose`'s. Each may be a tuple or a dict in the form
+        of the result, with None for the derived bound.
+    check: `check(output, expected)` replaces the comparison, and gets the call's `arguments` if it
+        has a parameter of that name. False leaves the rows unchecked.
     inplace: the positions or keywords of the arguments that the functions overwrite.
     flops, bytes: the work of one call. By default there are no FLOPs, and the bytes count each
         array argument, each result and each of the first function's weights once.
@@ -88,6 +95,7 @@ def timeit(
         {},
         kwargs=kwargs,
         reference=reference,
+        math=math,
         rtol=rtol,
         atol=atol,
         check=check,
@@ -109,9 +117,10 @@ def sweep(
     *,
     kwargs: Keywords = None,
     reference: Function | None = None,
-    rtol: float | None = None,
-    atol: float | None = None,
-    check: Callable[[Any, Any], object] | bool | None = None,
+    math: str | Mapping[Any, str | None] | None = None,
+    rtol: Tolerance = None,
+    atol: Tolerance = None,
+    check: Callable[..., object] | bool | None = None,
     inplace: Position | Iterable[Position] = (),
     flops: Count = None,
     bytes: Count = None,
@@ -133,10 +142,12 @@ def sweep(
     threads = threads and int(threads)  # The thread pools take no NumPy integer.
     require("cold", cold, isinstance(cold, bool), "True or False")
     settings = check_settings(reference, rtol, atol, check, inplace)
+    named = by_name(functions)
+    settings = replace(settings, math=math_by_name(math, named))
     with ONE_AT_A_TIME, ExitStack() as stack:
         now = _catalog().devices[CPU].host_clock.now
         started = now()
-        job = _Sweep(axis_values.label(name), by_name(functions), settings, threads, cold)
+        job = _Sweep(axis_values.label(name), named, settings, threads, cold)
         stack.enter_context(job.keeping_results(label))
         stack.enter_context(limited_pools(_catalog(), threads))
         show = stack.enter_context(progress_bar(len(points)))

@@ -1,7 +1,6 @@
 """Holds a problem's operands and references, and judges what a kernel left in them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import cache, partial
 from typing import Any, NamedTuple
 
@@ -11,7 +10,7 @@ from tensorbench.api import Array, Device, Pass, Problem, WrongResult, one_line
 from tensorbench.verify.comparison import Accuracy, Comparison
 from tensorbench.verify.operands import Filling, Operands, Role
 from tensorbench.verify.reference import Reference
-from tensorbench.verify.rules import Rules
+from tensorbench.verify.rules import BeforeComparing, Rules, WithResult
 
 
 class Result(NamedTuple):
@@ -25,8 +24,8 @@ class Result(NamedTuple):
     """What a user's function was called with, in its own library's arrays."""
 
 
-class WithResult(partial[Any]):
-    """A pass's `bound` or `check` that gets the kernel's `Result` before its usual arguments."""
+class Imprecise(WrongResult):
+    """A result is wrong in a way that rounding to a lower precision might explain."""
 
 
 def only_damage(*arguments: object) -> None:
@@ -80,15 +79,17 @@ class Checker:
         `stray` is any value that the kernel returned but should have stored.
         """
         self.operands.check_undamaged(filling)
-        one = replace(one, bound=_given(result, one.bound), check=_given(result, one.check))
+        check = partial(one.check, result) if isinstance(one.check, WithResult) else one.check
         # BLAS threads spin after their work, and would take cores from the timing.
         with _thread_pools().limit(limits=1, user_api="blas"):
-            if one.check is None:
+            if check is None:
                 return self._compare(one, filling.reference, stray)
             try:
-                verdict = one.check(self.device.xp, rerun, *self.arrays)
+                verdict = check(self.device.xp, rerun, *self.arrays)
             except AssertionError as error:
                 raise WrongResult(one_line(error)) from None
+            if isinstance(one.check, BeforeComparing):
+                return self._compare(one, filling.reference, stray) if verdict else None
         if verdict is not None and not self.device.xp.asarray(verdict).all():
             raise WrongResult("the check returned false")
         self.operands.check_undamaged(filling)
@@ -98,10 +99,13 @@ class Checker:
         def against(reference: Reference) -> Accuracy:
             comparison = Comparison(self.device, reference, self.operands.results, one)
             accuracy = comparison.run(self.operands.generator)
-            if comparison.errors:
-                first = next(iter(comparison.errors.values()))
-                raise first.wrong_result(self.rules.advice, stray)
-            return accuracy
+            if first := next(iter(comparison.errors.values()), None):
+                wrong = first.wrong_result(self.rules.advice, stray)
+            elif comparison.fault:
+                wrong = WrongResult(f"{comparison.fault}; {self.rules.advice}")
+            else:
+                return accuracy
+            raise Imprecise(str(wrong), wrong.worst) if comparison.is_like_rounding else wrong
 
         try:
             return against(reference)
@@ -114,10 +118,6 @@ class Checker:
                 return against(unwidened)
             except WrongResult:
                 raise error from None
-
-
-def _given(result: Result, function: Callable[..., Any] | None) -> Callable[..., Any] | None:
-    return partial(function, result) if isinstance(function, WithResult) else function
 
 
 @cache

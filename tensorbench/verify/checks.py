@@ -1,6 +1,7 @@
 """Takes one kernel through its problem's passes. Each fills, poisons, runs and compares."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, Protocol
@@ -9,10 +10,11 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from tensorbench.api import Pass, WrongResult
-from tensorbench.verify.checker import Checker, Result, WithResult, only_damage
+from tensorbench.verify.checker import Checker, Imprecise, Result, only_damage
 from tensorbench.verify.comparison import Accuracy, Range
 from tensorbench.verify.operands import Filling
 from tensorbench.verify.reference import Reference
+from tensorbench.verify.rules import WithResult
 
 Call = Callable[[], object]
 """One call of the kernel. It returns any value that the kernel returned but should have stored."""
@@ -52,6 +54,7 @@ class Checks:
         self._verified = WeakKeyDictionary[Reference, _Verified]()
         self._constants: list[tuple[Range, ...]] = []
         """For each comparison and each output, these are the constants that would have passed."""
+        self._could_fail: list[tuple[bool, ...]] = []
         self.calls = 0
         """How many calls have had their results checked."""
         self.identical: bool | None = None
@@ -62,6 +65,16 @@ class Checks:
         """Whether outputs that each hold one value would have passed every check so far."""
         of_each_output = list(zip(*self._constants, strict=True))
         return bool(of_each_output) and all(map(_overlap, of_each_output))
+
+    @property
+    def why_unchecked(self) -> str | None:
+        """Why the checks so far could not have failed, for an output of which that is so."""
+        for index, could_fail in enumerate(zip(*self._could_fail, strict=True)):
+            if not any(could_fail):
+                is_held = self.checker.rules.tolerances[index]
+                cause = "the tolerances" if is_held else "what rounding does to the reference"
+                return f"given {cause}, nearly any {self._operands.results[index].name} would pass"
+        return None
 
     def reload(self) -> None:
         """Put the first values back, and undo whatever another kernel did to shared operands."""
@@ -160,10 +173,32 @@ class Checks:
     def _judge(self, call: Call, one: Pass, filling: Filling, stray: object) -> Accuracy | None:
         arrays = [operand.array for operand in self._operands.results]
         result = Result(arrays, self._kernel.returned, self._kernel.arguments)
-        accuracy = self.checker.judge(one, filling, result, partial(self._run, call), stray)
+
+        def judge(rule: Pass) -> Accuracy | None:
+            return self.checker.judge(rule, filling, result, partial(self._run, call), stray)
+
+        try:
+            accuracy = judge(one)
+        except Imprecise as wrong:
+            raise self._explained(wrong, judge) if filling is self._first else wrong from None
         if accuracy:
             self._constants.append(accuracy.constants)
+            self._could_fail.append(accuracy.could_fail)
         return accuracy
+
+    def _explained(
+        self, wrong: WrongResult, judge: Callable[[Pass], Accuracy | None]
+    ) -> WrongResult:
+        """Name in the reason the highest precision in which the result would be right, if any."""
+        rules, methods = self.checker.rules, self._kernel.methods
+        for math in rules.lower_precisions(methods):
+            with suppress(WrongResult):
+                judge(rules.passes([*methods, math])[0])
+                how = rules.declaration.format(math)
+                advice = f"rounding to {math} would explain it: if that is meant, {how}"
+                what = str(wrong).removesuffix(rules.advice)
+                return WrongResult(f"{what}{advice}; {rules.advice}", wrong.worst)
+        return wrong
 
     def _run(self, call: Call, poisoned: bool = True) -> object:
         self._operands.restore()

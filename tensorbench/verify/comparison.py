@@ -9,11 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tensorbench.api import Array, ArrayModule, Device, DTypeTraits, Pass, traits
+from tensorbench.verify.derived_bound import DerivedBound, looks_like_rounding
 from tensorbench.verify.diagnosis import Errors
 from tensorbench.verify.float8 import as_numbers, assign, copy_of
 from tensorbench.verify.operand import Generator, Operand, any_of
 from tensorbench.verify.pieces import WHOLE, Piece, bands, origin, pieces
 from tensorbench.verify.reference import Reference
+from tensorbench.verify.rules import Tolerances
 
 PROJECT_ABOVE_FLOPS = 10**9
 """A larger product is checked by projection. A smaller one is judged cheap to recompute whole."""
@@ -40,18 +42,19 @@ class Accuracy:
     constants: tuple[Range, ...] = ()
     """For each output, the ends of the range of constants that would have passed in its place."""
 
+    could_fail: tuple[bool, ...] = ()
+    """For each output, this is false if its bound lets nearly anything pass."""
+
 
 class _Part(NamedTuple):
     """The largest figures of some rows of one output, and the ends of their reference values."""
-
-    squares: float
-    """The sum of the squares of the errors."""
 
     error: float
     bound_used: float
     bound: float
     highest: float
     lowest: float
+    could_fail: float = True
 
 
 @dataclass
@@ -63,16 +66,24 @@ class Comparison:
     outputs: Sequence[Operand]
     rule: Pass
     errors: dict[int, Errors] = field(default_factory=dict)
-    """The errors by the output's index. The kernel is right if this is empty after `run`."""
+    """The errors by the output's index. The kernel is right if `run` finds none, and no `fault`."""
+
+    fault: str | None = None
+    """What is wrong with an output as a whole, though each of its elements is within its bound."""
+
+    is_like_rounding: bool = True
+    """Whether a lower precision might explain whatever is wrong."""
 
     def run(self, generator: Generator) -> Accuracy:
         with np.errstate(all="ignore"):
             of_each_output = map(_together, zip(*self._compare_parts(generator), strict=True))
-            _, error, bound_used, bound, highest, lowest = np.transpose(list(of_each_output))
+            figures = np.transpose(list(of_each_output))
+            error, bound_used, bound, highest, lowest, could_fail = figures
             largest = np.fmax(abs(highest), abs(lowest))
             relative = np.nan_to_num(np.where(largest > 0, error / largest, 0.0))
             constants = zip((highest - bound).tolist(), (lowest + bound).tolist(), strict=True)
-        return Accuracy(float(relative.max()), float(bound_used.max()), tuple(constants))
+        worst = float(relative.max()), float(bound_used.max())
+        return Accuracy(*worst, tuple(constants), tuple(map(bool, could_fail)))
 
     def _compare_parts(self, generator: Generator) -> list[list[_Part]]:
         problem, shape = self.reference.problem, self.outputs[0].array.shape
@@ -135,17 +146,34 @@ class Comparison:
                 raise ValueError(f"the reference has the shape {expected.shape}, not {array.shape}")
         bounds = self._bounds(reference, self.rule.bound)
         wider = cache(partial(self._bounds, reference, self.rule.wider_bound))
+        derived = self.rule.wider_bound if isinstance(self.rule.wider_bound, DerivedBound) else None
         parts = []
         for index, (array, expected) in enumerate(zip(stored, reference.values, strict=True)):
-            bound = bounds[index]
+            bound, fault, could_fail = bounds[index], None, True
             part = self._measure(array, expected, bound)
             if not part.bound_used <= 1 and self.rule.wider_bound:  # NaN fails too.
-                bound = partial(_larger, self.device.xp, bound, wider()[index])
+                if derived:
+                    passes = partial(self._passes, array, expected, bound)
+                    more, fault, could_fail = derived(reference, index, array, passes)
+                    bound = partial(_sum, bound, more)
+                else:
+                    bound = partial(_larger, self.device.xp, bound, wider()[index])
                 part = self._measure(array, expected, bound)
             if not part.bound_used <= 1:
                 self._note_errors(index, rows.start if rows else 0, array, expected, bound)
-            parts.append(part)
+            elif fault:
+                self.fault = self.fault or f"{self.outputs[index].name} {fault}"
+            if (fault or not part.bound_used <= 1) and self.is_like_rounding:
+                self.is_like_rounding = looks_like_rounding(reference, index, array)
+            if isinstance(self.rule.bound, Tolerances) and self.rule.bound.each[index]:
+                could_fail = not 0 < max(abs(part.highest), abs(part.lowest)) <= part.bound
+            elif derived and could_fail:
+                could_fail = derived.could_fail(reference, index)
+            parts.append(part._replace(could_fail=could_fail))
         return parts
+
+    def _passes(self, stored: Array, right: Array, bound: BoundOfPiece, more: BoundOfPiece) -> bool:
+        return self._measure(stored, right, partial(_sum, bound, more)).bound_used <= 1
 
     def _measure(self, stored: Array, right: Array, bound: BoundOfPiece) -> _Part:
         """Compare one output, or some rows of it, a piece at a time."""
@@ -153,11 +181,11 @@ class Comparison:
         for piece in pieces(stored.shape, xp):
             actual, expected = self._pair(stored[piece], right[piece])
             if self.rule.exact and not any_of(actual != expected):
-                parts.append(_Part(0.0, 0.0, 0.0, 0.0, math.inf, -math.inf))
+                parts.append(_Part(0.0, 0.0, 0.0, math.inf, -math.inf))
                 continue
             error, allowed = self._error(actual, expected, traits(stored.dtype)), bound(piece)
             used = _share(xp, error, allowed).max()
-            figures = (error * error).sum(), error.max(), used, allowed.max()
+            figures = error.max(), used, allowed.max()
             parts.append(_Part(*map(float, (*figures, expected.max(), expected.min()))))
         return _together(parts)
 
@@ -205,9 +233,13 @@ class Comparison:
 
 def _together(parts: Sequence[_Part]) -> _Part:
     """Return the figures of several parts as one. NaN in any of them stays."""
-    squares, error, bound_used, bound, highest, lowest = np.transpose(parts)
+    error, bound_used, bound, highest, lowest, could_fail = np.transpose(parts)
     largest = error.max(), bound_used.max(), bound.max(), highest.max()
-    return _Part(squares.sum(), *largest, lowest.min())
+    return _Part(*largest, lowest.min(), could_fail.max())
+
+
+def _sum(one: BoundOfPiece, other: BoundOfPiece, piece: Piece) -> Array:
+    return one(piece) + other(piece)
 
 
 def _larger(xp: ArrayModule, one: BoundOfPiece, other: BoundOfPiece, piece: Piece) -> Array:

@@ -1,136 +1,151 @@
-"""Derives how far rounding alone could move the right answer.
+"""Derives how far rounding alone could move the right answer, and holds an output to that.
 
 The reference shows that itself: rounding an intermediate is much like changing the inputs a little.
 """
 
-from collections.abc import Sequence, Set
-from typing import Any
+import math
+from collections.abc import Callable, Collection, Set
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
-import numpy as np
-
-from tensorbench.api import Array, ArrayModule, Problem, Tensor, results_of, traits
-from tensorbench.api.problem import default_growth
+from tensorbench.api import Array
+from tensorbench.verify.allowances import Allowances, Baseline
+from tensorbench.verify.answer import Allowance, Answer, Error, nothing, shared
+from tensorbench.verify.diagnosis import told_apart
+from tensorbench.verify.pieces import Piece
 from tensorbench.verify.reference import Reference
+from tensorbench.verify.sensitivity import MIN_NEIGHBOURS
+from tensorbench.verify.sums import Piecewise, finite, largest, wide
 
-# The multiples here are judgements, which tests/verify/test_corpus.py holds to refusing no honest
-# variant of its corpus while catching nearly every fault.
+HALF_THE_WORK = 0.5
+"""A check is no check if a result passes that is this share off, and so halfway to no work."""
 
-PERTURBATION = 1e-6
-"""Inputs change by this share: far above float64's rounding, and small enough to act linearly."""
+NOISE = 1e-6
+"""An answer this far below the baseline's error is zero, of which float64 leaves 2e-9 as much."""
 
-PERTURBATION_SEED = 0x5E45171E
-"""No user is likely to have this seed. Signs from the data's seed would follow the data's."""
+MOSTLY = 0.8
+"""An error is worded as a gain if that makes up this share of its norm."""
 
-RUNS = 4
-"""The reference runs this often on changed inputs, where neighbours can vouch for an element."""
+MOST_ROUNDED = 0.15
+"""No precision explains an error of more than this share. float8 products err by a third of it."""
 
-RUNS_WITHOUT_NEIGHBOURS = 12
-"""An element that has no neighbours needs more runs, so that they do not all miss by chance."""
+LEAST_SPREAD = 0.1
+"""Rounding spreads its error over the elements at least this share as evenly as the values are."""
 
-MIN_NEIGHBOURS = 8
-"""An axis needs this many elements for its upper quartile to mean anything."""
-
-MAX_RAISE = 4
-"""Other rows may raise a row's sensitivity only this far, since it may truly be smaller."""
-
-SENSITIVITY_ROUNDOFFS = 7
-"""Rounding the intermediates may move an element by this many roundoffs of its sensitivity."""
-
-VALUE_ROUNDOFFS = 6
-"""It may move the element by this many roundoffs of its own size besides."""
-
-FLOAT8_ROUNDOFFS = 2.5
-"""Only one intermediate is held in float8, so that type gets this smaller multiple."""
-
-# A unit roundoff is half the distance from 1 to the next value of the type.
-BFLOAT16_ROUNDOFF = 2.0**-8
-HALF_ROUNDOFF = 2.0**-11
-FLOAT32_ROUNDOFF = 2.0**-24
-
-ROUNDING_TO_HALF = ("tf32", "half-accumulation", "half-reduction")
-"""These methods round to float16's 11 bits."""
-
-MAX_SHARE_LOST = 1 / 4
-"""A sum in 16 bits may lose this share. However long it is, a larger error is no result."""
+CUT_OFF_GAIN = 2.0**-9
+"""Products whose operands are cut off to TF32 come out smaller, by no more than this share."""
 
 
-def derived_bound(
-    problem: Problem, methods: Set[str], step: float, xp: ArrayModule, right: Any, *inputs: Array
-) -> Any:
-    """Return the default bound, plus what rounding intermediates to the narrowest type adds.
+class Finding(NamedTuple):
+    """What the derived bound makes of an output that exceeds its usual bound."""
 
-    `methods` are those that the kernel declares, and `step` is the share by which the inputs are
-    changed. For several results, `right` is a tuple, and so is the bound.
-    """
-    several = isinstance(right, tuple)
-    values = right if several else (right,)
-    default = Problem.error_bound(problem, xp, right, *inputs)
-    sensitivities = _sensitivities(Reference(xp, problem, inputs), values, step)
-    declared = HALF_ROUNDOFF if methods & set(ROUNDING_TO_HALF) else 0.0
-    of_inputs = max([declared, *(traits(tensor.dtype).roundoff for tensor in problem.inputs)])
+    each: Piecewise
+    """What each element was allowed on top of that. The elements need not have met it."""
 
-    def widened(tensor: Tensor, bound: Any, value: Array, sensitivity: Array) -> Any:
-        stored = traits(tensor.dtype)
-        if not stored.is_float:
-            return bound
-        roundoff, size = max(of_inputs, stored.roundoff), abs(_finite(xp, value))
-        each_step = SENSITIVITY_ROUNDOFFS * sensitivity + VALUE_ROUNDOFFS * size
-        rounding = min(roundoff, BFLOAT16_ROUNDOFF) * each_step
-        # Partial sums are as large as the terms, however they cancel in the end.
-        rounding += default_growth(problem) * min(roundoff, FLOAT32_ROUNDOFF) * sensitivity
-        if "half-accumulation" in methods:
-            lost = min(default_growth(problem) / 2 * roundoff, MAX_SHARE_LOST)
-            rounding += lost * (sensitivity + size)
-        if roundoff > BFLOAT16_ROUNDOFF:  # float8 holds one intermediate, and not every one.
-            rounding += FLOAT8_ROUNDOFFS * roundoff * sensitivity
-        return bound + rounding + 2 * stored.underflow
+    fault: str | None = None
+    """What is wrong with the output as a whole, if all of its elements pass."""
 
-    defaults = default if several else (default,)
-    bounds = tuple(map(widened, results_of(problem), defaults, values, sensitivities))
-    return bounds if several else bounds[0]
+    could_fail: bool = True
 
 
-def _sensitivities(reference: Reference, values: Sequence[Array], step: float) -> list[Array]:
-    """Return each element's rms change, divided by the share by which the inputs changed."""
-    xp = reference.xp
-    rng = xp.random.default_rng(PERTURBATION_SEED)
+@dataclass(frozen=True)
+class DerivedBound:
+    """The bound of an operation that gives none, for a kernel that declares these methods."""
 
-    def perturbed(array: Array) -> Array:
-        moved = array.copy("K")
-        if array.dtype.kind == "f":
-            moved *= 1 + step * xp.sign(rng.random(array.shape) - 0.5)
-        return moved
+    methods: Set[str]
+    baseline: Baseline | None = None
+    skipped: Collection[int] = ()
+    """The outputs that are held to tolerances instead."""
 
-    alone = any(max(value.shape, default=1) < MIN_NEIGHBOURS for value in values)
-    runs = RUNS_WITHOUT_NEIGHBOURS if alone else RUNS
-    squares = [xp.zeros(value.shape) for value in values]
-    for _ in range(runs):
-        moved = Reference(xp, reference.problem, list(map(perturbed, reference.inputs))).values
-        for total, after, before in zip(squares, moved, values, strict=True):
-            total += _finite(xp, after.astype(np.float64) - before) ** 2
-    return [_raised_to_neighbours(xp, xp.sqrt(total / runs) / step) for total in squares]
+    def __call__(
+        self, reference: Reference, index: int, actual: Array, passes: Callable[[Piecewise], bool]
+    ) -> Finding:
+        """Widen an output's bound until it passes, if it does. `passes` tests its elements."""
+        if index in self.skipped or _has_stray_nan(reference, index, actual):
+            return Finding(nothing)
+        allowances = self._allowances(reference, index)
+        answer, finding = allowances.answer, Finding(nothing)
+        error = answer.error_of(actual)
+        for allowed in allowances.in_order(self.methods, actual):
+            if not passes(allowed.each):
+                finding = Finding(allowed.each)
+            elif fault := _fault_of_the_whole(answer, error, allowed):
+                finding = Finding(allowed.each, fault)
+            else:
+                # One value, such as a sum, may be nearly 0 by chance.
+                has_few = answer.right.size < MIN_NEIGHBOURS
+                return Finding(allowed.each, None, has_few or _could_fail(answer, allowed))
+        return finding
+
+    def could_fail(self, reference: Reference, index: int) -> bool:
+        """Return whether the baseline's own error still leaves something to check in an output."""
+        if self.baseline is None or index in self.skipped:
+            return True
+        allowances = self._allowances(reference, index)
+        answer, own = allowances.answer, allowances.own_error
+        if answer.stored.is_float and answer.top > NOISE * own.largest:
+            relative = max(self.baseline.relative_error, own.largest / answer.top)
+            self.baseline.relative_error = relative
+        return _could_fail(answer, allowances.twice(own))
+
+    def _allowances(self, reference: Reference, index: int) -> Allowances:
+        make = partial(Allowances, reference, index, self.baseline)
+        return shared(reference, ("allowances", index), make)
 
 
-def _raised_to_neighbours(xp: ArrayModule, sensitivity: Array) -> Array:
-    """Raise each element's sensitivity to that of its neighbours.
+def looks_like_rounding(reference: Reference, index: int, actual: Array) -> bool:
+    """Return whether an output's error is small, and neither a gain nor in a few elements."""
+    answer = Answer(reference, index, reference.values[index])
+    error, xp = answer.error_of(actual), reference.xp
+    if not 0 < error.norm <= MOST_ROUNDED * answer.norm or _has_stray_nan(reference, index, actual):
+        return False
 
-    A few runs can miss one element's sensitivity, and in a scan a whole row's.
-    No run shows a cancellation with a constant, as in GELU's 1 + erf(x), whose small results err
-    as much as their larger neighbours.
-    """
+    def errors(at: Piece) -> Array:
+        return finite(xp, wide(xp, actual[at]) - wide(xp, answer.right[at]))
 
-    def quantile(share: float, axis: int) -> Array:
-        rank = int(share * sensitivity.shape[axis])
-        return xp.partition(sensitivity, rank, axis).take(xp.asarray([rank]), axis)
-
-    long_axes = [axis for axis, size in enumerate(sensitivity.shape) if size >= MIN_NEIGHBOURS]
-    if long_axes:
-        sensitivity = xp.maximum(sensitivity, quantile(0.75, long_axes[-1]))
-    if len(long_axes) > 1:
-        of_other_rows = xp.minimum(quantile(0.5, long_axes[-2]), MAX_RAISE * sensitivity)
-        sensitivity = xp.maximum(sensitivity, of_other_rows)
-    return sensitivity
+    is_gain = abs(error.gain) * answer.norm >= MOSTLY * error.norm and answer.count > MIN_NEIGHBOURS
+    is_spread = answer.count_of(errors) >= LEAST_SPREAD * answer.count
+    return is_spread and not (is_gain and abs(error.gain) > CUT_OFF_GAIN)
 
 
-def _finite(xp: ArrayModule, array: Array) -> Array:
-    return xp.where(xp.isfinite(array), array, 0.0)
+def _has_stray_nan(reference: Reference, index: int, actual: Array) -> bool:
+    """Return whether an element is NaN that should not be, which no bound can excuse."""
+    xp, right = reference.xp, reference.values[index]
+
+    def is_stray(at: Piece) -> Array:
+        return xp.isnan(wide(xp, actual[at])) & ~xp.isnan(wide(xp, right[at]))
+
+    return bool(largest(xp, right.shape, is_stray))
+
+
+def _fault_of_the_whole(answer: Answer, error: Error, allowed: Allowance) -> str | None:
+    if error.norm <= allowed.whole and abs(error.gain) <= allowed.gain:
+        return None
+    side = "large" if error.gain > 0 else "small"
+    gain, most = told_apart(abs(error.gain) * 100, allowed.gain * 100, 3)
+    off = f"{gain}% too {side} as a whole"
+    if error.norm <= allowed.whole:
+        return f"is {off}, where {most}% is allowed"
+    root = math.sqrt(answer.right.size)
+    rms, limit = told_apart(error.norm / root, allowed.whole / root, 3)
+    is_gain = abs(error.gain) * answer.norm >= MOSTLY * error.norm
+    what = off if is_gain else "too far off as a whole"
+    return f"is {what}: its rms error is {rms} where {limit} is allowed"
+
+
+def _could_fail(answer: Answer, allowed: Allowance) -> bool:
+    """Return whether a result would fail that is halfway to zeros, or to an untouched input."""
+    if not answer.stored.is_float:
+        return True
+    work, whole = answer.norm, allowed.whole
+    if answer.is_overwritten:
+        work, whole = answer.norm_of(answer.work), whole + answer.rounding
+    if not NOISE * allowed.whole < work or whole < HALF_THE_WORK * work:
+        return True
+
+    def excess(at: Piece) -> Array:
+        bound = allowed.each(at) + answer.stored.roundoff * answer.size(at)
+        return HALF_THE_WORK * answer.work(at) - bound
+
+    return largest(answer.xp, answer.shape, excess) > 0

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tensorbench.api import Array, ArrayModule, Mismatch, WrongResult
-from tensorbench.verify.operand import Operand, poison
-from tensorbench.verify.pieces import bits_of
+from tensorbench.verify.operand import Operand
 
 WORST_SHOWN = 8
 """This many wrong elements are kept, which is judged enough to show a pattern in their values."""
@@ -17,6 +16,9 @@ MAX_RUNS_NAMED = 3
 
 MARGINAL = 2
 """A miss by less than this many bounds may be rounding that the bound did not foresee."""
+
+FLOAT64_DIGITS = 17
+"""This many digits tell any two float64 values apart."""
 
 RETURNED = "the kernel returned a value: write it to out, or wrap the kernel in tb.Returning"
 
@@ -29,6 +31,8 @@ class Errors:
         self._along = [np.zeros(size, bool) for size in output.tensor.shape]
         """For each axis, the indices at which any is wrong."""
         self._worst: list[Mismatch] = []
+        self._exactly: dict[tuple[int, ...], tuple[int, int]] = {}
+        """The values of wrong integers, which a float may be too short for."""
         self._count = 0.0
         self._largest_share = 0.0
 
@@ -53,6 +57,8 @@ class Errors:
             in_the_whole = tuple(np.add(first, place).tolist())
             figures = (float(array[place]) for array in (actual, expected, allowed))
             self._worst.append(Mismatch(in_the_whole, *figures))
+            if expected.dtype.kind != "f" and actual.dtype.kind != "f":
+                self._exactly[in_the_whole] = int(actual[place]), int(expected[place])
             self._worst = sorted(self._worst, key=_distance, reverse=True)[:WORST_SHOWN]
 
     def extend_to(self, rows: Sequence[int], looked_at: int) -> None:
@@ -64,17 +70,20 @@ class Errors:
         """Return the error that names the worst element, and says where the others lie."""
         worst = self._worst
         place, value, right, allowed = worst[0]
-        element, stored = self._output.element(place), bits_of(self._output.array)
-        if stored[place].tobytes() == poison(self._output.tensor.dtype).tobytes():
-            what = f"{element} was never set, or read before it was written: expected {right:.9g}"
+        element = self._output.element(place)
+        shown, expected = told_apart(*self._exactly.get(place, (value, right)), 9)
+        if self._output.holds_poison(place):
+            what = f"{element} was never set, or read before it was written: expected {expected}"
             advice = "" if returned is None else RETURNED
+        elif math.isnan(value - right):
+            what = f"{element} is {shown}, expected {expected}"
         else:
-            what = (
-                f"{element} is {value:.9g}, expected {right:.9g}: "
-                f"off by {abs(value - right):.3g} where {allowed:.3g} is allowed"
-            )
+            error, limit = told_apart(abs(value - right) or 1.0, allowed, 3)
+            what = f"{element} is {shown}, expected {expected}"
+            what += f": off by {error} where {limit} is allowed"
             if self._largest_share < MARGINAL:
-                advice = f"a marginal miss, at {self._largest_share:.2f} times the bound; {advice}"
+                share, _ = told_apart(self._largest_share, 1, 3)
+                advice = f"a marginal miss, at {share} times the bound; {advice}"
         return WrongResult("; ".join(filter(None, [what, self._extent(), advice])), worst)
 
     def _extent(self) -> str:
@@ -85,6 +94,15 @@ class Errors:
             return f"no other of the {size} elements is wrong"
         where = _location(self._along) if self._count < size else ""
         return f"{self._count / size * 100:.3g}% of the elements are wrong{where}"
+
+
+def told_apart(one: float, other: float, digits: int) -> tuple[str, str]:
+    """Write two numbers with so many digits, or with as many more as tell them apart."""
+    if isinstance(one, int) and isinstance(other, int):
+        return str(one), str(other)
+    while f"{one:.{digits}g}" == f"{other:.{digits}g}" and digits < FLOAT64_DIGITS:
+        digits += 1
+    return f"{one:.{digits}g}", f"{other:.{digits}g}"
 
 
 def _distance(mismatch: Mismatch) -> float:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,9 @@ INPUT_GUARD = 0xFF
 
 OUTPUT_GUARD = 0xA5
 """These bytes are finite, so that adding changes them, and unlike what a stray copy brings."""
+
+POISON_PAYLOAD = 0b10101
+"""These low bits mark the NaN in an unwritten output. No arithmetic makes a NaN that has them."""
 
 
 class Operand:
@@ -53,6 +56,7 @@ class Operand:
         nbytes = self._start + tensor.span * tensor.dtype.itemsize + band
         self._storage = (allocate or device.allocate)(nbytes)
         self.array = self._view(self._storage, tensor.dtype)
+        self._was_poisoned = False
         self.arm()
 
     def arm(self) -> None:
@@ -62,6 +66,22 @@ class Operand:
             bits_of(self.array)[...] = 0
         self._storage[: self._start] = self._guard
         self._storage[-self._band :] = self._guard
+
+    def poison(self) -> None:
+        bits_of(self.array)[...] = _bits_of_poison(self.tensor.dtype)
+        self._was_poisoned = True
+
+    def store(self, values: Array) -> None:
+        """Copy in what a kernel has returned, which leaves no poison."""
+        assign(self._xp, self.array, values)
+        self._was_poisoned = False
+
+    def holds_poison(self, index: tuple[int, ...]) -> bool:
+        """Return whether an element holds poison, and not a value that was computed to equal it."""
+        dtype = self.tensor.dtype
+        is_marked = traits(dtype).is_float and dtype.itemsize > 1
+        matches = int(bits_of(self.array)[index]) == _bits_of_poison(dtype)
+        return matches and (is_marked or self._was_poisoned)
 
     def check_guards(self) -> None:
         before, after = self._storage[: self._start], self._storage[-self._band :]
@@ -129,8 +149,16 @@ def band_bytes(operands: int) -> int:
 
 def poison(dtype: np.dtype[np.generic]) -> np.generic:
     """Return what an output holds before the kernel runs."""
-    value: np.generic = dtype.type(np.nan if traits(dtype).is_float else traits(dtype).max)
+    value: np.generic = np.array(_bits_of_poison(dtype), f"u{dtype.itemsize}").view(dtype)[()]
     return value
+
+
+@cache
+def _bits_of_poison(dtype: np.dtype[np.generic]) -> int:
+    is_float = traits(dtype).is_float
+    value = np.array(np.nan if is_float else traits(dtype).max, dtype)
+    bits = int(value.view(f"u{dtype.itemsize}"))
+    return bits | POISON_PAYLOAD if is_float and dtype.itemsize > 1 else bits
 
 
 def why_too_large(problem: Problem, free: int) -> str | None:

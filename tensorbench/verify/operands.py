@@ -16,6 +16,7 @@ from tensorbench.api import (
     Unsupported,
     WrongResult,
 )
+from tensorbench.verify.diagnosis import told_apart
 from tensorbench.verify.float8 import as_numbers, assign, copy_of
 from tensorbench.verify.operand import (
     INPUT_GUARD,
@@ -24,7 +25,6 @@ from tensorbench.verify.operand import (
     Operand,
     any_of,
     band_bytes,
-    poison,
     to_host,
     why_too_large,
 )
@@ -181,7 +181,7 @@ class Operands:
             if self._problem.reads_output:
                 self.generator.fill(output.array, output.tensor.distribution)
             else:
-                assign(self._device.xp, output.array, poison(output.tensor.dtype))
+                output.poison()
 
     def rearm(self) -> None:
         """Repair the guard bands, so that one candidate's fault is not blamed on the next."""
@@ -274,5 +274,6 @@ def _first_change(xp: ArrayModule, operand: Operand, original: Array) -> str | N
         if any_of(changed):
             place = tuple(map(int, np.unravel_index(int(changed.argmax()), before.shape)))
             element = operand.element(np.add(origin(piece, before.ndim), place).tolist())
-            return f"{element} went from {float(before[place]):.9g} to {float(now[place]):.9g}"
+            old, new = told_apart(before[place].item(), now[place].item(), 9)
+            return f"{element} went from {old} to {new}"
     return None

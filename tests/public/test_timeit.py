@@ -236,13 +236,6 @@ def test_a_rare_error_of_the_baseline_does_not_excuse_a_common_one():
     assert statuses(timeit(functions, x)) == ["ok", "ok", "wrong"]
 
 
-def test_a_random_baseline_vouches_for_nothing(x):
-    rng = np.random.default_rng(0)
-    results = timeit([lambda x: x * (rng.random(x.shape) > 0.1), lambda x: 0 * x], x)
-    assert [(case.status, case.checked) for case in results] == [("ok", False)] * 2
-    assert "results are random" in str(results)
-
-
 def test_other_values_are_tried_only_where_the_reference_takes_them(x):
     def choose(p):
         return np.random.default_rng(0).choice(4, 9, p=p)

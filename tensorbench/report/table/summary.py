@@ -71,6 +71,8 @@ def matchup_words(matchup: Matchup) -> str:
     """Say how two backends compare, as a clause. Only the measurements can name a winner."""
     name, rival, pairs, found, wins, ties = matchup
     ratio = ratio_text(found.ratio)
+    name = with_math(name, (case for case, _ in pairs))
+    rival = with_math(rival, (case for _, case in pairs))
     average = f" on average over {len(pairs)} problems" if len(pairs) > 1 else ""
     if matchup.is_tie:
         one_round = min(len(case.rounds) for pair in pairs for case in pair) == 1
@@ -85,6 +87,12 @@ def matchup_words(matchup: Matchup) -> str:
         return words
     interval = f"{ratio_text(found.low)} to {ratio_text(found.high)}"
     return f"{words} ({1 - RISK:.0%} interval: {interval})"
+
+
+def with_math(name: str, cases: Iterable[Record]) -> str:
+    """Add to a backend's name any lower precision that it declared in these cases."""
+    declared = dict.fromkeys(case.math for case in cases if case.math)
+    return f"{name} (in {' or '.join(declared)})" if declared else name
 
 
 def qualifications(ranking: Ranking) -> list[str]:

@@ -1,0 +1,36 @@
+"""Sums and maxima over arrays that may be too large for a temporary in float64."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tensorbench.api import Array, ArrayModule
+from tensorbench.verify.float8 import readable
+from tensorbench.verify.pieces import pieces
+
+Piecewise = Callable[[Any], Array]
+"""A function that computes the piece of an array at an index from `pieces`."""
+
+
+def total(xp: ArrayModule, shape: Sequence[int], values: Piecewise) -> float:
+    return sum(float(values(at).sum()) for at in pieces(shape, xp))
+
+
+def norm(xp: ArrayModule, shape: Sequence[int], values: Piecewise) -> float:
+    return math.sqrt(total(xp, shape, lambda at: values(at) ** 2))
+
+
+def largest(xp: ArrayModule, shape: Sequence[int], values: Piecewise) -> float:
+    return max(float(values(at).max()) for at in pieces(shape, xp))
+
+
+def wide(xp: ArrayModule, array: Array) -> Array:
+    """Return an array of any type in float64. It may be the array itself."""
+    return readable(xp, array).astype(np.float64, copy=False)
+
+
+def finite(xp: ArrayModule, array: Array) -> Array:
+    """Return the array with 0 in place of NaN and infinity."""
+    return xp.where(xp.isfinite(array), array, 0.0)
