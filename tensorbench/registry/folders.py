@@ -14,6 +14,9 @@ from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from types import ModuleType
 
+INSTALLED = frozenset({"site-packages", "dist-packages"})
+"""The names of the folders that hold installed packages."""
+
 _plugins: list[Path] = []
 """The plugins that `-p` named in the latest load."""
 
@@ -51,6 +54,13 @@ def add_alias(name: str, module: ModuleType) -> None:
     _set_aside[name, _location(module.__spec__)] = {name: module}
 
 
+def all_modules() -> list[ModuleType]:
+    """Return every module that was imported, including those that are set aside."""
+    families = [sys.modules.copy(), *_set_aside.values()]
+    # Not `isinstance`, which would wake a lazy module or a proxy.
+    return [one for own in families for one in own.values() if issubclass(type(one), ModuleType)]
+
+
 class _Finder:
     """Finds the top-level modules of one plugin's folder, for `sys.meta_path`."""
 
@@ -65,7 +75,7 @@ class _Finder:
             return None
         others = (finder.find_spec(name, None) for finder in sys.meta_path if finder is not self)
         usual = next(filter(None, others), own)
-        is_library = _is_installed(_location(usual) or "")
+        is_library = is_installed(_location(usual) or "")
         if own.origin is None:
             # A plain folder, such as one called cuda, is not meant to hide a module. Its path is
             # fixed here, or Python would add the other plugins' folders of that name to it.
@@ -91,7 +101,7 @@ def _subfolders_on(*path: str) -> list[Path]:
     found, folders = [], _folders()
     for entry in map(Path, map(os.path.realpath, path)):
         innermost = next((one for one in (entry, *entry.parents) if one in folders), None)
-        if innermost and not _is_installed(str(subfolder := entry.relative_to(innermost))):
+        if innermost and not is_installed(str(subfolder := entry.relative_to(innermost))):
             found.append(subfolder)
     return list(dict.fromkeys(found))
 
@@ -126,5 +136,6 @@ def _location(spec: ModuleSpec | None) -> str | None:
     return spec.origin or os.pathsep.join(spec.submodule_search_locations or ())
 
 
-def _is_installed(path: str) -> bool:
-    return not {"site-packages", "dist-packages"}.isdisjoint(Path(path).parts)
+def is_installed(path: str) -> bool:
+    """Return whether a path leads into an installed package."""
+    return not INSTALLED.isdisjoint(Path(path).parts)

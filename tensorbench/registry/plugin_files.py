@@ -5,17 +5,16 @@ import importlib.util
 import sys
 from collections.abc import Container
 from copy import copy
-from inspect import ismodule
 from pathlib import Path
 from types import ModuleType
 
-from tensorbench.registry.folders import add_alias, importing_from
+from tensorbench.registry.folders import add_alias, all_modules, importing_from
 
 
 def source_files(name: str) -> list[Path]:
     """Return a loaded plugin's file, the files beside it, and those of all imported modules."""
     path = Path(name).resolve()
-    loaded = [vars(one).get("__file__") for one in list(sys.modules.values()) if ismodule(one)]
+    loaded = [vars(one).get("__file__") for one in all_modules()]
     return [path, *path.parent.glob("*.py"), *map(Path, filter(None, loaded))]
 
 

@@ -1,6 +1,6 @@
 """Takes up the records of an interrupted run, if they belong with those of this one."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from tensorbench.api import Option
@@ -20,9 +20,13 @@ def other_commit(stored: Results, fresh: Results) -> str | None:
     return str(Revision(before)) if before and before != now else None
 
 
-def resumed(stored: Results, fresh: Results) -> Results:
-    """Return the results from which the run continues: its plan, with the stored rounds."""
+def resumed(stored: Results, fresh: Results, outdated: Container[str] = ()) -> Results:
+    """Return the results from which the run continues: its plan, with the stored rounds.
+
+    The cases that are named as `outdated` start over.
+    """
     records = {record.name: record for record in stored.cases}
+    records |= {one.name: one for one in fresh.cases if one.name in outdated}
     if fresh.settings["retry_failed"]:
         records |= {one.name: one for one in fresh.cases if records[one.name].status == "failed"}
     history = {

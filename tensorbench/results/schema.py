@@ -55,6 +55,7 @@ class _Machine(TypedDict):
     pyperf: NotRequired[dict[str, Any]]
     ceilings: NotRequired[list[_Ceiling]]
     revision: NotRequired[_Revision]
+    sources: NotRequired[dict[str, str]]
 
 
 class _Source(TypedDict):

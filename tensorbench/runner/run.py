@@ -6,29 +6,25 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 from tensorbench.api import Metric, Options, UsageError
 from tensorbench.api.backend import requirements_of
 from tensorbench.host import resources
-from tensorbench.registry.catalog import Catalog
+from tensorbench.registry.sources import Edited, Sources
 from tensorbench.report.render.progress import ProgressDisplay
-from tensorbench.report.text import counted
-from tensorbench.results import resuming, revisions
+from tensorbench.results import revisions
 from tensorbench.results.file import Autosave
 from tensorbench.results.roofline import Ceilings
 from tensorbench.runner import machine
 from tensorbench.runner.exports import Exports, attempt_all
 from tensorbench.runner.forecast import budget_warning, forecast
 from tensorbench.runner.outputs import claimed
-from tensorbench.runner.results import Results, load
+from tensorbench.runner.results import Results
+from tensorbench.runner.resumption import BUDGET_WARNING, Resumption
 from tensorbench.runner.selection import Selection
 from tensorbench.workers.deadline import Deadline, as_finished
 from tensorbench.workers.messages import CannotStart
 from tensorbench.workers.scheduler import Scheduler
-
-BUDGET_WARNING = "budget_warning"
-"""Under this key a machine says which of its warnings `--resume` takes back."""
 
 log = logging.getLogger(__name__)
 
@@ -56,10 +52,13 @@ class Run:
         settings = {**request.settings(), "plan": plan.fingerprint}
         records = [case.new_record() for case in plan.cases]
         self._start = Results([self.machine], settings, records, list(catalog.metrics.values()))
+        self._sources = Sources(catalog)
+        self._resumption: Resumption | None = None
         with ExitStack() as stack:
             stack.enter_context(claimed(catalog.options.values(), options))
             if options["resume"] and output.exists():
-                self._start = _resumed(output, self._start, catalog)
+                self._resumption = Resumption(output, self._start, catalog, self._sources)
+                self._start = self._resumption.start
             self._claim = stack.pop_all()
         cases, cpus = [*plan.cases, *plan.ceilings], resources.best_cpus_first(loads)
         self._scheduler = Scheduler(
@@ -69,6 +68,7 @@ class Run:
             cpus,
             earlier=self._start.cases,
             deadline=self._deadline,
+            sources=self._sources,
         )
         self._autosave = Autosave(output, lambda: self.results) if output else None
         self._replaces = bool(output and output.exists())
@@ -77,6 +77,7 @@ class Run:
     def results(self) -> Results:
         """The results so far."""
         cases, records, (here,) = self._plan.cases, self._scheduler.records, self._start.machines
+        here = {**here, "sources": dict(self._sources.known)}
         if self._plan.ceilings:
             ceilings = Ceilings(records[len(cases) :], here.get("ceilings", ()))
             records = list(map(ceilings.placed, records, [case.arithmetic for case in cases]))
@@ -85,9 +86,8 @@ class Run:
 
     def execute(self) -> None:
         with self._claim:
-            if self._options["resume"] and self._replaces:
-                held = counted(sum(len(record.rounds) for record in self._start.cases), "round")
-                log.info(f"resuming {self._options['output']}, which already holds {held}")
+            if self._resumption:
+                self._resumption.begin()
             if self._autosave and not self._replaces:
                 self._autosave.save()
             try:
@@ -98,8 +98,8 @@ class Run:
             except KeyboardInterrupt:
                 log.error(f"interrupted: {self._what_is_kept()}")
                 raise
-            except CannotStart as error:
-                raise CannotStart(f"{error}; {self._what_is_kept()}") from None
+            except (CannotStart, Edited) as error:
+                raise type(error)(f"{error}; {self._what_is_kept()}") from None
             finally:
                 export = partial(self._exports.write, self.results, replacing=self._has_results())
                 save = self._autosave.save if self._autosave and self._may_save() else None
@@ -187,23 +187,6 @@ class Check:
                 facts = {**case.axes, **record.notes, **own, "backend": record.backend}
                 found[record.name] = self._catalog.explain(problem, facts, self._options)
         return found
-
-
-def _resumed(path: Path, fresh: Results, catalog: Catalog) -> Results:
-    stored = _without_budget_warning(load(path))
-    if obstacle := resuming.obstacle(stored, fresh, catalog.options.values()):
-        raise UsageError(f"cannot resume {path}: {obstacle}")
-    if moved := resuming.other_commit(stored, fresh):
-        log.warning(f"{path} was begun at the commit {moved}, so it is now marked as dirty")
-    return Results(**vars(resuming.resumed(stored, fresh)))
-
-
-def _without_budget_warning(stored: Results) -> Results:
-    """Drop the warning of what `--budget` left out, since that is about to be measured."""
-    here, *others = map(dict, stored.machines)
-    outdated = here.pop(BUDGET_WARNING, None)
-    here["warnings"] = [text for text in here["warnings"] if text != outdated]
-    return replace(stored, machines=[here, *others])
 
 
 def _watch(

@@ -14,6 +14,7 @@ from pathlib import Path
 from tensorbench.api import LONG_RUNS, OUTPUT, UsageError
 from tensorbench.plan.request import Request, spell
 from tensorbench.registry.catalog import Catalog
+from tensorbench.registry.sources import Sources
 from tensorbench.results import settings
 from tensorbench.results.key import Shard
 from tensorbench.runner.exports import Exports, attempt_all
@@ -80,9 +81,12 @@ class ShardFiles:
                     earlier.replace(path)
 
     def left_to_do(
-        self, asks_the_same: Callable[[Sequence[str]], bool], retry: bool
+        self,
+        asks_the_same: Callable[[Sequence[str]], bool],
+        is_edited: Callable[[Results], bool],
+        retry: bool,
     ) -> list[ShardJob]:
-        """Return the unfinished shards. Another run's files are refused, since they would go."""
+        """Return the unfinished and outdated shards. Another run's are refused, lest they go."""
         stored = self.stored()
         for path in self._present():
             if path not in stored:
@@ -100,12 +104,14 @@ class ShardFiles:
             path
             for path, one in stored.items()
             if not any(r.unfinished or (retry and r.status == "failed") for r in one.cases)
+            and not is_edited(one)
         ]
         due = [part for part in self.shards if part.path not in done]
         return [replace(part, resume_flag="--retry-failed") for part in due] if retry else due
 
     def _present(self) -> list[Path]:
-        return sorted(self.folder.glob("*-of-*.json"))
+        found = self.folder.glob("*-of-*.json")
+        return sorted(path for path in found if "." not in path.stem)  # Not the copies of edits.
 
 
 class SlurmRun:
@@ -129,7 +135,9 @@ class SlurmRun:
     def _submit_and_collect(self) -> None:
         files, options = self._files, self._request.options
         resume, retry = options["resume"], options["retry_failed"]
-        due = files.left_to_do(self._asks_the_same, retry) if resume else files.shards
+        due = files.shards
+        if resume:
+            due = files.left_to_do(self._asks_the_same, self._is_edited, retry)
         with nullcontext() if resume else files.started_afresh(self._has_results):
             submitted = self._cluster.submit(ShardJob.measure, due) if due else []
             jobs = dict(zip(submitted, due, strict=True))
@@ -144,6 +152,9 @@ class SlurmRun:
         cases = [case for results in stored.values() for case in results.cases]
         whole = len(stored) == len(self._files.shards) and not any(c.unfinished for c in cases)
         return whole or any(case.rounds for case in cases)
+
+    def _is_edited(self, shard: Results) -> bool:
+        return bool(Sources(self._catalog).resume(shard.machines[0].get("sources")))
 
     def _asks_the_same(self, earlier: Sequence[str]) -> bool:
         """Return whether a stored shard's arguments select and measure as this run's do."""

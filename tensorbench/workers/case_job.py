@@ -16,6 +16,7 @@ from tensorbench.measure.arrays import Arrays
 from tensorbench.measure.failures import outcome_of
 from tensorbench.plan.case import Case
 from tensorbench.registry.catalog import Catalog
+from tensorbench.registry.sources import LoadedSources
 from tensorbench.results.file import write_atomically
 from tensorbench.results.outcomes import Measured, Outcome, Unmeasured
 from tensorbench.verify.checker import Checker
@@ -40,7 +41,7 @@ def run_round(job: CaseRound, worker: Worker) -> Done:
     done = runner.do(job)
     # The pause may be among its times. Only once, for a job may be suspended again and again.
     if worker.was_suspended and done.reusable and isinstance(done.outcome, Measured):
-        return runner.do(job)
+        return runner.do(job)._replace(loaded=done.loaded)
     return done
 
 
@@ -56,6 +57,7 @@ class _Runner:
         self._worker, self._catalog = worker, worker.catalog
         self._shared: dict[object, Checker] = {}
         self._cpus = resources.usable_cpus()  # A thread pool may narrow this thread's later.
+        self._sources = LoadedSources(self._catalog)
         self._dumped = False
         self._running = ""
         self._last_report = 0.0
@@ -63,6 +65,7 @@ class _Runner:
 
     def do(self, job: CaseRound) -> Done:
         self._running = job.case.key.name
+        loaded = self._sources.new()  # Now, since the files may be edited during the round.
         notes: dict[str, str] = {}
         facts: dict[str, Any] = {}
         outcome = replace(self._attempt(job, notes, facts), notes=notes, facts=facts)
@@ -76,7 +79,8 @@ class _Runner:
             # A kernel that misbehaved may have damaged the process, and the next would pay.
             behaved = status in ("ok", "skipped")
             reusable = behaved and self._worker.release_memory() and wait_until_idle()
-        return Done(outcome, reusable, self._dumped, self._has_compiled(job))
+        loaded = {**loaded, **self._sources.new()}
+        return Done(outcome, reusable, self._dumped, self._has_compiled(job), loaded)
 
     def _has_compiled(self, job: CaseRound) -> bool:
         """Return whether a set-up has compiled. The first cannot tell: it imports the compiler."""

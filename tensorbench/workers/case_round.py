@@ -7,6 +7,7 @@ from tensorbench.api import Options, Problem
 from tensorbench.measure.stopping import least_share, of_round
 from tensorbench.plan.case import Case
 from tensorbench.registry.catalog import Catalog
+from tensorbench.registry.sources import Loaded
 from tensorbench.results.key import Place
 from tensorbench.results.outcomes import Outcome
 
@@ -62,6 +63,9 @@ class Done(NamedTuple):
     dumped: bool = False
     compiled: bool = False
     """Whether its set-up had to compile, and its backend lets other processes do that ahead."""
+
+    loaded: Loaded | None = None
+    """The sources that the worker has loaded since its last answer."""
 
 
 def problem_of(case: Case, catalog: Catalog) -> Problem:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from tensorbench.api import NANO, Device
 from tensorbench.plan.case import Case
+from tensorbench.registry.sources import Sources
 from tensorbench.results.outcomes import Measured, Outcome, Unmeasured
 from tensorbench.results.record import Record, grouped
 from tensorbench.workers import precompile
@@ -55,6 +56,7 @@ class Scheduler:
         only_check: bool = False,
         earlier: Sequence[Record] = (),
         deadline: Deadline | None = None,
+        sources: Sources | None = None,
     ) -> None:
         """`cpus` are the usable ones, best first. The first cases continue `earlier` records."""
         self.cases = cases
@@ -67,7 +69,7 @@ class Scheduler:
         self._only_check, self._plugins, self._cpus = only_check, plugins, cpus
         self._estimate, self._next_estimate = Estimate(devices), 0.0
         self._problems = self._estimate.cheapest_first(cases)
-        self._devices = devices
+        self._devices, self._sources = devices, sources
         self._rivals = grouped(range(len(cases)), lambda index: _contest(cases[index]))
         self._has_dropped_rounds = False
         self._pool = Pool(plugins, cpus)
@@ -246,6 +248,8 @@ class Scheduler:
             done: Done = answer.value
         except JobFailed as failure:
             done = Done(Unmeasured("failed", str(failure)), reusable=False)
+        if self._sources and done.loaded:
+            self._sources.add(done.loaded)
         if isinstance(done.outcome, Measured):
             self._drop_rounds_unlike(done.outcome, job.case)
         record = self.records[index].after(self._marked(done.outcome, job))
