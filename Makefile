@@ -42,21 +42,26 @@ endif
 bench: $(call needs,base)
 	@$(RUN) -m tensorbench $(or $(ARGS),'contraction.*'$(if $(HAS_AMX), -a math=$(BOTH)))
 
+# A second --backend would add to the first, so ours gives way to one in ARGS.
+BACKENDS = $(if $(findstring --backend,$(ARGS)),,--backend $(DEFAULT_BACKENDS))
+bench-gpu: DEFAULT_BACKENDS = cupy,cupy-stock
+bench-peers: DEFAULT_BACKENDS = numba,eigen,numpy,torch,torch-compile,jax
+bench-peers-gpu: DEFAULT_BACKENDS = cupy,cupy-stock,eigen-cuda,torch-cuda,torch-compile-cuda,jax-cuda
+
 bench-gpu: $(call needs,$(CUDNN))
-	@$(RUN) -m tensorbench --backend cupy,cupy-stock $(GPU_BUDGETS) $(call math,$(BOTH)) $(ARGS)
+	@$(RUN) -m tensorbench $(BACKENDS) $(GPU_BUDGETS) $(call math,$(BOTH)) $(ARGS)
 ifndef ARGS
 	@echo
 	@$(RUN) -m tensorbench 'conv_FWD_resnet50.*NHWC' --backend cudnn --rounds 1 $(GPU_BUDGETS)
 endif
 
 bench-peers: build-eigen $(call peers,torch jax)
-	@$(RUN) -m tensorbench --backend numba,eigen,numpy,torch,torch-compile,jax --by-family numba \
-	    $(PEERS) $(ARGS)
+	@$(RUN) -m tensorbench $(BACKENDS) --by-family numba $(PEERS) $(ARGS)
 
 bench-peers-gpu: $(call needs,cuda$(CUDA) jax-cuda$(CUDA)) $(call peers,eigen torch jax)
 	@$(RUN) -m tensorbench_eigen eigen-cuda >/dev/null
-	@$(RUN) -m tensorbench --backend cupy,cupy-stock,eigen-cuda,torch-cuda,torch-compile-cuda,jax-cuda \
-	    --by-family cupy $(PEERS) $(GPU_BUDGETS) $(call math,$(if $(BEFORE_SM_80),strict,split)) $(ARGS)
+	@$(RUN) -m tensorbench $(BACKENDS) --by-family cupy $(PEERS) $(GPU_BUDGETS) \
+	    $(call math,$(if $(BEFORE_SM_80),strict,split)) $(ARGS)
 
 build-eigen: $(call peers,eigen)
 	@echo "Compiling Eigen's kernels, unless they are cached" >&2

@@ -1,5 +1,6 @@
 """What the user asked for, and which option applies to what."""
 
+import logging
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -10,9 +11,12 @@ from tensorbench.api import Criterion, Option, Options, UsageError, parsers
 from tensorbench.api.options import PLUGIN_PREFIX
 from tensorbench.plan.axis_spec import AxisSpec
 from tensorbench.registry.catalog import CRITERION_GROUP, Catalog
+from tensorbench.results.record import grouped
 
 LONGEST_VALUE = 100
 """How many characters of a bad value a message repeats, which is about one line."""
+
+log = logging.getLogger(__name__)
 
 
 class Use(NamedTuple):
@@ -122,6 +126,8 @@ def make_request(
 ) -> Request:
     """Sort the uses of options into scopes, and refuse those that do not go together."""
     common, sections = _split_at_benchmarks(uses)
+    for own in (common, *sections):
+        _warn_of_replaced_axes(own)
     common = _with_lists_joined(common)
     options = _options(common, catalog)
     if options["retry_failed"]:
@@ -183,6 +189,12 @@ def _with_lists_joined(uses: Sequence[Use]) -> list[Use]:
 
 def _axes(uses: Sequence[Use]) -> tuple[AxisSpec, ...]:
     return tuple(use.value for use in uses if use.option.name == "axis")
+
+
+def _warn_of_replaced_axes(uses: Sequence[Use]) -> None:
+    for name, (*earlier, last) in grouped(_axes(uses), lambda spec: spec.name).items():
+        for spec in earlier:
+            log.warning(f"-a {last.text} replaces -a {spec.text}; to run both, write {name}=A,B")
 
 
 def options_in_force(uses: Sequence[Use], known: Iterable[Option]) -> Options:

@@ -4,6 +4,7 @@ A source is a file of the user's, or the whole folder of an installed or built-i
 say which modules they loaded, since a set-up may import what the parent never does.
 """
 
+import math
 import os
 import sys
 import time
@@ -57,11 +58,12 @@ class Sources:
     def __init__(self, catalog: Catalog) -> None:
         self.known: dict[str, str] = {}
         self._catalog, self._built_in = catalog, _built_in_packages(catalog)
-        self._started_ns = time.time_ns()
+        self._started_ns = math.inf  # No plugin is generated, whatever a file server's clock says.
         self._generated: set[str] = set()
         modules = (plugin.module for plugin in catalog.plugins.loaded)
         of_plugins = (_source_of(one, self._built_in) for one in modules)
         self.add(dict.fromkeys(filter(None, of_plugins)))
+        self._started_ns = time.time_ns()
 
     def add(self, loaded: Loaded) -> None:
         """Note what a worker has loaded, or raise Edited if one of its files has changed."""
@@ -143,7 +145,7 @@ def _native_files_beside(path: str) -> list[str]:
 
 def _built_in_packages(catalog: Catalog) -> dict[str, str]:
     """Return the folder of each built-in plugin's package, by the package's name."""
-    names = (one.module.__name__ for one in catalog.plugins.loaded if one.built_in)
+    names = (vars(one.module)["__name__"] for one in catalog.plugins.loaded if one.built_in)
     packages = {name.partition(".")[0] for name in names} - {PROJECT}
     return {name: sys.modules[name].__path__[0] for name in packages}
 

@@ -53,7 +53,11 @@ class _Host:
         return not all(_extends(a, b) or _extends(b, a) for a, b in shared)
 
     def absorb(self, other: "_Host") -> None:
-        if self.revision != other.revision:  # Neither is true of all the rows.
+        if self.revision != other.revision:  # Neither is true of all rows, so each keeps its own.
+            for host in (self, other):
+                own = {"revision": host.revision._asdict()}
+                rows = host.records.items()
+                host.records = {n: replace(r, settings={**own, **r.settings}) for n, r in rows}
             started = self.machine["revision"]["started"]
             self.machine = {**self.machine, "revision": {"started": started}}
         self.machine = machines.joined(self.machine, other.machine)

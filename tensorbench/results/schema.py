@@ -90,4 +90,5 @@ class Content(TypedDict):
 
 
 class CaseSettings(TypedDict):
+    revision: NotRequired[_Revision]
     given: NotRequired[list[str]]

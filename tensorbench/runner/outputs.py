@@ -3,12 +3,14 @@
 import os
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from itertools import count
+from pathlib import Path
 from typing import Any
 
 from tensorbench.api import Option, UsageError
 from tensorbench.api.options import FileName, Files
 from tensorbench.api.parsers import STREAMS, is_stream
-from tensorbench.results.file import reserved
+from tensorbench.results.file import reserved, write_atomically
 from tensorbench.results.reading import holds_results
 
 
@@ -53,7 +55,17 @@ def claimed(
 def refuse_other_file(writer: str, name: FileName) -> None:
     """Refuse to put results in the place of a file that holds something else."""
     if os.path.isfile(name) and os.path.getsize(name) and not holds_results(name):
-        raise UsageError(f"{writer} would replace {name}, which is not a results file")
+        kind = "is not a results file, or is a truncated one"
+        raise UsageError(f"{writer} would replace {name}, which {kind}")
+
+
+def keep_a_copy(path: Path, mark: str) -> Path:
+    """Copy a file to a free name beside it that has this mark, and return that name."""
+    marks = (f"{mark}-{number}" if number > 1 else mark for number in count(1))
+    names = (path.with_name(f"{path.stem}.{one}{path.suffix}") for one in marks)
+    copy = next(name for name in names if not os.path.lexists(name))
+    write_atomically(copy, path.read_bytes())
+    return copy
 
 
 def _files(option: Option, files: Files, options: Mapping[str, Any]) -> list[FileName]:

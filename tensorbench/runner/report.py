@@ -14,9 +14,10 @@ from tensorbench.report.plot import axes
 from tensorbench.report.text import counted
 from tensorbench.results import machines, merging, settings
 from tensorbench.results.file import write_atomically
+from tensorbench.results.reading import holds_results
 from tensorbench.results.record import grouped
 from tensorbench.runner.exports import Exports, attempt_all
-from tensorbench.runner.outputs import claimed
+from tensorbench.runner.outputs import claimed, keep_a_copy
 from tensorbench.runner.results import Results, load
 
 log = logging.getLogger(__name__)
@@ -58,8 +59,20 @@ def merge_into_file(paths: Sequence[Path], options: Options, catalog: Catalog) -
     """Merge files into the output, which may be one of them since it gets all that they hold."""
     with claimed([MERGED, catalog.options["plugin"]], options):
         results = merge(paths, catalog)
-        results.save(options["output"])
+        output = options["output"]
+        if holds_results(output) and (lost := _timed_rows(load(output)) - _timed_rows(results)):
+            copy = keep_a_copy(output, "before-merge")
+            log.warning(
+                f"{output} has {counted(len(lost), 'row')} that the inputs lack, so it is kept as "
+                f"{copy}; to add to a file, name it among the inputs too"
+            )
+        results.save(output)
     return results
+
+
+def _timed_rows(results: Results) -> set[tuple[str, float]]:
+    """Tell the rows apart by their first round, which a resumed run still has."""
+    return {(case.name, case.rounds[0].mean_ns) for case in results.cases if case.rounds}
 
 
 def report(paths: Sequence[Path], options: Options, catalog: Catalog) -> Results:

@@ -2,7 +2,6 @@
 
 import logging
 from dataclasses import replace
-from itertools import count
 from pathlib import Path
 
 from tensorbench.api import UsageError
@@ -10,7 +9,7 @@ from tensorbench.registry.catalog import Catalog
 from tensorbench.registry.sources import Sources
 from tensorbench.report.text import counted
 from tensorbench.results import resuming
-from tensorbench.results.file import write_atomically
+from tensorbench.runner.outputs import keep_a_copy
 from tensorbench.runner.results import Results, load
 
 BUDGET_WARNING = "budget_warning"
@@ -39,8 +38,7 @@ class Resumption:
     def begin(self) -> None:
         """Say what is kept, and copy the file if any of it is about to be replaced."""
         if self._outdated:
-            copy = _free_name_beside(self._path)
-            write_atomically(copy, self._path.read_bytes())
+            copy = keep_a_copy(self._path, "before-edit")
             first, *others = self._edited
             more = f" and {counted(len(others), 'other')}" if others else ""
             log.warning(
@@ -49,12 +47,6 @@ class Resumption:
             )
         held = counted(sum(len(record.rounds) for record in self.start.cases), "round")
         log.info(f"resuming {self._path}, which already holds {held}")
-
-
-def _free_name_beside(path: Path) -> Path:
-    marks = (f"before-edit-{number}" if number > 1 else "before-edit" for number in count(1))
-    names = (path.with_name(f"{path.stem}.{mark}{path.suffix}") for mark in marks)
-    return next(name for name in names if not name.exists())
 
 
 def _without_budget_warning(stored: Results) -> Results:

@@ -106,3 +106,20 @@ def test_a_count_that_no_file_could_hold_is_refused(plugin, count):
     done = in_process("-p", source, "odd", "--backend", "numpy", "--list-cases")
     assert done.returncode == 2
     assert "the bytes and FLOPs of odd/4 cannot be" in done.stderr
+
+
+def test_an_axis_that_is_given_twice_is_not_dropped_in_silence():
+    done = in_process("^memcpy/.*numpy", "-a", "N=3", "-a", "N=4", "--list-cases")
+    assert done.stdout.split() == ["memcpy/4/numpy/threads:1"]
+    assert "-a N=4 replaces -a N=3" in done.stderr
+
+
+def test_a_merge_loses_no_row_of_its_output(tmp_path):
+    for name in "ab":
+        (tmp_path / f"{name}.json").write_text(dumps(results(record(name, "numpy", [1]))))
+    for inputs in (["a.json"], ["a.json", "b.json"], ["all.json", "a.json"]):
+        assert in_process("merge", *inputs, "-o", "all.json", cwd=tmp_path).stderr == ""
+    text = (tmp_path / "all.json").read_text()
+    done = in_process("merge", "b.json", "-o", "all.json", cwd=tmp_path)
+    assert "has 1 row that the inputs lack, so it is kept as all.before-merge.json" in done.stderr
+    assert (tmp_path / "all.before-merge.json").read_text() == text

@@ -74,7 +74,7 @@ def test_resuming_refuses_what_does_not_belong_and_leaves_it_alone(counted, tmp_
     for stored, more, cause in [
         (text, ["--rounds", "3"], "--rounds 2 against 3"),
         (text, ["--min-time", "0.05"], "--min-time 0.05 by default against 0.05"),
-        (text, ["-a", "N=1,2"], "it has the case memcpy/3/mine/threads:1"),
+        (text, ["--benchmark_filter=-/3/"], "it has the case memcpy/3/mine/threads:1"),
         (json.dumps(elsewhere), [], "processor Other against"),
         (text[:100], [], "truncated"),
     ]:

@@ -9,6 +9,7 @@ import pytest
 
 from records import MACHINE, record, results
 from tensorbench.report.export import csv as csv_export
+from tensorbench.report.export import frame
 from tensorbench.report.export import google as google_json
 from tensorbench.report.export import nvbench as nvbench_json
 from tensorbench.report.table import cases as table
@@ -103,3 +104,13 @@ def test_another_machines_file_leaves_rivals_side_by_side():
     rivals = on("a", record("x", "b", [1]), record("x", "c", [2]))
     assert merging.is_one_run(merge(rivals, on("other", record("y", "b", [1]))))
     assert not merging.is_one_run(merge(rivals, on("a", record("x", "d", [1]))))
+
+
+def test_rows_that_share_a_machine_keep_their_own_revisions():
+    def labelled(label):
+        made = results(record(label, "numpy", [1]))
+        return replace(made, machines=[{**MACHINE, "revision": {"label": label}}])
+
+    merged = merge(*map(labelled, "abc"))
+    assert len(merged.machines) == 1
+    assert frame.columns(merged)["label"] == ["a", "b", "c"]

@@ -28,7 +28,8 @@ NO_NUMBER = float("nan")
 def columns(results: Results) -> dict[str, list[Any]]:
     """Return the columns by name. A plugin's name that is taken gets its kind in brackets."""
     cases, hosts = results.cases, machines.hosts(results.machines)
-    revisions = [Revision.of(results.machines[case.machine]) for case in cases]
+    # After a merge, a case may have a revision of its own.
+    revisions = [Revision.of({**results.machines[c.machine], **c.settings}) for c in cases]
     found = {name: [getattr(case, name) for case in cases] for name in (*BEFORE_AXES, *AFTER_AXES)}
     for name in FIGURES:
         found[name] = [NO_NUMBER if (v := getattr(case, name)) is None else v for case in cases]
