@@ -41,9 +41,9 @@ def peak() -> int:
 
 def memory(megabytes: int, rival: str) -> str:
     functions = {"baseline": baseline, "rival": RIVALS[rival]}
-    tb.timeit(functions, *arguments(100), budget=0)  # This imports all that is needed.
+    tb.timeit(functions, *arguments(100), budget=1e-3)  # This imports all that is needed.
     before, operands = peak(), megabytes * MEGABYTE
-    results = tb.timeit(functions, *arguments(operands // 12), budget=0)
+    results = tb.timeit(functions, *arguments(operands // 12), budget=1e-3)
     ratio = (peak() - before) / operands
     return f"{megabytes} MB, {rival}: {results['rival'].status}, {ratio:.2f} times the operands"
 

@@ -128,6 +128,16 @@ class TorchArrays(tb.ArrayLibrary):
 
         return isinstance(value, torch._C.Future)
 
+    def uncompiled(self) -> AbstractContextManager[object]:
+        from tensorbench_arrays import torch_precision
+
+        return torch_precision.uncompiled()
+
+    def at_full_precision(self, device: str) -> AbstractContextManager[object] | None:
+        from tensorbench_arrays import torch_precision
+
+        return torch_precision.without_tf32() if device in TF32_DEVICES else None
+
     def release(self) -> None:
         import torch
 

@@ -6,7 +6,7 @@ Importing this imports PyTorch.
 import re
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import partial
 from typing import Any
 
@@ -32,14 +32,14 @@ FLOAT32_BITS = 23
 
 def in_float64(call: Callable[[], Any]) -> Any:
     """Make the call with a float64 twin in place of every narrower tensor that it touches."""
-    with _uncompiled(), _Float64() as mode:
+    with uncompiled(), _Float64() as mode:
         returned = call()
     return mode.with_twins(returned)
 
 
 def with_rounded_products(call: Callable[[], Any], math: str | None) -> Any:
     """Make the call with the operands of its products rounded, or raise if it has none."""
-    with _uncompiled(), _RoundedProducts(math) as mode:
+    with uncompiled(), _RoundedProducts(math) as mode:
         returned = call()
     if not mode.has_rounded:
         raise tb.Unsupported("it has no such products")
@@ -51,6 +51,19 @@ def draws(call: Callable[[], Any]) -> bool:
     before = generator_states()
     call()
     return not all(map(torch.equal, before, generator_states()))
+
+
+@contextmanager
+def without_tf32() -> Iterator[None]:
+    """Keep cuDNN from using TF32 for a while, as it does by default."""
+    cudnn, switches = torch.backends.cudnn, list[tuple[Any, str, object]]()
+    if hasattr(cudnn, "conv"):
+        switches = [(getattr(cudnn, kind), "fp32_precision", "ieee") for kind in ("conv", "rnn")]
+    with uncompiled(), ExitStack() as undo:
+        for owner, name, off in switches or [(cudnn, "allow_tf32", False)]:
+            undo.callback(setattr, owner, name, getattr(owner, name))
+            setattr(owner, name, off)
+        yield
 
 
 @contextmanager
@@ -74,7 +87,7 @@ def _generators() -> list[torch.Generator]:
     return [torch.default_generator, *torch.cuda.default_generators]
 
 
-def _uncompiled() -> AbstractContextManager[object]:
+def uncompiled() -> AbstractContextManager[object]:
     """Keep a call from compiled code, which would be compiled again and lose its CUDA graphs."""
     if "torch._dynamo" not in sys.modules:  # Nothing is compiled, and the import takes seconds.
         return nullcontext()

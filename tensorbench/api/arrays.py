@@ -110,6 +110,14 @@ class ArrayLibrary(ABC):
         """
         return None
 
+    def uncompiled(self) -> AbstractContextManager[object]:
+        """Return a context in which a call of other shapes or types leaves compiled code alone."""
+        return nullcontext()
+
+    def at_full_precision(self, device: str) -> AbstractContextManager[object] | None:
+        """Return a context that turns off any lower precision that it allows there unasked."""
+        return None
+
     def release(self) -> None:  # noqa: B027
         """Give back the idle blocks of its pool of a GPU's memory."""
 

@@ -9,6 +9,7 @@ from tensorbench.api import Array, ArrayLibrary, ArrayModule, Tensor
 from tensorbench.functions.given import GivenArray, Position
 from tensorbench.measure.arrays import as_real
 from tensorbench.verify.operands import Role
+from tensorbench.verify.pieces import strided
 
 ALIGNMENT = 256
 """A copy's address equals the user's modulo this, the alignment that `cudaMalloc` promises."""
@@ -87,7 +88,7 @@ class Input:
             first = (address(view.values) - address(self.values)) // self.values.itemsize
             steps = [step // self.values.itemsize * array.itemsize for step in view.values.strides]
             flat = array.reshape(-1)[first:]
-            yield view, xp.lib.stride_tricks.as_strided(flat, view.values.shape, steps)
+            yield view, strided(xp, flat, view.values.shape, steps)
 
 
 @dataclass(frozen=True)
@@ -152,7 +153,7 @@ def _joined(xp: ArrayModule, views: Sequence[View], is_fixed: bool) -> Input:
     lowest = views[[one.start for one in extents].index(whole.start)].values
     ends = tuple(slice(-1, None) if step < 0 else slice(1) for step in lowest.strides)
     size = lowest.itemsize
-    flat = xp.lib.stride_tricks.as_strided(lowest[(*ends, ...)], (len(whole) // size,), (size,))
+    flat = strided(xp, lowest[(*ends, ...)], (len(whole) // size,), (size,))
     name = f"(the memory of {views[0].given.name} and {views[1].given.name})"
     return Input(name, flat, views, is_fixed)
 

@@ -194,7 +194,7 @@ class _Caller:
     def __init__(self, arguments: Arguments) -> None:
         self._arguments, self._arrays = arguments, arguments.arrays
         problem, device = OnlyInputs(arguments.tensors()), self._arrays.device
-        self._arrays.room_for(problem.bytes + problem.checking_bytes())
+        self._arrays.make_room(problem.bytes + problem.checking_bytes())
         self._operands = Operands(problem, device, 0, arguments.roles())
         self._given = arguments.around([operand.array for operand in self._operands.inputs])
         self.has_floats = arguments.can_be_scaled

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
-from tensorbench.api import Array, ArrayModule, Pass, Problem, results_of
+from tensorbench.api import Array, ArrayModule, Pass, Problem, results_of, traits
 from tensorbench.functions.arguments import Arguments
 from tensorbench.functions.inspection import (
     HALF,
@@ -30,6 +30,9 @@ LOOSE = 0.02
 That is a judgement: twice as much then passes, which is as much as a fault may change.
 """
 
+LARGE = 2**21
+"""With fewer elements in all, float64 is judged cheap, and gives each row its true error."""
+
 USED_AS_IT_IS = "the reference does not take float64, so it ran on the arguments as they are"
 BY_STATISTICS = "the reference is random, so only the mean and the spread were checked"
 TOO_FEW_DRAWS = "the reference is random, and makes too few draws to judge; check= can"
@@ -52,6 +55,11 @@ class FunctionProblem(OnlyInputs):
 
     baseline: ReferenceFunction | None = None
     """The reference, where results are compared with it."""
+
+    is_screened = False
+    """Whether results are compared with the reference's own first, as only large ones are."""
+
+    has_tolerances = False
 
     def __init__(self, arguments: Arguments, found: Findings, work: Work) -> None:
         super().__init__(arguments.tensors(found.scratch))
@@ -154,9 +162,17 @@ class _Compared(FunctionProblem):
         given = [self.for_each_result(name, getattr(settings, name)) for name in ("rtol", "atol")]
         held = {at for each in given for at, one in enumerate(each or ()) if one is not None}
         self._as_given = held if is_baseline else set()
+        self._is_baseline, self.has_tolerances = is_baseline, bool(held)
+        tensors = (*self.inputs, *self.outputs)
+        # A `reference=` is asked for its float64 answer, which its own may be too far from.
+        is_strict = self.has_tolerances or any(traits(one.dtype).is_narrow for one in tensors)
+        is_large = sum(tensor.size for tensor in tensors) >= LARGE
+        self.is_screened = is_large and not found.is_random and (is_baseline or not is_strict)
 
     def checking_bytes(self) -> int:
-        return Problem.checking_bytes(self)
+        if not self.is_screened:
+            return Problem.checking_bytes(self)
+        return super().checking_bytes() + sum(tensor.nbytes for tensor in results_of(self))
 
     def reference(self, xp: ArrayModule, *inputs: Array) -> tuple[Array, ...]:
         if len(self._as_given) == len(results_of(self)):
@@ -174,7 +190,8 @@ class _Compared(FunctionProblem):
             )
 
     def _judged(self, factor: float, one: Pass) -> Pass:
-        return one
+        # The reference widens floats in the copies that it makes anyway.
+        return replace(one, widen=not self._is_baseline)
 
 
 class _Random(_Compared):

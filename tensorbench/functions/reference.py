@@ -32,6 +32,9 @@ SMOOTH = 0.75
 NOISE_ROUNDOFFS = 16
 """A result of up to this many roundoffs of the inputs may be all that is left of a zero."""
 
+CALL_COPIES = 3
+"""A call is taken to need room for its inputs, a result as large, and one temporary."""
+
 SEED = 0x5EED
 """A random reference, and a function that draws as it does, are called with this seed."""
 
@@ -184,17 +187,32 @@ class ReferenceFunction:
         self, inputs: Sequence[Array], least: Any, through: Callable[[Call], Any]
     ) -> list[Array]:
         """Call it `through` a library, with every float input at least of this type."""
-        xp, arguments, arrays = self._xp, self._arguments, []
+        xp, arrays = self._xp, []
+        itemsize = np.dtype(least or np.float32).itemsize
+        self._arguments.arrays.make_room(CALL_COPIES * itemsize * sum(a.size for a in inputs))
         for values, tensor in zip(inputs, self._tensors, strict=True):
             arrays.append(xp.empty_like(values, self._type_for(values, tensor.dtype, least)))
             assign(xp, arrays[-1], values)
-        with arguments.state.preserved():
+        return self.results_on(arrays, through)
+
+    def results_on(
+        self,
+        arrays: Sequence[Array],
+        through: Callable[[Call], Any] = lambda call: call(),
+        to_keep: bool = True,
+    ) -> list[Array]:
+        """Call it on these very arrays. Its next call may spoil results that are not `to_keep`."""
+        arguments = self._arguments
+        with arguments.state.preserved(), ExitStack() as stack:
+            if [array.shape for array in arrays] != [tensor.shape for tensor in self._tensors]:
+                for library in arguments.libraries:
+                    stack.enter_context(library.uncompiled())
             given = arguments.around(arrays)
             returned = [*given.results(through(partial(given.call, self._function))).values()]
             outputs = returned[len(returned) - self._output_count :]
             results = list(map(arguments.arrays.on_device, outputs))
             self._device.synchronize()
-            copies = [copy_of(xp, array) for array in results]
+            copies = [copy_of(self._xp, array) for array in results] if to_keep else results
             self._device.synchronize()  # Before the user's library may reuse their memory.
         return [*(a for a, t in zip(arrays, self._tensors, strict=True) if t.inplace), *copies]
 

@@ -11,6 +11,7 @@ from tensorbench.functions.arguments import Arguments, BoundArguments, Function
 from tensorbench.functions.constants import Constants, listed
 from tensorbench.functions.inspection import CheckSettings, Findings, inspect_functions
 from tensorbench.functions.problem import FunctionProblem, Work, problem_of
+from tensorbench.functions.screen import BaselineScreen
 from tensorbench.functions.state import State
 from tensorbench.measure import sequence
 from tensorbench.measure.candidate import Candidate, Settings
@@ -110,8 +111,12 @@ class FunctionRun:
             baseline=problem.baseline,
         )
         roles = [*arguments.roles(found.scratch), *map(Role, found.outputs)]
-        arguments.arrays.room_for(problem.bytes + problem.checking_bytes())
-        return problem, Checker(problem, arguments.arrays.device, 0, rules, roles)
+        arguments.arrays.make_room(problem.bytes + problem.checking_bytes())
+        checker = Checker(problem, arguments.arrays.device, 0, rules, roles)
+        if problem.is_screened:
+            rivals = sum(one is not found.reference for one in self.functions.values())
+            checker.screen = BaselineScreen(arguments, checker, problem, rivals)
+        return problem, checker
 
     def _time(
         self,

@@ -31,10 +31,13 @@ from tensorbench.verify.operand import to_host
 POISONED_BLOCKS = 3
 """This many free blocks are poisoned, which is judged enough for a result and two temporaries."""
 
-MAPPED_BYTES = 2**25
-"""glibc gives a free block of this size back to the system, so one poisoned block is plenty."""
+LARGE_BLOCK = 2**23
+"""A host's block of this many bytes gets one poisoned block. Its allocator seldom keeps more."""
 
-LARGE_SHARE = 1 / 16
+NEGLIGIBLE_BYTES = 2**26
+"""So few bytes are judged not worth asking a GPU how much of its memory is free."""
+
+LARGE_SHARE = 1 / 8
 """Idle blocks for less than this share of the free memory are judged to be in nobody's way."""
 
 
@@ -182,20 +185,21 @@ class Arrays(Libraries):
         for leaf in self.leaves(result):
             library = self.library_of(leaf)
             if library and not library.why_refused(leaf) and (poison := library.poisoner(leaf)):
-                is_mapped = library.device(leaf)[0] == CPU and leaf.nbytes >= MAPPED_BYTES
-                found += [poison] * (1 if is_mapped else POISONED_BLOCKS)
+                is_large = library.device(leaf)[0] == CPU and leaf.nbytes >= LARGE_BLOCK
+                found += [poison] * (1 if is_large else POISONED_BLOCKS)
         return found
 
-    def room_for(self, nbytes: int) -> int:
-        """Return the free memory, after giving back all idle blocks if this much is a lot of it.
+    def make_room(self, nbytes: int) -> None:
+        """Give back all idle blocks, if this many bytes are a large share of the free memory.
 
         Each library has a pool of its own on a GPU, and cannot use another's idle blocks.
         """
+        if self.device.is_host or nbytes < NEGLIGIBLE_BYTES:
+            return
         if nbytes > LARGE_SHARE * self.device.free_memory():
             self.device.release()
             for library in self._loaded():
                 library.release()
-        return self.device.free_memory()
 
     def waiter(self, path: Path, value: object) -> Callable[[Any], object] | None:
         """Return a function that waits for such a leaf of a result, if the device would not."""

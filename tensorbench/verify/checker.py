@@ -11,6 +11,7 @@ from tensorbench.verify.comparison import Accuracy, Comparison
 from tensorbench.verify.operands import Filling, Operands, Role
 from tensorbench.verify.reference import Reference
 from tensorbench.verify.rules import BeforeComparing, Rules, WithResult
+from tensorbench.verify.screening import Screen, ScreenedComparison
 
 
 class Result(NamedTuple):
@@ -50,6 +51,8 @@ class Checker:
         self.rules = rules or Rules(problem)
         self.operands = Operands(problem, device, seed, roles)
         self._shared: dict[int, Filling] = {}
+        self.screen: Screen | None = None
+        """If this is set, results are compared with the baseline's own before the reference."""
         self.evidence: dict[str, Array] = {}
         """With `Rules.dump`, this holds the arrays of the latest wrong result, by name."""
 
@@ -83,21 +86,26 @@ class Checker:
         # BLAS threads spin after their work, and would take cores from the timing.
         with _thread_pools().limit(limits=1, user_api="blas"):
             if check is None:
-                return self._compare(one, filling.reference, stray)
+                return self._compare(one, filling, stray)
             try:
                 verdict = check(self.device.xp, rerun, *self.arrays)
             except AssertionError as error:
                 raise WrongResult(one_line(error)) from None
             if isinstance(one.check, BeforeComparing):
-                return self._compare(one, filling.reference, stray) if verdict else None
+                return self._compare(one, filling, stray) if verdict else None
         if verdict is not None and not self.device.xp.asarray(verdict).all():
             raise WrongResult("the check returned false")
         self.operands.check_undamaged(filling)
         return None
 
-    def _compare(self, one: Pass, reference: Reference, stray: object) -> Accuracy:
+    def _compare(self, one: Pass, filling: Filling, stray: object) -> Accuracy:
+        reference = filling.reference
+        compare: Callable[..., Comparison] = Comparison
+        if self.screen:
+            compare = partial(ScreenedComparison, screen=self.screen, filling=filling)
+
         def against(reference: Reference) -> Accuracy:
-            comparison = Comparison(self.device, reference, self.operands.results, one)
+            comparison = compare(self.device, reference, self.operands.results, one)
             accuracy = comparison.run(self.operands.generator)
             if first := next(iter(comparison.errors.values()), None):
                 wrong = first.wrong_result(self.rules.advice, stray)

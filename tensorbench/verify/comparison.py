@@ -96,7 +96,8 @@ class Comparison:
         for row in suspects:
             parts.append(self._compare_rows(slice(row, row + 1)))
             if self.errors and len(parts) >= MAX_ROWS_RECOMPUTED:
-                self.errors[0].extend_to(suspects, looked_at=len(parts))
+                runs = [slice(row, row + 1) for row in suspects]
+                self.errors[0].extend(runs[: len(parts)], to=runs[len(parts) :])
                 break
         return parts
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tensorbench.api import Array, ArrayModule, Mismatch, WrongResult
-from tensorbench.verify.operand import Operand
+from tensorbench.verify.operand import Operand, to_host
 
 WORST_SHOWN = 8
 """This many wrong elements are kept, which is judged enough to show a pattern in their values."""
@@ -46,8 +46,7 @@ class Errors:
         self._largest_share = float(np.maximum(self._largest_share, float(share.max())))
         for axis, along in enumerate(self._along):
             others = tuple(other for other in range(wrong.ndim) if other != axis)
-            indices = np.array(xp.flatnonzero(wrong.any(axis=others)).tolist(), int)
-            along[indices + first[axis]] = True
+            along[first[axis] :][: wrong.shape[axis]] |= to_host(wrong.any(axis=others))
         errors = xp.where(wrong, abs(actual.astype(np.float64) - expected), -1.0)
         for _ in range(min(count, WORST_SHOWN)):  # argmax takes NaN for the largest.
             place = tuple(map(int, np.unravel_index(int(errors.argmax()), errors.shape)))
@@ -61,10 +60,12 @@ class Errors:
                 self._exactly[in_the_whole] = int(actual[place]), int(expected[place])
             self._worst = sorted(self._worst, key=_distance, reverse=True)[:WORST_SHOWN]
 
-    def extend_to(self, rows: Sequence[int], looked_at: int) -> None:
-        """Count these rows as being as wrong as the few of them that were recomputed."""
-        self._along[0][rows] = True
-        self._count *= len(rows) / looked_at
+    def extend(self, recomputed: Sequence[slice], to: Sequence[slice]) -> None:
+        """Count more runs of rows as being as wrong as those that were recomputed."""
+        for rows in to:
+            self._along[0][rows] = True
+        seen, more = (sum(rows.stop - rows.start for rows in runs) for runs in (recomputed, to))
+        self._count *= (seen + more) / seen
 
     def wrong_result(self, advice: str, returned: object) -> WrongResult:
         """Return the error that names the worst element, and says where the others lie."""
@@ -122,22 +123,24 @@ def _location(along: Sequence[Array]) -> str:
         of_axis = f" along axis {axis}" if noun == "slice" else ""
         if wrong.all():
             named += [f"every {noun}"] if len(along) == 2 else []
-        elif text := _indices(noun, np.flatnonzero(wrong)):
+        elif text := _indices(noun, wrong):
             named.append(text + of_axis)
             any_narrowed = True
     return f", in {' of '.join(reversed(named))}" if any_narrowed else ""
 
 
-def _indices(noun: str, indices: Array) -> str:
+def _indices(noun: str, wrong: Array) -> str:
     """Name one index, a few runs of them, or an even step. Any other pattern gets no words."""
-    if len(indices) == 1:
-        return f"{noun} {indices[0]}"
-    steps = np.diff(indices)
-    runs = np.split(indices, np.flatnonzero(steps > 1) + 1)
-    if len(runs) <= MAX_RUNS_NAMED:
-        texts = [f"{run[0]} to {run[-1]}" if len(run) > 1 else str(run[0]) for run in runs]
-        *others, last = texts
+    count, first = np.count_nonzero(wrong), int(wrong.argmax())
+    if count == 1:
+        return f"{noun} {first}"
+    edges = np.diff(wrong, prepend=False, append=False)
+    if np.count_nonzero(edges) <= 2 * MAX_RUNS_NAMED:
+        runs = np.flatnonzero(edges).reshape(-1, 2) - [0, 1]
+        *others, last = [f"{start} to {end}" if end > start else str(start) for start, end in runs]
         return f"{noun}s {', '.join(others)} and {last}" if others else f"{noun}s {last}"
-    if (steps == steps[0]).all():
-        return f"{noun}s {indices[0]}, {indices[1]}, ... {indices[-1]}"
+    step = int(wrong[first + 1 :].argmax()) + 1
+    end = first + (count - 1) * step
+    if end < len(wrong) and wrong[first : end + 1 : step].all():
+        return f"{noun}s {first}, {first + step}, ... {end}"
     return ""

@@ -11,7 +11,7 @@ from tensorbench.api import Device, WrongResult, binary_size, traits
 from tensorbench.api.problem import Array, Problem
 from tensorbench.api.tensor import Tensor, Uniform
 from tensorbench.verify.float8 import assign
-from tensorbench.verify.pieces import bands, bits_of
+from tensorbench.verify.pieces import bands, bits_of, strided
 
 GUARD_BYTES = 2**16
 """A band holds a stray row of 16,384 floats, and is a whole number of pages on any system."""
@@ -128,7 +128,7 @@ class Operand:
         strides = [step * tensor.dtype.itemsize for step in tensor.strides]
         backwards = zip(tensor.shape, tensor.strides, strict=True)
         first = sum((size - 1) * -step for size, step in backwards if step < 0)
-        return self._xp.lib.stride_tricks.as_strided(flat[first:], tensor.shape, strides)
+        return strided(self._xp, flat[first:], tensor.shape, strides)
 
     def _check_untouched(self, band: Array, where: str) -> None:
         touched = band != self._guard

@@ -1,7 +1,7 @@
 """All the arrays of one problem: filling them, restoring them, and finding damage to them."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -52,13 +52,18 @@ class Role(NamedTuple):
     """Gives an input's bytes in place of the device, as for page-locked memory."""
 
 
-class Filling(NamedTuple):
+@dataclass(frozen=True)
+class Filling:
     """The values that a pass gave the inputs."""
 
     rule: Pass
     reference: Reference
     checksums: Mapping[Operand, int]
     """The checksum of each input that may not be overwritten."""
+
+    def __del__(self) -> None:
+        # What was computed refers back to the reference, and would wait for a collection.
+        self.reference.forget()
 
 
 def _usual_roles(problem: Problem) -> list[Role]:

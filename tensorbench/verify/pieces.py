@@ -55,6 +55,11 @@ def bits_of(array: Array) -> Array:
     return array.view(f"u{min(array.itemsize, 8)}")
 
 
+def strided(xp: ArrayModule, array: Array, shape: Sequence[int], strides: Sequence[int]) -> Array:
+    """Do `as_strided`, which by itself loses a type that NumPy has no letter for."""
+    return xp.lib.stride_tricks.as_strided(bits_of(array), shape, strides).view(array.dtype)
+
+
 def sample_of(array: Array) -> Array:
     """Return evenly spaced elements from all over an array. A small one is returned as it is."""
     if array.size <= SAMPLED:

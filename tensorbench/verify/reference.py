@@ -11,6 +11,8 @@ from tensorbench.api import Array, ArrayModule, Problem, results_of, traits
 from tensorbench.api.dtypes import comparable
 from tensorbench.verify.float8 import readable
 
+KEEPS_ROWS = "keeps rows"
+
 
 @dataclass(frozen=True, eq=False)
 class Reference:
@@ -29,6 +31,8 @@ class Reference:
 
     memo: dict[Any, Any] = field(default_factory=dict, init=False)
     """Holds whatever else is computed from these inputs, for as long as the right answer is."""
+
+    _runs: dict[tuple[int, int], Self] = field(default_factory=dict, init=False)
 
     @cached_property
     def inputs(self) -> Sequence[Array]:
@@ -49,14 +53,32 @@ class Reference:
         return list(map(self.xp.asarray, values if several else [values]))
 
     def of_rows(self, rows: slice) -> Self:
-        originals = self.problem.inputs_of_rows(rows, *self.originals)
-        return replace(self, originals=originals, whole=self)
+        """Return the reference of some rows. Unless rows are kept, that frees the last one."""
+        if (key := (rows.start, rows.stop)) not in self._runs:
+            if KEEPS_ROWS not in self.memo:
+                self._forget_rows()
+            originals = self.problem.inputs_of_rows(rows, *self.originals)
+            self._runs[key] = replace(self, originals=originals, whole=self)
+        return self._runs[key]
+
+    def keep_rows(self) -> None:
+        """Keep the reference of each run of rows from now on, for other kernels to use."""
+        self.memo[KEEPS_ROWS] = True
+
+    @property
+    def is_computed(self) -> bool:
+        return "values" in vars(self)
 
     def forget(self) -> None:
         """Free all that was computed. It is computed again if it is needed."""
+        self._forget_rows()
         self.memo.clear()
         for name in ("inputs", "values"):
             vars(self).pop(name, None)
+
+    def _forget_rows(self) -> None:
+        while self._runs:
+            self._runs.popitem()[1].forget()
 
     def _converted(self, array: Array) -> Array:
         if self.whole and any(array is original for original in self.whole.originals):
