@@ -29,7 +29,9 @@ class TorchAutodiff(tb.Autodiff):
     def recording(self) -> Any:
         return _recording()
 
-    def used(self, outputs: Sequence[Any], given: Sequence[Any], held: Mapping[str, Any]) -> set[int]:
+    def used(
+        self, outputs: Sequence[Any], given: Sequence[Any], held: Mapping[str, Any]
+    ) -> set[int]:
         nodes = _graph_of(outputs)
         for name, tensor in held.items():
             # A view's node saves nothing, but any other would be freed by the first backward pass.

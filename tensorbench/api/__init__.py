@@ -5,6 +5,7 @@ The names here are for the rest of the core. Those that `tensorbench` exports ar
 
 from tensorbench.api import parsers
 from tensorbench.api.arrays import ArrayLibrary, Saved
+from tensorbench.api.autodiff import Autodiff, Call, Passes
 from tensorbench.api.axes import SIZE, Axis, Value
 from tensorbench.api.backend import Approximate, Backend, Kernel, Loop, Returning
 from tensorbench.api.benchmarks import Benchmark, Declared, State, benchmark, op_benchmark

@@ -56,7 +56,9 @@ class Autodiff(ABC):
         """Return a context in which a plain call gives outputs that can be differentiated."""
         return nullcontext()
 
-    def used(self, outputs: Sequence[Any], given: Sequence[Any], held: Mapping[str, Any]) -> set[int]:
+    def used(
+        self, outputs: Sequence[Any], given: Sequence[Any], held: Mapping[str, Any]
+    ) -> set[int]:
         """Return the ids of those arguments and held arrays that the outputs have gradients for.
 
         Raises TypeError if a backward pass would damage one of the held arrays.

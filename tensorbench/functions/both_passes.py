@@ -42,7 +42,9 @@ class BothPasses:
         gradients = backward(keywords[COTANGENTS])
         return Differentiated(output, dict(zip(self._inputs.names, gradients, strict=False)))
 
-    def forward(self, positional: Sequence[Any], keywords: Mapping[str, Any]) -> tuple[Any, Backward]:
+    def forward(
+        self, positional: Sequence[Any], keywords: Mapping[str, Any]
+    ) -> tuple[Any, Backward]:
         """Return the function's result, and its backward pass."""
         return self._passes.forward(self._call(positional, keywords))
 
