@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import tensorbench as tb
+from tensorbench_arrays import allocations
 
 
 class CupyArrays(tb.ArrayLibrary):
@@ -57,6 +58,9 @@ class CupyArrays(tb.ArrayLibrary):
         import cupy
 
         return partial(cupy.full, array.nbytes, 0xFF, "uint8")
+
+    def peak_bytes(self, run: Callable[[], object], device: str) -> int | None:
+        return allocations.of_cupy(run) if device == "cuda" else super().peak_bytes(run, device)
 
     def wait(self, array: Any) -> None:
         array.device.synchronize()

@@ -1,11 +1,12 @@
 """JAX's arrays, on the CPU or a GPU. They never change, so each new value needs a new one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
 import tensorbench as tb
-from tensorbench_arrays import dlpack, jax_precision
+from tensorbench_arrays import dlpack, jax_memory, jax_precision
+from tensorbench_arrays.jax_autodiff import JaxAutodiff
 
 
 class JaxArrays(tb.ArrayLibrary):
@@ -14,6 +15,7 @@ class JaxArrays(tb.ArrayLibrary):
     name = "jax"
     asynchronous = True
     shares_memory = False
+    autodiff = JaxAutodiff()
 
     def owns(self, value: object) -> bool:
         import jax
@@ -66,6 +68,11 @@ class JaxArrays(tb.ArrayLibrary):
         if (kind := self.device(array)[0]) not in ("cpu", "cuda"):
             return f"an array on the device {kind}"
         return dlpack.why_type_is_refused(array.dtype)
+
+    def planned_bytes(
+        self, function: Callable[..., Any], positional: Sequence[Any], keywords: Mapping[str, Any]
+    ) -> int | None:
+        return jax_memory.planned_bytes(function, positional, keywords)
 
     def is_deleted(self, array: Any) -> bool:
         return bool(array.is_deleted())

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 import tensorbench as tb
-from tensorbench_arrays import dlpack
+from tensorbench_arrays import allocations, dlpack
 
 
 class NumpyArrays(tb.ArrayLibrary):
@@ -36,6 +36,9 @@ class NumpyArrays(tb.ArrayLibrary):
 
     def why_refused(self, array: Any) -> str | None:
         return dlpack.why_type_is_refused(array.dtype)
+
+    def peak_bytes(self, run: Callable[[], object], device: str) -> int | None:
+        return allocations.of_numpy(run) if device == "cpu" else super().peak_bytes(run, device)
 
     def saved_values(self, array: Any) -> tb.Saved | None:
         is_mutable = array.flags.writeable and not array.dtype.hasobject

@@ -6,7 +6,8 @@ from functools import partial
 from typing import Any
 
 import tensorbench as tb
-from tensorbench_arrays import dlpack, torch_state
+from tensorbench_arrays import allocations, dlpack, torch_state
+from tensorbench_arrays.torch_autodiff import TorchAutodiff
 
 DEVICE_NAMES = {"rocm": "ROCm", "mps": "MPS", "xpu": "XPU"}
 
@@ -17,6 +18,7 @@ class TorchArrays(tb.ArrayLibrary):
     """PyTorch's tensors, which share their memory with ours through DLPack, and its modules."""
 
     name = "torch"
+    autodiff = TorchAutodiff()
 
     def owns(self, value: object) -> bool:
         import torch
@@ -169,6 +171,9 @@ class TorchArrays(tb.ArrayLibrary):
         import torch
 
         return partial(torch.full, (array.nbytes,), 0xFF, dtype=torch.uint8, device=array.device)
+
+    def peak_bytes(self, run: Callable[[], object], device: str) -> int | None:
+        return allocations.of_torch(run, device)
 
     def wait(self, array: Any) -> None:
         import torch

@@ -1,11 +1,12 @@
 """An array library, such as PyTorch, whose arrays a user's own functions take and return."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from copy import deepcopy
 from typing import Any, Protocol
 
+from tensorbench.api.autodiff import Autodiff
 from tensorbench.api.errors import Unsupported
 
 
@@ -36,6 +37,9 @@ class ArrayLibrary(ABC):
 
     accumulates_in_float32: bool = True
     """Whether its sums of 16-bit values do. If not, a reference's error in them is no standard."""
+
+    autodiff: Autodiff | None = None
+    """How it differentiates a function, if it can."""
 
     @abstractmethod
     def owns(self, value: object) -> bool:
@@ -120,6 +124,20 @@ class ArrayLibrary(ABC):
 
     def release(self) -> None:  # noqa: B027
         """Give back the idle blocks of its pool of a GPU's memory."""
+
+    def peak_bytes(self, run: Callable[[], object], device: str) -> int | None:
+        """Call `run` once, and return the most that it allocated on this kind of device.
+
+        Return None if that cannot be told.
+        """
+        run()
+        return None
+
+    def planned_bytes(
+        self, function: Callable[..., Any], positional: Sequence[Any], keywords: Mapping[str, Any]
+    ) -> int | None:
+        """Return the most that such a call allocates, if its compiler has planned that."""
+        return None
 
     def is_deleted(self, array: Any) -> bool:
         """Return whether a function has taken its memory, so that it can no longer be used."""

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from tensorbench.api import Approximate, Array, Returning, Tensor, WrongResult, traits
+from tensorbench.functions.both_passes import Differentiated
 from tensorbench.functions.given import Given, GivenArray, Position, is_at, name_of, split
 from tensorbench.functions.holdings import Function as Function
 from tensorbench.functions.holdings import Held
@@ -140,7 +141,8 @@ class StandIns(list[Any]):
         They are those that it returned, and then any new ones that it left in `inplace` arguments.
         """
         leaves = self._arguments.in_one_order(self._arrays.paths_and_leaves(returned))
-        results = {_result_name(path, len(leaves)): leaf for path, leaf in leaves}
+        names = result_names(returned, [path for path, _ in leaves])
+        results = {name: leaf for name, (_, leaf) in zip(names, leaves, strict=True)}
         for one in self._arguments.others:
             if one.inplace and _holds_numbers(one.library.unwrap(one.value)):
                 results[one.name] = self._stand_ins[id(one.value)]
@@ -235,6 +237,17 @@ class BoundArguments:
             call = call_and_wait if self._stores_pending_work else partial(values.call, function)
         kernel = Approximate(Returning(call), [math] if math else [])
         return BoundKernel(kernel, self._operands, self._arrays, values, results)
+
+
+def result_names(returned: object, paths: Sequence[Path]) -> list[str]:
+    """Return what messages call the parts of a result, such as `out.hidden` or `bias.grad`."""
+    if not isinstance(returned, Differentiated):
+        return [_result_name(path, len(paths)) for path in paths]
+    count = sum(path[0].key == "output" for path in paths)
+    return [
+        _result_name(path[1:], count) if path[0].key == "output" else f"{path[1].key}.grad"
+        for path in paths
+    ]
 
 
 def _result_name(path: Path, count: int) -> str:

@@ -42,7 +42,7 @@ class BackwardAlone:
         return self._forward
 
     def run(self, iterations: int) -> None:
-        assert iterations == 1 and self._backward, "each backward pass follows its forward pass"
+        assert self._backward, "each backward pass follows its forward pass"
         self._results = gradients = self._backward(self._given[COTANGENTS])
         self._backward = None
         if self._both.waits:

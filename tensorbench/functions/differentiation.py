@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from tensorbench.api import Autodiff, WrongResult
-from tensorbench.functions.arguments import Arguments, Function, result_name
+from tensorbench.functions.arguments import Arguments, Function, result_names
 from tensorbench.functions.both_passes import COTANGENTS, BothPasses, Inputs
 from tensorbench.functions.given import GivenArray
 from tensorbench.functions.inspection import OnlyInputs, scaled
@@ -128,14 +128,10 @@ class Differentiation:
     ) -> _Forward:
         autodiff = self._autodiff
         leaves = self._arguments.in_one_order(self._arrays.paths_and_leaves(returned))
+        names = result_names(returned, [path for path, _ in leaves])
         outputs = [
-            _Output(
-                result_name(path, len(leaves)),
-                path,
-                tuple(getattr(leaf, "shape", ())),
-                autodiff.is_differentiable(leaf),
-            )
-            for path, leaf in leaves
+            _Output(name, path, tuple(getattr(leaf, "shape", ())), autodiff.is_differentiable(leaf))
+            for name, (path, leaf) in zip(names, leaves, strict=True)
         ]
         roots = [leaf for _, leaf in leaves if autodiff.is_differentiable(leaf)]
         given = {one.name: stand_ins[one.name] for one in self._given}
@@ -152,7 +148,7 @@ class Differentiation:
         return _Forward(outputs, {name for name, one in given.items() if id(one) in used}, weights)
 
     def _cotangent(self, output: Any, generator: np.random.Generator) -> Any:
-        """Return random values in the type and layout of an output, as the next layer's would be."""
+        """Return random values in the type and layout of an output, as a later layer gives."""
         device, library = self._arrays.device, self._arrays.library_of(output)
         assert library, "only a library's arrays are differentiable"
         if what := library.why_refused(output):

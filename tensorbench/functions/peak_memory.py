@@ -9,8 +9,8 @@ from tensorbench.functions.both_passes import BothPasses
 from tensorbench.measure.workload import CheckedWorkload
 
 PYTHONS_OWN = 2**16
-"""A library that owns no argument counts only above this many bytes. NumPy's count includes
-Python's objects, of which a call into another library is judged to make less than this."""
+"""A library that owns no argument or result counts only above this many bytes. NumPy's count
+includes Python's objects, of which a call into another library is judged to make fewer."""
 
 
 def peak_bytes(
@@ -22,15 +22,19 @@ def peak_bytes(
     Their peaks are added up.
     """
     arrays, device = arguments.arrays, arguments.arrays.device
+    of_results = map(arrays.library_of, arrays.leaves(workload.kernel.returned))
+    owners = dict.fromkeys([*arguments.libraries, *filter(None, of_results)])
+    workload.kernel.returned = None
     if workload.restore:
         workload.restore()
-    workload.kernel.returned = None
     device.synchronize()
-    for library in arguments.libraries:
-        if library.plans_memory:
-            if isinstance(function, BothPasses):
-                return function.planned_bytes(given, given.kwargs)
-            return library.planned_bytes(function, given, given.kwargs)
+    for library in owners:
+        if isinstance(function, BothPasses):
+            planned = function.planned_bytes(given, given.kwargs)
+        else:
+            planned = library.planned_bytes(function, given, given.kwargs)
+        if planned is not None:
+            return planned
 
     def call() -> None:
         workload.run(1)
@@ -47,7 +51,6 @@ def peak_bytes(
     for library in arrays.loaded():
         run = partial(count, library, run)
     run()
-    own = [peaks.pop(library) for library in arguments.libraries]
-    known = [peak for peak in own if peak is not None]
-    others = [peak for peak in peaks.values() if peak and peak > PYTHONS_OWN]
-    return sum(known + others) if len(known) == len(own) and (known or others) else None
+    counted = [peak for one, peak in peaks.items() if peak is not None and one in owners]
+    others = [peak for one, peak in peaks.items() if peak and one not in owners]
+    return sum(counted) + sum(peak for peak in others if peak > PYTHONS_OWN) if counted else None

@@ -4,11 +4,14 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from tensorbench.api import Options
+from tensorbench.api import Options, Workload
 from tensorbench.functions.arguments import Arguments, BoundArguments, Function
+from tensorbench.functions.both_passes import BothPasses
 from tensorbench.functions.constants import Constants, listed
+from tensorbench.functions.differentiation import Differentiation
+from tensorbench.functions.figures import BACKWARD_SHARE, with_figures
 from tensorbench.functions.inspection import CheckSettings, Findings, inspect_functions
 from tensorbench.functions.problem import FunctionProblem, Work, problem_of
 from tensorbench.functions.screen import BaselineScreen
@@ -76,6 +79,16 @@ class FunctionRun:
         """The functions, and then any reference."""
         reference = self.settings.reference
         return [*self.functions.values(), *([] if reference is None else [reference])]
+
+    def with_backward(self, arguments: Arguments) -> tuple["FunctionRun", list[Any]]:
+        """Return the run of the functions with their backward passes, and the cotangents."""
+        reference = self.settings.reference
+        called = [*([] if reference is None else [reference]), *self.functions.values()]
+        differentiation = Differentiation(called, arguments)
+        both = {id(function): differentiation.of(function) for function in called}
+        functions = {name: both[id(function)] for name, function in self.functions.items()}
+        settings = replace(self.settings, reference=both.get(id(reference)))
+        return replace(self, functions=functions, settings=settings), differentiation.cotangents
 
     def measure(
         self,
@@ -153,31 +166,38 @@ class FunctionRun:
             # The passes and the audit are given as long again as the series.
             return started + budget - now() - 2 * series * len(fit)
 
-        def take_samples(candidates: Sequence[Candidate]) -> list[Times | Exception]:
+        def in_turns(workloads: Sequence[Workload], share: float) -> list[Times | Exception]:
             def free_results() -> None:
                 """A result that was kept would give its function addresses of its own."""
-                for candidate in candidates:
+                for candidate in names:
                     candidate.workload.kernel.returned = None
 
             free_results()
             pools = Pools(device.host_clock, share_the_cores=device.is_host)
             for _ in range(2):  # If a device has to change its method midway, it starts over.
-                with device.timers([candidate.workload for candidate in candidates]) as timers:
+                with device.timers(workloads) as timers:
                     methods = [timer.method for timer in timers]
-                    seconds = sampling_seconds(any(timer.single_calls for timer in timers))
+                    seconds = share * sampling_seconds(any(timer.single_calls for timer in timers))
                     limit = DEFAULT_LIMIT if budget is None else max(seconds, SHORTEST_LIMIT)
                     times = take_turns(timers, seconds, limit, pools, progress, free_results)
                 if methods == [timer.method for timer in timers]:
                     break
-            for candidate in candidates if pools.endless else ():
-                candidate.workload.warn(NEVER_RESTS)
+            for workload in workloads if pools.endless else ():
+                workload.warn(NEVER_RESTS)
             return times
+
+        def take_samples(candidates: Sequence[Candidate]) -> list[Times | Exception]:
+            has_backward = any(isinstance(one, BothPasses) for one in fit.values())
+            share = 1 - BACKWARD_SHARE if has_backward else 1
+            return in_turns([candidate.workload for candidate in candidates], share)
 
         def on_error(candidate: Candidate, error: Exception) -> None:
             outcomes[names[candidate]] = [outcome_of(error)]
 
         with self.limited_cpus() if device.is_host else nullcontext():
-            measured = sequence.measure(list(names), take_samples, on_error)
+            passed = sequence.measure(list(names), take_samples, on_error)
+            functions = {candidate: fit[names[candidate]] for candidate in passed}
+            measured = with_figures(passed, functions, arguments, bound.values, in_turns, on_error)
         for candidate, rounds in measured.items():
             of_state = arguments.state.remarks(fit[names[candidate]])
             noted = map(problem.noted, rounds)

@@ -65,7 +65,7 @@ class Libraries:
     def library_of_module(self, value: object) -> ArrayLibrary | None:
         if type(value) in PLAIN:
             return None
-        return next((one for one in self._loaded() if one.is_module(value)), None)
+        return next((one for one in self.loaded() if one.is_module(value)), None)
 
     def parts(self, value: object) -> Parts:
         """Yield what an array, a module or a container holds. Anything else has no parts."""
@@ -126,7 +126,7 @@ class Libraries:
             yield
 
     def is_future(self, value: object) -> bool:
-        return isinstance(value, Future) or any(one.is_future(value) for one in self._loaded())
+        return isinstance(value, Future) or any(one.is_future(value) for one in self.loaded())
 
     def _leaves(self, value: Any, path: Path, above: frozenset[int]) -> Iterator[tuple[Path, Any]]:
         if self.library_of(value) or _is_numeric(value) or _is_foreign_array(value):
@@ -145,7 +145,8 @@ class Libraries:
         library = self.library_of(leaf)
         return bool(library and not library.why_refused(leaf) and 0 in getattr(leaf, "shape", ()))
 
-    def _loaded(self) -> Iterator[ArrayLibrary]:
+    def loaded(self) -> Iterator[ArrayLibrary]:
+        """Yield the libraries that have been imported."""
         return (one for one in self._libraries if one.name in sys.modules)
 
 
@@ -198,7 +199,7 @@ class Arrays(Libraries):
             return
         if nbytes > LARGE_SHARE * self.device.free_memory():
             self.device.release()
-            for library in self._loaded():
+            for library in self.loaded():
                 library.release()
 
     def waiter(self, path: Path, value: object) -> Callable[[Any], object] | None:

@@ -11,6 +11,9 @@ from typing import Any
 from tensorbench.api import CPU, Unsupported
 from tensorbench.api import axes as axis_values
 from tensorbench.functions.arguments import Arguments, Function
+from tensorbench.functions.both_passes import COTANGENTS
+from tensorbench.functions.differentiation import with_cotangents
+from tensorbench.functions.figures import BACKWARD, PEAK
 from tensorbench.functions.given import Given, Position, split
 from tensorbench.functions.inspection import CheckSettings
 from tensorbench.functions.keywords import (
@@ -58,6 +61,7 @@ def timeit(
     atol: Tolerance = None,
     check: Callable[..., object] | bool | None = None,
     inplace: Position | Iterable[Position] = (),
+    backward: bool = False,
     flops: Count = None,
     bytes: Count = None,
     threads: int | None = None,
@@ -82,6 +86,7 @@ def timeit(
     check: `check(output, expected)` replaces the comparison, and gets the call's `arguments` if it
         has a parameter of that name. False leaves the rows unchecked.
     inplace: the positions or keywords of the arguments that the functions overwrite.
+    backward: for PyTorch and JAX, checks the gradients too, and times both passes.
     flops, bytes: the work of one call. By default there are no FLOPs, and the bytes count each
         array argument, each result and each of the first function's weights once.
     threads: limits the pools of BLAS, OpenMP, Numba and PyTorch, and on Linux the CPUs too.
@@ -100,6 +105,7 @@ def timeit(
         atol=atol,
         check=check,
         inplace=inplace,
+        backward=backward,
         flops=flops,
         bytes=bytes,
         threads=threads,
@@ -122,6 +128,7 @@ def sweep(
     atol: Tolerance = None,
     check: Callable[..., object] | bool | None = None,
     inplace: Position | Iterable[Position] = (),
+    backward: bool = False,
     flops: Count = None,
     bytes: Count = None,
     threads: int | None = None,
@@ -140,6 +147,7 @@ def sweep(
     require_number("budget", budget, 1e-9)
     require_number("threads", threads, 1, whole=True)
     threads = threads and int(threads)  # The thread pools take no NumPy integer.
+    require("backward", backward, isinstance(backward, bool), "True or False")
     require("cold", cold, isinstance(cold, bool), "True or False")
     settings = check_settings(reference, rtol, atol, check, inplace)
     named = by_name(functions)
@@ -147,7 +155,7 @@ def sweep(
     with ONE_AT_A_TIME, ExitStack() as stack:
         now = _catalog().devices[CPU].host_clock.now
         started = now()
-        job = _Sweep(axis_values.label(name), named, settings, threads, cold)
+        job = _Sweep(axis_values.label(name), named, settings, threads, cold, backward)
         stack.enter_context(job.keeping_results(label))
         stack.enter_context(limited_pools(_catalog(), threads))
         show = stack.enter_context(progress_bar(len(points)))
@@ -170,8 +178,9 @@ class _Sweep:
         settings: CheckSettings,
         threads: int | None,
         cold: bool,
+        backward: bool,
     ) -> None:
-        self._name, self._functions = name, functions
+        self._name, self._functions, self._backward = name, functions, backward
         self._inplace, self._threads, self._cold = settings.inplace, threads, cold
         self._catalog = _catalog()
         self._libraries = Libraries(self._catalog.libraries.values())
@@ -206,19 +215,21 @@ class _Sweep:
         progress: Callable[[float], object],
     ) -> None:
         """Check and time the functions at one point, and add a record for each."""
+        run = self._run
+        if self._backward:
+            inplace = [position for position in self._inplace if position != COTANGENTS]
+            given = Given(positional, kwargs, inplace, self._libraries)
+            with self._on_device(run, given) as (_, arguments):
+                run, cotangents = run.with_backward(arguments)
+            del arguments  # It holds a copy of the weights.
+            kwargs = with_cotangents(kwargs, cotangents)
         given = Given(positional, kwargs, self._inplace, self._libraries)
-        with ExitStack() as stack:
-            state = stack.enter_context(State(self._run.everything_called, given, self._libraries))
-            place = self._place(given, state)
-            device = self._catalog.devices[place.kind]
-            rotates = self._cold and device.is_host
-            stack.enter_context(device.borrowed(place.device or 0))
-            arrays = Arrays(self._catalog.libraries.values(), device)
-            arguments = Arguments(given, state, arrays)
+        with self._on_device(run, given) as (place, arguments):
+            rotates = self._cold and arguments.arrays.device.is_host
             if rotates:
                 require_rotatable(arguments)
             try:
-                outcomes, nbytes = self._run.measure(arguments, work, budget, progress)
+                outcomes, nbytes = run.measure(arguments, work, budget, progress)
             except Unsupported as reason:
                 raise ValueError(str(reason)) from None
         axes = {axis: plain(value) for axis, value in point.items()}
@@ -247,8 +258,18 @@ class _Sweep:
         )  # Measuring the load would take too long.
         here = machine.describe(packages, idle, list(self._devices.values()))
         here["revision"] = revisions.current(label)
-        metrics = list(self._catalog.metrics.values())
+        metrics = [BACKWARD, PEAK, *self._catalog.metrics.values()]
         return Results([here], self._request.settings(), described(self._records), metrics)
+
+    @contextmanager
+    def _on_device(self, run: FunctionRun, given: Given) -> Iterator[tuple[Place, Arguments]]:
+        """Borrow the device of the arguments, and put the functions' state back afterwards."""
+        with State(run.everything_called, given, self._libraries) as state:
+            place = self._place(given, state)
+            device = self._catalog.devices[place.kind]
+            with device.borrowed(place.device or 0):
+                arrays = Arrays(self._catalog.libraries.values(), device)
+                yield place, Arguments(given, state, arrays)
 
     def _place(self, given: Given, state: State) -> Place:
         """Return where the arrays are: the arguments, or else the weights, or else the results."""

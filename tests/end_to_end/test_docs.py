@@ -35,15 +35,18 @@ EXPECTED = {
     "reporter": [r"\Amemcpy/640/numpy/threads:1\tok\t[\d.]+\n\Z"],
     "several_outputs": ["row_max/512/two-scans", "1 case: 1 ok"],
     "tile_sweep": ["tile:256/tiled", "8 cases: 8 ok"],
+    "triton_backward": ["backward", "peak", "3 cases: 3 ok", "norm_backward"],
     "triton_kernel": ["dtype:bfloat16/in_triton", "8 cases: 8 ok"],
+    "triton_module": ["eager", "fused", "2 cases: 2 ok"],
     "two_functions": ["layer_norm", "fewer_temporaries", "2 cases: 2 ok"],
     "wrong_kernel": [r"a: out\[79, 0\] was never set", "b: .* is allowed", "2 cases: 2 wrong"],
 }
 """What each example prints, as regular expressions."""
 
 WRITES = {"pytest_gate": ["main.json"], "tile_sweep": ["tile_sweep.png"]}
-NEEDS = {"tile_sweep": ["matplotlib"], "triton_kernel": ["torch", "triton"]}
-MARKS = {"backend": (), "wrong_kernel": (), "triton_kernel": pytest.mark.gpu}
+TRITON = ["triton_backward", "triton_kernel", "triton_module"]
+NEEDS = {"tile_sweep": ["matplotlib"], **{name: ["torch", "triton"] for name in TRITON}}
+MARKS = {"backend": (), "wrong_kernel": (), **dict.fromkeys(TRITON, pytest.mark.gpu)}
 """The tutorial's two are in every test run. The rest are slow."""
 
 NAMES = sorted(path.stem for path in EXAMPLES.glob("*.py"))

@@ -1,0 +1,220 @@
+"""`backward=True` with PyTorch: gradients are checked by name, and each pass has its time."""
+
+import copy
+from functools import partial
+
+import numpy as np
+import pytest
+
+import tensorbench as tb
+
+torch = pytest.importorskip("torch")
+nn, F = torch.nn, torch.nn.functional
+
+pytestmark = pytest.mark.usefixtures("ticking_clock")
+
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
+timeit = partial(tb.timeit, backward=True, budget=0.01)
+
+
+def verdicts(functions, *arguments, **keywords):
+    results = timeit(functions, *arguments, **keywords)
+    return {c.backend: "ok" if c.status == "ok" else f"{c.status}: {c.reason}" for c in results}
+
+
+def leaf(*shape, **keywords):
+    torch.manual_seed(len(shape))
+    return torch.randn(*shape, requires_grad=True, **keywords)
+
+
+def scale(x, w):
+    return x * w
+
+
+def scale_with(backward):
+    """Return `scale` as a custom function, whose gradients are `backward(x, w, dy)`."""
+
+    class Scale(torch.autograd.Function):
+        @staticmethod
+        def forward(context, x, w):
+            context.save_for_backward(x, w)
+            return x * w
+
+        @staticmethod
+        def backward(context, dy):
+            return backward(*context.saved_tensors, dy)
+
+    return Scale.apply
+
+
+def right(x, w, dy):
+    return dy * w, (dy.float() * x).sum(0).to(w.dtype)
+
+
+class Block(nn.Module):
+    def __init__(self):
+        super().__init__()
+        torch.manual_seed(0)
+        self.linear, self.norm = nn.Linear(8, 8), nn.LayerNorm(8)
+
+    def forward(self, x):
+        return self.norm(self.linear(x))
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_a_wrong_gradient_is_named(device, dtype):
+    functions = {
+        "baseline": scale,
+        "custom": scale_with(right),
+        "lost row": scale_with(lambda x, w, dy: (dy * w, (dy * x)[:-1].sum(0))),
+        "no cotangent": scale_with(lambda x, w, dy: (w.expand_as(x), right(x, w, dy)[1])),
+        "none": scale_with(lambda x, w, dy: (dy * w, None)),
+        "no graph": lambda x, w: (x * w).detach(),
+        "forward": lambda x, w: x * w + 1,
+    }
+    kind = {"device": device, "dtype": dtype}
+    found = verdicts(functions, leaf(16, 32, **kind), leaf(32, **kind))
+    assert {name: text.partition("[")[0] for name, text in found.items()} == {
+        "baseline": "ok",
+        "custom": "ok",
+        "lost row": "wrong: w.grad",
+        "no cotangent": "wrong: x.grad",
+        "none": "wrong: w.grad",
+        "no graph": "wrong: out has no gradient: it is not a tensor with requires_grad=True",
+        "forward": "wrong: out",
+    }
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_parameters_are_matched_and_named_and_their_gradients_are_left_alone(device):
+    block, x = Block().to(device), leaf(4, 8, device=device)
+    norm, renamed = block.norm, nn.Sequential(*copy.deepcopy(block).children())
+    kept = block.norm.weight.grad = torch.full((8,), 7.0, device=device)
+    functions = {
+        "block": block,
+        "copy": copy.deepcopy(block),
+        "renamed": renamed,
+        "frozen": lambda x: F.layer_norm(block.linear(x), (8,), norm.weight.detach(), norm.bias),
+    }
+    results = timeit(functions, x)
+    assert [case.status for case in results] == ["ok", "ok", "ok", "wrong"]
+    assert results["frozen"].reason.startswith("norm.weight.grad[")
+    assert "float64" not in str(results)
+    assert norm.weight.grad is kept
+    assert kept.tolist() == [7.0] * 8
+    assert [x.grad, norm.bias.grad, renamed[0].weight.grad] == [None] * 3
+
+
+def test_a_gradient_that_is_right_only_for_a_weight_of_ones_is_wrong():
+    weight = nn.Parameter(torch.ones(8))
+    hasty = scale_with(lambda x, w, dy: (dy.clone(), (dy * x).sum(0)))
+    found = verdicts(
+        {"right": lambda x: x * weight, "hasty": lambda x: hasty(x, weight)}, leaf(4, 8)
+    )
+    assert found["right"] == "ok"
+    assert found["hasty"].startswith("wrong: with other values for weight, x.grad[")
+
+
+def test_a_gradient_that_the_baseline_stops_must_be_zero():
+    functions = {"stops": lambda x, w: x * w.detach(), "flows": scale}
+    found = verdicts(functions, leaf(4, 8), leaf(8))
+    assert (found["stops"], found["flows"][:13]) == ("ok", "wrong: w.grad")
+
+
+def test_parameters_that_cannot_be_matched_are_refused_and_not_wrong():
+    linear = nn.Linear(8, 4, bias=False)
+    transposed = nn.Parameter(linear.weight.detach().T.clone())
+    found = verdicts({"linear": linear, "other": lambda x: x @ transposed}, leaf(3, 8))
+    assert found["linear"] == "ok"
+    assert found["other"].startswith("failed: ")
+    assert (
+        "it has transposed, but no parameter with the name or the values of weight"
+        in found["other"]
+    )
+
+
+def test_a_graph_of_the_users_is_not_freed():
+    w = leaf(8)
+    computed = w.exp()
+    found = verdicts({"inside": lambda x: x * w.exp(), "outside": lambda x: x * computed}, leaf(8))
+    assert found["inside"] == "ok"
+    assert "it uses computed, whose graph a backward pass would free" in found["outside"]
+    computed.sum().backward()
+    assert w.grad.equal(computed)
+
+
+def test_each_of_several_outputs_gets_its_own_cotangent():
+    def both(x, *, bias):
+        return {"top": (x + bias["b"]).max(1), "loss": x.square().mean()}
+
+    def loss_is_cut_off(x, *, bias):
+        return both(x, bias=bias) | {"loss": x.detach().square().mean() + 0 * x.sum()}
+
+    def bias_is_doubled(x, *, bias):
+        return both(x, bias={"b": 2 * bias["b"] - bias["b"].detach()})
+
+    functions = [both, both, loss_is_cut_off, bias_is_doubled]
+    found = verdicts(functions, leaf(4, 8), kwargs={"bias": {"b": leaf(8)}})
+    assert [*found.values()][:2] == ["ok", "ok"]
+    assert found["loss_is_cut_off"].startswith("wrong: x.grad[")
+    assert found["bias_is_doubled"].startswith("wrong: bias['b'].grad[")
+
+
+def test_a_backward_pass_may_overwrite_its_cotangent_only_if_that_is_declared():
+    def in_place(x, w, dy):
+        dw = (dy * x).sum(0)
+        return dy.mul_(w).view_as(dy), dw
+
+    functions, arguments = {"plain": scale, "in place": scale_with(in_place)}, (leaf(4, 8), leaf(8))
+    assert "pass inplace=['cotangents']" in verdicts(functions, *arguments)["in place"]
+    assert set(verdicts(functions, *arguments, inplace=["cotangents"]).values()) == {"ok"}
+
+
+def test_an_overwritten_argument_has_the_gradient_of_its_old_values():
+    functions = {"doubles": lambda x: x.mul_(2) + 1, "adds": lambda x: x.add_(x.detach()) + 1}
+    found = verdicts(functions, leaf(8) * 1, inplace=[0])
+    assert (found["doubles"], found["adds"][:13]) == ("ok", "wrong: x.grad")
+
+
+def test_a_reference_and_an_own_check_see_the_gradients():
+    def check(actual, expected):
+        return torch.allclose(actual.gradients["w"], expected.gradients["w"])
+
+    functions = {"right": scale_with(right), "none": scale_with(lambda x, w, dy: (dy * w, None))}
+    for keywords in {"reference": scale}, {"reference": scale, "check": check}:
+        found = verdicts(functions, leaf(4, 8), leaf(8), **keywords)
+        assert (found["right"], found["none"][:5]) == ("ok", "wrong")
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_it_differentiates_wherever_it_is_called(mode):
+    arguments = leaf(4, 8), leaf(8)
+    with mode():
+        assert set(verdicts([scale, scale_with(right)], *arguments).values()) == {"ok"}
+
+
+@pytest.mark.parametrize(
+    ("function", "argument", "why"),
+    [
+        (np.sin, np.ones(3), "it needs the arrays of a library such as PyTorch or JAX"),
+        (torch.sin, torch.ones(3), "no argument or weight is a tensor with requires_grad=True"),
+        (torch.argmax, leaf(3), "no result of the baseline is a tensor with requires_grad=True"),
+    ],
+)
+def test_what_has_nothing_to_differentiate_is_refused(function, argument, why):
+    with pytest.raises(ValueError, match=f"^backward=True has nothing to differentiate: {why}$"):
+        timeit(function, argument)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_compiled_module_has_the_same_names(device):
+    block, hasty = Block().to(device), Block().to(device)
+    hasty.norm.weight.register_hook(lambda gradient: gradient * 1.1)
+    compiled = torch.compile(block, backend="aot_eager")
+    found = verdicts(
+        {"compiled": compiled, "eager": block, "hasty": hasty}, leaf(4, 8, device=device)
+    )
+    assert (found["compiled"], found["eager"]) == ("ok", "ok")
+    assert found["hasty"].startswith("wrong: norm.weight.grad[")
