@@ -1,12 +1,14 @@
 """`backward=True` with PyTorch: gradients are checked by name, and each pass has its time."""
 
 import copy
+import re
 from functools import partial
 
 import numpy as np
 import pytest
 
 import tensorbench as tb
+from support import in_process
 
 torch = pytest.importorskip("torch")
 nn, F = torch.nn, torch.nn.functional
@@ -205,6 +207,39 @@ def test_it_differentiates_wherever_it_is_called(mode):
 def test_what_has_nothing_to_differentiate_is_refused(function, argument, why):
     with pytest.raises(ValueError, match=f"^backward=True has nothing to differentiate: {why}$"):
         timeit(function, argument)
+
+
+def test_each_pass_has_its_own_time_which_reaches_the_file_pandas_and_the_page(
+    ticking_clock, tmp_path
+):
+    pytest.importorskip("pandas")
+    ticking_clock.tick = 1e-7
+
+    def taking(forward_seconds, backward_seconds):
+        custom = scale_with(lambda *saved: ticking_clock.spend(backward_seconds) or right(*saved))
+        return lambda x, w: ticking_clock.spend(forward_seconds) or custom(x, w)
+
+    functions = {"slow forward": taking(3e-3, 1e-3), "slow backward": taking(1e-3, 2e-3)}
+    timeit(functions, leaf(64, 64), leaf(64)).save(tmp_path / "both.json")
+    results = tb.load(tmp_path / "both.json")
+    frame = results.to_pandas()
+    assert list(frame["ns_per_op"]) == pytest.approx([4e6, 3e6], rel=0.001)
+    assert list(frame["backward_ns"]) == pytest.approx([1e6, 2e6], rel=0.001)
+    # The output, the gradient of x, and the product that is summed into that of w.
+    assert list(frame["peak_bytes"]) == pytest.approx([3 * 4 * 64 * 64] * 2, rel=0.02)
+    assert re.search(r"\| backward ns \| peak B \|", str(results))
+    assert in_process("report", "both.json", "-o", "both.html", cwd=tmp_path).returncode == 0
+    page = (tmp_path / "both.html").read_text()
+    assert "The backward pass alone" in page
+    assert "allocates beyond its arguments" in page
+
+
+def test_a_sweep_and_the_fixture_take_the_keyword(tensorbench):
+    swept = tb.sweep(
+        scale, lambda n: (leaf(4, n), leaf(n)), {"n": [2, 3]}, backward=True, budget=0.01
+    )
+    fixed = tensorbench([scale, torch.mul], leaf(4, 8), leaf(8), backward=True, budget=0.01)
+    assert ["backward_ns" in case.figures for case in (*swept, *fixed)] == [True] * 4
 
 
 @pytest.mark.slow
