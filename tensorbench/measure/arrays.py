@@ -121,7 +121,7 @@ class Libraries:
     def seeded(self, seed: int) -> Iterator[None]:
         """Give every loaded library's global generators this seed for a while."""
         with ExitStack() as stack:
-            for library in self._loaded():
+            for library in self.loaded():
                 stack.enter_context(library.seeded(seed))
             yield
 

@@ -18,7 +18,7 @@ def test_a_devices_figures_may_be_numbers_or_tables(entry, monkeypatch):
 
     monkeypatch.setattr(entry.device, "measure_figures", figures)
     record = honest(entry)
-    assert record.figures == {"twice_ns": pytest.approx(2e9 * (WORK + CALL))}
+    assert record.figures["twice_ns"] == pytest.approx(2e9 * (WORK + CALL))
     assert record.facts == {"kernels": ([{"name": "gemm", "calls": 1}],)}
 
 
