@@ -56,6 +56,13 @@ RIVAL_ERROR = 2
 RARE_ERRORS = 8
 """Where the baseline errs in few elements, a rival may by chance err in this many more."""
 
+ALL_NOISE = 1e3
+"""If the baseline errs by this many times the answer, the answer is a zero whose terms cancel."""
+
+NOISE_ERROR = 32
+"""A rival may then err this many times as much. Such a zero, as the gradient of a bias before a
+batch norm is, has no sensitivity, and what is left of it depends on the order of a long sum."""
+
 ROUNDOFFS_SHOWN = 4
 """An rms error shows a roundoff of up to this many times as much: one rounding errs by 0.4."""
 
@@ -120,6 +127,8 @@ class Allowances:
         if methods or not self._is_a_copy:
             allowed = self._larger(allowed, self._derived(methods, own, lower))
         allowed = self._with_rounding(allowed, declared)
+        if own.norm > ALL_NOISE * self.answer.norm:
+            allowed += replace(self._evenly(NOISE_ERROR * own.largest), gain=math.inf)
         yield allowed
         if declared:  # Only a result that is returned in that type, unscaled, underflows.
             allowed += self._evenly(MATHS[declared].underflow)

@@ -124,6 +124,30 @@ def test_a_gradient_that_the_baseline_stops_must_be_zero():
     assert (found["stops"], found["flows"][:13]) == ("ok", "wrong: w.grad")
 
 
+def test_a_gradient_that_cancels_to_zero_may_keep_another_remainder():
+    torch.manual_seed(0)
+    plain = nn.Sequential(nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.ReLU())
+    reordered, off = copy.deepcopy(plain), copy.deepcopy(plain)
+    off[0].bias.register_hook(lambda gradient: gradient + 0.01)
+    functions = {
+        "plain": plain,
+        "other": reordered.to(memory_format=torch.channels_last),
+        "off": off,
+    }
+    found = verdicts(functions, torch.randn(4, 3, 10, 10))
+    assert (found["plain"], found["other"]) == ("ok", "ok")
+    assert found["off"].startswith("wrong: 0.bias.grad[")
+
+
+def test_a_random_function_has_its_gradients_checked():
+    def forgets_the_mask(x):
+        return x + (F.dropout(x) - x).detach()
+
+    found = verdicts([F.dropout, nn.Dropout(), forgets_the_mask], leaf(64, 64))
+    assert [text[:5] for text in found.values()] == ["ok", "ok", "wrong"]
+    assert "x.grad" in found["forgets_the_mask"]
+
+
 def test_parameters_that_cannot_be_matched_are_refused_and_not_wrong():
     linear = nn.Linear(8, 4, bias=False)
     transposed = nn.Parameter(linear.weight.detach().T.clone())
