@@ -145,7 +145,7 @@ def test_a_random_function_has_its_gradients_checked():
 
     found = verdicts([F.dropout, nn.Dropout(), forgets_the_mask], leaf(64, 64))
     assert [text[:5] for text in found.values()] == ["ok", "ok", "wrong"]
-    assert "x.grad" in found["forgets_the_mask"]
+    assert "input.grad" in found["forgets_the_mask"]
 
 
 def test_parameters_that_cannot_be_matched_are_refused_and_not_wrong():
