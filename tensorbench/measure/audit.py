@@ -111,11 +111,8 @@ class Audit:
         """
         if _within(NEAR, on_new_values, reported):
             return
-        operands, device, reload = (
-            self._workload.operands,
-            self._device,
-            self._workload.checks.reload,
-        )
+        operands, device = self._workload.operands, self._device
+        reload = self._workload.checks.reload
         scalable = other_values.scalable(operands)
         compare = partial(self._compare, reported=reported, patience=patience)
         try:
