@@ -16,8 +16,8 @@ from tensorbench.results.record import grouped
 TURN_TIME = 0.001
 """The seconds of a sample are fewer than a scheduler's time slice, so that most are whole."""
 
-SHORTEST_SAMPLE = TURN_TIME / 8
-"""Noise does not shorten a sample to this, so the kernel has become faster."""
+SHORTEST_SAMPLE = TURN_TIME / 2
+"""Rounding the loops leaves no sample this short, so the kernel has become faster."""
 
 LONGEST_LEAD_IN = 0.02
 """A call of more seconds gets no untimed one before it, since waking up is a small part of it."""

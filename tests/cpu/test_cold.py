@@ -113,7 +113,7 @@ class Cache:
         monkeypatch.setattr(cold, "np", SimpleNamespace(**vars(np) | {"ones": Filler}))
 
     def read(self, *arrays):
-        for address in (array.ctypes.data for array in arrays):
+        for address in (array.ctypes.data // PAGE * PAGE for array in arrays):
             page = self._origins.get(address, address)
             self._clock.spend(0 if page in self._held else self.MISS)
             self._held = [page, *(other for other in self._held if other != page)][: CACHE // PAGE]

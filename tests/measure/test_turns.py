@@ -34,6 +34,17 @@ def test_a_timer_that_drops_every_sample_is_given_up():
     assert ("every sample was dropped" in str(outcome), next(calls)) == (True, MAX_DROPPED)
 
 
+def test_a_kernel_that_was_calibrated_while_it_compiled_gets_longer_samples():
+    clock, pauses = Clock(), [0.4, 0.4]
+
+    def seconds(calls):
+        clock.spend(timed := calls * TURN_TIME / 3 + (pauses.pop() if pauses else 0))
+        return timed
+
+    (times,) = turns(tb.Timer("fake", seconds), seconds=1, clock=clock)
+    assert times.rounds[-1].loops == 3
+
+
 def test_rounds_are_runs_of_turns():
     clock = Clock()
     timer = giving(clock.spend(1) or sample for sample in count(1))
