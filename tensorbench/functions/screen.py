@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -22,6 +21,9 @@ from tensorbench.verify.screening import Estimate
 
 RUNS = 64
 """A run of rows is this share of the whole, so that twenty float64 copies of it are still less."""
+
+LAST_PLACES = 2
+"""A 16-bit result may be this many units in the last place off, well within its derived bound."""
 
 WIDE_INPUTS = 2
 """The whole reference holds each input this many times in float64: as it is, and perturbed."""
@@ -43,10 +45,14 @@ class BaselineScreen:
         # Half of the least bound leaves the other half for the baseline's own error.
         growth = default_growth(problem) / 2
         self._roundings = [growth * accumulator_roundoff(t.dtype) for t in results_of(problem)]
-        self.shares = [
-            0.0 if problem.has_tolerances or t.inplace or not _is_wide_float(t.dtype) else rounding
-            for t, rounding in zip(results_of(problem), self._roundings, strict=True)
-        ]
+        self.shares: list[float] = []
+        self.last_places: list[float] = []
+        for tensor, rounding in zip(results_of(problem), self._roundings, strict=True):
+            stored = traits(tensor.dtype)
+            may_differ = stored.is_float and not (problem.has_tolerances or tensor.inplace)
+            self.shares.append(rounding if may_differ and not stored.is_narrow else 0.0)
+            is_half = may_differ and tensor.dtype.itemsize == 2
+            self.last_places.append(LAST_PLACES * 2 * stored.roundoff if is_half else 0.0)
         self._latest: Reference | None = None
         self._estimates: dict[bool, Sequence[Estimate]] = {}
         """Those of the latest filling alone, by whether they are the more precise ones."""
@@ -199,7 +205,3 @@ class BaselineScreen:
 
 def _rows_of(sliced: Collection[int], rows: slice, *inputs: Array) -> list[Array]:
     return [array[rows] if at in sliced else array for at, array in enumerate(inputs)]
-
-
-def _is_wide_float(dtype: np.dtype[Any]) -> bool:
-    return traits(dtype).is_float and not traits(dtype).is_narrow

@@ -19,11 +19,14 @@ from tensorbench.verify.operands import Filling
 from tensorbench.verify.pieces import pieces, sample_of
 
 MAX_RUNS_RECOMPUTED = 2
-"""Once a result is wrong, this many runs of rows are judged enough to say where its errors lie."""
+"""The worst runs of rows, this many, are judged to stand for others that are like them."""
 
 AS_WRONG = 1 / 8
 """Other runs count as wrong too if they differ from the baseline by this share of what those do."""
 
+
+NEAR_ZERO = 2.0**-8
+"""A value under this share of the typical one may be what is left of larger terms."""
 
 UNEQUAL = 2.0
 """This is the least misfit of values that must be equal, and are not. Any above 1 would do."""
@@ -35,6 +38,9 @@ class Fit(NamedTuple):
     error: float
     misfit: float
     """An element's error over what is allowed."""
+
+    steps: float
+    """An element's error over its own size."""
 
     bound: float
     highest: float
@@ -77,7 +83,7 @@ class Estimate:
         if math.isnan(highest):
             differs &= ~(xp.isnan(actual) & xp.isnan(expected))
         if not any_of(differs):
-            return Fit(0.0, 0.0, bound, highest, -lowest)
+            return Fit(0.0, 0.0, 0.0, bound, highest, -lowest)
         wide = np.promote_types(expected.dtype, np.float32)
         actual, expected = actual.astype(wide, copy=False), expected.astype(wide, copy=False)
         error = xp.where(differs, abs(actual - expected), 0)
@@ -85,14 +91,19 @@ class Estimate:
         # With no allowance any difference is too much, and a larger one is looked into first.
         used = relative / share if share else UNEQUAL + relative
         used = math.inf if math.isnan(used) else used
-        return Fit(float(error.max()), used, bound, highest, -lowest)
+        size = abs(expected) + NEAR_ZERO * self.typical
+        steps = math.inf if share else float(xp.where(differs, error / size, 0).max())
+        return Fit(float(error.max()), used, steps, bound, highest, -lowest)
 
 
 class Screen(Protocol):
     """Gives the baseline's own results, and says how its reference can be afforded."""
 
-    shares: Sequence[float]
+    shares: list[float]
     """For each result, the share of its size within which it is as right as the baseline's."""
+
+    last_places: list[float]
+    """For each result, the share of a value that rounding its steps otherwise may change."""
 
     def estimates(self, filling: Filling) -> Iterator[Sequence[Estimate]]:
         """Yield the baseline's results, and then any that it gives with more precise arithmetic."""
@@ -110,8 +121,8 @@ class ScreenedComparison(Comparison):
 
     screen: Screen
     filling: Filling
-    _suspects: list[tuple[float, slice]] = field(default_factory=list)
-    """The runs of rows that need the reference, each after its misfit, and the worst first."""
+    _suspects: list[tuple[list[Fit], slice]] = field(default_factory=list)
+    """The runs of rows that need the reference, each after its fits, and the worst first."""
 
     def run(self, generator: Generator) -> Accuracy:
         with np.errstate(all="ignore"):
@@ -120,8 +131,8 @@ class ScreenedComparison(Comparison):
             runs = self.screen.runs_of_rows(self.filling)
             screened = [(self._screened(rows, at_most=math.inf), rows) for rows in runs]
         cleared = [fits for fits, _ in screened if _misfit(fits) <= 1]
-        suspects = [(_misfit(fits), rows) for fits, rows in screened if _misfit(fits) > 1]
-        self._suspects = sorted(suspects, key=lambda suspect: -suspect[0])
+        suspects = [(fits, rows) for fits, rows in screened if _misfit(fits) > 1]
+        self._suspects = sorted(suspects, key=lambda suspect: -_misfit(suspect[0]))
         if not runs:
             self.screen.make_room(self.filling)
         found = [super().run(generator)] if suspects or not runs else []
@@ -136,17 +147,27 @@ class ScreenedComparison(Comparison):
         if not self._suspects:
             return [self._compare_rows(None)]
         parts, wrong = [], list[slice]()
-        for number, (misfit, rows) in enumerate(self._suspects, start=1):
+        for number, (fits, rows) in enumerate(self._suspects, start=1):
+            if number > MAX_RUNS_RECOMPUTED and self._differs_in_last_places(fits):
+                continue
             parts.append(self._compare_rows(rows))
             if self.fault and not self.errors:
                 break
             wrong += [rows] if self.errors else []
             if len(wrong) == MAX_RUNS_RECOMPUTED:
                 rest = self._suspects[number:]
-                alike = [run for other, run in rest if other >= AS_WRONG * misfit]
+                alike = [run for other, run in rest if _misfit(other) >= AS_WRONG * _misfit(fits)]
                 next(iter(self.errors.values())).extend(wrong, to=alike)
                 break
         return parts
+
+    def _differs_in_last_places(self, fits: Sequence[Fit]) -> bool:
+        """Return whether rows differ so little that only a bound of no rounding could refuse them.
+
+        The worst rows have shown whether that is the bound.
+        """
+        pairs = zip(fits, self.screen.last_places, strict=True)
+        return all(fit.misfit <= 1 or 0 < fit.steps <= allowed for fit, allowed in pairs)
 
     def _screened(self, rows: slice | None, at_most: float) -> list[Fit]:
         """Compare some rows of each output with the estimates that they come closest to."""

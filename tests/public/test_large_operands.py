@@ -94,6 +94,18 @@ def test_a_result_that_is_wrong_all_over_is_not_recomputed_all_over():
     assert max(baseline.wide) == 2**15
 
 
+def test_16_bit_rows_that_differ_only_in_the_last_place_are_not_all_recomputed():
+    def one_off(x):
+        out = times_a_third(x)
+        out[5, 5] *= 1.25
+        return out
+
+    x, baseline = values(dtype=ml_dtypes.bfloat16), Watched(third)
+    assert timeit(baseline, x, rival=times_a_third)["rival"].status == "ok"
+    assert sum(baseline.wide) < 2 * x.size
+    assert "out[5, 5] is" in timeit(third, x, one_off=one_off)["one_off"].reason
+
+
 def cancelling(x):
     return (x + 4096) - 4096
 
