@@ -254,4 +254,4 @@ def _follows(xp: ArrayModule, exact: Array, own: Array, nudged: Array) -> bool:
     if int((disputed & (exact == 0)).sum()) < GARBAGE * SMOOTH * int(disputed.sum()):
         disputed &= exact != 0
     calm, moving = int(is_calm.sum()), int((is_calm & (change > 0)).sum())
-    return calm >= SMOOTH * int(disputed.sum()) and moving > (1 - SMOOTH) * calm
+    return calm >= SMOOTH * int(disputed.sum()) and moving > 0
