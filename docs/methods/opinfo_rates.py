@@ -26,6 +26,10 @@ TOO_LARGE = 1.03
 UNDEFINED = ("empty", "resize", "as_strided", "view_as", "svd", "eig", "pca", "ldl_factor")
 """These return unset memory, read beyond their view, or have several right answers."""
 
+RANDOM = ("rand", "dropout", "bernoulli", "multinomial", "rrelu", "fractional", "lowrank")
+DISTRIBUTIONS = {"normal", "log_normal", "uniform", "cauchy", "exponential", "geometric"}
+"""These set their own seed, and a twin would draw other numbers in float64."""
+
 
 def twin(
     factor: float, operation: Callable[..., Any], types: list[Any], *args: Any, **kw: Any
@@ -84,7 +88,8 @@ def main() -> None:
     for dtype in (getattr(torch, name) for name in options.dtypes):
         tried, right = Counter[str](), Counter[str]()
         for info in op_db[:: options.every]:
-            if not info.supports_dtype(dtype, "cpu") or any(w in info.name for w in UNDEFINED):
+            is_left_out = any(word in info.name for word in (*UNDEFINED, *RANDOM))
+            if is_left_out or info.name in DISTRIBUTIONS or not info.supports_dtype(dtype, "cpu"):
                 continue
             torch.manual_seed(0)
             for sample in islice(info.sample_inputs("cpu", dtype), options.samples):
@@ -92,7 +97,10 @@ def main() -> None:
                     tried[kind] += 1
                     right[kind] += is_right
                     if options.verbose and not is_right:
-                        print(f"{dtype} {info.full_name} {list(getattr(sample.input, 'shape', []))}, {kind}: {words}", flush=True)
+                        print(
+                            f"{dtype} {info.full_name} {list(getattr(sample.input, 'shape', []))}, {kind}: {words}",
+                            flush=True,
+                        )
         refused, caught = tried["twins"] - right["twins"], right["too large"]
         print(
             f"| {dtype} | {refused} of {tried['twins']} ({refused / tried['twins']:.2%}) "

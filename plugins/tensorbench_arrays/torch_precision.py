@@ -95,7 +95,7 @@ def uncompiled() -> AbstractContextManager[object]:
     return stance
 
 
-class _Float64(TorchFunctionMode):
+class _Float64(TorchFunctionMode):  # type: ignore[misc]
     """Gives every operation the twins of its tensors, so that it also writes only to those."""
 
     def __init__(self) -> None:
@@ -155,7 +155,7 @@ def _wide_type(dtype: torch.dtype) -> torch.dtype:
     return torch.float64 if dtype.is_floating_point else dtype
 
 
-class _RoundedProducts(TorchDispatchMode):
+class _RoundedProducts(TorchDispatchMode):  # type: ignore[misc]
     """Rounds the operands of products to `math`, or else to TF32 where PyTorch's switches let it.
 
     So what is allowed does not depend on the kernel that cuDNN happens to choose. Operators are

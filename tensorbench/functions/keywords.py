@@ -45,7 +45,7 @@ def math_by_name(given: object, functions: Mapping[str, Function]) -> dict[str, 
     """Return the lower precision of each function that declares one, by the function's name."""
     if not isinstance(given, Mapping):
         given = dict.fromkeys(functions, given)
-    declared = {}
+    declared: dict[str, str] = {}
     for key, precision in given.items():
         names = [name for name, function in functions.items() if key in (name, function)]
         if not names:

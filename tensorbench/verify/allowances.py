@@ -138,7 +138,8 @@ class Allowances:
         """Allow twice the baseline's worst error, to a result that is as good on the whole."""
         each = partial(self.answer.where_written, RIVAL_ERROR * own.largest)
         whole = RIVAL_ERROR * math.hypot(own.norm, math.sqrt(RARE_ERRORS) * own.largest)
-        return Allowance(each, whole, RIVAL_ERROR * abs(own.gain))
+        gain = RIVAL_ERROR * abs(own.gain)
+        return Allowance(each, whole, gain, gain)
 
     def _with_rounding(self, allowed: Allowance, declared: str | None) -> Allowance:
         """Add what any honest result loses: in its accumulator, and when it is stored."""
@@ -151,7 +152,8 @@ class Allowances:
             again, unit = max(again, stored.roundoff), 2 * stored.roundoff
             flips = math.sqrt(unit * answer.norm * (allowed.whole + whole))
             whole += min(unit * answer.norm, math.hypot(flips, unit * answer.top))
-        allowed += Allowance(lambda at: again * answer.size(at), whole, share)
+        factor = share + again + stored.roundoff + abs(self._own_factor)
+        allowed += Allowance(lambda at: again * answer.size(at), whole, share, factor)
         by_chance = STANDARD_ERRORS * allowed.whole / math.sqrt(answer.count)
         along = by_chance + answer.rounding
         gain = allowed.gain + along / answer.norm if answer.norm else math.inf
@@ -205,9 +207,14 @@ class Allowances:
         # The mean of few errors may be twice what is typical.
         roundoffs = WHOLE_ROUNDOFFS * (1 + 1 / math.sqrt(answer.count_of(typical)))
         whole = roundoffs * answer.norm_of(typical) + in_sums * spread + lost * answer.norm
-        shared = max(max(of_all, float8) * to_all.gain, of_narrow * to_narrow.gain)
-        gain = GAIN_ROUNDOFFS * math.hypot(shared, of_values) + lost
-        return Allowance(each, whole, gain) + self._evenly(2 * stored.underflow)
+
+        def as_a_whole(to_all: float, to_narrow: float) -> float:
+            inputs = max(max(of_all, float8) * to_all, of_narrow * to_narrow)
+            return GAIN_ROUNDOFFS * math.hypot(inputs, of_values) + in_sums * to_all + lost
+
+        gain = as_a_whole(to_all.gain, to_narrow.gain)
+        factor = as_a_whole(to_all.factor, to_narrow.factor)
+        return Allowance(each, whole, gain, factor) + self._evenly(2 * stored.underflow)
 
     def _for_codes(self, methods: Set[str], actual: Array) -> Iterator[Allowance]:
         """Let integers be the baseline's own, or differ where the float that was rounded may."""
@@ -223,7 +230,7 @@ class Allowances:
             is_own = as_numbers(xp, actual[at]) == own[at]
             return xp.where(is_own, xp.maximum(own_error(at), 1.0), 0.0)
 
-        yield (same := Allowance(as_the_baseline, math.inf, math.inf))
+        yield (same := Allowance(as_the_baseline, math.inf, math.inf, math.inf))
         if answer.right.min() >= 0 and answer.right.max() <= 1:
             return  # These are truth values, for which `>` and `>=` are not the same.
         jumps = self._jumps(FLOAT32_ROUNDOFF)
@@ -236,7 +243,7 @@ class Allowances:
             jumps = xp.minimum(jumps, max(1.0, min(self.own_error.largest, RIVAL_ERROR)))
         flips = self._at_boundaries(jumps)
         whole = math.inf if methods else flips.whole + self.twice(self.own_error).whole
-        yield Allowance(flips.each, whole, math.inf) + Allowance(same.each)
+        yield Allowance(flips.each, whole, math.inf, math.inf) + Allowance(same.each)
 
     def _at_boundaries(self, jumps: Array) -> Allowance:
         """Allow these jumps, in so many elements that chance can explain it."""
@@ -244,7 +251,8 @@ class Allowances:
         flips = max(RARE_ERRORS, MAX_SHARE_FLIPPED * jumps.size)
         count = total(self._xp, answer.shape, lambda at: jumps[at] > 0)
         whole = answer.norm_of(jumps.__getitem__) * math.sqrt(flips / max(flips, count))
-        return Allowance(jumps.__getitem__, whole, whole / answer.norm if answer.norm else 0.0)
+        gain = whole / answer.norm if answer.norm else 0.0
+        return Allowance(jumps.__getitem__, whole, gain, gain)
 
     def _jumps(self, roundoff: float) -> Array:
         step = BOUNDARY_ROUNDOFFS[roundoff] * roundoff
@@ -260,7 +268,7 @@ class Allowances:
         def each(at: Piece) -> Array:
             return self._xp.maximum(other.each(at), one.each(at))
 
-        return Allowance(each, max(one.whole, other.whole), max(one.gain, other.gain))
+        return Allowance(each, *map(max, one.limits, other.limits))
 
     def _with_rounded_products(self, math: str | None) -> Error | None:
         if self._baseline is None:
@@ -275,6 +283,10 @@ class Allowances:
 
         found = shared(self._reference, ("rounded products", math), errors)
         return found[self._index] if found else None
+
+    @cached_property
+    def _own_factor(self) -> float:
+        return 0.0 if self.answer.own is None else self.answer.factor_of(self.answer.own)
 
     @cached_property
     def _keeps_digits(self) -> bool:

@@ -1,6 +1,7 @@
 """The right answer of one output, how far an array is from it, and how far it may be."""
 
 import math
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -12,6 +13,9 @@ from tensorbench.verify.float8 import as_numbers
 from tensorbench.verify.pieces import Piece, pieces
 from tensorbench.verify.reference import Reference
 from tensorbench.verify.sums import Piecewise, finite, largest, norm, wide
+
+ALIKE = 1 / 4
+"""Relative errors are judged to be one factor if they scatter by this share of their mean."""
 
 Value = TypeVar("Value")
 
@@ -30,7 +34,7 @@ def nothing(at: Piece) -> float:
 
 @dataclass(frozen=True)
 class Allowance:
-    """How far an output may be off. It has to meet all three limits."""
+    """How far an output may be off. It has to meet all of the limits."""
 
     each: Piecewise = nothing
     """What each element's error may be, on top of its usual bound."""
@@ -41,11 +45,18 @@ class Allowance:
     gain: float = 0.0
     """The share by which the output may be too large or too small as a whole."""
 
+    factor: float = 0.0
+    """That share where all elements are off by it alike, which chance does not explain."""
+
     def __add__(self, other: Self) -> "Allowance":
         def each(at: Piece) -> Array:
             return self.each(at) + other.each(at)
 
-        return Allowance(each, self.whole + other.whole, self.gain + other.gain)
+        return Allowance(each, *map(operator.add, self.limits, other.limits))
+
+    @property
+    def limits(self) -> tuple[float, float, float]:
+        return self.whole, self.gain, self.factor
 
 
 class Error(NamedTuple):
@@ -143,6 +154,21 @@ class Answer:
             along += float((difference * self.where_written(self._values(at), at)).sum())
         gain = along / self.norm / self.norm if self.norm else 0.0
         return Error(math.sqrt(squares), worst, gain)
+
+    def factor_of(self, array: Array) -> float:
+        """Return the share by which all of an array's elements are too large alike, or else 0."""
+        xp, count, mean, squares = self.xp, 0, 0.0, 0.0
+        smallest_normal = self.stored.underflow / (self.stored.roundoff or 1)
+        for at in pieces(self.shape, xp):
+            is_counted = self.counted(self.size(at), at) > smallest_normal
+            shares = finite(xp, wide(xp, array[at]) / wide(xp, self.right[at]) - 1)
+            shares = xp.where(is_counted, shares, 0.0)
+            count += int(is_counted.sum())
+            mean, squares = mean + float(shares.sum()), squares + float((shares * shares).sum())
+        if count < 2:
+            return 0.0
+        mean, squares = mean / count, squares / count
+        return mean if squares - mean * mean <= ALIKE * ALIKE * mean * mean else 0.0
 
     def work(self, at: Piece) -> Array:
         """Return how far each element is from 0, or from what an overwritten input held before."""

@@ -25,7 +25,7 @@ NOISE = 1e-6
 """An answer this far below the baseline's error is zero, of which float64 leaves 2e-9 as much."""
 
 MOSTLY = 0.8
-"""An error is worded as a gain if that makes up this share of its norm."""
+"""An error is taken for a gain if that makes up this share of its norm."""
 
 MOST_ROUNDED = 0.15
 """No precision explains an error of more than this share. float8 products err by a third of it."""
@@ -66,11 +66,11 @@ class DerivedBound:
             return Finding(nothing)
         allowances = self._allowances(reference, index)
         answer, finding = allowances.answer, Finding(nothing)
-        error = answer.error_of(actual)
+        error, factor = answer.error_of(actual), answer.factor_of(actual)
         for allowed in allowances.in_order(self.methods, actual):
             if not passes(allowed.each):
                 finding = Finding(allowed.each)
-            elif fault := _fault_of_the_whole(answer, error, allowed):
+            elif fault := _fault_of_the_whole(answer, error, factor, allowed):
                 finding = Finding(allowed.each, fault)
             else:
                 # One value, such as a sum, may be nearly 0 by chance.
@@ -119,19 +119,19 @@ def _has_stray_nan(reference: Reference, index: int, actual: Array) -> bool:
     return bool(largest(xp, right.shape, is_stray))
 
 
-def _fault_of_the_whole(answer: Answer, error: Error, allowed: Allowance) -> str | None:
-    if error.norm <= allowed.whole and abs(error.gain) <= allowed.gain:
-        return None
-    side = "large" if error.gain > 0 else "small"
-    gain, most = told_apart(abs(error.gain) * 100, allowed.gain * 100, 3)
-    off = f"{gain}% too {side} as a whole"
+def _fault_of_the_whole(
+    answer: Answer, error: Error, factor: float, allowed: Allowance
+) -> str | None:
+    for share, most in (factor, allowed.factor), (error.gain, allowed.gain):
+        if abs(share) > most:
+            found, limit = told_apart(abs(share) * 100, most * 100, 3)
+            side = "large" if share > 0 else "small"
+            return f"is {found}% too {side} as a whole, where {limit}% is allowed"
     if error.norm <= allowed.whole:
-        return f"is {off}, where {most}% is allowed"
+        return None
     root = math.sqrt(answer.right.size)
     rms, limit = told_apart(error.norm / root, allowed.whole / root, 3)
-    is_gain = abs(error.gain) * answer.norm >= MOSTLY * error.norm
-    what = off if is_gain else "too far off as a whole"
-    return f"is {what}: its rms error is {rms} where {limit} is allowed"
+    return f"is too far off as a whole: its rms error is {rms} where {limit} is allowed"
 
 
 def _could_fail(answer: Answer, allowed: Allowance) -> bool:

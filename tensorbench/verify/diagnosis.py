@@ -72,7 +72,8 @@ class Errors:
         worst = self._worst
         place, value, right, allowed = worst[0]
         element = self._output.element(place)
-        shown, expected = told_apart(*self._exactly.get(place, (value, right)), 9)
+        exact = self._exactly.get(place, (value, right))
+        shown, expected = told_apart(exact[0], exact[1], 9)
         if self._output.holds_poison(place):
             what = f"{element} was never set, or read before it was written: expected {expected}"
             advice = "" if returned is None else RETURNED

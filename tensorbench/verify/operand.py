@@ -149,7 +149,7 @@ def band_bytes(operands: int) -> int:
 
 def poison(dtype: np.dtype[np.generic]) -> np.generic:
     """Return what an output holds before the kernel runs."""
-    value: np.generic = np.array(_bits_of_poison(dtype), f"u{dtype.itemsize}").view(dtype)[()]
+    value: np.generic = np.array([_bits_of_poison(dtype)], f"u{dtype.itemsize}").view(dtype)[0]
     return value
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from tensorbench.api import Array, ArrayModule
 from tensorbench.verify.float8 import as_numbers, readable
-from tensorbench.verify.pieces import pieces
+from tensorbench.verify.pieces import pieces, sample_of
 from tensorbench.verify.reference import Reference
 from tensorbench.verify.sums import finite, largest, total, wide
 
@@ -62,6 +62,9 @@ class Sensitivity(NamedTuple):
     gain: float
     """The rms change of the output's size as a whole."""
 
+    factor: float
+    """The rms of the relative change that its elements have in common."""
+
 
 def moved(reference: Reference, step: float, run: int, among: Collection[int]) -> list[Array]:
     """Return the right answer with each value of these inputs changed by `step`, up or down."""
@@ -75,7 +78,7 @@ def sensitivities(reference: Reference, step: float, among: Collection[int]) -> 
     alone = any(max(value.shape, default=1) < MIN_NEIGHBOURS for value in values)
     runs = RUNS_WITHOUT_NEIGHBOURS if alone else RUNS
     rms = [xp.zeros(value.shape, _type_to_keep(xp, value)) for value in values]
-    gains = [0.0] * len(values)
+    gains, factors = np.zeros((2, len(values)))
     for run in range(runs):
         slopes, jumped = _slopes(reference, step, run, among)
         if run == 0 and jumped > MANY_JUMPS and len(among) > 1:
@@ -84,11 +87,12 @@ def sensitivities(reference: Reference, step: float, among: Collection[int]) -> 
         for index, slope in enumerate(slopes):
             xp.hypot(rms[index], slope, out=rms[index])
             gains[index] = math.hypot(gains[index], _gain(xp, slope, values[index]))
+            factors[index] = math.hypot(factors[index], _factor(xp, slope, values[index]))
     for each in rms:
         each /= math.sqrt(runs)
     return [
-        Sensitivity(_raised_to_neighbours(xp, each), each, gain / math.sqrt(runs))
-        for each, gain in zip(rms, gains, strict=True)
+        Sensitivity(_raised_to_neighbours(xp, each), each, gain, factor)
+        for each, gain, factor in zip(rms, gains / runs**0.5, factors / runs**0.5, strict=True)
     ]
 
 
@@ -181,6 +185,16 @@ def _is_steep(xp: ArrayModule, slope: Array, value: Array, steep: float) -> bool
 def _gain(xp: ArrayModule, slope: Array, value: Array) -> float:
     along = total(xp, value.shape, lambda at: finite(xp, wide(xp, value[at])) * slope[at])
     return along / (total(xp, value.shape, lambda at: finite(xp, wide(xp, value[at])) ** 2) or 1)
+
+
+def _factor(xp: ArrayModule, slope: Array, value: Array) -> float:
+    """Return the median relative slope, as far as its 95% interval shows it to differ from 0."""
+    slopes, values = (wide(xp, sample_of(array)).ravel() for array in (slope, value))
+    moves = (slopes != 0) & (values != 0)
+    if not (count := int(moves.sum())):
+        return 0.0
+    shares, rank = xp.sort(slopes[moves] / values[moves]), max(0, int(count / 2 - count**0.5))
+    return max(0.0, float(shares[rank]), -float(shares[count - 1 - rank]))
 
 
 def _type_to_keep(xp: ArrayModule, value: Array) -> type:

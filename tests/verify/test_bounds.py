@@ -50,6 +50,17 @@ def test_a_16_bit_result_is_not_three_percent_too_large(entry, formula):
     assert "would explain" not in str(raised.value)
 
 
+def test_a_common_factor_is_caught_where_single_elements_are_sensitive(ticking_clock):
+    functions = {
+        "fused": lambda x: np.exp(1.1 * single(x)).astype(x.dtype),
+        "eager": lambda x: np.exp((1.1 * single(x)).astype(x.dtype)),
+        "scaled": lambda x: (1.03 * np.exp(1.1 * single(x))).astype(x.dtype),
+    }
+    results = timeit(functions, np.linspace(7, 9, 6).astype(BFLOAT16))
+    assert wrong(results) == ["scaled"]
+    assert "% too large as a whole" in results["scaled"].reason
+
+
 def test_a_narrow_input_does_not_loosen_a_wide_output(entry):
     def step(rate, weights, gradients):
         return weights - weights.dtype.type(rate) * np.sign(single(gradients))

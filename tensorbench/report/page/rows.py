@@ -9,6 +9,7 @@ from tensorbench.analysis.ranking import Ranking, competes
 from tensorbench.api import SIZE
 from tensorbench.report.plot.against import place_names
 from tensorbench.report.plot.axes import problem_without
+from tensorbench.report.table.labels import with_math
 from tensorbench.report.text import joined
 from tensorbench.results.key import AxisLabel, Key, spelled
 from tensorbench.results.machines import are_one_cluster, hosts, labels
@@ -66,7 +67,7 @@ class Row:
     @property
     def label(self) -> str:
         """Return what ran the problem and where, such as "numba, 4 threads"."""
-        return joined(self.backend + self.variant, self.place)
+        return joined(with_math(self.backend + self.variant, [self.record]), self.place)
 
     @property
     def label_with_machine(self) -> str:

@@ -1,6 +1,6 @@
 """What tells the rows of a benchmark apart. An axis that is swept is labelled at every value."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from tensorbench.analysis.axes import values
 from tensorbench.api import SIZE
@@ -54,3 +54,9 @@ def split(rows: Sequence[Sequence[Labels]]) -> tuple[list[Column], str]:
             else:
                 shared.append(texts[0] if name == "backend" else f"{name}:{texts[0]}")
     return columns, "  ".join(shared)
+
+
+def with_math(name: str, cases: Iterable[Record]) -> str:
+    """Add to a backend's name any lower precision that these cases declared and no axis shows."""
+    declared = dict.fromkeys(c.math for c in cases if c.math and c.math not in c.key.methods)
+    return f"{name} (in {' or '.join(declared)})" if declared else name

@@ -40,7 +40,7 @@ def in_tables(ranking: Ranking, units: Units) -> Document:
         sentences = _matchup_sentences(ranking)
     else:
         for place, group in parts:
-            title = f"Speed-up over {group.baseline} at {place}"
+            title = f"Speed-up over {_named(group.baseline, group)} at {place}"
             tables.append(_means(title, group, partial(_over_baseline, group)))
     choices = grouped(tuning.choices(ranking), lambda one: (one.best.benchmark, *one.axes))
     tables += [_best_values(own, ranking, units) for own in choices.values()]
@@ -56,12 +56,14 @@ def by_family(ranking: Ranking) -> Document:
     for place, everything in ranking.places.items():
         if contests := [one for one in everything.contests if backend in one.by_backend]:
             group = Group(ranking, contests)
-            title = f"Speed-up of {backend} over each other backend at {place}"
+            name = _named(backend, group)
+            title = f"Speed-up of {name} over each other backend at {place}"
             table = _means(title, group, partial(_over_others, backend, group))
             case, rival = min(group.pairs(backend, None), key=lambda pair: mean_ratio([pair]))
             worst = (
-                f"At {place}, {backend} does worst on {case.problem}, "
-                f"where it is {ratio_text(mean_ratio([(case, rival)]))} as fast as {rival.backend}."
+                f"At {place}, {name} does worst on {case.problem}, where it is "
+                f"{ratio_text(mean_ratio([(case, rival)]))} as fast as "
+                f"{_named(str(rival.backend), group)}."
             )
             found += [[table], _legend([table]), [Line(worst)]]
     return found or [[Line(f"No problem was timed on both {backend} and another backend.")]]
@@ -71,8 +73,8 @@ def matchup_words(matchup: Matchup) -> str:
     """Say how two backends compare, as a clause. Only the measurements can name a winner."""
     name, rival, pairs, found, wins, ties = matchup
     ratio = ratio_text(found.ratio)
-    name = with_math(name, (case for case, _ in pairs))
-    rival = with_math(rival, (case for _, case in pairs))
+    name = labels.with_math(name, (case for case, _ in pairs))
+    rival = labels.with_math(rival, (case for _, case in pairs))
     average = f" on average over {len(pairs)} problems" if len(pairs) > 1 else ""
     if matchup.is_tie:
         one_round = min(len(case.rounds) for pair in pairs for case in pair) == 1
@@ -89,16 +91,10 @@ def matchup_words(matchup: Matchup) -> str:
     return f"{words} ({1 - RISK:.0%} interval: {interval})"
 
 
-def with_math(name: str, cases: Iterable[Record]) -> str:
-    """Add to a backend's name any lower precision that it declared in these cases."""
-    declared = dict.fromkeys(case.math for case in cases if case.math)
-    return f"{name} (in {' or '.join(declared)})" if declared else name
-
-
 def qualifications(ranking: Ranking) -> list[str]:
     """Return what the speed-ups leave out: callers' waits that disagree, and cases not counted."""
     reversals = [
-        f"At {place}, {_reversal_words(reversal)}."
+        f"At {place}, {_reversal_words(reversal, group)}."
         for place, group in ranking.places.items()
         for reversal in group.reversals()
     ]
@@ -119,8 +115,14 @@ def status_tally(cases: Iterable[Record]) -> str:
     return tally(Counter(case.status for case in cases))
 
 
-def _reversal_words(reversal: Reversal) -> str:
+def _named(backend: str, group: Group) -> str:
+    cases = (one.by_backend[backend] for one in group.contests if backend in one.by_backend)
+    return labels.with_math(backend, cases)
+
+
+def _reversal_words(reversal: Reversal, group: Group) -> str:
     name, rival, problems, among, on_device, for_caller = reversal
+    name, rival = _named(name, group), _named(rival, group)
     where = f"on {problems} of {among} problems, " if among > 1 else ""
     return (
         f"{where}{name} measured {ratio_text(on_device)} as fast as {rival} on the GPU, but "
@@ -165,10 +167,13 @@ def _means(title: str, place: Group, cells: Callable[[Group], Mapping[str, Cell]
 def _over_baseline(place: Group, family: Group) -> dict[str, Cell]:
     leaders = family.leaders
     partly = any(family.backends[name] < len(family.contests) for name in leaders)
-    cells = {"fastest": Cell(winner_or_tie(leaders), mark=PARTLY * partly)}
+    named = [_named(name, family) for name in leaders]
+    cells = {"fastest": Cell(winner_or_tie(named), mark=PARTLY * partly)}
     for name in (name for name in place.backends if name != place.baseline):
         cell = _mean(family, name, place.baseline)
-        cells[_heading(name)] = cell._replace(style=BEST if leaders == [name] else "")
+        cells[_heading(_named(name, place))] = cell._replace(
+            style=BEST if leaders == [name] else ""
+        )
     return cells
 
 

@@ -9,6 +9,7 @@ from tensorbench.analysis.speedup import mean_ratio
 from tensorbench.report.page.rows import Row, Rows
 from tensorbench.report.page.section import UNITS, Section, explained
 from tensorbench.report.page.sections.algorithms import differ_only_in_algorithm
+from tensorbench.report.table.labels import with_math
 from tensorbench.report.table.model import Cell, Table
 from tensorbench.report.table.summary import winner_or_tie
 from tensorbench.report.text import counted, joined, listed, ratio_text
@@ -57,7 +58,8 @@ def section(rows: Rows) -> Section:
 
 
 def _backend_name(row: Row) -> str:
-    return f"{row.backend} on {row.machine}" if row.machine else row.backend
+    name = with_math(row.backend, [row.record])
+    return f"{name} on {row.machine}" if row.machine else name
 
 
 def _fastest_cells(contest: Contest, time: str, rows: Rows) -> dict[str, Cell]:
