@@ -97,10 +97,8 @@ def main() -> None:
                     tried[kind] += 1
                     right[kind] += is_right
                     if options.verbose and not is_right:
-                        print(
-                            f"{dtype} {info.full_name} {list(getattr(sample.input, 'shape', []))}, {kind}: {words}",
-                            flush=True,
-                        )
+                        shape = list(getattr(sample.input, "shape", []))
+                        print(f"{dtype} {info.full_name} {shape}, {kind}: {words}", flush=True)
         refused, caught = tried["twins"] - right["twins"], right["too large"]
         print(
             f"| {dtype} | {refused} of {tried['twins']} ({refused / tried['twins']:.2%}) "

@@ -44,7 +44,8 @@ class CupyArrays(tb.ArrayLibrary):
     def seeded(self, seed: int) -> Iterator[None]:
         import cupy
 
-        if not cupy.cuda.is_available():  # It may be loaded beside arrays on the CPU.
+        # Asking for a generator that nobody has used would load cuRAND, and need a GPU.
+        if not cupy.random._generator._random_states:
             yield
             return
         state = cupy.random.get_random_state()
