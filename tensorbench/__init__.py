@@ -58,6 +58,7 @@ if TYPE_CHECKING:
         Round,
         Speedup,
         compare,
+        judge,
         load,
         run,
     )
@@ -108,6 +109,7 @@ __all__ = [
     "compare",
     "context",
     "hookimpl",
+    "judge",
     "load",
     "op_benchmark",
     "ops",

@@ -28,6 +28,8 @@ class NumpyArrays(tb.ArrayLibrary):
         return np.asarray(array)
 
     def wrap(self, array: Any, like: Any) -> Any:
+        if like is None:
+            return array
         wrapped = array.view(type(like))
         if type(like) not in (np.ndarray, np.memmap):  # It may have a mask, say, or a unit.
             getattr(wrapped, "__dict__", {}).update(deepcopy(getattr(like, "__dict__", {})))

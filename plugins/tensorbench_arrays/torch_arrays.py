@@ -46,6 +46,8 @@ class TorchArrays(tb.ArrayLibrary):
         dtype = getattr(torch, array.dtype.name)
         if dlpack.is_extension(array.dtype.name):
             array = array.view(f"i{array.itemsize}")
+        if like is None:
+            return torch.from_dlpack(array).view(dtype)
         with torch.inference_mode(like.is_inference()):
             tensor = torch.from_dlpack(array).view(dtype)
             # DLPack loses the strides of axes of size 1, by which PyTorch tells memory formats.
@@ -111,6 +113,26 @@ class TorchArrays(tb.ArrayLibrary):
 
         is_statistic = name.endswith(("running_mean", "running_var"))
         return is_statistic or isinstance(array, torch.nn.Parameter)
+
+    @contextmanager
+    def watching_weights(self, watcher: Callable[[str, Any], object]) -> Iterator[None]:
+        from torch.nn.modules import module as hooks
+
+        def on_parameter(module: Any, name: str, parameter: Any) -> None:
+            watcher(name, parameter)
+
+        def on_layer(module: Any, name: str, layer: Any) -> None:
+            """A layer sets its parameters' values after it has registered them."""
+            for own, parameter in (
+                layer.named_parameters(recurse=False) if layer is not None else ()
+            ):
+                watcher(own, parameter)
+
+        with (
+            hooks.register_module_parameter_registration_hook(on_parameter),
+            hooks.register_module_module_registration_hook(on_layer),
+        ):
+            yield
 
     def saved_values(self, array: Any) -> tb.Saved | None:
         if self.why_refused(array):

@@ -18,6 +18,9 @@ from tensorbench_cuda.timing.gpu import NS, Gpu
 BATCH_MEANING = "The time of each of many launches back to back, from a warm cache."
 HOST_MEANING = "What the caller waits for one cold call, launch and synchronisation included."
 
+SHARED_BLOCK = 2**21
+"""CUDA shares whole blocks of this size, so a smaller allocation would expose its neighbours."""
+
 
 class Cuda(tb.Device):
     """An NVIDIA GPU, reached through CuPy."""
@@ -93,6 +96,19 @@ class Cuda(tb.Device):
 
     def allocate(self, nbytes: int) -> Any:
         return self.xp.zeros(nbytes, "uint8")
+
+    def share(self, nbytes: int) -> tuple[Any, object]:
+        cuda = self.xp.cuda
+        memory = cuda.Memory(nbytes + -nbytes % SHARED_BLOCK)
+        array = self.xp.ndarray(nbytes, "uint8", cuda.MemoryPointer(memory, 0))
+        array.data.memset(0, nbytes)
+        self.synchronize()
+        return array, (cuda.runtime.ipcGetMemHandle(memory.ptr), nbytes)
+
+    def attach(self, handle: tuple[bytes, int]) -> Any:
+        cuda, (name, nbytes) = self.xp.cuda, handle
+        memory = cuda.UnownedMemory(cuda.runtime.ipcOpenMemHandle(name), nbytes, None)
+        return self.xp.ndarray(nbytes, "uint8", cuda.MemoryPointer(memory, 0))
 
     def synchronize(self) -> None:
         self.xp.cuda.runtime.deviceSynchronize()

@@ -37,6 +37,12 @@ class Problem(tb.Task):
     def reference(self, setup: tb.Setup) -> Callable[..., Any]:
         return self.instance(self.module().Model, setup)
 
+    def compiled(self, setup: tb.Setup) -> Callable[..., Any]:
+        import torch
+
+        function: Callable[..., Any] = torch.compile(self.reference(setup))
+        return function
+
     def inputs(self, setup: tb.Setup) -> list[Any]:
         import torch
 

@@ -55,7 +55,10 @@ class ArrayLibrary(ABC):
 
     @abstractmethod
     def wrap(self, array: Any, like: Any) -> Any:
-        """Undo `unwrap`, for an array that stands in for `like` and may be of another type."""
+        """Undo `unwrap`, for an array that stands in for `like` and may be of another type.
+
+        If `like` is None, the result is a plain array of the library.
+        """
 
     def join(self, wrapped: Sequence[Any], whole: Any) -> None:  # noqa: B027
         """Learn that these results of `wrap` are all views of `whole`, an array of the device."""
@@ -91,6 +94,12 @@ class ArrayLibrary(ABC):
     def is_learned(self, name: str, array: Any) -> bool:
         """Return whether training changes the array, so that no code may rely on its value."""
         return False
+
+    def watching_weights(
+        self, watcher: Callable[[str, Any], object]
+    ) -> AbstractContextManager[object]:
+        """Return a context in which `watcher(name, array)` sees each new weight of a module."""
+        return nullcontext()
 
     def saved_values(self, array: Any) -> Saved | None:
         """Save the array's elements. Return None if they cannot change."""

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
+from tensorbench.api.errors import Unsupported
 from tensorbench.api.options import Option
 from tensorbench.api.problem import Array, ArrayModule, Problem
 from tensorbench.api.reporting import Metric
@@ -214,6 +215,14 @@ class Device(ABC):
     @abstractmethod
     def allocate(self, nbytes: int) -> Array:
         """Return zeroed bytes, aligned to at least 64, or raise MemoryError."""
+
+    def share(self, nbytes: int) -> tuple[Array, object]:
+        """Allocate as `allocate` does, and also return a picklable handle for `attach`."""
+        raise Unsupported(f"the {self.name} device cannot share its memory with another process")
+
+    def attach(self, handle: Any) -> Array:
+        """Return the bytes that another process has shared, which must outlive their use here."""
+        raise NotImplementedError
 
     @abstractmethod
     def synchronize(self) -> None:

@@ -12,6 +12,7 @@ from types import MappingProxyType
 from typing import Any, Literal
 
 from tensorbench.api.axes import Value
+from tensorbench.api.errors import Unsupported
 from tensorbench.api.problem import Array, ArrayModule
 
 
@@ -48,10 +49,7 @@ class Task(ABC):
     """Plain data that each of its cases gets among its `facts`, as for an export."""
 
     files: Sequence[Path] = ()
-    """The files that it was read from, which no output may replace."""
-
-    content: str = ""
-    """The text that defines it. If that has changed, `--resume` judges its solutions again."""
+    """The files that it was read from. No output replaces them, and `--resume` sees their edits."""
 
     modules: Sequence[str] = ("torch",)
     """What to import before the solutions' processes are forked. None of it may use a GPU."""
@@ -73,6 +71,10 @@ class Task(ABC):
     @abstractmethod
     def is_close(self, xp: ArrayModule, actual: Array, expected: Array, setup: Setup) -> Array:
         """Return which elements the format's own check accepts. Both are flat, and in float64."""
+
+    def compiled(self, setup: Setup) -> Callable[..., Any]:
+        """Return the reference under its library's compiler, for `--compiled`."""
+        raise Unsupported("its format has no compiler")
 
     def prepare(self, setup: Setup) -> None:  # noqa: B027
         """Set up a process for this task, as by turning autograd off. No solution is loaded yet."""

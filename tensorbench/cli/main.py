@@ -8,6 +8,7 @@ from tensorbench.cli import google_flags, help, syntax
 from tensorbench.cli.command import Command, Invocation
 from tensorbench.cli.on_cases import CHECK, RUN
 from tensorbench.cli.on_results import COMPARE, MERGE, REPORT
+from tensorbench.cli.on_solutions import JUDGE
 from tensorbench.cli.streams import show
 from tensorbench.cli.terminal import showing_messages
 from tensorbench.plan.request import options_in_force
@@ -21,7 +22,7 @@ BAD_USAGE = 2
 INTERRUPTED = 130
 """This is what a shell reports for a process that Ctrl-C ended."""
 
-COMMANDS = {command.name: command for command in (RUN, CHECK, COMPARE, REPORT, MERGE)}
+COMMANDS = {command.name: command for command in (RUN, CHECK, JUDGE, COMPARE, REPORT, MERGE)}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 from tensorbench.api import __version__
 from tensorbench.cli.command import Command, Invocation
@@ -18,6 +19,10 @@ from tensorbench.report.render.layout import Layout, fitted
 from tensorbench.report.table import cases, header
 from tensorbench.results.record import Results
 from tensorbench.runner.selection import NoMatch, Selection
+
+if TYPE_CHECKING:
+    from tensorbench.runner.run import SavedRun
+    from tensorbench.runner.slurm import SlurmRun
 
 
 def _execute(name: str, work: Callable[[Request, Catalog], bool], call: Invocation) -> bool:
@@ -63,6 +68,13 @@ def _run(request: Request, catalog: Catalog) -> bool:
     from tensorbench.runner.run import Run
     from tensorbench.runner.slurm import SlurmRun
 
+    on_slurm = request.options["slurm"]
+    job = SlurmRun(request, catalog) if on_slurm else Run(Selection(request, catalog))
+    return execute_and_show(job, request, catalog)
+
+
+def execute_and_show(job: "SavedRun | SlurmRun", request: Request, catalog: Catalog) -> bool:
+    """Execute a run between its header and its table, and return whether all is well."""
     options = request.options
     # The usual output gives way to an export on standard output.
     displaced = any("stdout" in options[name] for name in catalog.reporters)
@@ -73,7 +85,6 @@ def _run(request: Request, catalog: Catalog) -> bool:
             # The layout is found each time, since the terminal may have been resized.
             show(part(results, Layout.of(stream, options)), stream)
 
-    job = SlurmRun(request, catalog) if options["slurm"] else Run(Selection(request, catalog))
     if before := job.results:
         with suppress(BrokenPipeError):  # The files are still wanted. The table will fail too.
             show_part(header_text, before)

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import gc
+import mmap
 import os
 import platform
+import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, cast
@@ -76,6 +78,18 @@ class Cpu(Device):
         storage = np.zeros(nbytes + PAGE, np.uint8)
         start = -storage.ctypes.data % PAGE
         return storage[start : start + nbytes]
+
+    def share(self, nbytes: int) -> tuple[Array, object]:
+        """Use a file with no name, which goes with its last user, and needs no room in /dev/shm."""
+        descriptor = os.memfd_create("operand")
+        os.ftruncate(descriptor, nbytes)
+        memory = mmap.mmap(descriptor, nbytes)
+        weakref.finalize(memory, os.close, descriptor)
+        return np.frombuffer(memory, np.uint8), f"/proc/{os.getpid()}/fd/{descriptor}"
+
+    def attach(self, handle: str) -> Array:
+        with open(handle, "r+b") as file:
+            return np.frombuffer(mmap.mmap(file.fileno(), 0), np.uint8)
 
     def synchronize(self) -> None:
         """Do nothing, since a call on the CPU is done when it returns."""

@@ -53,7 +53,7 @@ class Constants:
         self._arguments, self._device = arguments, arguments.arrays.device
         self._weights, self._others = self._floats_of(reference)
         learned = [w for w in self._weights.values() if w.library.is_learned(w.name, w.array)]
-        values = ((weight, self._constant_in(weight)) for weight in learned)
+        values = ((weight, constant_in(weight, self._device)) for weight in learned)
         self.all = [Constant(weight, value) for weight, value in values if value is not None]
 
     def variations(self, rivals: Mapping[str, Function]) -> list[Variation]:
@@ -84,8 +84,8 @@ class Constants:
             undo.callback(self._arguments.forget_values)
             for weight, value in (*variation.constants, *variation.twins):
                 array = weight.values
-                undo.callback(_write, self._device, array, np.full(array.shape, value))
-                _write(self._device, array, other_values(weight.name, value, array.shape))
+                undo.callback(write, self._device, array, np.full(array.shape, value))
+                write(self._device, array, other_values(weight.name, value, array.shape))
             self._arguments.forget_values()
             yield
 
@@ -108,8 +108,8 @@ class Constants:
                 for one in shared:
                     matches[id(one.array)].append(one)
                 continue
-            namesakes, value = by_name[held.name, held.array.shape], self._constant_in(held)
-            if not (alike := [one for one in namesakes if self._constant_in(one) == value]):
+            namesakes, value = by_name[held.name, held.array.shape], constant_in(held, self._device)
+            if not (alike := [one for one in namesakes if constant_in(one, self._device) == value]):
                 return {}
             for one in alike:
                 matches[id(one.array)].append(held)
@@ -130,16 +130,17 @@ class Constants:
         """Return what an array has in common with its transpose, or with itself detached."""
         return extent(held.values) if held.is_plain_on(self._device.name) else id(held.array)
 
-    def _constant_in(self, held: Held) -> float | None:
-        """Return the one finite value of all an array's elements, if they have one."""
-        if not (_is_float(held) and held.is_plain_on(self._device.name)):
+
+def constant_in(held: Held, device: Device) -> float | None:
+    """Return the one finite value of all an array's elements, if they have one."""
+    if not (_is_float(held) and held.is_plain_on(device.name)):
+        return None
+    flat = held.values.reshape(-1)
+    for part in flat[:GLANCE], flat:
+        values = to_host(readable(device.xp, part)).astype(np.float64)
+        if not (np.isfinite(values[0]) and (values == values[0]).all()):
             return None
-        flat = held.values.reshape(-1)
-        for part in flat[:GLANCE], flat:
-            values = to_host(readable(self._device.xp, part)).astype(np.float64)
-            if not (np.isfinite(values[0]) and (values == values[0]).all()):
-                return None
-        return float(values[0])
+    return float(values[0])
 
 
 def other_values(name: str, constant: float, shape: Sequence[int]) -> Array:
@@ -161,7 +162,7 @@ def _is_float(held: Held) -> bool:
     return "float" in str(getattr(held.array, "dtype", ""))
 
 
-def _write(device: Device, array: Array, values: Array) -> None:
+def write(device: Device, array: Array, values: Array) -> None:
     device.synchronize()
     assign(device.xp, array, device.xp.asarray(values))
     device.synchronize()

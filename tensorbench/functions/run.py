@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, NamedTuple
@@ -105,9 +106,14 @@ class FunctionRun:
             outcomes = self._with_other_constants(arguments, found.reference, outcomes)
         return Outcomes(outcomes, nbytes)
 
-    def _checker(
-        self, arguments: Arguments, found: Findings, work: Work
+    def checker(
+        self,
+        arguments: Arguments,
+        found: Findings,
+        work: Work,
+        recast: Callable[[Role], Role] = copy,
     ) -> tuple[FunctionProblem, Checker]:
+        """Return the problem, and its checker. `recast` may change each operand's role."""
         settings = self.settings
         problem = problem_of(arguments, found, settings, work)
         # What the baseline has declared, its result may hold, and so its rivals may differ by that.
@@ -123,7 +129,7 @@ class FunctionRun:
             declaration=DECLARATION,
             baseline=problem.baseline,
         )
-        roles = [*arguments.roles(found.scratch), *map(Role, found.outputs)]
+        roles = list(map(recast, [*arguments.roles(found.scratch), *map(Role, found.outputs)]))
         arguments.arrays.make_room(problem.bytes + problem.checking_bytes())
         checker = Checker(problem, arguments.arrays.device, 0, rules, roles)
         if problem.is_screened:
@@ -142,7 +148,7 @@ class FunctionRun:
     ) -> Outcomes:
         device = arguments.arrays.device
         now = device.host_clock.now
-        problem, checker = self._checker(arguments, found, work)
+        problem, checker = self.checker(arguments, found, work)
         bound = BoundArguments(arguments, checker.operands)
 
         outcomes: dict[str, list[Outcome]] = {name: [why] for name, why in found.unfit.items()}
@@ -243,7 +249,7 @@ class FunctionRun:
                 return dict.fromkeys(rivals, outcome_of(error))
             if "" in found.unfit:
                 return dict.fromkeys(rivals, replace(found.unfit[""], status="failed"))
-            _, checker = self._checker(arguments, found, Work(None, None))
+            _, checker = self.checker(arguments, found, Work(None, None))
             bound, faults = BoundArguments(arguments, checker.operands), dict(found.unfit)
             settings = Settings(self.options, has_rivals=True)
             for name in [name for name in rivals if name not in faults]:

@@ -198,9 +198,13 @@ class Arrays(Libraries):
         if self.device.is_host or nbytes < NEGLIGIBLE_BYTES:
             return
         if nbytes > LARGE_SHARE * self.device.free_memory():
-            self.device.release()
-            for library in self.loaded():
-                library.release()
+            self.release()
+
+    def release(self) -> None:
+        """Give back the idle blocks of the device's pool, and of every library's."""
+        self.device.release()
+        for library in self.loaded():
+            library.release()
 
     def waiter(self, path: Path, value: object) -> Callable[[Any], object] | None:
         """Return a function that waits for such a leaf of a result, if the device would not."""

@@ -45,11 +45,12 @@ class Use(NamedTuple):
         return self.flag if self.text is None else f"{self.flag} {self.text!r}"
 
 
-def spell(patterns: Sequence[str], uses: Iterable[Use]) -> list[str]:
+def spell(patterns: Sequence[str], uses: Iterable[Use], command: str = "run") -> list[str]:
     """Return the command line of a run with these patterns and options."""
     flags = [use.option.flag + ("" if use.text is None else f"={use.text}") for use in uses]
-    # A backslash keeps a pattern's dash from starting a flag.
-    return ["run", *("\\" + p if p.startswith("-") else p for p in patterns), *flags]
+    # This keeps the dash of a pattern, or of a file to judge, from starting a flag.
+    escape = "./" if command == "judge" else "\\"
+    return [command, *(escape + p if p.startswith("-") else p for p in patterns), *flags]
 
 
 @dataclass(frozen=True)

@@ -65,6 +65,10 @@ def _obstacles(stored: Results, fresh: Results, options: Sequence[Option]) -> It
     for name in (name for name in now if name not in before):
         yield f"it was made with other settings: it lacks the case {name}"
     for old, new in pairs:
-        # A free-form benchmark knows its bytes only once it has run.
-        if new.backend and (old.bytes, old.flops) != (new.bytes, new.flops):
+        # A free-form benchmark, or a problem that is judged, knows its bytes only once it has run.
+        if (
+            new.backend
+            and (new.bytes or new.flops)
+            and (old.bytes, old.flops) != (new.bytes, new.flops)
+        ):
             yield f"the case {new.name} is now another problem"

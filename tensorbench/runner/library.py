@@ -1,25 +1,28 @@
-"""Offers the commands as `tensorbench.run` and `compare`, with keywords in place of flags."""
+"""Offers the commands as `tensorbench.run`, `judge` and `compare`, with keywords for flags."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from os import PathLike
+from os import PathLike, fspath
 from typing import Any
 
 from tensorbench.analysis.speedup import Speedup
 from tensorbench.api import ASKING, Option
 from tensorbench.api.axes import as_text
+from tensorbench.api.options import FileName
+from tensorbench.judging.options import accepted, for_judging
 from tensorbench.plan.patterns import hint
 from tensorbench.plan.request import Use, make_request, spell
 from tensorbench.registry.catalog import Catalog
 from tensorbench.results.outcomes import Round
 from tensorbench.results.record import Record
 from tensorbench.runner import compare as comparing
+from tensorbench.runner.judge import JudgeRun
 from tensorbench.runner.plugins import load_catalog
 from tensorbench.runner.results import Comparison, Results, load
-from tensorbench.runner.run import Run
+from tensorbench.runner.run import Run, SavedRun
 from tensorbench.runner.selection import Selection
 from tensorbench.runner.slurm import SlurmRun
 
-__all__ = ["Comparison", "Record", "Results", "Round", "Speedup", "compare", "load", "run"]
+__all__ = ["Comparison", "Record", "Results", "Round", "Speedup", "compare", "judge", "load", "run"]
 
 Side = Results | str | PathLike[str]
 _PLURALS = {"axes": "axis", "plugins": "plugin", "benchmarks": "benchmark"}
@@ -47,6 +50,22 @@ def run(*patterns: str, **options: Any) -> Results:
     job = (
         SlurmRun(request, catalog) if request.options["slurm"] else Run(Selection(request, catalog))
     )
+    return _results_of(job)
+
+
+def judge(problems: FileName, *solutions: FileName, **options: Any) -> Results:
+    """Check and time solutions in files, each in a process of its own, as the command does.
+
+    Options have the flags' names: `compiled=True`, `math="tf32"`, `kill_after=30`, `devices=[0]`,
+    `output="r.json"`. Bad usage raises ValueError or TypeError. Later calls reuse the workers.
+    """
+    catalog, paths = for_judging(_catalog(options)), [fspath(one) for one in (problems, *solutions)]
+    uses = _uses("judge", options, [one for one in accepted(catalog) if one.group != ASKING])
+    request = make_request("judge", spell(paths, uses, "judge"), paths, uses, catalog)
+    return _results_of((SlurmRun if request.options["slurm"] else JudgeRun)(request, catalog))
+
+
+def _results_of(job: SavedRun | SlurmRun) -> Results:
     job.execute()
     if job.results is None:
         raise RuntimeError("every shard was lost")

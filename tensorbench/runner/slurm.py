@@ -122,7 +122,7 @@ class SlurmRun:
         self._request, self._catalog, options = request, catalog, request.options
         self._exports = Exports(catalog.reporters, options)
         uses = [use for use in request.uses if use.option.group not in (LONG_RUNS, OUTPUT)]
-        self._selection = spell(request.patterns, uses)
+        self._selection = spell(request.patterns, uses, request.command)
         self._files = ShardFiles(options["output"], options["slurm"], self._selection)
         self._cluster = Cluster(self._files.folder / "logs", dict(options["slurm_option"]))
         self.results: Results | None = None

@@ -136,6 +136,10 @@ class Checks:
             narrower = replace(first, when="on a narrower range of values", poison=False)
             self._check(call, narrower, self._operands.fill(narrower, narrowed=True))
 
+    def further_pass(self, call: Call, number: int, one: Pass) -> None:
+        """Check a call on a pass besides the problem's own, which all rivals know by its number."""
+        self._check(call, one, self.checker.load_shared(-1 - number, one))
+
     def _fill(self, index: int) -> Filling:
         one = self.passes[index]
         return self.checker.load_shared(index, one) if self._shared else self._operands.fill(one)

@@ -49,7 +49,7 @@ class Role(NamedTuple):
     """How many bytes past an aligned address an input starts."""
 
     allocate: Callable[[int], Array] | None = None
-    """Gives an input's bytes in place of the device, as for page-locked memory."""
+    """Gives its bytes in place of the device, as for page-locked memory."""
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ class Operands:
             for role, tensor in zip(self._input_roles, problem.inputs, strict=True)
         ]
         self.outputs = [
-            Operand(role.name, tensor, device, OUTPUT_GUARD, band)
+            Operand(role.name, tensor, device, OUTPUT_GUARD, band, allocate=role.allocate)
             for role, tensor in zip(roles[count:], problem.outputs, strict=True)
         ]
         self.all = [*self.inputs, *self.outputs]

@@ -114,6 +114,10 @@ class WorkerProcess:
             )
         os.close(printed)
 
+    @property
+    def is_alive(self) -> bool:
+        return self._process.poll() is None
+
     def run(self, job: Job, kill_after: float) -> Any:
         """Send a job, wait for it, and return what it returned. Raises as `answer` does."""
         self.send(job, kill_after)
@@ -193,9 +197,14 @@ class WorkerProcess:
             code = self._process.wait(EXIT_SECONDS)
         except subprocess.TimeoutExpired:
             return "closed its channel"
-        if code >= 0:
-            return f"exited with status {code}"
-        return f"died of signal {-code} ({signal.strsignal(-code)})"
+        return cause_of_death(code)
+
+
+def cause_of_death(code: int) -> str:
+    """Word a process's exit code, which is negative for a signal."""
+    if code >= 0:
+        return f"exited with status {code}"
+    return f"died of signal {-code} ({signal.strsignal(-code)})"
 
 
 def wait_for_news(workers: Iterable[WorkerProcess]) -> None:

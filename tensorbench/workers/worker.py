@@ -57,6 +57,11 @@ class Worker:
         self._place: Place | None = None
         self._states: dict[object, Any] = {}
 
+    @property
+    def descriptors(self) -> list[int]:
+        """What a forked process must close, lest it could speak for this one."""
+        return [self._channel.fileno()]
+
     def report(self, stage: str, running: str | None = None) -> None:
         """Tell the parent that the job is alive, what it is doing, and to what."""
         progress, now = Progress(stage, running), time.monotonic()

@@ -1,0 +1,198 @@
+"""What runs in a solution's own process: it loads the solution, and calls and times it on request.
+
+The solution can change any of this, so the worker checks every result and bounds every time.
+"""
+
+import os
+import pickle
+import re
+import socket
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import msgspec
+
+from tensorbench.api import Approximate, Returning, Setup, Solution, Task, Timer, WrongResult
+from tensorbench.functions.arguments import Arguments
+from tensorbench.functions.given import Given
+from tensorbench.functions.inspection import OnlyInputs
+from tensorbench.functions.state import State
+from tensorbench.judging.messages import DECLARATION, LONGEST_TEXT, Brief, KernelRow, Reply
+from tensorbench.judging.weights import with_other_constants
+from tensorbench.measure.arrays import Arrays, from_real
+from tensorbench.measure.candidate import Candidate, Settings
+from tensorbench.measure.failures import outcome_of
+from tensorbench.measure.kernels import BoundKernel
+from tensorbench.registry.catalog import Catalog
+from tensorbench.results.key import Place
+from tensorbench.verify.checker import Checker
+from tensorbench.verify.rules import Rules
+
+BUILD_NICENESS = 19
+"""A build gets the lowest priority, so that it takes only the cores that timing leaves idle."""
+
+Fields = dict[str, Any]
+
+
+def serve(catalog: Catalog, channel: socket.socket) -> None:
+    """Answer the worker's requests until it ends this process."""
+    host, requests = Host(catalog), channel.makefile("rb")
+    while requests.peek(1):
+        number, method, arguments = pickle.load(requests)
+        try:
+            reply = Reply(number, **(getattr(host, method)(*arguments) or {}))
+        except BaseException as error:  # Even `sys.exit()` is only the solution's failure.
+            outcome = outcome_of(error)
+            status: Any = outcome.status
+            reply = Reply(number, status, _text(_compilers_error(error) or outcome.reason))
+        for stream in sys.stdout, sys.stderr:
+            with suppress(Exception):
+                stream.flush()
+        channel.sendall(msgspec.json.encode(reply) + b"\n")
+
+
+class Host:
+    """The methods that a worker may ask for, in the order in which it does."""
+
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
+        self._for_life, self._timing = ExitStack(), ExitStack()
+        self._timer: Timer | None = None
+        self._harness: list[tuple[str, Any, str, object]] = []
+
+    def build(self, task: Task, solution: Solution, setup: Setup) -> None:
+        os.nice(BUILD_NICENESS)
+        solution.build(task, setup)
+
+    def open(self, place: Place, task: Task, setup: Setup) -> None:
+        """Start the device, which can be done while another solution has its turn."""
+        self._device = self._catalog.devices[place.kind]
+        self._for_life.enter_context(self._device.borrowed(place.device or 0))
+        self._arrays = Arrays(self._catalog.libraries.values(), self._device)
+        task.prepare(setup)
+
+    def attach(self, brief: Brief) -> Fields:
+        """Map the operands, and get ready to time a kernel that does nothing."""
+        self._brief, device = brief, self._device
+        problem = OnlyInputs(brief.inputs)
+        problem.outputs, problem.bytes = brief.outputs, brief.bytes
+        handles = iter(brief.memory)
+        roles = [r._replace(allocate=lambda _: device.attach(next(handles))) for r in brief.roles]
+        self._checker = Checker(problem, device, 0, Rules(problem, declaration=DECLARATION), roles)
+        operands = self._checker.operands
+        self._arguments = self._around([operand.array for operand in operands.inputs])
+        if brief.solution.outputs == "returned":
+            blank = [device.xp.zeros_like(output.array) for output in operands.outputs]
+            self._use(BoundKernel(Returning(lambda: blank), operands, self._arrays))
+        else:
+            self._use(BoundKernel(lambda: None, operands, self._arrays))
+        if brief.solution.outputs == "zeroed":
+            operands.also_restore(self._zero_outputs)
+        return self.warm_up()
+
+    def load(self) -> None:
+        brief, operands = self._brief, self._checker.operands
+        self._use(BoundKernel(lambda: None, operands, self._arrays))  # This frees the blanks.
+        self._harness = list(self._functions_of_harness())
+        make = partial(brief.solution.load, brief.task, brief.setup)
+        function = with_other_constants(make, brief.constants, brief.setup.seed, self._arrays)
+        if brief.resets_state:
+            state = State([function], Given([], {}, (), self._arrays), self._arrays)
+            operands.also_restore(state.start_over)
+        if brief.solution.outputs == "returned":
+            call = Approximate(Returning(partial(function, *self._arguments)), brief.math)
+            self._use(BoundKernel(call, operands, self._arrays))
+        else:
+            call_with = partial(function, *self._arguments, *self._passed_outputs())
+            self._use(BoundKernel(call_with, operands, self._arrays))
+        self._device.synchronize()
+
+    def call(self, calls: int) -> Fields:
+        """Make calls, and leave the results in the outputs. Once warm, all calls are timed ones."""
+        seconds = None
+        if self._timer:
+            seconds = self._timer.seconds(calls)
+        else:
+            self._checker.operands.restore()
+            self._device.synchronize()
+            self._kernel.call()
+        self._device.synchronize()
+        self._kernel.collect()
+        self._device.synchronize()
+        return {"seconds": seconds, "method": self._timer.method if self._timer else ""}
+
+    def warm_up(self) -> Fields:
+        self.refuse_tampering()
+        self._timing.close()
+        self._device.warm_up(self._workload)
+        self._timer = timer = self._timing.enter_context(self._device.timer(self._workload))
+        return {"method": timer.method, "single_calls": timer.single_calls}
+
+    def figures(self, seconds: float) -> Fields:
+        self.refuse_tampering()
+        found: Fields = dict(self._device.measure_figures(self._workload, seconds))
+        rows = found.pop("kernels", None)
+        return {
+            "figures": {k: float(v) for k, v in found.items() if not isinstance(v, Sequence)},
+            "kernels": rows and [KernelRow(_text(r["name"]), r["calls"], r["ns"]) for r in rows],
+            "warnings": list(map(_text, self._workload.warnings)),
+        }
+
+    def _use(self, kernel: BoundKernel) -> None:
+        self._timing.close()
+        self._kernel, self._timer = kernel, None
+        self._workload = Candidate(kernel, self._checker, Settings(self._brief.options)).workload
+
+    def _around(self, arrays: Sequence[Any]) -> list[Any]:
+        """Return the arguments around these arrays. Inputs of a public seed give their form."""
+        brief, libraries = self._brief, self._arrays
+        drawn = brief.task.inputs(replace(brief.setup, seed=0))
+        given = Given([brief.numbers.get(*one) for one in enumerate(drawn)], {}, (), libraries)
+        arguments = Arguments(given, State([len], given, libraries), libraries)
+        return list(arguments.around(arrays))
+
+    def _passed_outputs(self) -> list[Any]:
+        outputs = zip(self._checker.operands.outputs, self._brief.output_kinds, strict=True)
+        return [
+            self._catalog.libraries[library].wrap(from_real(output.array, kind), None)
+            for output, (library, kind) in outputs
+        ]
+
+    def _zero_outputs(self) -> None:
+        for output in self._checker.operands.outputs:
+            output.array.view(f"u{output.array.itemsize}")[...] = 0
+
+    def _functions_of_harness(self) -> Iterator[tuple[str, Any, str, object]]:
+        """Yield the functions and methods that time a call, each with its owner and its name."""
+        packages = ("tensorbench", *(() if self._device.is_host else [self._device.xp.__name__]))
+        for path, module in list(sys.modules.items()):
+            if not path.startswith(packages):
+                continue
+            owners: dict[str, Any] = {path: module}
+            for name, value in vars(module).items():
+                if isinstance(value, type) and value.__module__ == path:
+                    owners[f"{path}.{name}"] = value
+            for prefix, owner in owners.items():
+                for name, value in vars(owner).items():
+                    if callable(value) or isinstance(value, property):
+                        yield prefix, vars(owner), name, value
+
+    def refuse_tampering(self) -> None:
+        """Catch the plain ways to patch the timer. Subtler ones are left to the worker's clock."""
+        for prefix, attributes, name, value in self._harness:
+            if attributes.get(name) is not value:
+                raise WrongResult(f"it replaced {prefix}.{name}, which is part of the harness")
+
+
+def _compilers_error(error: BaseException) -> str | None:
+    """Return the first error in a build's log, whose start is only a long command line."""
+    found = re.search(r"^(?:\S*/)?(\S+[(:]\d+\S* (?:fatal )?error\b.*)", str(error), re.MULTILINE)
+    return found and f"it does not build: {found[1]}"
+
+
+def _text(text: str) -> str:
+    return text.encode(errors="backslashreplace").decode()[:LONGEST_TEXT]

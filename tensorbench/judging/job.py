@@ -1,0 +1,187 @@
+"""The job that a worker is sent for each row, and what the worker keeps from one to the next."""
+
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from functools import partial
+from importlib import import_module
+from typing import NamedTuple
+
+from tensorbench.api import Options, Setup, Solution, Task, Unsupported
+from tensorbench.judging import inside
+from tensorbench.judging.bench import Bench
+from tensorbench.judging.builds import Builds, with_cache
+from tensorbench.judging.forks import ForkServer, ServerLost
+from tensorbench.judging.process import SolutionFailed, SolutionProcess
+from tensorbench.judging.trial import Trial
+from tensorbench.measure.arrays import Arrays
+from tensorbench.measure.failures import outcome_of
+from tensorbench.results.key import Place
+from tensorbench.results.outcomes import Outcome, Unmeasured
+from tensorbench.workers.worker import Worker
+
+SERVER_SECONDS = 30.0
+"""The fork server gets this long to answer, which is ample to remove a folder of many files."""
+
+SHARE_OF_MEMORY = 4
+"""A solution is given room for this many times the operands: for two results, and temporaries."""
+
+
+class Verdict(NamedTuple):
+    """What came of one row."""
+
+    outcomes: Sequence[Outcome]
+    printed: str = ""
+    seeds: Mapping[str, int] | None = None
+    reusable: bool = True
+    """Whether the worker can take another job."""
+
+
+@dataclass(frozen=True)
+class Turn:
+    """A job: to judge one solution, or with None the reference."""
+
+    problem: str
+    """What tells the task from others of this run. The worker keeps the latest set up."""
+
+    task: Task
+    solution: Solution | None
+    place: Place
+    setup: Setup
+    options: Options
+    upcoming: Sequence[tuple[Task, Solution]] = ()
+    """The solutions to build, in order, which may begin with this one."""
+
+    build_slots: int = 1
+    has_successor: bool = False
+    """Whether another solution follows, whose process may as well start now."""
+
+    def __call__(self, worker: Worker) -> Verdict:
+        try:
+            for module in self.task.modules:
+                import_module(module)
+        except ModuleNotFoundError as error:
+            return Verdict(
+                [Unmeasured("skipped", f"it needs {error.name}, which is not installed")]
+            )
+        return worker.state(Court).judge(self)
+
+
+def adjourn(worker: Worker) -> None:
+    """End a run: give back its memory and its processes, and stay warm for the next."""
+    worker.state(Court).adjourn()
+
+
+class Court:
+    """What a worker holds for judging: the fork server, the builds, and the latest problem."""
+
+    def __init__(self, worker: Worker) -> None:
+        self._worker = worker
+        main = partial(inside.serve, worker.catalog)
+        self._server = ForkServer(main, worker.descriptors, SERVER_SECONDS)
+        self._builds = Builds(self._fork, self._sleep)
+        self._device = ExitStack()
+        self._arrays: Arrays | None = None
+        self._bench: Bench | Unmeasured | None = None
+        self._problem: str | None = None
+        self._spare: SolutionProcess | None = None
+
+    def judge(self, turn: Turn) -> Verdict:
+        self._turn = turn
+        try:
+            verdict = self._judge(turn)
+        except ServerLost as error:
+            lost = Unmeasured("failed", str(error), facts={"failure": "crash"})
+            return Verdict([lost], reusable=False)
+        seeds = self._bench.seeds if isinstance(self._bench, Bench) else None
+        return verdict._replace(seeds=seeds)
+
+    def adjourn(self) -> None:
+        self._builds.stop()
+        self._drop_problem()
+
+    def _judge(self, turn: Turn) -> Verdict:
+        is_host = self._worker.catalog.devices[turn.place.kind].is_host
+        if turn.problem != self._problem:
+            self._drop_problem()
+        self._builds.expect(turn.upcoming, turn.setup, turn.build_slots)
+        if is_host:  # No core is idle while a kernel is timed there.
+            self._builds.finish_all()
+        if turn.solution or turn.has_successor:
+            self._spare = self._spare or self._started()
+        if not isinstance(bench := self._bench or self._set_up(turn), Bench):
+            reason = bench.reason if turn.solution is None else f"the reference: {bench.reason}"
+            status = "skipped" if turn.solution else bench.status
+            outcome = replace(bench, status=status, reason=reason)
+            return Verdict([outcome], reusable=self._device_works())
+        if turn.solution is None:
+            return Verdict([bench.noted(one, {}) for one in bench.reference.rounds])
+        return self._try(bench, turn.solution)
+
+    def _set_up(self, turn: Turn) -> Bench | Unmeasured:
+        self._problem, catalog = turn.problem, self._worker.catalog
+        if self._arrays is None:
+            device = catalog.devices[turn.place.kind]
+            self._device.enter_context(device.borrowed(turn.place.device or 0))
+            self._arrays = Arrays(catalog.libraries.values(), device)
+        try:
+            report = self._worker.report
+            self._bench = Bench(turn.task, turn.setup, turn.options, self._arrays, report)
+        except Exception as error:
+            self._bench = outcome_of(error)
+        return self._bench
+
+    def _try(self, bench: Bench, solution: Solution) -> Verdict:
+        setup = with_cache(bench.task, solution, bench.setup)
+        process, self._spare = self._spare, None
+        assert process, "one was started for this turn"
+        assert setup.cache, "it was given one"
+        bench.arrays.make_room(SHARE_OF_MEMORY * bench.checker.problem.bytes)
+        outcomes: Sequence[Outcome]
+        try:
+            self._worker.report("being built")
+            with self._builds.finished(solution, setup.cache):
+                process.reply()  # To `open`.
+                self._spare = self._started() if self._turn.has_successor else None
+                outcomes = Trial(bench, process, solution, self._worker.report).run(setup)
+        except SolutionFailed as failure:
+            outcomes = [
+                Unmeasured("failed", str(failure), facts={"failure": failure.kind or "load"})
+            ]
+        except Unsupported as reason:
+            outcomes = [outcome_of(reason)]
+        finally:
+            printed = process.end()
+        return Verdict(outcomes, printed)
+
+    def _started(self) -> SolutionProcess:
+        process, turn = self._fork(), self._turn
+        process.send("open", turn.place, turn.task, turn.setup)
+        return process
+
+    def _fork(self) -> SolutionProcess:
+        return SolutionProcess(self._server, self._turn.options["kill_after"], self._alive)
+
+    def _alive(self) -> None:
+        self._worker.report(*self._worker.progress)
+
+    def _sleep(self, seconds: float) -> None:
+        self._alive()
+        time.sleep(seconds)
+
+    def _drop_problem(self) -> None:
+        if self._spare:
+            self._spare.end()
+        self._bench = self._problem = self._spare = None
+        if self._arrays:
+            self._arrays.release()
+
+    def _device_works(self) -> bool:
+        """Return whether a reference that has failed left the device fit for the next."""
+        try:
+            if self._arrays:
+                self._arrays.device.synchronize()
+            return True
+        except Exception:
+            return False
