@@ -103,9 +103,15 @@ class Finding:
         return self.verdict is Verdict.UNSURE and any(side.unfinished for side in sides)
 
     @property
+    def unchecked(self) -> bool:
+        """Whether the new case has a time, but a check that could not have failed."""
+        new = self.pair.new
+        return bool(new and new.rounds and new.unchecked)
+
+    @property
     def unjudged(self) -> bool:
-        """Whether it could hide a slowdown for another reason than noise."""
-        return self.verdict in (*GAPS, *NEWCOMERS) or self.cut_short
+        """Whether it could hide a regression for another reason than noise."""
+        return self.verdict in (*GAPS, *NEWCOMERS) or self.cut_short or self.unchecked
 
     @property
     def of_one_process(self) -> bool:
@@ -145,8 +151,11 @@ class Comparison:
         return bool(self.having(*TIMED)) and not self.failures
 
     def _fails(self, finding: Finding) -> bool:
+        needs_all, old = self.require_all or self.strict, finding.pair.old
+        if finding.unchecked and (needs_all or (old and old.checked)):
+            return True
         if finding.verdict in GAPS or finding.cut_short:
-            return self.require_all or self.strict
+            return needs_all
         verdict = finding.for_the_gate or finding.verdict
         return self.strict if verdict is Verdict.UNSURE else verdict in REGRESSIONS
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
 
-from msgspec import to_builtins
+from msgspec import convert, to_builtins
 
 from tensorbench.api import CPU, Metric
 from tensorbench.results.key import Key, Place, key_from_name
@@ -66,7 +66,8 @@ def _with_baselines(cases: Sequence[Content]) -> list[Content]:
 def _without_absurd_counts(case: Content) -> Content:
     """Make a count of bytes or FLOPs unknown if no timed call can have it. 0.1.0 stored any."""
     counts = ("bytes", "flops") if case.get("rounds") else ()
-    return {**case, **{name: 0 for name in counts if not 0 <= case[name] <= LARGEST}}
+    whole = (name for name in counts if isinstance(case[name], int))
+    return {**case, **{name: 0 for name in whole if not 0 <= case[name] <= LARGEST}}
 
 
 def _machine(machine: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -98,7 +99,8 @@ def _case(case: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _key(case: Mapping[str, Any]) -> Key:
-    place = Place(case.get("device_kind", CPU), case["threads"], case["device"])
+    parts = case.get("device_kind", CPU), case["threads"], case["device"]
+    place = convert(parts, Place, strict=False)  # Another program may have written 1 as 1.0.
     name = case["name"].removesuffix(f"/{case['backend']}/{place}")
     key, own = key_from_name(name), case["problem"].count("/")
     if key.numbered_benchmark == case["benchmark"]:  # It was declared with its number.

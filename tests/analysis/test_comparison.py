@@ -32,6 +32,7 @@ def steady(problem, ns, backend="b", spread=0.002, rounds=3, **keywords):
 
 
 CUT_SHORT = replace(steady("y", 1, rounds=1), rounds_planned=3)
+UNCHECKED = replace(steady("y", 1), unchecked="its results are all zero")
 
 
 def ended(problem, status):
@@ -198,6 +199,7 @@ def test_each_of_a_hosts_runs_meets_the_other_sides():
         ([steady("y", 1)], [ended("y", "skipped")], "1 newly skipped", True),
         ([ended("y", "wrong")], [ended("y", "wrong")], "1 still faulty", True),
         ([steady("y", 1)], [CUT_SHORT], "1 cut short", True),
+        ([UNCHECKED], [UNCHECKED], "1 unchecked", True),
         ([], [steady("y", 1)], "1 only in NEW", False),
         ([ended("y", "failed")], [steady("y", 1)], "1 newly timed", False),
     ],
@@ -215,6 +217,12 @@ def test_what_was_not_judged_is_said_and_never_passed(old, new, said, fails):
 @pytest.mark.parametrize("status", ["wrong", "failed", "skipped"])
 def test_a_gate_fails_when_nothing_was_compared(status):
     assert not compare([ended("x", status)], [ended("x", status)]).passed
+
+
+def test_a_case_that_became_unchecked_fails_the_gate():
+    found = compare([steady("y", 2)], [UNCHECKED])
+    assert not found.passed
+    assert "- y/b/threads:1: unchecked, 0.50x the time" in comparison.render(found)
 
 
 def test_twice_the_cases_take_twice_the_calls(tmp_path):

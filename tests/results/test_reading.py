@@ -99,3 +99,11 @@ def test_a_bad_file_gets_one_line_with_its_name_and_the_cause(tmp_path, text, ca
     (tmp_path / "bad.json").write_text(text)
     with pytest.raises(UsageError, match=rf"^cannot read \S*bad\.json: .*{cause}.*\Z"):
         read(tmp_path / "bad.json")
+
+
+@pytest.mark.parametrize("spelt", [float, str])
+def test_an_old_files_whole_numbers_may_be_spelt_otherwise(spelt):
+    document = json.loads(TEXT)
+    case = first_timed(document["tensorbench"])
+    case.update(threads=spelt(case["threads"]), bytes=spelt(case["bytes"]))
+    assert loads(json.dumps(document)).cases == read(RELEASED).cases

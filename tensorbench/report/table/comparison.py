@@ -220,6 +220,8 @@ def _percent(share: float) -> str:
 
 
 def _why(finding: Finding, comparison: Comparison) -> str:
+    if finding.unchecked and finding.verdict is not Verdict.SLOWER:
+        return "unchecked"
     return "cut short" if finding.cut_short else _wording(finding.verdict, comparison)
 
 
