@@ -71,8 +71,8 @@ def likely_bytes(job: Job) -> float:
         if not any(isinstance(layer, torch.nn.RNNBase) for layer in model.modules()):
             for layer in model.modules():
                 layer.register_forward_hook(lambda _, __, out: sizes.append(out.nbytes))
-            model(*arguments)
-    return 5 * GIB + 6 * inputs + 6 * sizes[-1] + 5 * max(sizes) + 8 * weights
+            sizes.append(model(*arguments).nbytes)
+    return 3 * GIB + 6 * inputs + 6 * sizes[-1] + 4 * max(sizes) + 8 * weights
 
 
 @contextmanager
@@ -201,9 +201,9 @@ def verdicts(job: Job) -> tuple[str, Counter[str]]:
     return summary + "".join(lines), counts
 
 
-def run(job: Job) -> Counter[str]:
+def run(job: Job, nbytes: float) -> Counter[str]:
     torch.set_grad_enabled(False)
-    with reserved(likely_bytes(job), of=job.memory):
+    with reserved(nbytes, of=job.memory):
         start = time.perf_counter()
         try:
             text, counts = verdicts(job)
@@ -219,7 +219,7 @@ def main() -> int:
     parser.add_argument("names", nargs="*", help="run only these, such as level2/5")
     parser.add_argument("--device", default="cuda")
     parser.add_argument("--batch", type=int, help="a smaller batch size, for a trial")
-    parser.add_argument("--workers", type=int, default=6)
+    parser.add_argument("--workers", type=int, default=12)
     parser.add_argument("--memory", type=float, default=130, help="the GiB that all may take")
     options = parser.parse_args()
 
@@ -239,7 +239,10 @@ def main() -> int:
     os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")
     counts = Counter[str]()
     with ProcessPoolExecutor(options.workers, FORK) as pool:
-        for done in as_completed([pool.submit(run, job) for job in jobs]):
+        sized = zip(jobs, pool.map(likely_bytes, jobs), strict=True)
+        # The large ones come last, since each would hold a worker while it waits for memory.
+        smallest_first = sorted(sized, key=lambda pair: pair[1] / (1 + pair[0].compiles))
+        for done in as_completed([pool.submit(run, *pair) for pair in smallest_first]):
             counts += done.result()
     print(*(f"{count:4} {what}" for what, count in sorted(counts.items())), sep="\n")
     return any(what.split()[-1].isupper() for what in counts)

@@ -46,9 +46,8 @@ class JaxArrays(tb.ArrayLibrary):
         if _is_key(like):
             data = self.wrap(array.astype("uint32"), jax.random.key_data(like))
             return jax.random.wrap_key_data(data, impl=jax.random.key_impl(like))
-        own = array.copy()  # In C order, and out of the reach of later changes.
-        if dlpack.is_extension(array.dtype.name):
-            own = own.view(f"i{array.itemsize}")
+        plain = array.view(f"i{array.itemsize}") if dlpack.is_extension(array.dtype.name) else array
+        own = plain.copy()  # In C order, and out of the reach of later changes.
         wrapped = jnp.from_dlpack(own).view(array.dtype)
         if like.committed:
             wrapped = jax.device_put(wrapped, like.sharding)

@@ -11,7 +11,7 @@ import numpy as np
 
 from tensorbench.api import Array, ArrayModule, Problem, traits
 from tensorbench.functions.arguments import Arguments, Function
-from tensorbench.verify.float8 import assign, copy_of
+from tensorbench.verify.float8 import assign, copy_of, empty_like
 from tensorbench.verify.pieces import pieces, sample_of
 from tensorbench.verify.sums import finite, wide
 
@@ -191,7 +191,7 @@ class ReferenceFunction:
         itemsize = np.dtype(least or np.float32).itemsize
         self._arguments.arrays.make_room(CALL_COPIES * itemsize * sum(a.size for a in inputs))
         for values, tensor in zip(inputs, self._tensors, strict=True):
-            arrays.append(xp.empty_like(values, self._type_for(values, tensor.dtype, least)))
+            arrays.append(empty_like(xp, values, self._type_for(values, tensor.dtype, least)))
             assign(xp, arrays[-1], values)
         return self.results_on(arrays, through)
 

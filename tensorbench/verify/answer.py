@@ -12,7 +12,7 @@ from tensorbench.api.problem import FILL_RATIO, ordinary
 from tensorbench.verify.float8 import as_numbers
 from tensorbench.verify.pieces import Piece, pieces
 from tensorbench.verify.reference import Reference
-from tensorbench.verify.sums import Piecewise, finite, largest, norm, wide
+from tensorbench.verify.sums import Piecewise, finite, how_many, largest, norm, wide
 
 ALIKE = 1 / 4
 """Relative errors are judged to be one factor if they scatter by this share of their mean."""
@@ -163,7 +163,7 @@ class Answer:
             is_counted = self.counted(self.size(at), at) > smallest_normal
             shares = finite(xp, wide(xp, array[at]) / wide(xp, self.right[at]) - 1)
             shares = xp.where(is_counted, shares, 0.0)
-            count += int(is_counted.sum())
+            count += how_many(xp, is_counted)
             mean, squares = mean + float(shares.sum()), squares + float((shares * shares).sum())
         if count < 2:
             return 0.0

@@ -7,6 +7,7 @@ import numpy as np
 
 from tensorbench.api import Array, ArrayModule, Mismatch, WrongResult
 from tensorbench.verify.operand import Operand, to_host
+from tensorbench.verify.sums import how_many
 
 WORST_SHOWN = 8
 """This many wrong elements are kept, which is judged enough to show a pattern in their values."""
@@ -41,12 +42,13 @@ class Errors:
     ) -> None:
         """Add a piece that starts at `first`. `share` is each error over what is allowed."""
         xp, wrong = self._xp, ~(share <= 1)
-        count = int(wrong.sum())
+        count = how_many(xp, wrong)
         self._count += count
         self._largest_share = float(np.maximum(self._largest_share, float(share.max())))
         for axis, along in enumerate(self._along):
             others = tuple(other for other in range(wrong.ndim) if other != axis)
-            along[first[axis] :][: wrong.shape[axis]] |= to_host(wrong.any(axis=others))
+            found = to_host(wrong.view(np.uint8).max(axis=others) if others else wrong)
+            along[first[axis] :][: len(found)] |= found.astype(bool)
         errors = xp.where(wrong, abs(actual.astype(np.float64) - expected), -1.0)
         for _ in range(min(count, WORST_SHOWN)):  # argmax takes NaN for the largest.
             place = tuple(map(int, np.unravel_index(int(errors.argmax()), errors.shape)))

@@ -6,7 +6,7 @@ import numpy as np
 
 from tensorbench.api import Array, ArrayModule
 from tensorbench.api.dtypes import comparable
-from tensorbench.verify.pieces import pieces
+from tensorbench.verify.pieces import bits_of, pieces
 
 
 def readable(xp: ArrayModule, array: Array) -> Array:
@@ -36,6 +36,14 @@ def copy_of(xp: ArrayModule, array: Array) -> Array:
     if _is_opaque(xp, array.dtype):
         return array.view(np.uint8).copy("K").view(array.dtype)
     return array.copy("K")
+
+
+def empty_like(xp: ArrayModule, array: Array, dtype: Any) -> Array:
+    """Do `empty_like`, from any type and to any type."""
+    like = bits_of(array) if _is_opaque(xp, array.dtype) else array
+    if _is_opaque(xp, np.dtype(dtype)):
+        return xp.empty_like(like, np.uint8).view(dtype)
+    return xp.empty_like(like, dtype)
 
 
 def decode(xp: ArrayModule, array: Array) -> Array:

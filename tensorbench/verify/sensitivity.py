@@ -11,7 +11,7 @@ from tensorbench.api import Array, ArrayModule
 from tensorbench.verify.float8 import as_numbers, readable
 from tensorbench.verify.pieces import pieces, sample_of
 from tensorbench.verify.reference import Reference
-from tensorbench.verify.sums import finite, largest, total, wide
+from tensorbench.verify.sums import finite, how_many, largest, total, wide
 
 # The numbers here are judgements, which tests/verify/test_corpus.py and test_bounds.py hold to
 # refusing no honest variant while catching nearly every fault.
@@ -159,7 +159,7 @@ def _slopes(
         for slope, longer in zip(slopes, over(-LONGER_STEP * step), strict=True):
             jumped = abs(slope) > LONGER_STEP / 2 * abs(longer)
             slope[...] = xp.where(jumped, 0.0, slope)
-            share = max(share, int(jumped.sum()) / jumped.size)
+            share = max(share, how_many(xp, jumped) / jumped.size)
     return slopes, share
 
 
@@ -191,7 +191,7 @@ def _factor(xp: ArrayModule, slope: Array, value: Array) -> float:
     """Return the median relative slope, as far as its 95% interval shows it to differ from 0."""
     slopes, values = (wide(xp, sample_of(array)).ravel() for array in (slope, value))
     moves = (slopes != 0) & (values != 0)
-    if not (count := int(moves.sum())):
+    if not (count := how_many(xp, moves)):
         return 0.0
     shares, rank = xp.sort(slopes[moves] / values[moves]), max(0, int(count / 2 - count**0.5))
     return max(0.0, float(shares[rank]), -float(shares[count - 1 - rank]))
@@ -206,7 +206,9 @@ def _type_to_keep(xp: ArrayModule, value: Array) -> type:
 def _is_a_mask(xp: ArrayModule, array: Array) -> bool:
     """Return whether it holds at most two different values, and so is no result of rounding."""
     values = as_numbers(xp, array)
-    return values.size > 2 and bool(((values == values.min()) | (values == values.max())).all())
+    low, high = values.min(), values.max()
+    is_other = largest(xp, values.shape, lambda at: (values[at] != low) & (values[at] != high))
+    return bool(values.size > 2 and not is_other)
 
 
 def _raised_to_neighbours(xp: ArrayModule, sensitivity: Array) -> Array:

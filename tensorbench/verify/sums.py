@@ -15,7 +15,11 @@ Piecewise = Callable[[Any], Array]
 
 
 def total(xp: ArrayModule, shape: Sequence[int], values: Piecewise) -> float:
-    return sum(float(values(at).sum()) for at in pieces(shape, xp))
+    return sum(float(_reducible(values(at)).sum()) for at in pieces(shape, xp))
+
+
+def how_many(xp: ArrayModule, mask: Array) -> int:
+    return int(total(xp, mask.shape, lambda at: mask[at]))
 
 
 def norm(xp: ArrayModule, shape: Sequence[int], values: Piecewise) -> float:
@@ -23,7 +27,7 @@ def norm(xp: ArrayModule, shape: Sequence[int], values: Piecewise) -> float:
 
 
 def largest(xp: ArrayModule, shape: Sequence[int], values: Piecewise) -> float:
-    return max(float(values(at).max()) for at in pieces(shape, xp))
+    return max(float(_reducible(values(at)).max()) for at in pieces(shape, xp))
 
 
 def wide(xp: ArrayModule, array: Array) -> Array:
@@ -34,3 +38,8 @@ def wide(xp: ArrayModule, array: Array) -> Array:
 def finite(xp: ArrayModule, array: Array) -> Array:
     """Return the array with 0 in place of NaN and infinity."""
     return xp.where(xp.isfinite(array), array, 0.0)
+
+
+def _reducible(array: Array) -> Array:
+    """Return booleans as floats, since CuPy spends seconds compiling each reduction of those."""
+    return array.astype(np.float64) if array.dtype.kind == "b" else array
