@@ -22,7 +22,7 @@ from tensorbench.functions.tolerances import Tolerance, for_each
 from tensorbench.results.outcomes import Measured
 from tensorbench.verify.checker import Result, only_damage
 from tensorbench.verify.float8 import copy_of
-from tensorbench.verify.rules import BeforeComparing, WithResult
+from tensorbench.verify.rules import MAY_ROUND, BeforeComparing, WithResult
 
 LOOSE = 0.02
 """The rows call the check loose if the reference errs by this share of its largest value.
@@ -77,9 +77,11 @@ class FunctionProblem(OnlyInputs):
 
     def noted(self, measured: Measured) -> Measured:
         """Add to a function's round what has to be said of its check."""
-        warnings = (*measured.warnings, *self._remarks())
+        warnings = [*measured.warnings, *self._remarks()]
+        if measured.math and not measured.checked_calls:
+            warnings.append(MAY_ROUND.format(measured.math))
         unchecked = measured.unchecked or self._found.unchecked
-        return replace(measured, warnings=warnings, unchecked=unchecked)
+        return replace(measured, warnings=tuple(warnings), unchecked=unchecked)
 
     def for_each_result(self, keyword: str, tolerance: Tolerance) -> list[float | None] | None:
         """Return a tolerance for each result, from one in the form in which `check=` gets them."""

@@ -12,7 +12,7 @@ import numpy as np
 from tensorbench.api import Array, ArrayModule, Problem, traits
 from tensorbench.functions.arguments import Arguments, Function
 from tensorbench.verify.float8 import assign, copy_of, empty_like
-from tensorbench.verify.pieces import pieces, sample_of
+from tensorbench.verify.pieces import sample_of
 from tensorbench.verify.sums import finite, wide
 
 # The numbers here are judgements, which tests/verify/test_references.py holds to examples.
@@ -23,11 +23,11 @@ CLOSE = 1e-3
 GARBAGE = 0.5
 """A function that reads float64 as another type does not raise, but errs by more than this."""
 
-NUDGE = 2.0**-22
+NUDGE = 3e-7
 """This share changes only the low half of a float64, which a narrower reader takes for a value."""
 
 SMOOTH = 0.75
-"""A sound result follows a nudge in at least this share of the elements that are in dispute."""
+"""A nudge barely moves a sound result in at least this share of the disputed elements."""
 
 NOISE_ROUNDOFFS = 16
 """A result of up to this many roundoffs of the inputs may be all that is left of a zero."""
@@ -64,6 +64,8 @@ class ReferenceFunction:
         """Whether it gives sound results on float64. This is known after the first `right`."""
         self.relative_error = 0.0
         """Its largest error in the arguments' types so far, over its largest value."""
+        self.lacks_products = False
+        """Whether its library has shown that it computes no product that could be rounded."""
 
     def right(self, inputs: Sequence[Array], as_given: Collection[int] = ()) -> list[Array]:
         """Return the right answer, with floats in float64. Some results may be `as_given`."""
@@ -109,6 +111,8 @@ class ReferenceFunction:
             rounding = partial(library.with_rounded_products, math=math, device=self._device.name)
             with suppress(Exception), self._arguments.arrays.seeded(SEED):
                 return self._evaluate(inputs, None, rounding)
+        if math and (libraries := self._arguments.libraries):
+            self.lacks_products = all(library.sees_products for library in libraries)
         return None
 
     def _is_sound(self, inputs: Sequence[Array], exact: Sequence[Array]) -> bool:
@@ -125,11 +129,44 @@ class ReferenceFunction:
         is_float = [traits(value.dtype).is_float for value in exact]
         far = [at for at, share in enumerate(shares) if is_float[at] and not share <= GARBAGE]
         far = [at for at in far if not self._is_noise(inputs, *pairs[at])]
+        if not far:
+            return True
+        if self._reads_narrowly(inputs, own, far):
+            return False
         # A baseline that cancels or stalls is that far off too, but it is smooth in float64.
-        nudged = self._if_taken(self._nudged(inputs), np.float64) if far else exact
+        nudged = self._if_taken(self._nudged(inputs), np.float64)
         return nudged is not None and all(
-            _follows(xp, *pairs[at], sample_of(nudged[at])) for at in far
+            _is_calm(xp, *pairs[at], sample_of(nudged[at])) for at in far
         )
+
+    def _reads_narrowly(
+        self, inputs: Sequence[Array], own: Sequence[Array], among: Collection[int]
+    ) -> bool:
+        """Return whether it gives its usual results if float64 memory holds its usual bytes."""
+        xp = self._xp
+
+        def front(array: Array, dtype: np.dtype[Any]) -> Array:
+            return array.ravel("K").view(np.uint8)[: array.size * dtype.itemsize].view(dtype)
+
+        def disguised(values: Array, dtype: np.dtype[Any]) -> Array:
+            if not traits(dtype).is_float:
+                return values
+            array = xp.zeros_like(values, np.float64)
+            assign(xp, front(array, dtype), wide(xp, values).ravel("K"))
+            return array
+
+        types = [tensor.dtype for tensor in self._tensors]
+        if (results := self._if_taken(list(map(disguised, inputs, types)), np.float64)) is None:
+            return False
+
+        def matches(result: Array, usual: Array) -> bool:
+            readings = [result.ravel("K")]
+            readings += [front(result, usual.dtype)] if result.itemsize > usual.itemsize else []
+            flat = sample_of(usual.ravel("K"))
+            is_set = _largest(xp, flat) > 0
+            return is_set and any(distance(xp, sample_of(one), flat) <= CLOSE for one in readings)
+
+        return any(matches(results[at], own[at]) for at in among)
 
     def _draws(self, inputs: Sequence[Array]) -> bool:
         """Return whether it draws random numbers, from a seed or a key of its own."""
@@ -156,15 +193,11 @@ class ReferenceFunction:
         return is_zero and size <= NOISE_ROUNDOFFS * max(errors, default=0.0)
 
     def _nudged(self, inputs: Sequence[Array]) -> list[Array]:
-        xp, rng = self._xp, self._xp.random.default_rng(SEED)
-
-        def nudged(array: Array) -> Array:
-            moved = wide(xp, array).copy("K")
-            for at in pieces(moved.shape, xp):
-                moved[at] *= 1 + NUDGE * (1 + rng.random(moved[at].shape))
-            return moved
-
-        return [nudged(array) if traits(array.dtype).is_float else array for array in inputs]
+        xp = self._xp
+        return [
+            xp.asarray(wide(xp, array) * (1 + NUDGE)) if traits(array.dtype).is_float else array
+            for array in inputs
+        ]
 
     def _if_taken(self, inputs: Sequence[Array], least: Any) -> list[Array] | None:
         """Return its results in a type that the user never gave it, or None if it refuses that."""
@@ -241,17 +274,16 @@ def _largest(xp: ArrayModule, array: Array) -> float:
     return float(abs(finite(xp, wide(xp, array))).max())
 
 
-def _follows(xp: ArrayModule, exact: Array, own: Array, nudged: Array) -> bool:
-    """Return whether a nudge moves the disputed elements a little, and not wildly or not at all."""
+def _is_calm(xp: ArrayModule, exact: Array, own: Array, nudged: Array) -> bool:
+    """Return whether a nudge moves the disputed elements only a little, and they are set."""
     if nudged.shape != exact.shape:
         return False
     with np.errstate(all="ignore"):
         gap = abs(wide(xp, exact) - wide(xp, own))
         disputed = ~(gap <= GARBAGE * abs(wide(xp, own)))
         change = abs(wide(xp, nudged) - wide(xp, exact))
-        is_calm = disputed & (change <= CLOSE * gap) & (exact != 0)
+        is_calm = disputed & (change <= (1 - SMOOTH) * gap) & (exact != 0)
     # Behind a ReLU, an answer of 0 need not move. But so many zeros may be unwritten memory.
     if int((disputed & (exact == 0)).sum()) < GARBAGE * SMOOTH * int(disputed.sum()):
         disputed &= exact != 0
-    calm, moving = int(is_calm.sum()), int((is_calm & (change > 0)).sum())
-    return calm >= SMOOTH * int(disputed.sum()) and moving > 0
+    return int(is_calm.sum()) >= SMOOTH * int(disputed.sum())

@@ -198,6 +198,9 @@ class Checks:
         for math in rules.lower_precisions(methods):
             with suppress(WrongResult):
                 judge(rules.passes([*methods, math])[0])
+                # Only products are computed in float8. Elsewhere, so large an error is a fault.
+                if math == "float8" and rules.baseline and rules.baseline.lacks_products:
+                    break
                 how = rules.declaration.format(math)
                 advice = f"rounding to {math} would explain it: if that is meant, {how}"
                 what = str(wrong).removesuffix(rules.advice)

@@ -30,6 +30,9 @@ MOSTLY = 0.8
 MOST_ROUNDED = 0.15
 """No precision explains an error of more than this share. float8 products err by a third of it."""
 
+MOST_ROUNDED_IN_FEW = 0.01
+"""A few values do not show what their error is like, so only this much is put down to rounding."""
+
 LEAST_SPREAD = 0.1
 """Rounding spreads its error over the elements at least this share as evenly as the values are."""
 
@@ -98,13 +101,15 @@ def looks_like_rounding(reference: Reference, index: int, actual: Array) -> bool
     """Return whether an output's error is small, and neither a gain nor in a few elements."""
     answer = Answer(reference, index, reference.values[index])
     error, xp = answer.error_of(actual), reference.xp
-    if not 0 < error.norm <= MOST_ROUNDED * answer.norm or _has_stray_nan(reference, index, actual):
+    has_few = answer.count <= MIN_NEIGHBOURS
+    most = (MOST_ROUNDED_IN_FEW if has_few else MOST_ROUNDED) * answer.norm_of(answer.work)
+    if not 0 < error.norm <= most or _has_stray_nan(reference, index, actual):
         return False
 
     def errors(at: Piece) -> Array:
         return finite(xp, wide(xp, actual[at]) - wide(xp, answer.right[at]))
 
-    is_gain = abs(error.gain) * answer.norm >= MOSTLY * error.norm and answer.count > MIN_NEIGHBOURS
+    is_gain = abs(error.gain) * answer.norm >= MOSTLY * error.norm and not has_few
     is_spread = answer.count_of(errors) >= LEAST_SPREAD * answer.count
     return is_spread and not (is_gain and abs(error.gain) > CUT_OFF_GAIN)
 

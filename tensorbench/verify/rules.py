@@ -16,6 +16,8 @@ from tensorbench.verify.precisions import MATHS, SUMS_IN_HALF, roundoff_of
 ALLCLOSE_RTOL = 1e-5
 ALLCLOSE_ATOL = 1e-8
 
+MAY_ROUND = "it may round to {}"
+
 
 Tolerance = float | Sequence[float | None] | None
 """One tolerance for all outputs, or one for each. None leaves an output to its own bound."""
@@ -101,7 +103,9 @@ class Rules:
         if held := " or ".join(f"rtol={rtol:g} and atol={atol:g}" for rtol, atol in pairs):
             where = "" if all(self.tolerances) else " for some outputs"
             yield f"held to {held}{where}, in place of its own bound"
-        if all(self.tolerances):
+        is_users = type(self._own_passes(frozenset())[0].check) is WithResult
+        if is_users or all(self.tolerances):  # No method widens these.
+            yield from (MAY_ROUND.format(method) for method in methods if method in MATHS)
             return
         if wider := [method for method in methods if method in self.approximations]:
             yield f"held to the wider bound of {' and '.join(wider)}"

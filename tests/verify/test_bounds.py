@@ -156,9 +156,10 @@ def test_an_answer_of_zero_is_still_checked(x):
     assert [case.checked for case in results] == [True, True, False]
 
 
-def test_a_reference_that_misreads_float64_is_used_as_it_is(x):
+@pytest.mark.parametrize("stale", [0, 0.5, np.nan])
+def test_a_reference_that_misreads_float64_is_used_as_it_is(x, stale):
     def raw(x):
-        out = np.zeros_like(x)
+        out = np.full_like(x, stale)
         words = x.reshape(-1).view(np.float32)[: x.size]
         out.reshape(-1).view(np.float32)[: x.size] = np.maximum(words, 0)
         return out
@@ -250,6 +251,20 @@ def test_a_lower_precision_is_named_and_can_be_declared(x, math, dtype):
     assert (results["full"].math, results["low"].math) == (None, math)
     assert math in results["low"].remarks
     assert f"low (in {math})" in str(results)
+
+
+@pytest.mark.parametrize("keywords", [{"rtol": 0.01}, {"check": np.allclose}, {"check": False}])
+def test_a_row_names_its_precision_however_it_is_checked(x, keywords):
+    results = timeit({"full": np.exp, "low": np.exp}, x, math={"low": "tf32"}, **keywords)
+    assert ["may round to tf32" in case.remarks for case in results] == [False, True]
+
+
+def test_one_value_that_cancels_is_not_the_truth(ticking_clock):
+    def expanded(a, b):
+        return np.sqrt(np.maximum(a * a + b * b - 2 * a * b, 0))
+
+    functions = {"expanded": expanded, "direct": lambda a, b: abs(a - b)}
+    assert wrong(timeit(functions, np.float32([500_001]), np.float32([500_003]))) == []
 
 
 def test_a_declared_precision_may_be_returned(x):

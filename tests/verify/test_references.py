@@ -108,6 +108,19 @@ def test_autocast_passes_once_it_is_declared(torch, device):
     assert timeit(functions, tokens, math={"autocast": "bfloat16"})["autocast"].checked
 
 
+def test_float8_explains_nothing_where_there_is_no_product(torch):
+    functions = {"sum": lambda x: x.sum(0), "short": lambda x: x[1:].sum(0)}
+    reason = timeit(functions, torch.randn(256, 64))["short"].reason
+    assert "wrong" in reason
+    assert "would explain" not in reason
+
+
+def test_float8_arguments(torch):
+    functions = {name: partial(lambda by, x: x.float() * by, name) for name in (2, 2.0001, 2.06)}
+    x = torch.randn(64, 64).to(torch.float8_e4m3fn)
+    assert wrong(timeit(functions, x)) == ["2.0001", "2.06"]
+
+
 def test_pytorch_s_dropout(torch):
     def seeded(share, x):
         torch.manual_seed(1)
