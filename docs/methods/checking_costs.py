@@ -49,7 +49,7 @@ def memory(megabytes: int, rival: str) -> str:
 
 
 def two_fast_functions() -> str:
-    given, start = arguments(200_000), time.perf_counter()
+    given, start = arguments(300_000), time.perf_counter()
     results = tb.timeit({"baseline": baseline, "rival": RIVALS["other rounding"]}, *given)
     call = results["rival"].ns_per_op / 1000
     return f"two functions of {call:.0f} µs: {time.perf_counter() - start:.2f} s"

@@ -164,9 +164,14 @@ class Problem:
 
     def checking_bytes(self) -> int:
         """Return the memory that checking needs besides the operands, or the case is skipped."""
-        inputs, outputs = (sum(t.size for t in side) for side in (self.inputs, results_of(self)))
-        whole = 0 if self.inputs_of_rows else inputs + WORKING_COPIES * outputs
-        return (FLOAT64 + 1) * inputs + FLOAT64 * whole
+        copies = sum(tensor.nbytes for tensor in self.inputs)
+        widened = [tensor.size for tensor in self.inputs]
+        if not self.inputs_of_rows:
+            widened += [WORKING_COPIES * tensor.size for tensor in results_of(self)]
+        elif not self.projected_reference:  # An input with the output's rows is widened in parts.
+            rows = results_of(self)[0].shape[:1]
+            widened = [tensor.size for tensor in self.inputs if tensor.shape[:1] != rows]
+        return copies + FLOAT64 * sum(widened)
 
 
 def ordinary(xp: ArrayModule, values: Array) -> Array:

@@ -58,6 +58,10 @@ class Reference:
             if KEEPS_ROWS not in self.memo:
                 self._forget_rows()
             originals = self.problem.inputs_of_rows(rows, *self.originals)
+            sources = set(map(_owner_of_memory, self.originals))
+            if not sources.issuperset(map(_owner_of_memory, originals)):
+                # They are computed, and not only selected, so they need the wide inputs.
+                originals = self.problem.inputs_of_rows(rows, *self.inputs)
             self._runs[key] = replace(self, originals=originals, whole=self)
         return self._runs[key]
 
@@ -92,3 +96,9 @@ class Reference:
         if traits(array.dtype).is_float:
             return array.astype(np.float64)
         return array.astype(np.uint64 if array.dtype == np.uint64 else np.int64)
+
+
+def _owner_of_memory(array: Array) -> int:
+    while (base := getattr(array, "base", None)) is not None:
+        array = base
+    return id(array)

@@ -1,5 +1,7 @@
 """Large operands: what checking them costs, and that the savings change no verdict."""
 
+import cProfile
+import pstats
 import tracemalloc
 
 import ml_dtypes
@@ -7,6 +9,8 @@ import numpy as np
 import pytest
 
 import tensorbench as tb
+from support import check
+from tensorbench import ops
 from tensorbench.functions import problem
 
 ROWS, COLUMNS = 2048, 256
@@ -71,6 +75,57 @@ def test_the_peak_is_at_most_three_times_the_operands(rival, shape, dtype, statu
         tracemalloc.stop()
     assert results["rival"].status == status
     assert peak <= 3 * (2 * x.nbytes)
+
+
+def test_a_list_of_arrays_costs_linear_work():
+    def calls(count):
+        profile, arrays = cProfile.Profile(), [values(3) for _ in range(count)]
+        results = profile.runcall(
+            timeit, lambda xs: [*map(third, xs)], arrays, rival=lambda xs: [*map(times_a_third, xs)]
+        )
+        results.raise_for_status()
+        return pstats.Stats(profile).total_calls
+
+    calls(2)  # Imports would count in the next.
+    assert calls(160) < 4.2 * calls(40)
+
+
+def test_the_command_keeps_one_copy_of_the_inputs_of_an_elementwise_problem():
+    problem, backend = ops.CoeffWiseOp(1024), tb.Backend("mine")
+
+    @backend.implements(problem.name)
+    def set_up(problem, a, b, out):
+        answer = problem.reference
+
+        def kernel():
+            for row in range(0, len(out), 16):
+                out[row : row + 16] = answer(np, a[row : row + 16], b[row : row + 16])
+
+        return kernel
+
+    tracemalloc.start()
+    try:
+        check(backend, problem)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert problem.bytes + problem.checking_bytes() < 2 * problem.bytes
+    assert peak < 3 * problem.bytes
+
+
+def test_rows_that_are_computed_from_the_inputs_get_them_in_float64():
+    class Shifted(tb.Problem):
+        name, inputs, output = "shifted", [tb.Tensor((8, 8))], tb.Tensor((8, 8))
+
+        def inputs_of_rows(self, rows, x):
+            return [x[rows] + 4096]
+
+        def reference(self, xp, shifted):
+            return shifted - 4096
+
+    backend = tb.Backend("mine")
+    backend.implements("shifted")(lambda problem, x, out: lambda: np.copyto(out, x))
+    assert check(backend, Shifted())[0].error < 1e-9
 
 
 def test_a_result_that_agrees_with_the_baseline_needs_no_float64():
