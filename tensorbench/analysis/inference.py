@@ -68,6 +68,12 @@ AGREEMENT = 1.3
 It is a judgement: above the usual variation between processes, and below that factor of 1.5.
 """
 
+STARVED = 3.0
+"""If most rounds' best samples are this much slower than the fastest, they had to wait for a core.
+
+A neighbour that only shares a core or a cache was seen to slow a best sample by up to 2.4.
+"""
+
 ROUNDS_TO_AGREE = 4
 """The number of rounds that must agree. On a shared machine, three were too often all slow."""
 
@@ -124,6 +130,8 @@ class Interval(NamedTuple):
 def undisturbed(bests: Sequence[float]) -> list[float]:
     """Return rounds' best samples, with the disturbed ones cut down to a time that would agree."""
     fastest, second, *_ = sorted(bests)
+    if median(bests) > STARVED * fastest:  # Cutting would make a few lucky rounds look certain.
+        return list(bests)
     return [min(best, max(AGREEMENT * fastest, second)) for best in bests]
 
 

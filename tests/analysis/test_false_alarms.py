@@ -85,6 +85,16 @@ def test_a_short_threaded_case_records_the_distance(plugin, tmp_path):
     assert distance.round_trip_ns(resources.usable_cpus()[:1]) is None
 
 
+def test_threads_that_waited_for_a_core_are_no_regression():
+    """These are the best samples, in µs, of two runs of one copy on an overloaded machine."""
+    runs = (
+        (96, 15946, 37, 81, 125, 86, 189, 634, 876),
+        (221, 38, 227, 248, 15652, 20110, 23585, 9754, 598),
+    )
+    old, new = (record("x", "b", *([1e3 * us] for us in bests), threads=2) for bests in runs)
+    assert compare(old, new).findings[0].verdict == "unsure"
+
+
 def test_a_ratio_is_not_the_end_of_its_interval():
     def side(best, *medians):
         return record("x", "b", *([best + n, median, median] for n, median in enumerate(medians)))
