@@ -30,7 +30,7 @@ def claimed(
     read = [*inputs, *(name for o in declared for name in _files(o, o.reads, options))]
     sources = {_identity(name): name for name in read if os.path.isfile(name)}
     places: set[Hashable] = set()
-    files = []
+    files, of_results = [], []
     for option in declared:
         for name in _files(option, option.writes, options):
             place = name if name in STREAMS else _identity(name)
@@ -42,10 +42,12 @@ def claimed(
             if place in sources:
                 raise UsageError(f"{option.flag} would replace {sources[place]}, which is an input")
             if option.name == results_option:
-                refuse_other_file(option.flag, name)
+                of_results.append((option.flag, name))
             elif holds_results(name):
                 raise UsageError(f"{option.flag} would replace {name}, which is a results file")
             files.append(name)
+    for flag, name in of_results:
+        refuse_other_file(flag, name)
     with ExitStack() as stack:
         for name in files:
             stack.enter_context(reserved(name))

@@ -171,7 +171,9 @@ def test_the_page_shows_every_case(tmp_path, name):
 def this_machine(tmp_path_factory):
     path = tmp_path_factory.mktemp("fresh") / "r.json"
     output_of(tensorbench("^memcpy/10/", "--backend", "numpy", *BRIEFLY, "-o", path))
-    return load(path)["tensorbench"]["machines"]
+    (machine,) = load(path)["tensorbench"]["machines"]
+    del machine["sources"]  # They are of this run's code, and no release stored any.
+    return [machine]
 
 
 @pytest.fixture
