@@ -97,6 +97,7 @@ class Passed(_Outcome):
 
     error: float
     bound_used: float
+    unchecked: str | None = None
 
 
 @dataclass(frozen=True)

@@ -118,7 +118,7 @@ class Record:
         for how, calls in (self.differences or {}).items():
             some = f" in {calls:,} of {self.calls:,} calls" if calls < (self.calls or 0) else ""
             warnings.append(f"timed {how}{some}")
-        if self.rounds and self.unchecked:
+        if self.status == "ok" and self.unchecked:
             warnings.insert(0, f"unchecked: {self.unchecked}")
         if self.rounds and self.unfinished:
             warnings.append(f"interrupted after {len(self.rounds)} of {self.rounds_planned} rounds")
@@ -152,9 +152,11 @@ class Record:
                 rounds=(),
                 error=None,
                 bound_used=None,
+                unchecked=None,
                 worst=outcome.worst,
             )
         passed = replace(noted, status="ok", error=outcome.error, bound_used=outcome.bound_used)
+        passed = replace(passed, unchecked=outcome.unchecked)
         if isinstance(outcome, Passed):
             return passed
         timed = replace(
@@ -164,7 +166,6 @@ class Record:
             round_warnings=outcome.warnings,
             bytes=self.bytes if outcome.bytes is None else outcome.bytes,
             checked_calls=outcome.checked_calls,
-            unchecked=outcome.unchecked,
             math=outcome.math,
             identical=outcome.identical,
             restored=outcome.restored,

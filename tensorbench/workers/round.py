@@ -63,8 +63,9 @@ class OpRound:
     def check(self, checker: Checker) -> Passed:
         """Make every check and no timing, on a checker that other kernels may share."""
         settings = self._settings(series_seconds=UNTIMED_SERIES_SECONDS, has_rivals=True)
-        accuracy = Candidate(self._set_up(checker), checker, settings).check_without_timing()
-        return Passed(accuracy.error, accuracy.bound_used)
+        candidate = Candidate(self._set_up(checker), checker, settings)
+        accuracy = candidate.check_without_timing()
+        return Passed(accuracy.error, accuracy.bound_used, candidate.checks.why_unchecked)
 
     def run(self, checker: Checker) -> Measured:
         """Check and time the kernel."""

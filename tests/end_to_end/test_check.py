@@ -210,3 +210,9 @@ def test_a_free_form_benchmark_is_not_run_by_check(plugin):
     done = in_process("check", "-p", plugin(ONE_OFF), "loose")
     assert "skipped loose: a free-form benchmark has no reference" in done.stdout
     assert "Nothing was checked." in done.stdout
+
+
+def test_a_check_that_could_not_have_failed_is_not_counted_as_passed():
+    done = tensorbench("check", "coeffWiseOp/10/numpy", "--atol", "100")
+    assert "nearly any out would pass" in done.stdout
+    assert "1 check of 1 problem: 1 unchecked." in done.stdout

@@ -127,6 +127,12 @@ def test_a_wrong_or_raising_function_fails_its_test_and_is_saved(run):
     assert [case.status for case in tb.load("r.json")] == ["ok", "wrong", "ok", "failed"]
 
 
+def test_a_check_that_could_not_have_failed_fails_its_test(run):
+    done = run(GOOD.replace("x, **", "x, atol=1e3, **"))
+    done.assert_outcomes(failed=1)
+    done.stdout.fnmatch_lines(["E *RuntimeError: *unchecked: given the tolerances*"])
+
+
 def test_a_slowdown_fails_the_run_which_is_still_saved(run, baseline):
     done = run(GOOD, COMPARE, baseline(ns=0.01), SAVE, "new.json")
     done.assert_outcomes(passed=1)

@@ -47,8 +47,17 @@ def _skips(cases: Sequence[Record]) -> Iterator[str]:
         yield f"skipped {first.name}{f' and {len(others)} more' if others else ''}: {reason}"
 
 
+def _outcome(case: Record) -> str:
+    if case.status != "ok":
+        return case.status
+    return "unchecked" if case.unchecked else "passed"
+
+
 def _tally(cases: Sequence[Record]) -> Iterator[str]:
-    statuses = Counter("passed" if case.status == "ok" else case.status for case in cases)
+    for reason, (first, *others) in grouped(cases, lambda case: case.unchecked).items():
+        if reason:
+            yield f"unchecked {first.name}{f' and {len(others)} more' if others else ''}: {reason}"
+    statuses = Counter(map(_outcome, cases))
     counts = ", ".join(f"{number} {status}" for status, number in statuses.items())
     problems = counted(len({case.problem for case in cases}), "problem")
     nothing = " Nothing was checked." if statuses.keys() == {"skipped"} else ""
