@@ -54,7 +54,7 @@ class TorchArrays(tb.ArrayLibrary):
             # DLPack loses the strides of axes of size 1, by which PyTorch tells memory formats.
             axes = zip(like.shape, like.stride(), tensor.stride(), strict=True)
             strides = [given if size == 1 else own for size, given, own in axes]
-            return torch_state.dressed(tensor.as_strided(like.shape, strides), like)
+            return torch_state.dressed(tensor.as_strided(tensor.shape, strides), like)
 
     def join(self, wrapped: Sequence[Any], whole: Any) -> None:
         """Give the tensors one storage, which is how `torch.compile` tells that they overlap."""

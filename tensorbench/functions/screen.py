@@ -83,6 +83,10 @@ class BaselineScreen:
             reference.keep_rows()
         return self._runs[reference]
 
+    def release_estimates(self) -> None:
+        if self._rivals <= 1:
+            self._estimates = {}
+
     def make_room(self, filling: Filling) -> None:
         needed = self._wide_bytes(WIDE_INPUTS)
         self._arguments.arrays.make_room(needed)

@@ -111,6 +111,9 @@ class Screen(Protocol):
     def runs_of_rows(self, filling: Filling) -> Sequence[slice]:
         """Return runs of rows that the reference can compute one at a time, if there are any."""
 
+    def release_estimates(self) -> None:
+        """Free the estimates, unless many more comparisons will need them."""
+
     def make_room(self, filling: Filling) -> None:
         """Free the memory that the whole reference needs, or raise Unsupported."""
 
@@ -127,11 +130,13 @@ class ScreenedComparison(Comparison):
     def run(self, generator: Generator) -> Accuracy:
         with np.errstate(all="ignore"):
             if _misfit(whole := self._screened(None, at_most=1)) <= 1:
+                self.screen.release_estimates()
                 return _accuracy([whole])
             runs = self.screen.runs_of_rows(self.filling)
             screened = [(self._screened(rows, at_most=math.inf), rows) for rows in runs]
         cleared = [fits for fits, _ in screened if _misfit(fits) <= 1]
         suspects = [(fits, rows) for fits, rows in screened if _misfit(fits) > 1]
+        self.screen.release_estimates()
         self._suspects = sorted(suspects, key=lambda suspect: -_misfit(suspect[0]))
         if not runs:
             self.screen.make_room(self.filling)

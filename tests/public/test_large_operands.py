@@ -149,6 +149,19 @@ def test_a_result_that_is_wrong_all_over_is_not_recomputed_all_over():
     assert max(baseline.wide) == 2**15
 
 
+@pytest.mark.parametrize("library", ["torch", "jax.numpy"])
+def test_other_libraries_are_computed_by_rows_too(library):
+    module, wide = pytest.importorskip(library), []
+
+    def baseline(x):
+        wide.extend([len(x)] if "float64" in str(x.dtype) else [])
+        return x / 3
+
+    results = timeit(baseline, module.asarray(values()), off=lambda x: x * 0.34)
+    assert results["off"].status == "wrong"
+    assert set(wide) == {2**15 // COLUMNS}
+
+
 def test_16_bit_rows_that_differ_only_in_the_last_place_are_not_all_recomputed():
     def one_off(x):
         out = times_a_third(x)
