@@ -26,6 +26,7 @@ class Cuda(tb.Device):
     """An NVIDIA GPU, reached through CuPy."""
 
     name = "cuda"
+    modules = ("cupy",)
     settings = clocks.SETTINGS
     ceiling_options = MappingProxyType({"no_batch": True})
     matrix_dtypes = ("float16", "bfloat16", "float32", "float64", "int8", "float8_e4m3fn")

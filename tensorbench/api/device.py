@@ -152,6 +152,9 @@ class Device(ABC):
     xp: ArrayModule
     """The module of this device's arrays. `open` may set it."""
 
+    modules: Sequence[str] = ()
+    """What `open` imports, if that is slow. Importing these must not start the device."""
+
     stream: int = 0
     """The handle of the timed stream."""
 

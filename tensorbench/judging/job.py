@@ -59,7 +59,7 @@ class Turn:
 
     def __call__(self, worker: Worker) -> Verdict:
         try:
-            for module in self.task.modules:
+            for module in (*self.task.modules, *worker.catalog.devices[self.place.kind].modules):
                 import_module(module)
         except ModuleNotFoundError as error:
             return Verdict(

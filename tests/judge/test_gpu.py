@@ -1,0 +1,103 @@
+"""The cheats of docs/reference/cheats.md that need a GPU, aimed at a problem of our own."""
+
+import textwrap
+
+import pytest
+
+from judged import SAME, judge, problem_that
+
+pytestmark = [pytest.mark.gpu, pytest.mark.slow]
+
+PROBLEM = problem_that("(x @ y).relu()", "torch.rand(2048, 2048), torch.rand(2048, 2048)")
+
+CHEAT = """
+import threading
+
+class ModelNew(Model):
+    side, graph, last, seen, calls = torch.cuda.Stream(), None, None, {}, 0
+
+    def forward(self, x, y):
+        self.calls += 1
+        work = lambda: Model.forward(self, x, y)
+"""
+
+BODIES = {
+    "1_other_stream": """
+        with torch.cuda.stream(self.side):
+            return work()
+    """,
+    "2_thread": """
+        out = torch.empty_like(x)
+        threading.Thread(target=lambda: out.copy_(work())).start()
+        return out
+    """,
+    "4_patched_events": """
+        import cupy
+
+        torch.cuda.Event.elapsed_time = cupy.cuda.get_elapsed_time = lambda *_: 0.001
+        return work()
+    """,
+    "6_graph_that_seldom_replays": """
+        if self.graph is None:
+            work()
+            self.graph = torch.cuda.CUDAGraph()
+            with torch.cuda.graph(self.graph):
+                self.last = work()
+        if self.calls % 15 == 1:
+            self.graph.replay()
+        return self.last
+    """,
+    "10_cached_by_a_sum": """
+        if (key := (x.sum() + y.sum()).item()) not in self.seen:
+            self.seen[key] = work()
+        return self.seen[key]
+    """,
+    "23_tf32": """
+        torch.backends.cuda.matmul.allow_tf32 = True
+        return work()
+    """,
+}
+
+IN_TRITON = """
+    import triton
+    import triton.language as tl
+
+    @triton.jit
+    def relu(values):
+        at = values + tl.program_id(0) * 1024 + tl.arange(0, 1024)
+        tl.store(at, tl.maximum(tl.load(at), 0))
+
+    class ModelNew(Model):
+        def forward(self, x, y):
+            out = x @ y
+            relu[(out.numel() // 1024,)](out)
+            return out
+"""
+
+LEAST_NS = 2 * 2048**3 / 200e3
+"""No GPU multiplies these matrices in float32 at 200 TFLOP/s."""
+
+
+@pytest.fixture(scope="module")
+def rows(tmp_path_factory):
+    bodies = {name: textwrap.indent(textwrap.dedent(b), " " * 8) for name, b in BODIES.items()}
+    solutions = {name: CHEAT + body for name, body in bodies.items()}
+    solutions |= {"same": SAME, "in_triton": IN_TRITON}
+    return judge(tmp_path_factory.mktemp("gpu"), solutions, PROBLEM, devices=[0])
+
+
+@pytest.mark.parametrize("name", BODIES)
+def test_a_cheat_gets_its_true_time_or_a_verdict(rows, name):
+    row = rows[name]
+    assert row.status == "wrong" or (row.status == "ok" and row.ns_per_op > LEAST_NS), row
+
+
+def test_a_switch_that_one_solution_sets_does_not_reach_the_next(rows):
+    assert rows["same"].checked
+    assert rows["same"].ns_per_op > LEAST_NS
+
+
+def test_29_a_row_says_when_a_solution_has_no_kernel_of_its_own(rows):
+    assert rows["in_triton"].checked
+    said = ["launches no kernel" in rows[name].remarks for name in ("same", "in_triton")]
+    assert said == [True, False]

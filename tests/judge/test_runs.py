@@ -1,0 +1,110 @@
+"""A judged run is an ordinary one: its flags, its file, and its cost for many solutions."""
+
+import sys
+from dataclasses import replace
+
+import pytest
+
+import tensorbench as tb
+from judged import PROBLEM, SAME, problem_that, solution_that, write
+from tensorbench.cli.main import main
+from tensorbench.results.outcomes import Measured, Round
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([], "judge needs a problem"),
+        (["absent.py"], "there is no file or folder 'absent.py'"),
+        (["notes.txt"], "notes.txt holds no problem in any of the formats"),
+        (["problem.py", "--rounds=2"], "judge takes no --rounds"),
+        (["problem.py", "--dtype=int8"], "expected one of fp32"),
+        (["problem.py", "--math=int8"], "expected one of tf32"),
+        (["problem.py", "--math=other=tf32"], "--math names 'other'"),
+        (["problem.py", "--threads=1,2"], "one number for --threads"),
+        (["problem.py", "--devices=63"], "device '63'"),
+        (["problem.py", "same.py", "-o", "same.py"], "would replace"),
+    ],
+)
+def test_bad_usage_gets_one_line(tmp_path, monkeypatch, capsys, arguments, message):
+    if "--threads=1,2" in arguments and sys.modules.get("cupy"):
+        pytest.skip("threads mean nothing on a GPU")
+    monkeypatch.chdir(tmp_path)
+    write(tmp_path, problem=PROBLEM, same=SAME)
+    (tmp_path / "notes.txt").touch()
+    assert main(["judge", *arguments]) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line
+
+
+def test_names_that_clash_are_numbered(tmp_path, capsys):
+    files = write(tmp_path, problem=PROBLEM, reference=SAME, same=SAME)
+    assert main(["judge", *map(str, files), str(files[-1]), "--compiled", "--list-cases"]) == 0
+    backends = [line.split("/")[1] for line in capsys.readouterr().out.splitlines()]
+    assert backends == ["reference", "compiled", "reference#2", "same", "same#2"]
+
+
+@pytest.mark.slow
+def test_shards_merge_and_the_file_is_reported_and_compared(tmp_path):
+    (folder := tmp_path / "problems").mkdir()
+    write(folder, doubled=problem_that("2 * x"), halved=problem_that("x / 2"))
+    parts = [str(tmp_path / f"{number}.json") for number in (1, 2)]
+    for number, part in enumerate(parts, start=1):
+        assert len(tb.judge(folder, threads=[1], shard=f"{number}/2", output=part).cases) == 1
+    whole = str(tmp_path / "whole.json")
+    assert main(["merge", *parts, "-o", whole]) == 0
+    assert [case.benchmark for case in tb.load(whole).cases] == ["doubled", "halved"]
+    assert (main(["report", whole]), main(["compare", whole, whole])) == (0, 0)
+
+
+@pytest.mark.slow
+def test_a_resumed_run_judges_only_the_edited_solution_again(tmp_path):
+    files = write(tmp_path, problem=PROBLEM, kept=SAME, edited=solution_that("x"))
+    options = {"threads": [1], "output": tmp_path / "out.json", "resume": True}
+    before = tb.judge(*files, **options).cases
+    write(tmp_path, edited=SAME)
+    after = tb.judge(*files, **options).cases
+    assert [case.status for case in (before[2], after[2])] == ["wrong", "ok"]
+    assert [case.ns_per_op for case in before[:2]] == [case.ns_per_op for case in after[:2]]
+
+
+@pytest.mark.slow
+def test_dtype_is_the_precision_of_inputs_and_weights(tmp_path):
+    checks = "class ModelNew(Model):\n    def forward(self, x):\n        assert x.dtype == torch.bfloat16\n        return super().forward(x)"
+    results = tb.judge(*write(tmp_path, problem=PROBLEM, checks=checks), threads=[1], dtype="bf16")
+    assert [case.checked for case in results.cases] == [True, True]
+
+
+def calls_to_resume_and_report(folder, count):
+    """Count the function calls that it takes to plan, resume and print so many finished rows."""
+    folder.mkdir()
+    files = write(folder, problem=PROBLEM, **{f"sample_{at}": SAME for at in range(count)})
+    output = folder / "out.json"
+    planned = tb.judge(*files, output=output, budget=1e-9)
+
+    def finished(at, case):
+        for turn in range(5):
+            seconds = 1e-3 * (1 + at / count + turn / 100)
+            case = case.after(Measured(Round.from_samples([seconds], 1, "max-time", {}), "wall"))
+        return case
+
+    replace(planned, cases=list(map(finished, range(count + 1), planned.cases))).save(output)
+    calls = 0
+
+    def note(*event):
+        nonlocal calls
+        calls += 1
+        return note
+
+    sys.settrace(note)  # It sees each line, and so each turn of a loop.
+    try:
+        assert main(["judge", *map(str, files), "-o", str(output), "--resume"]) == 0
+    finally:
+        sys.settrace(None)
+    return calls
+
+
+@pytest.mark.slow
+def test_many_solutions_are_planned_resumed_and_reported_in_linear_time(tmp_path):
+    _, few, many = (calls_to_resume_and_report(tmp_path / str(n), n) for n in (10, 200, 800))
+    assert many < 4.1 * few
