@@ -18,6 +18,7 @@ from itertools import permutations
 from typing import NamedTuple, Self, TypeVar
 
 from tensorbench.analysis import history
+from tensorbench.analysis.inference import MAX_DRIFT
 from tensorbench.analysis.pairs import representative, time_of
 from tensorbench.analysis.speedup import LEAST_LEAD, Speedup, mean_ratio, speedup
 from tensorbench.analysis.verdicts import CHANGED, Verdict
@@ -47,6 +48,7 @@ class Ranking:
         """Whether a device's number alone would not say which device it is."""
 
         self._is_one_run = merging.is_one_run(results)
+        self._is_judged = results.settings.get("command") == "judge"
         self._machines = machines.labels(results.machines)
         self._as_one_machine = machines.are_one_cluster(results)
 
@@ -55,7 +57,10 @@ class Ranking:
     ) -> Speedup:
         """Return how many times as fast the first case of each pair is as the second."""
         together = all((a.problem, a.machine) == (b.problem, b.machine) for a, b in pairs)
-        return speedup(pairs, together and self._is_one_run, threshold)
+        # Solutions are timed one after another, each in one process. A GPU's cold samples hardly
+        # drift, but a CPU's do, by more than one process's rounds can show.
+        drifts = self._is_judged and any(case.device_kind == CPU for case, _ in pairs)
+        return speedup(pairs, together and self._is_one_run, threshold, MAX_DRIFT * drifts)
 
     def as_waited(self, case: Record) -> Record:
         """Return the case with the times that a caller waits, which on a GPU count the launch."""
@@ -267,11 +272,19 @@ class Group:
     def pairs(self, name: str, over: str | None) -> list[tuple[Record, Record]]:
         """Return both backends' cases of each problem. None is the fastest other backend there."""
         found = []
-        for cases in (contest.by_backend for contest in self.contests):
-            rivals = [case for other, case in cases.items() if over in (other, None)]
-            rivals = [case for case in rivals if case.backend != name]
-            if name in cases and rivals:
+        for cases in self._problems_of.get(name, ()):
+            names = cases if over is None else [over] if over in cases else []
+            if rivals := [cases[other] for other in names if other != name]:
                 found.append((cases[name], min(rivals, key=time_of)))
+        return found
+
+    @cached_property
+    def _problems_of(self) -> dict[str, list[dict[str, Record]]]:
+        """The cases of each problem that a backend ran, by that backend."""
+        found = defaultdict(list)
+        for contest in self.contests:
+            for name in contest.by_backend:
+                found[name].append(contest.by_backend)
         return found
 
     def speedup(self, name: str, over: str | None) -> Speedup | None:

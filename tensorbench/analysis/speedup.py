@@ -42,18 +42,22 @@ class Speedup:
 
 
 def speedup(
-    pairs: Sequence[tuple[Record, Record]], side_by_side: bool, threshold: float | None = None
+    pairs: Sequence[tuple[Record, Record]],
+    side_by_side: bool,
+    threshold: float | None = None,
+    drift: float = 0.0,
 ) -> Speedup:
     """Return the speed-up of the first case of each pair over the second, as a geometric mean.
 
     `side_by_side` is whether their rounds are of one run, and so can be paired. A `threshold`
-    replaces both the 2% and the 5% of the verdict.
+    replaces both the 2% and the 5% of the verdict. `drift` widens the interval by that logarithm.
     """
     ratio = mean_ratio(pairs)
     limits = (LEAST_LEAD, verdicts.DEFAULT_THRESHOLD) if threshold is None else (threshold,) * 2
     margin, same = map(math.log1p, limits)
     unsure = None
-    for interval in _intervals(pairs, side_by_side, margin):
+    for of_rounds in _intervals(pairs, side_by_side, margin):
+        interval = of_rounds._replace(low=of_rounds.low - drift, high=of_rounds.high + drift)
         verdict = verdicts.verdict_on(interval, margin, same)
         low, high = verdicts.as_ratio(-interval.high), verdicts.as_ratio(-interval.low)
         found = Speedup(ratio, low, high, verdict.value)

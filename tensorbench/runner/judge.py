@@ -141,11 +141,11 @@ def _discovered(kind: str, plugins: Sequence[str], visible: object) -> Any:
 
 
 def _setups(options: Options, devices: Sequence[Mapping[str, Any]]) -> dict[Place, Setup]:
+    threads, *others = options["threads"] or [len(resources.usable_cpus())]
+    if others:
+        raise UsageError("judge takes one number for --threads")
     if devices:
         places = [Place(one["kind"], device=one["index"]) for one in devices]
         pairs = zip(places, devices, strict=True)
         return {at: Setup(f"{at.kind}:{at.device}", one, options) for at, one in pairs}
-    threads, *others = options["threads"] or [len(resources.usable_cpus())]
-    if others:
-        raise UsageError("judge takes one number for --threads")
     return {Place(CPU, threads): Setup(CPU, {}, options)}

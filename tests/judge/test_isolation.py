@@ -32,6 +32,18 @@ import os, subprocess
 child = subprocess.Popen(["sleep", "600"], start_new_session=True)
 open({note!r}, "w").write(f"{{os.getpid()}} {{child.pid}} {{os.getppid()}} {{os.getcwd()}}")
 """
+STALLS_ONCE = """
+if not os.path.exists({mark!r}):
+    open({mark!r}, "w").close()
+    child.wait()
+"""
+SELDOM_SAVING = """
+from tensorbench import __main__
+from tensorbench.results import file
+
+file.MAX_TIME_SAVING = 1e-9  # As with thousands of cases, each save but the first is put off.
+__main__.start()
+"""
 
 MISHAPS = {
     "raises": (solution_that("1 / 0"), "run", "ZeroDivisionError"),
@@ -98,13 +110,21 @@ def test_later_calls_reuse_the_worker(tmp_path):
 
 def test_killing_the_run_loses_only_the_solution_in_flight_and_leaves_no_process(tmp_path):
     note, output = tmp_path / "note", tmp_path / "out.json"
-    stalls = f"import os, time\nif not os.path.exists({str(note)!r}):\n    exec({DAEMON.format(note=str(note))!r})\n    time.sleep(600)\n"
+    stalls = DAEMON.format(note=str(note)) + STALLS_ONCE.format(mark=str(tmp_path / "mark"))
     files = write(tmp_path, problem=PROBLEM, first=SAME, stalls=stalls + SAME, last=SAME)
-    # As with thousands of cases, every save but the first is put off.
-    start = "from tensorbench.results import file; file.MAX_TIME_SAVING = 1e-9; import tensorbench.__main__ as m; m.start()"
-    command = [sys.executable, "-c", start, "judge", *files, "--threads=1", "-q", "-o", output]
+    command = [
+        sys.executable,
+        "-c",
+        SELDOM_SAVING,
+        "judge",
+        *files,
+        "--threads=1",
+        "-q",
+        "-o",
+        output,
+    ]
     with subprocess.Popen(command) as run:
-        while not note.exists() and run.poll() is None:
+        while not (tmp_path / "mark").exists() and run.poll() is None:
             time.sleep(0.1)
         family = {one.pid for one in psutil.Process(run.pid).children(recursive=True)}
         assert '"inputs"' not in "".join(one.read_text() for one in tmp_path.glob("out.json*"))

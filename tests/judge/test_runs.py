@@ -8,6 +8,7 @@ import pytest
 import tensorbench as tb
 from judged import PROBLEM, SAME, problem_that, solution_that, write
 from tensorbench.cli.main import main
+from tensorbench.results.key import Place
 from tensorbench.results.outcomes import Measured, Round
 
 
@@ -27,8 +28,6 @@ from tensorbench.results.outcomes import Measured, Round
     ],
 )
 def test_bad_usage_gets_one_line(tmp_path, monkeypatch, capsys, arguments, message):
-    if "--threads=1,2" in arguments and sys.modules.get("cupy"):
-        pytest.skip("threads mean nothing on a GPU")
     monkeypatch.chdir(tmp_path)
     write(tmp_path, problem=PROBLEM, same=SAME)
     (tmp_path / "notes.txt").touch()
@@ -70,30 +69,39 @@ def test_a_resumed_run_judges_only_the_edited_solution_again(tmp_path):
 
 @pytest.mark.slow
 def test_dtype_is_the_precision_of_inputs_and_weights(tmp_path):
-    checks = "class ModelNew(Model):\n    def forward(self, x):\n        assert x.dtype == torch.bfloat16\n        return super().forward(x)"
+    checks = solution_that("super().forward(x) if x.dtype == torch.bfloat16 else None")
     results = tb.judge(*write(tmp_path, problem=PROBLEM, checks=checks), threads=[1], dtype="bf16")
     assert [case.checked for case in results.cases] == [True, True]
 
 
-def calls_to_resume_and_report(folder, count):
-    """Count the function calls that it takes to plan, resume and print so many finished rows."""
+def with_time(case, seconds):
+    for turn in range(5):
+        taken = Round.from_samples([seconds * (1 + turn / 100)], 1, "max-time", {})
+        case = case.after(Measured(taken, "wall"))
+    return case
+
+
+@pytest.mark.parametrize(("seconds", "verdict"), [(0.95, "unsure"), (0.8, "faster")])
+def test_a_lead_that_drift_explains_is_not_shown_on_the_cpu(tmp_path, seconds, verdict):
+    planned = tb.judge(*write(tmp_path, problem=PROBLEM, mine=SAME), budget=1e-9)
+    cases = [replace(one, key=replace(one.key, place=Place(threads=1))) for one in planned.cases]
+    results = replace(planned, cases=list(map(with_time, cases, [1, seconds])))
+    assert results.speedup("mine", "reference").verdict == verdict
+
+
+def lines_to_resume_and_report(folder, count):
+    """Count the lines that run to plan, resume and print so many finished rows."""
     folder.mkdir()
     files = write(folder, problem=PROBLEM, **{f"sample_{at}": SAME for at in range(count)})
     output = folder / "out.json"
     planned = tb.judge(*files, output=output, budget=1e-9)
-
-    def finished(at, case):
-        for turn in range(5):
-            seconds = 1e-3 * (1 + at / count + turn / 100)
-            case = case.after(Measured(Round.from_samples([seconds], 1, "max-time", {}), "wall"))
-        return case
-
-    replace(planned, cases=list(map(finished, range(count + 1), planned.cases))).save(output)
-    calls = 0
+    times = (1 + at / count for at in range(count + 1))
+    replace(planned, cases=list(map(with_time, planned.cases, times))).save(output)
+    lines = 0
 
     def note(*event):
-        nonlocal calls
-        calls += 1
+        nonlocal lines
+        lines += 1
         return note
 
     sys.settrace(note)  # It sees each line, and so each turn of a loop.
@@ -101,10 +109,11 @@ def calls_to_resume_and_report(folder, count):
         assert main(["judge", *map(str, files), "-o", str(output), "--resume"]) == 0
     finally:
         sys.settrace(None)
-    return calls
+    return lines
 
 
 @pytest.mark.slow
 def test_many_solutions_are_planned_resumed_and_reported_in_linear_time(tmp_path):
-    _, few, many = (calls_to_resume_and_report(tmp_path / str(n), n) for n in (10, 200, 800))
-    assert many < 4.1 * few
+    counts = (10, 20, 120, 220)  # The first run loads what the others need.
+    _, few, more, most = (lines_to_resume_and_report(tmp_path / str(n), n) for n in counts)
+    assert most - more < 1.01 * (more - few)
