@@ -48,7 +48,9 @@ class JaxArrays(tb.ArrayLibrary):
             return jax.random.wrap_key_data(data, impl=jax.random.key_impl(like))
         plain = array.view(f"i{array.itemsize}") if dlpack.is_extension(array.dtype.name) else array
         own = plain.copy()  # In C order, and out of the reach of later changes.
-        wrapped = jnp.from_dlpack(own).view(array.dtype)
+        wrapped = jnp.from_dlpack(own)
+        if wrapped.dtype != array.dtype:  # A view is one more copy.
+            wrapped = wrapped.view(array.dtype)
         if like.committed:
             wrapped = jax.device_put(wrapped, like.sharding)
         if like.weak_type and wrapped.dtype == like.dtype:

@@ -245,9 +245,16 @@ class ReferenceFunction:
             outputs = returned[len(returned) - self._output_count :]
             results = list(map(arguments.arrays.on_device, outputs))
             self._device.synchronize()
-            copies = [copy_of(self._xp, array) for array in results] if to_keep else results
+            copies = [
+                copy_of(self._xp, array) if to_keep and self._may_change(value) else array
+                for value, array in zip(outputs, results, strict=True)
+            ]
             self._device.synchronize()  # Before the user's library may reuse their memory.
         return [*(a for a, t in zip(arrays, self._tensors, strict=True) if t.inplace), *copies]
+
+    def _may_change(self, result: object) -> bool:
+        library = self._arguments.arrays.library_of(result)
+        return library is None or library.shares_memory
 
     def _type_for(self, values: Array, own: np.dtype[Any], least: Any) -> Any:
         if least and traits(own).is_float:
