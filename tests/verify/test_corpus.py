@@ -18,11 +18,7 @@ pytestmark = [
 AS_SMALL_AS_ROUNDING = {
     ("LayerNorm", "float16", "divides by n - 1"),
     ("LayerNorm", "bfloat16", "divides by n - 1"),
-    ("LogSumExp", "bfloat16", "no logarithm"),
-    ("RowSum", "bfloat16", "last term lost"),
-    ("Softmax", "bfloat16", "sum without the tail"),
     ("Variance", "bfloat16", "divides by n - 1"),
-    ("Variance", "bfloat16", "tail lost"),
 }
 """The faults that may pass, depending on the data."""
 
