@@ -75,6 +75,9 @@ MAX_SHARE_LOST = 1 / 4
 BOUNDARY_ROUNDOFFS = {FLOAT32_ROUNDOFF: 256, BFLOAT16_ROUNDOFF: 16}
 """A float within this many roundoffs of a boundary is at it. A wide step is seldom missed."""
 
+MIN_SHARE_MOVED = 0.1
+"""A step of 17 float32 roundoffs moves at least this share of a float32 result, even of a loss."""
+
 MAX_SHARE_FLIPPED = 0.05
 """At most this share of the elements may go the other way at a boundary. More is another rule."""
 
@@ -291,7 +294,7 @@ class Allowances:
 
     @cached_property
     def _keeps_digits(self) -> bool:
-        """Whether the answer has more digits than the output's type, or would on other values."""
+        """Whether the answer was computed without being rounded to a narrow type."""
         if not (self._has_float64 and self.answer.is_representable and self._roundoffs):
             return self._has_float64
         right = self.answer.right
@@ -300,7 +303,7 @@ class Allowances:
 
         def gain_digits() -> list[bool]:
             nearby = moved(self._reference, PERTURBATION, 0, self._roundoffs)
-            return [not answer.is_representable for answer in self._answers(nearby)]
+            return list(map(_shows_a_small_step, self._answers(nearby), self._reference.values))
 
         return shared(self._reference, "gain digits", gain_digits)[self._index]
 
@@ -326,6 +329,17 @@ class Allowances:
     def _sensitivity(self, step: float, among: Collection[int]) -> Sensitivity:
         find = partial(sensitivities, self._reference, step, among)
         return shared(self._reference, ("sensitivities", step, *among), find)[self._index]
+
+
+def _shows_a_small_step(nearby: Answer, right: Array) -> bool:
+    """Return whether an answer has followed a change of the inputs that 16 bits would swallow.
+
+    A reference that casts to float32 by name has no more digits than a float32 output, but does.
+    """
+    if not nearby.is_representable or nearby.stored.is_narrow:
+        return not nearby.is_representable
+    followed = total(nearby.xp, right.shape, lambda at: abs(nearby.right[at] - right[at]) > 0)
+    return followed >= MIN_SHARE_MOVED * right.size
 
 
 def _roundoffs_of(problem: Problem) -> dict[int, float]:

@@ -72,6 +72,18 @@ def test_a_narrow_input_does_not_loosen_a_wide_output(entry):
         entry.run(problem, returning(partial(step, 0)))
 
 
+def test_a_baseline_that_casts_to_float32_shows_its_arithmetic(x):
+    def total(x):
+        return np.exp(x.astype(np.float32)).sum(1)
+
+    functions = {
+        "first": total,
+        "backwards": lambda x: total(x[:, ::-1]),
+        "in 16 bits": lambda x: np.exp(x).astype(np.float32).sum(1),
+    }
+    assert wrong(timeit(functions, x.astype(BFLOAT16))) == ["in 16 bits"]
+
+
 def test_a_narrow_output_does_not_loosen_a_wide_input(x):
     def rotated(x, rates):
         return (single(x) * np.cos(6000 * rates)).astype(x.dtype)
