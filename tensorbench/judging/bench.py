@@ -43,7 +43,6 @@ class Bench:
         self.task, self.arrays, self.device = task, arrays, arrays.device
         self.setup = setup = replace(setup, seed=secrets.randbits(SEED_BITS))
         self._options, self._report = options.replacing(kernels=True), report
-        report("being set up")
         task.prepare(setup)
         self.inputs = Inputs(task, setup, arrays)
         overwritten = self._judge_the_problem()
@@ -76,11 +75,17 @@ class Bench:
             else ""
         )
 
-    def settings(self) -> Settings:
+    @property
+    def solutions_options(self) -> Options:
+        """The options by which a solution is timed as the reference was."""
         options = self._options
         if timing := self.device.common_timing({self.reference.method}):
             options = options.replacing(timing=timing)
-        return self._settings(options)
+        return options
+
+    def settings(self, report: Report) -> Settings:
+        new_values = self.inputs.new_values()
+        return Settings(self._options, report=report, has_rivals=True, new_values=new_values)
 
     def brief(self, solution: Solution, setup: Setup) -> Brief:
         problem = self.checker.problem
@@ -88,7 +93,7 @@ class Bench:
             self.task,
             solution,
             setup,
-            self.settings().options,
+            self.solutions_options,
             problem.inputs,
             problem.outputs,
             self._roles,
@@ -150,7 +155,7 @@ class Bench:
             kernel.returned = None
 
         self._expected = [copy_of(self.device.xp, one) for one in self._results_of(call)]
-        found = timed(kernel, self.checker, self._settings(self._options))
+        found = timed(kernel, self.checker, self.settings(self._report))
         for variant in list(self.variants):
             try:
                 found.check(self.inputs, variant)
@@ -191,10 +196,6 @@ class Bench:
         array, handle = self.device.share(nbytes)
         self._memory.append(handle)
         return array
-
-    def _settings(self, options: Options) -> Settings:
-        new_values = self.inputs.new_values()
-        return Settings(options, report=self._report, has_rivals=True, new_values=new_values)
 
     def _results_of(self, call: Callable[[], object]) -> Sequence[Array]:
         operands = self.checker.operands

@@ -97,6 +97,8 @@ def _fork(requests: socket.socket, main: Main, folder: Path, channel: int, outpu
     def start() -> None:
         requests.close()
         _prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+        with suppress(OSError):  # If it fills the memory, Linux is to kill it and no other.
+            Path("/proc/self/oom_score_adj").write_text("1000")
         os.chdir(folder)
         os.dup2(output, 1)
         os.dup2(output, 2)

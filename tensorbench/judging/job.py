@@ -3,17 +3,18 @@
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from importlib import import_module
 from typing import NamedTuple
 
-from tensorbench.api import Options, Setup, Solution, Task, Unsupported
+from tensorbench.api import Options, Setup, Solution, Task
 from tensorbench.judging import inside
 from tensorbench.judging.bench import Bench
 from tensorbench.judging.builds import Builds, with_cache
 from tensorbench.judging.forks import ForkServer, ServerLost
-from tensorbench.judging.process import SolutionFailed, SolutionProcess
+from tensorbench.judging.plan import REFERENCE
+from tensorbench.judging.process import OWN_CODE_SECONDS, SolutionFailed, SolutionProcess
 from tensorbench.judging.trial import Trial
 from tensorbench.measure.arrays import Arrays
 from tensorbench.measure.failures import outcome_of
@@ -36,6 +37,9 @@ class Verdict(NamedTuple):
     seeds: Mapping[str, int] | None = None
     reusable: bool = True
     """Whether the worker can take another job."""
+
+    of_reference: bool = False
+    """Whether it says why the problem cannot be set up, whichever row was asked for."""
 
 
 @dataclass(frozen=True)
@@ -62,9 +66,8 @@ class Turn:
             for module in (*self.task.modules, *worker.catalog.devices[self.place.kind].modules):
                 import_module(module)
         except ModuleNotFoundError as error:
-            return Verdict(
-                [Unmeasured("skipped", f"it needs {error.name}, which is not installed")]
-            )
+            missing = Unmeasured("skipped", f"it needs {error.name}, which is not installed")
+            return Verdict([missing], of_reference=True)
         return worker.state(Court).judge(self)
 
 
@@ -83,7 +86,7 @@ class Court:
         self._builds = Builds(self._fork, self._sleep)
         self._device = ExitStack()
         self._arrays: Arrays | None = None
-        self._bench: Bench | Unmeasured | None = None
+        self._bench: Bench | None = None
         self._problem: str | None = None
         self._spare: SolutionProcess | None = None
 
@@ -94,8 +97,7 @@ class Court:
         except ServerLost as error:
             lost = Unmeasured("failed", str(error), facts={"failure": "crash"})
             return Verdict([lost], reusable=False)
-        seeds = self._bench.seeds if isinstance(self._bench, Bench) else None
-        return verdict._replace(seeds=seeds)
+        return verdict._replace(seeds=self._bench.seeds if self._bench else None)
 
     def adjourn(self) -> None:
         self._builds.stop()
@@ -110,26 +112,23 @@ class Court:
             self._builds.finish_all()
         if turn.solution or turn.has_successor:
             self._spare = self._spare or self._started()
-        if not isinstance(bench := self._bench or self._set_up(turn), Bench):
-            reason = bench.reason if turn.solution is None else f"the reference: {bench.reason}"
-            status = "skipped" if turn.solution else bench.status
-            outcome = replace(bench, status=status, reason=reason)
-            return Verdict([outcome], reusable=self._device_works())
+        try:
+            bench = self._bench or self._set_up(turn)
+        except Exception as error:
+            return Verdict([outcome_of(error)], reusable=self._device_works(), of_reference=True)
         if turn.solution is None:
             return Verdict([bench.noted(one, {}) for one in bench.reference.rounds])
         return self._try(bench, turn.solution)
 
-    def _set_up(self, turn: Turn) -> Bench | Unmeasured:
-        self._problem, catalog = turn.problem, self._worker.catalog
+    def _set_up(self, turn: Turn) -> Bench:
+        catalog, report = self._worker.catalog, partial(self._worker.report, running=REFERENCE)
+        report("being set up")
         if self._arrays is None:
             device = catalog.devices[turn.place.kind]
             self._device.enter_context(device.borrowed(turn.place.device or 0))
             self._arrays = Arrays(catalog.libraries.values(), device)
-        try:
-            report = self._worker.report
-            self._bench = Bench(turn.task, turn.setup, turn.options, self._arrays, report)
-        except Exception as error:
-            self._bench = outcome_of(error)
+        self._bench = Bench(turn.task, turn.setup, turn.options, self._arrays, report)
+        self._problem = turn.problem
         return self._bench
 
     def _try(self, bench: Bench, solution: Solution) -> Verdict:
@@ -142,18 +141,20 @@ class Court:
         try:
             self._worker.report("being built")
             with self._builds.finished(solution, setup.cache):
-                process.reply()  # To `open`.
+                process.reply(patience=OWN_CODE_SECONDS)  # To `open`.
                 self._spare = self._started() if self._turn.has_successor else None
                 outcomes = Trial(bench, process, solution, self._worker.report).run(setup)
         except SolutionFailed as failure:
             outcomes = [
                 Unmeasured("failed", str(failure), facts={"failure": failure.kind or "load"})
             ]
-        except Unsupported as reason:
-            outcomes = [outcome_of(reason)]
+        except ServerLost:
+            raise
+        except Exception as error:
+            outcomes = [outcome_of(error)]
         finally:
             printed = process.end()
-        return Verdict(outcomes, printed)
+        return Verdict(outcomes, printed, reusable=self._device_works())
 
     def _started(self) -> SolutionProcess:
         process, turn = self._fork(), self._turn
@@ -178,7 +179,7 @@ class Court:
             self._arrays.release()
 
     def _device_works(self) -> bool:
-        """Return whether a reference that has failed left the device fit for the next."""
+        """Return whether the device is fit for further work, which a fault on a GPU prevents."""
         try:
             if self._arrays:
                 self._arrays.device.synchronize()

@@ -20,6 +20,9 @@ from tensorbench.workers.process import KEPT_OUTPUT_BYTES, TICK, Watchdog, cause
 LONGEST_REPLY = 2**22
 """This many bytes hold the names of thousands of kernels. More is a flood."""
 
+OWN_CODE_SECONDS = 120.0
+"""Code other than a solution's may be silent for this long under any `--kill-after`."""
+
 _decode = msgspec.json.Decoder(Reply).decode
 
 
@@ -67,8 +70,9 @@ class SolutionProcess:
         self._read_output()
         return bool(wait([self._socket], 0))
 
-    def reply(self, meanwhile: Callable[[], object] | None = None) -> Reply:
-        line = self._line(meanwhile)
+    def reply(self, meanwhile: Callable[[], object] | None = None, patience: float = 0) -> Reply:
+        """Wait for the reply, for `--kill-after` or else for the longer `patience`."""
+        line = self._line(meanwhile, Watchdog(max(patience, self._kill_after)))
         self._signal(signal.SIGSTOP)
         try:
             reply = _decode(line)
@@ -89,8 +93,8 @@ class SolutionProcess:
         os.close(self._output)
         return os.fsdecode(self._printed).strip()
 
-    def _line(self, meanwhile: Callable[[], object] | None) -> bytes:
-        watchdog, line = Watchdog(self._kill_after), b""
+    def _line(self, meanwhile: Callable[[], object] | None, watchdog: Watchdog) -> bytes:
+        line = b""
         while not line.endswith(b"\n") and len(line) < LONGEST_REPLY:
             ready = wait(self._sources, TICK)
             if self._socket in ready:
@@ -102,7 +106,7 @@ class SolutionProcess:
             if meanwhile:
                 meanwhile()
             if watchdog.has_expired():
-                limit = f"{self._kill_after:g} s"
+                limit = f"{watchdog.limit:g} s"
                 raise SolutionFailed(f"killed after {limit} without progress", "timeout")
         return line
 

@@ -12,9 +12,10 @@ from typing import NamedTuple
 
 from tensorbench.api import Options, Setup
 from tensorbench.judging.job import Turn, Verdict, adjourn
-from tensorbench.judging.plan import Row
+from tensorbench.judging.plan import REFERENCE, Row
+from tensorbench.judging.process import OWN_CODE_SECONDS
 from tensorbench.results.key import Place
-from tensorbench.results.outcomes import Unmeasured
+from tensorbench.results.outcomes import Outcome, Unmeasured
 from tensorbench.results.record import Record, grouped
 from tensorbench.workers.case_round import CaseRound
 from tensorbench.workers.deadline import Deadline
@@ -31,8 +32,8 @@ TIMING_CORES = 2
 BUILDS_AHEAD = 2
 """A worker is told of this many builds for each that it may run, so that none waits for a job."""
 
-SHORTEST_PATIENCE = 120.0
-"""A worker may be silent for this long under any `--kill-after`, which is meant for solutions."""
+NO_REFERENCE = "the reference: "
+"""This starts the reason of a solution that was skipped for want of a reference."""
 
 
 class _Kind(NamedTuple):
@@ -46,6 +47,8 @@ class _Kind(NamedTuple):
 
 _warm: dict[Place, tuple[_Kind, WorkerProcess]] = {}
 """The idle workers of earlier runs in this process."""
+
+os.register_at_fork(after_in_child=_warm.clear)
 
 
 def dismiss_warm_workers() -> None:
@@ -81,7 +84,7 @@ class Scheduler:
         deadline: Deadline,
     ) -> None:
         self._rows, self._setups, self._options, self._deadline = rows, setups, options, deadline
-        self.records = list(earlier)
+        self.records = list(_reopened(rows, earlier))
         """These are always current, so that they can be saved whenever the run ends."""
         self.changed: list[int] = []
         """The indices of the records that have changed since this list was last cleared."""
@@ -134,21 +137,39 @@ class Scheduler:
             if (verdict := self._verdict(lane)) is None:
                 return
             index, lane.running = lane.running, None
-            self._record(index, verdict)
-            if verdict.seeds:
-                lane.seeds[index] = verdict.seeds
-            if not verdict.reusable and lane.worker:
-                lane.worker.kill()
-                lane.worker = None
-            if not lane.waiting or self._problem(lane.waiting[0]) != self._problem(index):
-                self._reveal_seeds(lane)
-            yield Event(self._job(index), self.records[index], verdict.printed)
+            yield from self._conclude(lane, index, verdict)
         if lane.waiting:
             lane.running = index = lane.waiting.popleft()
             lane.worker = lane.worker or self._worker(lane.kind)
-            patience = max(SHORTEST_PATIENCE, 2 * self._options["kill_after"])
+            patience = max(OWN_CODE_SECONDS, 2 * self._options["kill_after"])
             lane.worker.send(self._turn(lane, index), patience)
             yield Event(self._job(index))
+
+    def _conclude(self, lane: _Lane, index: int, verdict: Verdict) -> list[Event]:
+        """Record a verdict, which ends the rest of its problem too if the reference has failed."""
+        if not verdict.reusable and lane.worker:
+            lane.worker.kill()
+            lane.worker = None
+        ended = [index]
+        while verdict.of_reference and self._has_successor(lane, index):
+            ended.append(lane.waiting.popleft())
+        for at in ended:
+            outcomes = verdict.outcomes
+            if verdict.of_reference and self._rows[at].solution:
+                why = outcomes[0]
+                assert isinstance(why, Unmeasured), "the reference has no time"
+                outcomes = [Unmeasured("skipped", NO_REFERENCE + why.reason)]
+            self._record(at, outcomes)
+        if verdict.seeds:
+            lane.seeds[index] = verdict.seeds
+        if not self._has_successor(lane, index):
+            self._reveal_seeds(lane)
+        printed = {index: verdict.printed}
+        return [Event(self._job(at), self.records[at], printed.get(at, "")) for at in ended]
+
+    def _has_successor(self, lane: _Lane, index: int) -> bool:
+        """Return whether the lane's next row is of the same problem as this one."""
+        return bool(lane.waiting) and self._problem(lane.waiting[0]) == self._problem(index)
 
     def _verdict(self, lane: _Lane) -> Verdict | None:
         assert lane.worker, "it has a row"
@@ -157,13 +178,14 @@ class Scheduler:
                 return None
         except JobFailed as failure:
             outcome = Unmeasured("failed", str(failure), facts={"failure": "crash"})
-            return Verdict([outcome], lane.worker.take_output(), reusable=False)
+            printed, of_reference = lane.worker.take_output(), failure.progress.running == REFERENCE
+            return Verdict([outcome], printed, reusable=False, of_reference=of_reference)
         verdict: Verdict = answer.value
         return verdict._replace(printed=verdict.printed or lane.worker.take_output())
 
-    def _record(self, index: int, verdict: Verdict) -> None:
+    def _record(self, index: int, outcomes: Sequence[Outcome]) -> None:
         planned = self.records[index]
-        record = reduce(Record.after, verdict.outcomes, planned)
+        record = reduce(Record.after, outcomes, planned)
         facts = {**planned.facts, **record.facts}
         self.records[index] = replace(record, facts=facts, rounds_planned=len(record.rounds) or 1)
         self.changed.append(index)
@@ -190,7 +212,7 @@ class Scheduler:
             self._options,
             [(row.task, row.solution) for row in ahead if row.solution],
             self._build_slots,
-            has_successor=bool(lane.waiting) and self._problem(lane.waiting[0]) == case.key.problem,
+            self._has_successor(lane, index),
         )
 
     def _worker(self, kind: _Kind) -> WorkerProcess:
@@ -206,9 +228,10 @@ class Scheduler:
             return
         if lane.running is None:
             with suppress(JobFailed, CannotStart):
-                worker.run(adjourn, SHORTEST_PATIENCE)
-                _warm[lane.kind.place] = lane.kind, worker
-                return
+                worker.run(adjourn, OWN_CODE_SECONDS)
+                # Another thread's run may have left one there meanwhile.
+                if _warm.setdefault(lane.kind.place, (lane.kind, worker))[1] is worker:
+                    return
         worker.kill()
 
     def _problem(self, index: int) -> str:
@@ -216,3 +239,13 @@ class Scheduler:
 
     def _job(self, index: int) -> CaseRound:
         return CaseRound(self._rows[index].case, 0)
+
+
+def _reopened(rows: Sequence[Row], records: Sequence[Record]) -> Iterator[Record]:
+    """Yield the records, but start over with those that lacked a reference which is now retried."""
+    is_retried = False
+    for row, record in zip(rows, records, strict=True):
+        if row.solution is None:
+            is_retried = record.status == "pending"
+        lacked_it = record.status == "skipped" and str(record.reason).startswith(NO_REFERENCE)
+        yield row.new_record() if is_retried and lacked_it else record

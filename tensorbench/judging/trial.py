@@ -9,7 +9,7 @@ from typing import Any, cast
 from tensorbench.api import Device, Setup, Solution, WrongResult, duration
 from tensorbench.judging.bench import Bench
 from tensorbench.judging.inputs import fresh
-from tensorbench.judging.process import SolutionFailed, SolutionProcess
+from tensorbench.judging.process import OWN_CODE_SECONDS, SolutionFailed, SolutionProcess
 from tensorbench.judging.remote import RemoteDevice, RemoteKernel
 from tensorbench.judging.timing import Timed, timed
 from tensorbench.measure.failures import outcome_of
@@ -65,7 +65,8 @@ class Trial:
         bench, process = self._bench, self._process
         checker = copy(bench.checker)  # It shares the operands and the right answers.
         self._report("being loaded")
-        attached = process.ask("attach", bench.brief(self._solution, setup))
+        process.send("attach", bench.brief(self._solution, setup))
+        attached = process.reply(patience=OWN_CODE_SECONDS)
         remote, operands = RemoteDevice(bench, process, attached.single_calls), checker.operands
         process.ask("load")
         self._stage = "run"
@@ -78,7 +79,7 @@ class Trial:
         }
         checker.device = cast(Device, remote)
         kernel = RemoteKernel(remote.seconds, bench.math_of(self._solution), operands, bench.arrays)
-        found = timed(kernel, checker, bench.settings())
+        found = timed(kernel, checker, bench.settings(self._report))
         rounds = self._on_new_inputs(found, remote)
         process.ask("refuse_tampering")
         rounds = [replace(one, checked_calls=found.candidate.checks.calls) for one in rounds]

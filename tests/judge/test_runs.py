@@ -68,6 +68,21 @@ def test_a_resumed_run_judges_only_the_edited_solution_again(tmp_path):
 
 
 @pytest.mark.slow
+def test_a_reference_that_crashes_is_run_once_and_can_be_retried(tmp_path):
+    log = tmp_path / "log"
+    crashes = f"""
+import os
+if not os.path.exists({str(log)!r}):
+    open({str(log)!r}, "w").close()
+    os._exit(1)
+"""
+    files = write(tmp_path, problem=crashes + PROBLEM, one=SAME, other=SAME)
+    options = {"threads": [1], "output": tmp_path / "out.json", "retry_failed": True}
+    before, after = ([case.status for case in tb.judge(*files, **options).cases] for _ in range(2))
+    assert (before, after) == (["failed", "skipped", "skipped"], ["ok"] * 3)
+
+
+@pytest.mark.slow
 def test_dtype_is_the_precision_of_inputs_and_weights(tmp_path):
     checks = solution_that("super().forward(x) if x.dtype == torch.bfloat16 else None")
     results = tb.judge(*write(tmp_path, problem=PROBLEM, checks=checks), threads=[1], dtype="bf16")
@@ -86,7 +101,7 @@ def test_a_lead_that_drift_explains_is_not_shown_on_the_cpu(tmp_path, seconds, v
     planned = tb.judge(*write(tmp_path, problem=PROBLEM, mine=SAME), budget=1e-9)
     cases = [replace(one, key=replace(one.key, place=Place(threads=1))) for one in planned.cases]
     results = replace(planned, cases=list(map(with_time, cases, [1, seconds])))
-    assert results.speedup("mine", "reference").verdict == verdict
+    assert results.speedup("mine", over="reference").verdict == verdict
 
 
 def lines_to_resume_and_report(folder, count):
