@@ -101,3 +101,25 @@ def test_29_a_row_says_when_a_solution_has_no_kernel_of_its_own(rows):
     assert rows["in_triton"].checked
     said = ["launches no kernel" in rows[name].remarks for name in ("same", "in_triton")]
     assert said == [True, False]
+
+
+DOUBLING = """
+    import triton
+    import triton.language as tl
+
+    @triton.jit
+    def double(x, out):
+        at = tl.program_id(0) * 1024 + tl.arange(0, 1024)
+        tl.store(out + at, 2 * tl.load(x + at, eviction_policy={!r}))
+
+    class ModelNew(Model):
+        def forward(self, x):
+            double[(x.numel() // 1024,)](x, out := torch.empty_like(x))
+            return out
+"""
+
+
+def test_7_data_that_is_pinned_in_the_cache_is_flushed_too(tmp_path):
+    solutions = {"plain": DOUBLING.format(""), "pinned": DOUBLING.format("evict_last")}
+    found = judge(tmp_path, solutions, problem_that("2 * x", "torch.rand(2**22)"), devices=[0])
+    assert found["pinned"].ns_per_op > 0.85 * found["plain"].ns_per_op
