@@ -1,7 +1,7 @@
 """Reads what a user passes to `timeit` and `sweep`, and refuses what does not fit."""
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from itertools import product
 from numbers import Integral, Real
@@ -80,7 +80,7 @@ def by_name(functions: Functions) -> dict[str, Function]:
 
 def _truthy(function: Any) -> Any:
     """Hide a function's length, by which `if` would judge it. A compiled module's even raises."""
-    return partial(function) if isinstance(function, Sized) else function
+    return partial(function) if hasattr(function, "__len__") else function
 
 
 def _name_of(function: object) -> str:
