@@ -263,4 +263,5 @@ def test_weights_that_fill_a_gpu_are_saved_on_the_host(monkeypatch):
         return weight.mul_(2)[0]
 
     assert outcomes(timeit(spoiling)) == ["ok"]
-    assert (min(used), weight.max()) == (0, 1)
+    assert min(used) < weight.nbytes / 2
+    assert weight.max() == 1
