@@ -38,6 +38,9 @@ SENSITIVITY_ROUNDOFFS = 7
 VALUE_ROUNDOFFS = 6
 """It may move the element by this many roundoffs of its own size besides."""
 
+UNCHANGED_ROUNDOFFS = 2
+"""A value may come out as it went in by chance, as in an average of equals, and is then rounded."""
+
 FLOAT8_ROUNDOFFS = 2.5
 """Only one intermediate is held in float8, so that type gets this smaller multiple."""
 
@@ -202,7 +205,8 @@ class Allowances:
             moves = SENSITIVITY_ROUNDOFFS * inputs
             moves = moves + (in_sums + FLOAT8_ROUNDOFFS * float8) * to_all.each[at]
             sizes = (VALUE_ROUNDOFFS * of_values + lost) * answer.size(at)
-            return answer.where_written(moves, at) + sizes
+            unchanged = UNCHANGED_ROUNDOFFS * of_values * answer.size_of_unchanged(at)
+            return answer.where_written(moves, at) + sizes + unchanged
 
         def typical(at: Piece) -> Array:
             inputs = xp.maximum(max(of_all, float8) * to_all.raw[at], of_narrow * to_narrow.raw[at])

@@ -94,6 +94,10 @@ class Answer:
         """Return the size of each value that the operation computes."""
         return self.where_written(abs(self._values(at)), at)
 
+    def size_of_unchanged(self, at: Piece) -> Array:
+        """Return the size of each value that an overwritten input keeps, and 0 elsewhere."""
+        return 0.0 if self._before is None else abs(self._values(at)) - self.size(at)
+
     def where_written(self, values: Any, at: Piece) -> Array:
         """Return the values, with 0 where an overwritten input is to stay as it was."""
         if self._before is None:

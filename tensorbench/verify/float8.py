@@ -47,7 +47,11 @@ def empty_like(xp: ArrayModule, array: Array, dtype: Any) -> Array:
 
 
 def decode(xp: ArrayModule, array: Array) -> Array:
-    return xp.asarray(_values_of(array.dtype))[array.view(np.uint8)]
+    """Return the values in float32, with the axes in the same order in memory."""
+    codes = array.view(np.uint8)
+    values = xp.empty_like(codes, np.float32)
+    values[...] = xp.asarray(_values_of(array.dtype))[codes]
+    return values
 
 
 def encode(xp: ArrayModule, values: Array, dtype: np.dtype[Any]) -> Array:

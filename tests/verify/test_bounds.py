@@ -115,6 +115,19 @@ def test_what_is_not_written_stays_as_it_was(x):
     assert wrong(timeit(functions, cache, cache[9].copy(), inplace=[0])) == ["decays", "inflates"]
 
 
+def test_a_value_that_is_unchanged_by_chance_may_be_rounded(x):
+    def fused(mean, new):
+        mean[...] = 0.9 * single(mean) + 0.1 * single(new)
+
+    def eager(mean, new):
+        mean[...] = 0.9 * single(mean)
+        mean[...] = single(mean) + 0.1 * single(new)
+
+    mean, new = x.astype(BFLOAT16), x.astype(BFLOAT16)
+    new[4:] = new[:3:-1].copy()
+    assert wrong(timeit([fused, eager], mean, new, inplace=[0])) == []
+
+
 def test_a_copy_is_allowed_one_rounding(x):
     def nudged(x):
         out = x.T.copy()

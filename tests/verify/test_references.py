@@ -121,6 +121,17 @@ def test_float8_arguments(torch):
     assert wrong(timeit(functions, x)) == ["2.0001", "2.06"]
 
 
+def test_the_reference_gets_float8_arguments_in_their_layout(torch):
+    def by_columns(x):
+        assert x.T.is_contiguous()
+        return x.float() * 2
+
+    x = torch.randn(32, 64).to(torch.float8_e4m3fn).T
+    results = timeit({"a": by_columns, "b": lambda x: x.float() * 2.06}, x)
+    assert wrong(results) == ["b"]
+    assert "float64" not in str(results)
+
+
 def test_pytorch_s_dropout(torch):
     def seeded(share, x):
         torch.manual_seed(1)
