@@ -12,6 +12,12 @@ import numpy as np
 Run = Callable[[], object]
 
 
+def elsewhere(run: Run) -> int:
+    """Return the peak of a library that has no memory on the device in question."""
+    run()
+    return 0
+
+
 def of_numpy(run: Run) -> int:
     """Return the peak by tracemalloc, to which NumPy, Numba and Python itself report."""
     was_tracing = tracemalloc.is_tracing()
@@ -58,13 +64,13 @@ def of_torch(run: Run, device: str) -> int | None:
     profiler is told of the same blocks on both, and unlike the newer one leaves CUPTI alone.
     """
     import torch
-    from torch.autograd import profiler_legacy
 
-    if torch.autograd._profiler_enabled():
+    # The older profiler is deprecated, and a release without it must cost only this figure.
+    if torch.autograd._profiler_enabled() or not hasattr(torch.autograd, "profiler_legacy"):
         run()
         return None
     with warnings.catch_warnings(action="ignore"):
-        settings = profiler_legacy.profile(profile_memory=True).config()
+        settings = torch.autograd.profiler_legacy.profile(profile_memory=True).config()
     torch.autograd._enable_profiler_legacy(settings)
     try:
         run()

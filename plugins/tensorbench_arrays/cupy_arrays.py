@@ -61,7 +61,7 @@ class CupyArrays(tb.ArrayLibrary):
         return partial(cupy.full, array.nbytes, 0xFF, "uint8")
 
     def peak_bytes(self, run: Callable[[], object], device: str) -> int | None:
-        return allocations.of_cupy(run) if device == "cuda" else super().peak_bytes(run, device)
+        return allocations.of_cupy(run) if device == "cuda" else allocations.elsewhere(run)
 
     def wait(self, array: Any) -> None:
         array.device.synchronize()

@@ -1,6 +1,7 @@
 """The memory of a jitted function, as XLA has planned it. JAX counts nothing for a single call."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -34,7 +35,9 @@ def planned_bytes(
 
 def memory_of(jitted: Any, /, *positional: Any, **keywords: Any) -> Memory | None:
     """Return the plan for these arguments. The program is found in JAX's cache."""
-    plan = jitted.lower(*positional, **keywords).compile().memory_analysis()
+    plan = None
+    with suppress(AttributeError):  # Another library's wrapper of `jax.jit` may hide the plan.
+        plan = jitted.lower(*positional, **keywords).compile().memory_analysis()
     if plan is None:
         return None
     results = plan.output_size_in_bytes - plan.alias_size_in_bytes  # Donated memory is reused.

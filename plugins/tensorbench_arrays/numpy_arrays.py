@@ -40,7 +40,7 @@ class NumpyArrays(tb.ArrayLibrary):
         return dlpack.why_type_is_refused(array.dtype)
 
     def peak_bytes(self, run: Callable[[], object], device: str) -> int | None:
-        return allocations.of_numpy(run) if device == "cpu" else super().peak_bytes(run, device)
+        return allocations.of_numpy(run) if device == "cpu" else allocations.elsewhere(run)
 
     def saved_values(self, array: Any) -> tb.Saved | None:
         is_mutable = array.flags.writeable and not array.dtype.hasobject

@@ -1,6 +1,8 @@
 """Measures the most that one call of a user's function allocates beyond its arguments."""
 
-from collections.abc import Callable
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 
 from tensorbench.api import ArrayLibrary
@@ -50,7 +52,22 @@ def peak_bytes(
     run: Callable[[], object] = call
     for library in arrays.loaded():
         run = partial(count, library, run)
-    run()
+    with _nothing_older_freed(function, arguments):
+        run()
     counted = [peak for one, peak in peaks.items() if peak is not None and one in owners]
+    is_known = owners and len(counted) == len(owners)
     others = [peak for one, peak in peaks.items() if peak and one not in owners]
-    return sum(counted) + sum(peak for peak in others if peak > PYTHONS_OWN) if counted else None
+    return sum(counted) + sum(peak for peak in others if peak > PYTHONS_OWN) if is_known else None
+
+
+@contextmanager
+def _nothing_older_freed(function: Function, arguments: Arguments) -> Iterator[None]:
+    """Keep what earlier calls have left, whose release would be taken off this call's peak."""
+    held, collects = arguments.state.holdings_now(function), gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        del held
+        if collects:
+            gc.enable()

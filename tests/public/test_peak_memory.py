@@ -68,6 +68,19 @@ def test_pytorchs_tensors_count_while_they_live(device):
     assert peaks(FUNCTIONS, torch.rand(SIZE, device=device)) == pytest.approx(EXPECTED, abs=64)
 
 
+@pytest.mark.parametrize("device", DEVICES)
+def test_what_a_call_frees_of_an_earlier_one_is_not_taken_off(device, capfd):
+    torch, kept = pytest.importorskip("torch"), []
+
+    def keeps_its_result(x):
+        kept.clear()
+        kept.append(x + x)
+        return kept[0]
+
+    assert peaks(keeps_its_result, torch.rand(SIZE, device=device)) == {"keeps_its_result": BYTES}
+    assert capfd.readouterr().err == ""
+
+
 @pytest.mark.gpu
 def test_pytorchs_own_peak_is_not_reset():
     torch = pytest.importorskip("torch")
@@ -110,3 +123,4 @@ def test_jax_tells_only_of_a_jitted_function(device):
         "partial": partial(jax.jit(lambda x, by: x * by, static_argnames="by"), by=4),
     }
     assert peaks(functions, x) == {"eager": None, "fused": BYTES, "partial": BYTES}
+    assert peaks(lambda x, y: x + y, x, np.ones(SIZE, "f4")) == {"lambda": None}
