@@ -5,6 +5,7 @@
 It needs a GPU that nothing else uses, PyTorch and Triton.
 """
 
+import gc
 import statistics
 import sys
 from pathlib import Path
@@ -40,6 +41,7 @@ def by_pytorch(function, x):
             torch.cuda.synchronize()
         times.append(1e3 * sum(event.self_device_time_total for event in profiled.key_averages()))
     del out
+    gc.collect()
     torch.cuda.reset_peak_memory_stats()
     before = torch.cuda.memory_allocated()
     out = function(x)
@@ -48,17 +50,18 @@ def by_pytorch(function, x):
 
 
 torch.manual_seed(0)
+rows = torch.randn(65536, 4096, device="cuda", dtype=torch.bfloat16)
 cases = {
-    "RMSNorm": nn.RMSNorm(4096, 1e-6).to("cuda", torch.bfloat16),
-    "Triton norm": TritonNorm(4096, 1e-6).to("cuda", torch.bfloat16),
-    "feed-forward": FeedForward(4096, 4096).to("cuda", torch.bfloat16),
-    "attention": attention,
+    "RMSNorm": (nn.RMSNorm(4096, 1e-6).to(rows), rows.detach().requires_grad_()),
+    "Triton norm": (TritonNorm(4096, 1e-6).to(rows), rows.detach().requires_grad_()),
+    "feed-forward": (FeedForward(4096, 4096).to(rows), rows[:8192].requires_grad_()),
+    "attention": (attention, rows[:8192].requires_grad_()),
 }
-x = torch.randn(16384, 4096, device="cuda", dtype=torch.bfloat16, requires_grad=True)
-ours = {name: tb.timeit({name: case}, x, backward=True)[name] for name, case in cases.items()}
 print("| Case | `backward_ns`, µs | Profiler, µs | `peak_bytes`, MiB | PyTorch, MiB |")
 print("|---|---:|---:|---:|---:|")
-for name, case in cases.items():
-    (ns, peak), figures = by_pytorch(case, x), ours[name].figures
+for name, (function, x) in cases.items():
+    figures = tb.timeit({name: function}, x, backward=True)[name].figures
+    ns, peak = by_pytorch(function, x)
     times = f"{figures['backward_ns'] / 1e3:.0f} | {ns / 1e3:.0f}"
-    print(f"| {name} | {times} | {figures['peak_bytes'] / 2**20:.1f} | {peak / 2**20:.1f} |")
+    peaks = f"{figures['peak_bytes'] / 2**20:.1f} | {peak / 2**20:.1f}"
+    print(f"| {name} | {times} | {peaks} |", flush=True)
