@@ -41,6 +41,9 @@ VALUE_ROUNDOFFS = 6
 UNCHANGED_ROUNDOFFS = 2
 """A value may come out as it went in by chance, as in an average of equals, and is then rounded."""
 
+ONLY_ITSELF = 1 / 4
+"""A copy's sensitivity is its size, within this share even where the step has been rounded."""
+
 FLOAT8_ROUNDOFFS = 2.5
 """Only one intermediate is held in float8, so that type gets this smaller multiple."""
 
@@ -205,8 +208,13 @@ class Allowances:
             moves = SENSITIVITY_ROUNDOFFS * inputs
             moves = moves + (in_sums + FLOAT8_ROUNDOFFS * float8) * to_all.each[at]
             sizes = (VALUE_ROUNDOFFS * of_values + lost) * answer.size(at)
-            unchanged = UNCHANGED_ROUNDOFFS * of_values * answer.size_of_unchanged(at)
-            return answer.where_written(moves, at) + sizes + unchanged
+            if not answer.is_overwritten:
+                return moves + sizes
+            # An element that is not touched is sensitive to its own value, and to nothing else.
+            kept = answer.size_of_unchanged(at)
+            is_computed = abs(to_all.raw[at] - kept) > ONLY_ITSELF * kept
+            moves = xp.where(is_computed, moves, answer.where_written(moves, at))
+            return moves + sizes + UNCHANGED_ROUNDOFFS * of_values * kept
 
         def typical(at: Piece) -> Array:
             inputs = xp.maximum(max(of_all, float8) * to_all.raw[at], of_narrow * to_narrow.raw[at])

@@ -96,7 +96,7 @@ class Answer:
 
     def size_of_unchanged(self, at: Piece) -> Array:
         """Return the size of each value that an overwritten input keeps, and 0 elsewhere."""
-        return 0.0 if self._before is None else abs(self._values(at)) - self.size(at)
+        return abs(self._values(at)) - self.size(at)
 
     def where_written(self, values: Any, at: Piece) -> Array:
         """Return the values, with 0 where an overwritten input is to stay as it was."""

@@ -128,6 +128,19 @@ def test_a_value_that_is_unchanged_by_chance_may_be_rounded(x):
     assert wrong(timeit([fused, eager], mean, new, inplace=[0])) == []
 
 
+def test_an_update_that_cancels_may_be_rounded(x):
+    def update(rounded, weights, a, b):
+        weights[...] = single(weights) + (rounded(single(a) / 3) - single(b) / 3)
+
+    functions = {
+        "fused": partial(update, np.asarray),
+        "eager": partial(update, partial(through, BFLOAT16)),
+    }
+    a, b = x.astype(BFLOAT16), x.astype(BFLOAT16)
+    b[4:] = b[:3:-1].copy()
+    assert wrong(timeit(functions, (x[::-1] / 20).astype(BFLOAT16), a, b, inplace=[0])) == []
+
+
 def test_a_copy_is_allowed_one_rounding(x):
     def nudged(x):
         out = x.T.copy()
