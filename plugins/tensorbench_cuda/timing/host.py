@@ -39,3 +39,14 @@ def time_host(gpu: Gpu, launch: Launch, prepare: Launch) -> HostTimes:
         gpu.synchronize_device()
         totals.append(gpu.now() - started)
     return HostTimes(statistics.median(launches), statistics.median(totals))
+
+
+def noting_times(gpu: Gpu, launch: Launch, times: list[float]) -> Launch:
+    """Return a launch that also adds to `times` the seconds until it returned."""
+
+    def noted() -> None:
+        started = gpu.now()
+        launch()
+        times.append(gpu.now() - started)
+
+    return noted

@@ -4,6 +4,7 @@ import statistics
 import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
 from functools import partial
 
 import tensorbench as tb
@@ -12,7 +13,7 @@ from tensorbench_cuda.timing.cold import ColdTimer
 from tensorbench_cuda.timing.context import FIRST_VERSION
 from tensorbench_cuda.timing.gate import Gate
 from tensorbench_cuda.timing.gpu import NS, Gpu
-from tensorbench_cuda.timing.host import time_host
+from tensorbench_cuda.timing.host import noting_times, time_host
 from tensorbench_cuda.timing.kernels import Row, list_kernels
 from tensorbench_cuda.timing.methods import BUSY, EVENTS, KERNEL_CYCLES, UNGATED, cold_sampler
 from tensorbench_cuda.timing.throttle import Throttle
@@ -24,8 +25,18 @@ MOSTLY_IDLE = 2
 
 WHY_NO_GATE = "as all rivals are if one waits for the GPU or fills its queue of launches"
 
-_gates: dict[int, Gate] = {}
-"""Each living workload's gate, by its id, so that a later timer waits for no timeout again."""
+
+@dataclass
+class _Learnt:
+    """This is what one timer finds out about a workload, and later ones need."""
+
+    gate: Gate
+    launch_times: list[float] = field(default_factory=list)
+    """These are the seconds until its calls returned, while it took turns with its rivals."""
+
+
+_learnt: dict[int, _Learnt] = {}
+"""This has an entry for each living workload, by its id."""
 
 
 def warm_up(gpu: Gpu, workload: tb.Workload) -> None:
@@ -71,9 +82,11 @@ def measure(gpu: Gpu, workload: tb.Workload) -> tb.Timing:
 
 
 @contextmanager
-def single_samples(gpu: Gpu, workload: tb.Workload) -> Iterator[tb.Timer]:
+def single_samples(gpu: Gpu, workload: tb.Workload, in_turns: bool = False) -> Iterator[tb.Timer]:
     """Give a timer that takes one cold sample at a time."""
     timer = _cold_timer(gpu, workload)
+    if in_turns:
+        timer.launch = noting_times(gpu, timer.launch, _of(workload).launch_times)
     said: set[str] = set()
 
     def seconds(calls: int) -> float | None:
@@ -97,12 +110,12 @@ def single_samples(gpu: Gpu, workload: tb.Workload) -> Iterator[tb.Timer]:
 @contextmanager
 def rivals_timers(gpu: Gpu, workloads: Sequence[tb.Workload]) -> Iterator[list[tb.Timer]]:
     """Give a timer for each rival. If one cannot be queued behind the gate, none of them is."""
-    gates = list(map(_gate, workloads))
+    gates = [_of(workload).gate for workload in workloads]
     if not all(gate.usable for gate in gates):
         for gate in gates:
             gate.waived = True
     with ExitStack() as opened:
-        yield [opened.enter_context(single_samples(gpu, workload)) for workload in workloads]
+        yield [opened.enter_context(single_samples(gpu, one, in_turns=True)) for one in workloads]
 
 
 def kernels(gpu: Gpu, workload: tb.Workload, cold: float, launch: float) -> dict[str, list[Row]]:
@@ -119,7 +132,9 @@ def host_and_batch(gpu: Gpu, workload: tb.Workload, cold: float, graphs: bool) -
     """Measure what a caller waits for one call, and calls back to back, from a graph if allowed."""
     timer = _cold_timer(gpu, workload)
     host = time_host(gpu, timer.launch, timer.prepare)
-    metrics = {"host_ns": host.total * NS, "launch_ns": host.launch * NS}
+    # A host's speed can change by half from one moment to the next. Only turns are fair to rivals.
+    launch = statistics.median(_of(workload).launch_times or [host.launch])
+    metrics = {"host_ns": host.total * NS, "launch_ns": launch * NS}
     busy = cold
     # Restoring inputs, or waiting for each result, leaves no calls that are back to back.
     if not (workload.options["no_batch"] or workload.restore or workload.waits):
@@ -132,18 +147,18 @@ def host_and_batch(gpu: Gpu, workload: tb.Workload, cold: float, graphs: bool) -
     return metrics
 
 
-def _gate(workload: tb.Workload) -> Gate:
-    if (key := id(workload)) not in _gates:
-        weakref.finalize(workload, _gates.pop, key, None)
-        _gates[key] = Gate(usable=not workload.waits)
-    return _gates[key]
+def _of(workload: tb.Workload) -> _Learnt:
+    if (key := id(workload)) not in _learnt:
+        weakref.finalize(workload, _learnt.pop, key, None)
+        _learnt[key] = _Learnt(Gate(usable=not workload.waits))
+    return _learnt[key]
 
 
 def _cold_timer(gpu: Gpu, workload: tb.Workload) -> ColdTimer:
     options, launch = workload.options, partial(workload.run, 1)
     throttle = Throttle(gpu, options["throttle_threshold"], options["throttle_recovery_delay"])
     return ColdTimer(
-        gpu, launch, throttle, not options["no_flush"], workload.restore, _gate(workload)
+        gpu, launch, throttle, not options["no_flush"], workload.restore, _of(workload).gate
     )
 
 

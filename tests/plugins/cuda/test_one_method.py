@@ -68,6 +68,17 @@ def test_the_summary_gives_both_ratios_of_a_kernel_that_is_slow_to_launch(time):
     ) in str(results)
 
 
+def test_a_host_that_slows_down_between_two_host_times_makes_no_winner(by_timeit):
+    def call(gpu):  # Kernels are traced right after the first function's host time is taken.
+        traced.append(gpu.attached)
+        gpu.run("same", 10, launch_cost=170 if any(traced) else 100)
+
+    traced = []
+    results = by_timeit("first", "second", calls={"first": call, "second": call})
+    assert [case.figures["host_ns"] for case in results] == pytest.approx([111_000, 181_000])
+    assert "for the caller" not in str(results)
+
+
 def test_without_cupti_all_rivals_are_timed_with_their_launches(by_timeit):
     results = by_timeit("chain", "item", no_cupti=True)
     assert times(results) == {"chain": ("events-ungated", 253), "item": ("events-ungated", 112)}
