@@ -6,7 +6,7 @@ from functools import partial
 
 import tensorbench as tb
 from tensorbench_cuda.timing.cold import ColdTimer
-from tensorbench_cuda.timing.gpu import NS, Activity, busy_ns
+from tensorbench_cuda.timing.gpu import NS, Activity, Tracer, busy_ns
 
 CALLS = 3
 """This many calls are traced, which are the fewest whose median can ignore an outlier."""
@@ -44,8 +44,11 @@ def list_kernels(timer: ColdTimer, seconds: float, launch_seconds: float) -> lis
         busy = min(map(busy_ns, traces)) / NS
         # Without the gate, a kernel may also spend the launch time waiting for a later one.
         was_missed = len(traces) == CALLS and busy > FAR_MORE * seconds + launch_seconds
-        # If the GPU is busy between calls too, the work is that of some other part of the program.
-        if was_missed and all(trace(linger) == [] for _ in range(CALLS)):
+        if (
+            was_missed
+            and gpu.whole_context
+            and all(_launches_late(timer, trace) for _ in range(CALLS))
+        ):
             raise tb.WrongResult(
                 f"its kernels run for {busy / seconds:.0f} times as long as its samples: it "
                 "launches them after it has returned, as from another thread"
@@ -59,6 +62,27 @@ def list_kernels(timer: ColdTimer, seconds: float, launch_seconds: float) -> lis
         {"name": own[0].name, "calls": len(own), "ns": round(_total_ns(own))}
         for own in costliest_first
     ]
+
+
+def _launches_late(timer: ColdTimer, trace: Tracer) -> bool:
+    """Return whether one call's work lasts far longer than the events around that very call.
+
+    Another process that takes turns on the GPU stretches both alike.
+    """
+    gpu = timer.gpu
+
+    def between_events() -> None:
+        gpu.record_start()
+        gpu.hold_other_streams()
+        timer.launch()
+        gpu.join_other_streams()
+        gpu.record_stop()
+        gpu.sleep(LINGER)
+
+    timer.prepare()
+    is_late = busy_ns(trace(between_events) or ()) / NS > FAR_MORE * gpu.elapsed()
+    # If the GPU is busy between calls too, the work is that of some other part of the program.
+    return is_late and trace(partial(gpu.sleep, LINGER)) == []
 
 
 def _total_ns(activities: Sequence[Activity]) -> float:

@@ -113,6 +113,14 @@ def test_a_thread_may_launch_work_of_its_own_but_not_the_calls(by_timeit, stops,
     assert (case.status, "from another thread" in case.remarks) == (status, stops)
 
 
+def test_a_kernel_that_another_process_stretches_in_every_trace_is_not_accused(by_timeit):
+    def product(gpu):
+        gpu.run("product", 20_000 if gpu.attached else 500)
+
+    (case,) = by_timeit("honest", calls={"honest": product})
+    assert (case.status, case.ns_per_op) == ("ok", pytest.approx(501_000))
+
+
 def test_a_steady_low_clock_is_not_throttling(by_timeit):
     results = by_timeit("native", "chain", clock=585e6)
     assert times(results) == {"native": ("events", 144), "chain": ("events", 150)}
