@@ -53,6 +53,7 @@ if TYPE_CHECKING:
     from tensorbench.ops.sums import Sum
     from tensorbench.runner.library import (
         Comparison,
+        Kernels,
         Record,
         Results,
         Round,
@@ -78,6 +79,7 @@ __all__ = [
     "Device",
     "Format",
     "Kernel",
+    "Kernels",
     "Loop",
     "Metric",
     "Mismatch",

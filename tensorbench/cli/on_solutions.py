@@ -38,7 +38,7 @@ JUDGE = Command(
         "Without solutions, it says how good a test each problem is."
     ),
     examples=[
-        ("judge 12_Gemm.py try1.py try2.py", "solutions of one problem"),
+        ("judge gemm.py try*.py", "solutions of one problem"),
         ("judge KernelBench/ runs/mine/ -o mine.json", "a run of KernelBench"),
         ("judge rmsnorm/ rmsnorm/solution_triton.json", "SOL-ExecBench or FlashInfer-Bench"),
         ("judge KernelBench/level1", "the problems alone"),

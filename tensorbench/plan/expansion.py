@@ -79,9 +79,12 @@ class Expansion:
     def _may_be_selected(self) -> bool:
         """Judge from the words that its cases' names are made of, without making any."""
         benchmark = self._benchmark
-        if benchmark.is_op and any(axes_of(b, benchmark.example) for b in self._backends):
-            return True  # The values of a backend's axes may come from a problem or a device.
         parts = [backend.name for backend in self._backends]
+        for backend in self._backends if benchmark.is_op else ():
+            for axis in axes_of(backend, benchmark.example):
+                if expanders_of(backend) or axis.name in self._specs or benchmark.from_options:
+                    return True  # Its values may come from a device, the user or a problem's file.
+                parts += [axis.name, *map(label, axis.declared)]
         for axis in benchmark.axes:
             parts += [axis.name, *(label(v) for v in self._values(axis) if type(v) is not int)]
         return self._patterns.may_select(benchmark.name, parts)

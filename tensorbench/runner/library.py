@@ -12,6 +12,7 @@ from tensorbench.judging.options import accepted, for_judging
 from tensorbench.plan.patterns import hint
 from tensorbench.plan.request import Use, make_request, spell
 from tensorbench.registry.catalog import Catalog
+from tensorbench.report.table.kernels import Kernels
 from tensorbench.results.outcomes import Round
 from tensorbench.results.record import Record
 from tensorbench.runner import compare as comparing
@@ -22,7 +23,18 @@ from tensorbench.runner.run import Run, SavedRun
 from tensorbench.runner.selection import Selection
 from tensorbench.runner.slurm import SlurmRun
 
-__all__ = ["Comparison", "Record", "Results", "Round", "Speedup", "compare", "judge", "load", "run"]
+__all__ = [
+    "Comparison",
+    "Kernels",
+    "Record",
+    "Results",
+    "Round",
+    "Speedup",
+    "compare",
+    "judge",
+    "load",
+    "run",
+]
 
 Side = Results | str | PathLike[str]
 _PLURALS = {"axes": "axis", "plugins": "plugin", "benchmarks": "benchmark"}

@@ -22,6 +22,7 @@ PUBLIC = {
 }
 
 INTERNAL = {
+    "tb.Kernels": ("of", "table"),
     "tb.Device": ("host_clock",),
     "tb.Record": ("key", "after"),
     "tb.Comparison": ("findings", "failures", "having"),
