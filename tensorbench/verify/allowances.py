@@ -41,9 +41,6 @@ VALUE_ROUNDOFFS = 6
 UNCHANGED_ROUNDOFFS = 2
 """A value may come out as it went in by chance, as in an average of equals, and is then rounded."""
 
-ONLY_ITSELF = 1 / 4
-"""A copy's sensitivity is its size, within this share even where the step has been rounded."""
-
 FLOAT8_ROUNDOFFS = 2.5
 """Only one intermediate is held in float8, so that type gets this smaller multiple."""
 
@@ -210,11 +207,10 @@ class Allowances:
             sizes = (VALUE_ROUNDOFFS * of_values + lost) * answer.size(at)
             if not answer.is_overwritten:
                 return moves + sizes
-            # An element that is not touched is sensitive to its own value, and to nothing else.
-            kept = answer.size_of_unchanged(at)
-            is_computed = abs(to_all.raw[at] - kept) > ONLY_ITSELF * kept
+            # An update that happens to cancel still depends on the inputs that are only read.
+            is_computed = self._sensitivity(step, self._only_read).raw[at] > 0
             moves = xp.where(is_computed, moves, answer.where_written(moves, at))
-            return moves + sizes + UNCHANGED_ROUNDOFFS * of_values * kept
+            return moves + sizes + UNCHANGED_ROUNDOFFS * of_values * answer.size_of_unchanged(at)
 
         def typical(at: Piece) -> Array:
             inputs = xp.maximum(max(of_all, float8) * to_all.raw[at], of_narrow * to_narrow.raw[at])
@@ -301,6 +297,11 @@ class Allowances:
         return found[self._index] if found else None
 
     @cached_property
+    def _only_read(self) -> list[int]:
+        inputs = self._reference.problem.inputs
+        return [at for at in self._roundoffs if not inputs[at].inplace]
+
+    @cached_property
     def _own_factor(self) -> float:
         return 0.0 if self.answer.own is None else self.answer.factor_of(self.answer.own)
 
@@ -351,7 +352,7 @@ def _shows_a_small_step(nearby: Answer, right: Array) -> bool:
     if not nearby.is_representable or nearby.stored.is_narrow:
         return not nearby.is_representable
     followed = total(nearby.xp, right.shape, lambda at: abs(nearby.right[at] - right[at]) > 0)
-    return followed >= MIN_SHARE_MOVED * right.size
+    return bool(followed >= MIN_SHARE_MOVED * right.size)
 
 
 def _roundoffs_of(problem: Problem) -> dict[int, float]:

@@ -22,6 +22,9 @@ PERTURBATION = 1e-6
 PERTURBATION_SEED = 0x5E45171E
 """No user is likely to have this seed. Signs from the data's seed would follow the data's."""
 
+UNEVEN = 1 / 8
+"""Where inputs are overwritten, the steps vary by this share, which barely moves their rms."""
+
 RUNS = 4
 """The reference runs this often on changed inputs, where neighbours can vouch for an element."""
 
@@ -69,7 +72,13 @@ class Sensitivity(NamedTuple):
 def moved(reference: Reference, step: float, run: int, among: Collection[int]) -> list[Array]:
     """Return the right answer with each value of these inputs changed by `step`, up or down."""
     xp = reference.xp
-    return _moved(reference, run, among, lambda draws: step * xp.sign(draws - 0.5))
+    # Equal steps on equal terms may cancel in every run, and so pass an update off as a copy.
+    uneven = UNEVEN * any(tensor.inplace for tensor in reference.problem.inputs)
+
+    def change(draws: Array) -> Array:
+        return step * xp.sign(draws - 0.5) * (1 + uneven * (4 * abs(draws - 0.5) - 1))
+
+    return _moved(reference, run, among, change)
 
 
 def sensitivities(reference: Reference, step: float, among: Collection[int]) -> list[Sensitivity]:
