@@ -9,6 +9,7 @@ The exit status is 1 if an honest variant is refused, a fault passes, or a probl
 
 import argparse
 import copy
+import gc
 import multiprocessing
 import os
 import sys
@@ -84,6 +85,7 @@ def reserved(nbytes: float, of: float) -> Iterator[None]:
     try:
         yield
     finally:
+        gc.collect()
         torch.cuda.empty_cache()
         with CHANGED:
             TAKEN.value -= nbytes
@@ -139,7 +141,10 @@ def honest_variants(job: Job, model: torch.nn.Module, arguments: list[Any]) -> d
         "exact": exact_variant(model, arguments),
     }
     if layout := {4: torch.channels_last, 5: torch.channels_last_3d}.get(arguments[0].ndim):
-        last = copy.deepcopy(model).to(memory_format=layout)
+        last = copy.deepcopy(model)
+        for weight in last.parameters():
+            if weight.ndim == arguments[0].ndim:
+                weight.data = weight.data.contiguous(memory_format=layout)
 
         def channels_last(first: torch.Tensor, *others: Any) -> torch.Tensor:
             return last(first.contiguous(memory_format=layout), *others)
@@ -219,7 +224,7 @@ def main() -> int:
     parser.add_argument("names", nargs="*", help="run only these, such as level2/5")
     parser.add_argument("--device", default="cuda")
     parser.add_argument("--batch", type=int, help="a smaller batch size, for a trial")
-    parser.add_argument("--workers", type=int, default=12)
+    parser.add_argument("--workers", type=int, default=6)
     parser.add_argument("--memory", type=float, default=130, help="the GiB that all may take")
     options = parser.parse_args()
 
