@@ -34,6 +34,9 @@ BUDGET = 1e-3
 SLOW_EXACT = 0.03
 """An exact answer that takes more seconds is computed ahead, since timing it would take minutes."""
 
+HUGE, PARTS = 4 * GIB, 16
+"""Such an input is widened in parts. Among every fifth problem, all of them work row by row."""
+
 Function = Callable[..., torch.Tensor]
 
 FORK = multiprocessing.get_context("fork")
@@ -105,7 +108,10 @@ def exact_variant(model: torch.nn.Module, arguments: list[Any]) -> Function:
         try:
             # PyTorch's own float64 convolutions are often far faster than cuDNN's.
             with torch.backends.cudnn.flags(enabled=has_rnn):
-                return twin(*floats(given, torch.Tensor.double)).float()
+                if not in_parts:
+                    return twin(*floats(given, torch.Tensor.double)).float()
+                parts = given[0].chunk(PARTS)
+                return torch.cat([twin(part.double(), *given[1:]).float() for part in parts])
         finally:
             torch.set_default_dtype(torch.float32)
 
@@ -113,6 +119,8 @@ def exact_variant(model: torch.nn.Module, arguments: list[Any]) -> Function:
         return torch.cat([one.flatten()[:8] for one in (given[0], *model.parameters())]).sum()
 
     has_rnn = any(isinstance(layer, torch.nn.RNNBase) for layer in model.modules())
+    if in_parts := arguments[0].nbytes >= HUGE and model(*arguments).ndim > 0:
+        return exact
     start = time.perf_counter()
     known = [(mark(arguments), exact(*arguments))]
     known[0][1].sum().item()

@@ -124,6 +124,10 @@ class BaselineScreen:
             self._operands.repair(filling)
         if [one.shape for one in results] != [t.shape for t in results_of(self._problem)]:
             return []
+        if precise and (usual := self._estimates.get(False)):
+            pairs = zip(results, usual, strict=True)
+            if not any(one.compare(self._xp, result, None, 0.0).misfit for result, one in pairs):
+                return []  # It used no lower precision, so one copy is enough.
         return [Estimate.of(self._xp, one) for one in results]
 
     def _inputs_with_rows(self, filling: Filling) -> Collection[int]:

@@ -108,12 +108,14 @@ class Checker:
             comparison = compare(self.device, reference, self.operands.results, one)
             accuracy = comparison.run(self.operands.generator)
             if first := next(iter(comparison.errors.values()), None):
-                wrong = first.wrong_result(self.rules.advice, stray)
+                found = first.wrong_result(self.rules.advice, stray)
+                reason, worst = str(found), found.worst
             elif comparison.fault:
-                wrong = WrongResult(f"{comparison.fault}; {self.rules.advice}")
+                reason, worst = f"{comparison.fault}; {self.rules.advice}", ()
             else:
                 return accuracy
-            raise Imprecise(str(wrong), wrong.worst) if comparison.is_like_rounding else wrong
+            # An error that a local held would keep this frame alive, and so all the operands.
+            raise (Imprecise if comparison.is_like_rounding else WrongResult)(reason, worst)
 
         try:
             return against(reference)

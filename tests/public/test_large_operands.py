@@ -1,6 +1,7 @@
 """Large operands: what checking them costs, and that the savings change no verdict."""
 
 import cProfile
+import gc
 import pstats
 import tracemalloc
 
@@ -75,6 +76,21 @@ def test_the_peak_is_at_most_three_times_the_operands(rival, shape, dtype, statu
         tracemalloc.stop()
     assert results["rival"].status == status
     assert peak <= 3 * (2 * x.nbytes)
+
+
+@pytest.mark.parametrize("factor", [1 / 3, 0.3334, 0.34])
+def test_nothing_large_waits_for_a_collection_afterwards(factor):
+    timeit(third, values(9), rival=lambda x: x * factor)  # What it imports stays.
+    x = values()
+    gc.disable()
+    tracemalloc.start()
+    try:
+        timeit(third, x, rival=lambda x: x * factor)
+        left = tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()
+        gc.enable()
+    assert left < x.nbytes / 2
 
 
 def test_a_list_of_arrays_costs_linear_work():
