@@ -1,9 +1,20 @@
-"""The formats of problems and solutions that `tensorbench judge` reads."""
+"""The formats that `tensorbench judge` reads, and the results that their own tools read."""
 
 import tensorbench as tb
+from tensorbench_formats import exports
 from tensorbench_formats.kernelbench import KernelBench
+from tensorbench_formats.layouts import FlashInferBench, SolExecBench
 
 
 @tb.hookimpl
 def tensorbench_formats() -> list[tb.Format]:
-    return [KernelBench()]
+    return [KernelBench(), SolExecBench(), FlashInferBench()]
+
+
+@tb.hookimpl
+def tensorbench_reporters() -> list[tb.Reporter]:
+    return [
+        tb.Reporter("kernelbench-json", "write KernelBench's results", exports.eval_results),
+        tb.Reporter("kernelbench-baseline", "write KernelBench's baseline", exports.baseline_times),
+        tb.Reporter("flashinfer-traces", "write FlashInfer-Bench's traces", exports.traces),
+    ]

@@ -1,16 +1,28 @@
 """KernelBench's problems, which define `Model`, and its solutions, which define `ModelNew`."""
 
+import logging
 import os
+import re
 import sys
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import tensorbench as tb
+from tensorbench_formats import toolchain
+from tensorbench_formats.tasks import TorchTask, require_names, visible
 
 TOLERANCES = {"float32": 1e-4, "float16": 1e-2, "bfloat16": 1e-2}
 """KernelBench uses these as both `atol` and `rtol`."""
+
+_SAMPLE = re.compile(r"level_(\d+)_problem_(\d+)_sample_(\d+)_kernel")
+_LEVEL = re.compile(r"level(\d+)")
+_NUMBERED = re.compile(r"(\d+)_")
+_NAMING = "Name a solution as its problem's file, or as level_1_problem_2_sample_0_kernel.py"
+
+log = logging.getLogger("tensorbench.formats")
 
 
 class KernelBench(tb.Format):
@@ -19,29 +31,26 @@ class KernelBench(tb.Format):
     def read(
         self, problems: Path, solutions: Sequence[Path]
     ) -> list[tuple[tb.Task, Sequence[tb.Solution]]] | None:
-        files = sorted(problems.rglob("*.py")) if problems.is_dir() else [problems]
-        tasks = [Problem(file) for file in files if file.suffix == ".py"]
-        return [(task, list(map(Solution, solutions))) for task in tasks] or None
+        if not (files := list(_problem_files(problems))):
+            return None
+        if not solutions:
+            return [(Problem(file), []) for file in files]
+        matched = _matched(files, solutions)
+        return [(Problem(file), matched[file]) for file in files if file in matched]
 
 
-class Problem(tb.Task):
+class Problem(TorchTask):
+    """One file of a level. Its folder's name is its family."""
+
     def __init__(self, file: Path) -> None:
-        self.name, self.files = file.stem, [file.absolute()]
-        self.content = file.read_text(encoding="utf-8-sig")
-
-    def prepare(self, setup: tb.Setup) -> None:
-        import torch
-
-        torch.set_grad_enabled(False)
+        self.name, self.files, self.source = file.stem, [file.absolute()], file.read_bytes()
+        require_names(self.source, ["Model", "get_inputs", "get_init_inputs"], file)
+        self.family = file.resolve().parent.name
+        level, number = _place_of(file)
+        self.facts = {"level": level, "problem_id": file.stem if number is None else str(number)}
 
     def reference(self, setup: tb.Setup) -> Callable[..., Any]:
         return self.instance(self.module().Model, setup)
-
-    def compiled(self, setup: tb.Setup) -> Callable[..., Any]:
-        import torch
-
-        function: Callable[..., Any] = torch.compile(self.reference(setup))
-        return function
 
     def inputs(self, setup: tb.Setup) -> list[Any]:
         import torch
@@ -53,11 +62,6 @@ class Problem(tb.Task):
 
     def is_close(self, xp: Any, actual: Any, expected: Any, setup: tb.Setup) -> Any:
         return abs(actual - expected) <= TOLERANCES[_dtype(setup)] * (1 + abs(actual))
-
-    def module(self) -> ModuleType:
-        module = ModuleType("problem")
-        exec(compile(self.content, self.files[0], "exec"), vars(module))
-        return module
 
     def instance(self, model: Callable[..., Any], setup: tb.Setup) -> Callable[..., Any]:
         """Make a model. Its weights are another's if it draws them in the same order."""
@@ -74,37 +78,102 @@ class Problem(tb.Task):
 
 
 class Solution(tb.Solution):
+    """One file with a `ModelNew`. Whatever is wrong with it fails its own row, and no other."""
+
     def __init__(self, file: Path) -> None:
-        self.name, self.files = file.stem, [file.absolute()]
-        self.content = file.read_text(encoding="utf-8-sig")
+        in_run = _SAMPLE.fullmatch(file.stem)
+        sample = int(in_run[3]) if in_run else None
+        self.name = f"sample_{sample}" if in_run else file.stem
+        self.files, self.facts = [file.absolute()], {"sample_id": sample}
+        self.content = os.fsdecode(file.read_bytes())
         self.builds = "cpp_extension" in self.content
 
+    def why_skipped(self, setup: tb.Setup) -> str | None:
+        text = self.content.removeprefix("\ufeff")
+        is_cuda = "__global__" in text
+        if self.builds and re.search(r"\bload(_inline)?\(", text):
+            return toolchain.missing_for_cpp(text, setup, is_cuda)
+        return toolchain.missing_for_python(text, setup)
+
     def build(self, task: tb.Task, setup: tb.Setup) -> None:
-        os.environ["CUDA_VISIBLE_DEVICES"] = ""
-        try:
+        assert isinstance(task, Problem), "a format's solutions come with its own tasks"
+        with toolchain.building_ahead():
             self._module(task, setup)
-        except Exception as error:  # It may only have missed the GPU.
-            if "Error building extension" in str(error):
-                raise
 
     def load(self, task: tb.Task, setup: tb.Setup) -> Callable[..., Any]:
         assert isinstance(task, Problem), "a format's solutions come with its own tasks"
         return task.instance(self._module(task, setup).ModelNew, setup)
 
-    def _module(self, task: tb.Task, setup: tb.Setup) -> ModuleType:
+    def _module(self, task: Problem, setup: tb.Setup) -> ModuleType:
         """Run the source among the problem's globals, from a file, which Triton needs."""
-        assert isinstance(task, Problem), "a format's solutions come with its own tasks"
-        os.environ["TORCH_EXTENSIONS_DIR"] = str(setup.cache)
-        if capability := setup.description.get("compute_capability"):
-            os.environ["TORCH_CUDA_ARCH_LIST"] = ".".join(map(str, capability))
-        for lock in setup.cache.glob("*/lock") if setup.cache else ():
-            lock.unlink()  # A build that was killed leaves it, and PyTorch would wait for ever.
-        file = Path(f"{self.name}.py").absolute()
-        file.write_text(self.content, encoding="utf-8")
+        toolchain.use_cache(setup)
+        file, source = Path(self.files[0].name).absolute(), os.fsencode(self.content)
+        file.write_bytes(source)
         module = sys.modules["solution"] = task.module()
         module.__name__, module.__file__ = "solution", str(file)
-        exec(compile(self.content, file, "exec"), vars(module))
+        exec(compile(source, file, "exec"), vars(module))
         return module
+
+
+def _problem_files(path: Path) -> Iterator[Path]:
+    """Yield the problems in order. A checkout's scripts, and solutions beside them, are none."""
+    if not path.is_dir():
+        yield from [path] if path.suffix == ".py" else []
+        return
+    levels = [*path.glob("level[0-9]*/"), *path.glob("KernelBench/level[0-9]*/")]
+    for file in (file for folder in sorted(levels) or [path] for file in _python_files(folder)):
+        source = file.read_bytes()
+        is_in_level = None not in _place_of(file)
+        if b"class ModelNew" not in source and (is_in_level or b"def get_inputs" in source):
+            yield file
+
+
+def _python_files(folder: Path) -> list[Path]:
+    """Return those under a folder that are not hidden, with the numbers in their names in order."""
+
+    def order(file: Path) -> list[int | str]:
+        return [int(one) if one.isdecimal() else one for one in re.split(r"(\d+)", str(file))]
+
+    return sorted(visible(folder, "*.py"), key=order)
+
+
+def _place_of(problem: Path) -> tuple[int | None, int | None]:
+    """Return a problem's level and its number there, as far as its path tells them."""
+    level, number = _LEVEL.fullmatch(problem.resolve().parent.name), _NUMBERED.match(problem.name)
+    return int(level[1]) if level else None, int(number[1]) if number else None
+
+
+def _matched(problems: Sequence[Path], paths: Sequence[Path]) -> dict[Path, list[Solution]]:
+    """Return each problem's solutions. Of a run's folder, only those of these problems count."""
+    by_place = {_place_of(problem): problem for problem in problems}
+    by_name = {problem.name: problem for problem in problems}
+    only = problems[0] if len(problems) == 1 else None
+    own = {problem.resolve() for problem in problems}
+    matched, others = defaultdict[Path, list[Solution]](list), 0
+    for path in paths:
+        files = [one for one in _python_files(path) if one.resolve() not in own]
+        if not path.is_dir() and path.suffix != ".py":
+            raise ValueError(f"{path} is no solution of KernelBench's, which is a Python file")
+        if path.is_dir() and not files:
+            raise ValueError(f"{path} holds no solution of KernelBench's, which is a Python file")
+        for file in files or [path]:
+            if in_run := _SAMPLE.fullmatch(file.stem):
+                level, number = int(in_run[1]), int(in_run[2])
+                problem = by_place.get((level, number)) or by_place.get((None, number))
+                problem = problem or (only if (None, None) in by_place else None)
+            else:
+                problem = only or by_name.get(file.name)
+            if problem:
+                matched[problem].append(Solution(file))
+            elif path.is_dir():
+                others += 1
+            else:
+                raise ValueError(f"{file} is for none of these problems. {_NAMING}")
+    if not matched:
+        raise ValueError(f"no file in {paths[0]} is for one of these problems. {_NAMING}")
+    if others:
+        log.warning(f"Files that are for none of these problems are left out: {others:,}.")
+    return matched
 
 
 def _dtype(setup: tb.Setup) -> str:

@@ -8,6 +8,7 @@ from dataclasses import asdict, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
+from tensorbench.analysis.score import is_judged
 from tensorbench.api import __version__
 from tensorbench.cli.command import Command, Invocation
 from tensorbench.cli.streams import show
@@ -119,10 +120,10 @@ def header_text(results: Results, layout: Layout) -> str:
 
 
 def table_text(results: Results, layout: Layout) -> str:
-    """Return the table of cases, with the backends side by side on a terminal."""
+    """Return the table of cases, with backends, but not solutions, side by side on a terminal."""
     from tensorbench.report.table import side_by_side
 
-    arrangement = side_by_side if layout.screen else cases
+    arrangement = side_by_side if layout.screen and not is_judged(results) else cases
     return layout.draw(arrangement.report(results, layout.units))
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Self
 
 from tensorbench.api import Metric, Options
 from tensorbench.report.render.layout import Layout, fitted
-from tensorbench.report.text import printable
+from tensorbench.report.text import counted, printable
 from tensorbench.report.units import Units
 from tensorbench.results.record import Record
 
@@ -30,6 +30,7 @@ class ProgressDisplay:
         layout = Layout.of(sys.stderr, options)
         self._units, self._rounds, self._began = layout.units, rounds, time.monotonic()
         self._round = self._case = ""
+        self._tally = _Tally(cases) if any(case.baseline for case in cases) else None
         self._is_long: bool | None = None
         self._area: LiveArea | None = None
         if layout.screen and not options["quiet"]:
@@ -48,6 +49,9 @@ class ProgressDisplay:
             self._area.live.stop()
 
     def started(self, name: str, round_index: int) -> None:
+        if self._tally:
+            self._round, self._case = str(self._tally), name
+            return
         planned = f" of {self._rounds}" if round_index < self._rounds else ", for noisy cases"
         which = f"round {round_index + 1}{planned}"
         if not self._area and which != self._round:
@@ -56,10 +60,14 @@ class ProgressDisplay:
 
     def ended(self, case: Record) -> None:
         first_or_last = len(case.rounds) == 1 or (case.rounds and not case.unfinished)
+        if self._tally:
+            self._tally.waiting.discard(case.name)
+            self._round = str(self._tally)
         if self._area:
             self._area.update(case)
         elif self._is_long and first_or_last:
-            log.info(printable(_log_line(case, self._units)))
+            tally = f" ({self._tally})" if self._tally else ""
+            log.info(printable(_log_line(case, self._units) + tally))
 
     def say(self, text: str) -> None:
         """Print lines that stay, above the rows."""
@@ -73,6 +81,18 @@ class ProgressDisplay:
             passed = time.monotonic() - self._began
             share = passed / (passed + seconds_left) if seconds_left else 1
             self._area.refresh(share, seconds_left, self._round, self._case)
+
+
+class _Tally:
+    """Counts the solutions that have been judged, or the problems if there are none."""
+
+    def __init__(self, cases: Sequence[Record]) -> None:
+        solutions = [case for case in cases if case.backend != case.baseline]
+        self._noun, self._total = "solution" if solutions else "problem", len(solutions or cases)
+        self.waiting = {case.name for case in solutions or cases if case.status == "pending"}
+
+    def __str__(self) -> str:
+        return f"{self._total - len(self.waiting):,} of {counted(self._total, self._noun)} done"
 
 
 def _log_line(case: Record, units: Units) -> str:

@@ -7,6 +7,7 @@ from itertools import groupby
 from tensorbench.analysis import history
 from tensorbench.analysis.pairs import time_of
 from tensorbench.analysis.ranking import TIE, Ranking
+from tensorbench.analysis.score import is_judged
 from tensorbench.api import Reporter, hookimpl
 from tensorbench.report.render import markdown
 from tensorbench.report.table import (
@@ -15,6 +16,7 @@ from tensorbench.report.table import (
     device_tables,
     header,
     kernels,
+    score,
     summary,
     totals,
 )
@@ -109,9 +111,17 @@ def report(results: Results, units: Units = EIGENS) -> Document:
         [Table([names, *cases.measured(), *([] if last.empty else [last])])],
         cases.notes(footnotes),
         *cases.extras(),
-        summary.in_sentences(cases.ranking),
+        *_summary(cases.ranking),
         *totals.report(cases.ranking),
     ]
+
+
+def _summary(ranking: Ranking) -> Document:
+    """Return the ranking in sentences, or the score for solutions, of which there may be many."""
+    if not is_judged(ranking.results):
+        return [summary.in_sentences(ranking)]
+    *tables, sentences = score.report(ranking)
+    return [*tables, [*sentences, Line(summary.status_tally(ranking.results.cases))]]
 
 
 def with_remarks(results: Results, units: Units = EIGENS) -> Table:

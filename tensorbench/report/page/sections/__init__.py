@@ -13,6 +13,7 @@ from tensorbench.report.page.sections import (
     machines,
     roofline,
     scaling,
+    score,
     speed_up,
     sweep,
     throughput,
@@ -21,6 +22,7 @@ from tensorbench.report.page.sections import (
 )
 
 IN_ORDER = (
+    score,
     history,
     totals,
     sweep,
