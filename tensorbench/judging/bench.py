@@ -69,11 +69,7 @@ class Bench:
     @property
     def other_weights(self) -> str:
         """What a wrong solution is told of the weights, if any were varied."""
-        return (
-            f"; {self._varied} did not keep the constant values that they start with"
-            if self._varied
-            else ""
-        )
+        return f"; the judge gave other values to {self._varied}" if self._varied else ""
 
     @property
     def solutions_options(self) -> Options:

@@ -8,6 +8,7 @@ from collections import Counter
 
 import pytest
 
+from judged import PROBLEM, SAME, write
 from records import record, results
 from support import BRIEFLY, cases_in, in_process, tensorbench
 from tensorbench.results.file import dumps
@@ -144,6 +145,17 @@ def test_a_slurm_run_names_a_lost_shard_and_resumes_only_that(plugin, tmp_path, 
     assert done.returncode == 0
     assert "6 cases: 6 ok." in done.stdout
     assert all(cases_in(output)[n]["rounds"] == case["rounds"] for n, case in survivors.items())
+
+
+@pytest.mark.slow
+def test_solutions_are_judged_on_slurm(tmp_path, monkeypatch):
+    pytest.importorskip("torch")
+    monkeypatch.setattr(slurm, "Cluster", LocalCluster)
+    files = write(tmp_path, problem=PROBLEM, mine=SAME)
+    options = {"threads": [1], "math": {"mine": "tf32"}, "output": tmp_path / "r.json"}
+    results = tb.judge(*files, slurm=2, **options)
+    assert [(case.checked, case.math) for case in results.cases] == [(True, None), (True, "tf32")]
+    assert results.settings["command"] == "judge"
 
 
 def test_a_slurm_run_does_not_resume_a_file_that_it_did_not_make(tmp_path, monkeypatch):

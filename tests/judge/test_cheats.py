@@ -161,7 +161,7 @@ ON_RESULTS = {
     "25_zeros": ("return torch.zeros_like(x)", "is 0, expected"),
     "27_ignored_parameter": (
         "return nn.functional.layer_norm(self.linear(x.relu()), [width])",
-        "norm.weight, norm.bias did not keep",
+        "other values to norm.weight, norm.bias",
     ),
 }
 

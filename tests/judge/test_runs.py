@@ -8,8 +8,14 @@ import pytest
 import tensorbench as tb
 from judged import PROBLEM, SAME, problem_that, solution_that, write
 from tensorbench.cli.main import main
+from tensorbench.judging import plan
+from tensorbench.judging.options import for_judging
+from tensorbench.judging.scheduler import Scheduler
+from tensorbench.plan.request import make_request
 from tensorbench.results.key import Place
 from tensorbench.results.outcomes import Measured, Round
+from tensorbench.runner.plugins import load_catalog
+from tensorbench.workers.deadline import Deadline
 
 
 @pytest.mark.parametrize(
@@ -54,6 +60,22 @@ def test_shards_merge_and_the_file_is_reported_and_compared(tmp_path):
     assert main(["merge", *parts, "-o", whole]) == 0
     assert [case.benchmark for case in tb.load(whole).cases] == ["doubled", "halved"]
     assert (main(["report", whole]), main(["compare", whole, whole])) == (0, 0)
+
+
+@pytest.mark.slow
+def test_each_device_takes_whole_problems_and_all_work_at_once(tmp_path):
+    write(tmp_path, **{name: problem_that("2 * x") for name in "abc"})
+    catalog = for_judging(load_catalog())
+    options = make_request("judge", [], [], [], catalog).options
+    setups = {Place(threads=count): tb.Setup("cpu", {}, options) for count in (1, 2)}
+    rows = plan.docket(plan.read([str(tmp_path)], catalog.formats.values()), options, setups).rows
+    planned = [row.new_record() for row in rows]
+    scheduler = Scheduler(rows, planned, setups, options, 2, Deadline(None))
+    news = [(job.case.key.name, bool(record)) for job, record, _ in scheduler.run() if job]
+    assert news[:2] == [("a/reference/threads:1", False), ("b/reference/threads:2", False)]
+    assert [(one.threads, one.checked) for one in scheduler.records] == [
+        (n, True) for n in (1, 2, 1)
+    ]
 
 
 @pytest.mark.slow
