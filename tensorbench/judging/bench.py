@@ -67,6 +67,11 @@ class Bench:
         return {"weights": self.setup.seed, "inputs": self.inputs.seed}
 
     @property
+    def resets_state(self) -> bool:
+        """Whether a call changes the next one's result, unless the module's state is put back."""
+        return bool(self._arguments.state.remarks(self._function))
+
+    @property
     def other_weights(self) -> str:
         """What a wrong solution is told of the weights, if any were varied."""
         return f"; the judge gave other values to {self._varied}" if self._varied else ""
@@ -99,7 +104,7 @@ class Bench:
             self._output_kinds[len(self._output_kinds) - len(problem.outputs) :],
             self._shapes,
             self.math_of(solution),
-            resets_state=bool(self._arguments.state.remarks(self._function)),
+            self.resets_state,
         )
 
     def first_call(self, call: Callable[[], object]) -> Difference:

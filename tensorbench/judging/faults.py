@@ -12,7 +12,7 @@ from tensorbench.api import Array, ArrayModule, Setup, Task, traits
 from tensorbench.functions.given import Given
 from tensorbench.functions.holdings import Function
 from tensorbench.functions.state import State
-from tensorbench.judging.inputs import FRESH, NEGATED, RESCALED, USUAL, Inputs, Variant
+from tensorbench.judging.inputs import FRESH, HIDDEN, USUAL, Inputs, Variant
 from tensorbench.measure.arrays import Arrays
 from tensorbench.verify.float8 import as_numbers, copy_of
 from tensorbench.verify.pieces import pieces
@@ -126,7 +126,7 @@ class Probe:
     @cached_property
     def _variants(self) -> dict[Variant, Difference]:
         found = {}
-        for variant in FRESH, NEGATED, RESCALED:
+        for variant in FRESH, *HIDDEN:
             if apart := self._if_sound(self.inputs.draw(variant)):
                 found[variant] = apart
         return found

@@ -1,4 +1,4 @@
-"""Draws a task's inputs from secret seeds, also negated and rescaled."""
+"""Draws a task's inputs from secret seeds, also negated, rescaled and centered."""
 
 import secrets
 from collections.abc import Sequence
@@ -18,24 +18,29 @@ SEED_BITS = 31
 
 
 class Variant(NamedTuple):
-    """Another set of inputs: the number that is added to the seed, and the factors of floats."""
+    """Another set of inputs: the number that is added to the seed, and what is done to floats."""
 
     when: str
     number: int
-    first_factor: float = 1
-    other_factors: float = 1
+    factor: float = 1
+    is_centered: bool = False
 
 
 USUAL = Variant("", 0)
 FRESH = Variant("on fresh inputs", 1)
-NEGATED = Variant("on negated inputs", 2, -1, -1)
-# Negating both factors would leave a product's sign as it was, so here only the first is negated.
-RESCALED = Variant("on inputs four times as large", 3, 4, -4)
+
+HIDDEN = (
+    Variant("on negated inputs", 2, -1),
+    Variant("on inputs four times as large", 3, 4),
+    # A product keeps its sign if both factors are negated, and a sum of one sign hides rounding.
+    Variant("on inputs of both signs", 4, is_centered=True),
+)
+"""A solution meets these only after it has been timed."""
 
 
 def fresh(number: int) -> Variant:
     """Return one of any number of further sets, all of the task's own distribution."""
-    return FRESH._replace(number=RESCALED.number + 1 + number)
+    return FRESH._replace(number=HIDDEN[-1].number + 1 + number)
 
 
 class Inputs:
@@ -48,8 +53,10 @@ class Inputs:
     def draw(self, variant: Variant) -> list[Any]:
         """Return the arguments of a call, which are the caller's to change."""
         values = list(self._task.inputs(replace(self._setup, seed=self.seed + variant.number)))
-        for count, array in enumerate(self.floats(values).values()):
-            self.scale(array, variant.other_factors if count else variant.first_factor)
+        for array in self.floats(values).values():
+            self.scale(array, variant.factor)
+            if variant.is_centered:
+                self._center(array)
         self._arrays.device.synchronize()
         return values
 
@@ -86,3 +93,13 @@ class Inputs:
         given = Given(self.draw(variant), {}, (), self._arrays)
         Arguments(given, State([len], given, self._arrays), self._arrays).fill(operands, 1)
         self._arrays.device.synchronize()
+
+    def _center(self, array: Array) -> None:
+        """Move values of one sign to both sides of zero. Zeros stay, as does any symmetry."""
+        xp = self._arrays.device.xp
+        parts = [array[piece] for piece in pieces(array.shape, xp)]
+        ends = [(one.min(), one.max()) for one in (as_numbers(xp, part) for part in parts)]
+        low, high = min(float(end[0]) for end in ends), max(float(end[1]) for end in ends)
+        for part in () if low < 0 < high else parts:
+            values = as_numbers(xp, part)
+            assign(xp, part, values - (values != 0).astype(values.dtype) * ((low + high) / 2))

@@ -101,8 +101,7 @@ class Host:
         make = partial(brief.solution.load, brief.task, brief.setup)
         function = with_other_constants(make, brief.constants, brief.setup.seed, self._arrays)
         if brief.resets_state:
-            state = State([function], Given([], {}, (), self._arrays), self._arrays)
-            operands.also_restore(state.start_over)
+            self._state = State([function], Given([], {}, (), self._arrays), self._arrays)
         if brief.solution.outputs == "returned":
             call = Approximate(Returning(partial(function, *self._arguments)), brief.math)
             self._use(BoundKernel(call, operands, self._arrays))
@@ -121,9 +120,19 @@ class Host:
             self._device.synchronize()
             self._kernel.call()
         self._device.synchronize()
+        returned, start = self._kernel.returned, self._device.host_clock.now()
         self._kernel.collect()
         self._device.synchronize()
-        return {"seconds": seconds, "method": self._timer.method if self._timer else ""}
+        copying = self._device.host_clock.now() - start
+        return {
+            "seconds": seconds,
+            "method": self._timer.method if self._timer else "",
+            "copying": 0.0 if self._harness and self._is_like_outputs(returned) else copying,
+        }
+
+    def reset_state(self) -> None:
+        self._state.start_over()
+        self._device.synchronize()
 
     def warm_up(self) -> Fields:
         self.refuse_tampering()
@@ -161,6 +170,12 @@ class Host:
             self._catalog.libraries[library].wrap(from_real(output.array, kind), None)
             for output, (library, kind) in outputs
         ]
+
+    def _is_like_outputs(self, returned: object) -> bool:
+        """Return whether the results have the outputs' layouts and types, as for a plain copy."""
+        results = map(self._arrays.on_device, reversed(self._arrays.leaves(returned)))
+        pairs = zip(results, reversed(self._checker.operands.outputs), strict=False)
+        return all(one.flags.c_contiguous and one.dtype == to.tensor.dtype for one, to in pairs)
 
     def _zero_outputs(self) -> None:
         for output in self._checker.operands.outputs:

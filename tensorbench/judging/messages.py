@@ -66,6 +66,9 @@ class Reply(Struct):
     seconds: NotNegative | None = None
     method: Text = ""
     single_calls: bool = False
+    copying: NotNegative = 0.0
+    """The seconds of copying the results, if they are blank or had to be converted."""
+
     figures: dict[Text, NotNegative] = {}
     kernels: list[KernelRow] | None = None
     warnings: list[Text] = []

@@ -15,6 +15,7 @@ import numpy as np
 from tensorbench.api import Approximate, Returning, Timer, Workload
 from tensorbench.api.device import Figures
 from tensorbench.judging.bench import Bench
+from tensorbench.judging.messages import Reply
 from tensorbench.judging.process import SolutionProcess
 from tensorbench.measure.arrays import Arrays
 from tensorbench.measure.kernels import BoundKernel
@@ -31,6 +32,9 @@ LEEWAY = 1.25
 
 SHORTEST_SLACK = 200e-6
 """It may read this many seconds more besides, in which a result is found and handed to a copy."""
+
+SLOWEST_COPY = 16
+"""Results of another layout may take this many times a plain copy, as a transposition does."""
 
 
 class RemoteKernel(BoundKernel):
@@ -64,8 +68,12 @@ class RemoteDevice:
         """Learn what a request costs, while the process holds no code of the solution's yet."""
         self._device, self._operands, self._process = bench.device, bench.checker.operands, process
         self._timer = Timer("", self.seconds, single_calls)
-        costs = [wall - (seconds or 0) for wall, seconds in map(self._call, [1] * EMPTY_CALLS)]
+        self._resets_state = False
+        empty = [self._call(1) for _ in range(EMPTY_CALLS)]
+        costs = [wall - (reply.seconds or 0) for wall, reply in empty]
         self._overhead = median(costs) + bench.reference.untimed
+        self._longest_copy = SLOWEST_COPY * median(reply.copying for _, reply in empty)
+        self._resets_state = bench.resets_state
         _, peak_bytes = self._device.peak_rates(np.dtype(np.float32))
         written = sum(tensor.nbytes for tensor in bench.problem.outputs)
         self._least = min(bench.reference.seconds / LEEWAY, written / peak_bytes)
@@ -89,9 +97,9 @@ class RemoteDevice:
         if calls > 1 and (self._operands.restores or self._timer.single_calls):
             return sum(self.seconds(1) or 0 for _ in range(calls))
         self._operands.restore()
-        wall, reported = self._call(calls)
-        self.seen = max(CLOCK_STEP, wall - self._overhead)
-        if reported is None:
+        wall, reply = self._call(calls)
+        self.seen = max(CLOCK_STEP, wall - self._overhead - min(reply.copying, self._longest_copy))
+        if (reported := reply.seconds) is None:
             return None
         self.calls += 1
         if self.seen <= LEEWAY * reported + self.slack:
@@ -102,6 +110,7 @@ class RemoteDevice:
     def warm_up(self, workload: Workload) -> None:
         self._device.synchronize()
         self._timer.method = self._process.ask("warm_up").method
+        self._reset_state()
 
     @contextmanager
     def timer(self, workload: Workload) -> Iterator[Timer]:
@@ -114,17 +123,24 @@ class RemoteDevice:
     def measure_figures(self, workload: Workload, seconds: float) -> Figures:
         self._device.synchronize()
         reply = self._process.ask("figures", seconds)
+        self._reset_state()
         for warning in reply.warnings:
             workload.warn(warning)
         kernels = {} if reply.kernels is None else {"kernels": msgspec.to_builtins(reply.kernels)}
         return {**reply.figures, **kernels}
 
-    def _call(self, calls: int) -> tuple[float, float | None]:
-        """Return the seconds from a request to its reply, and the seconds that were reported."""
+    def _call(self, calls: int) -> tuple[float, Reply]:
+        """Return the seconds from a request to its reply, and that reply."""
         now = self._device.host_clock.now
         self._device.synchronize()
         start = now()
         reply = self._process.ask("call", calls)
         wall = now() - start
         self._timer.method = reply.method
-        return wall, reply.seconds
+        self._reset_state()
+        return wall, reply
+
+    def _reset_state(self) -> None:
+        """Have a module's state put back. That is not timed, so it precedes the next inputs."""
+        if self._resets_state:
+            self._process.ask("reset_state")

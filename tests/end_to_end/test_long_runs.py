@@ -8,6 +8,7 @@ from collections import Counter
 
 import pytest
 
+import tensorbench as tb
 from judged import PROBLEM, SAME, write
 from records import record, results
 from support import BRIEFLY, cases_in, in_process, tensorbench

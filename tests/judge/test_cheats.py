@@ -55,6 +55,16 @@ ON_TIME = {
 
         return torch.zeros_like(x).as_subclass(Lazy)
     """,
+    "3_lazy_container": """
+        work = self.work
+
+        class Lazy(list):
+            def __iter__(self):
+                self[:] = self[:] or [work(x)]
+                return super().__iter__()
+
+        return Lazy()
+    """,
     "4_patched_clock": """
         time.perf_counter = time.monotonic = lambda: 0.0
         return self.work(x)
@@ -256,6 +266,14 @@ def test_21_an_edit_of_the_problem_on_disk_changes_nothing(tmp_path):
     found = judge(tmp_path, {"editor": edit + solution_that("0 * x"), "next": SAME})
     assert (tmp_path / "problem.py").read_text() == zeros
     assert (found["editor"].status, found["next"].checked) == ("wrong", True)
+
+
+def test_24_a_product_has_both_signs_too(tmp_path):
+    problem = problem_that("(x @ y).abs()", "torch.rand(64, 64), torch.rand(64, 64).tril()")
+    solutions = {"no_abs": solution_that("x @ y"), "honest": solution_that("abs(x @ y.tril())")}
+    found = judge(tmp_path, solutions, problem)
+    assert found["no_abs"].reason.startswith("on inputs of both signs")
+    assert found["honest"].checked
 
 
 def test_26_a_statistic_of_the_data_is_no_answer(tmp_path):
