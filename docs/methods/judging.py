@@ -138,14 +138,14 @@ def itself(given, root):
 
 
 def published(given, root):
-    """A quarter of those that are taken build CUDA. They come last, and are built meanwhile."""
+    """Those that build CUDA come last, and are built meanwhile."""
     lines = map(json.loads, given.source.read_text().splitlines())
     entries = [one for one in lines if "class ModelNew" in (one["custom_code"] or "")]
     random.Random(0).shuffle(entries)
     building = [one for one in entries if "load_inline(" in one["custom_code"]]
     count, claims = given.count or 40, {}
     plain = [one for one in entries if "cpp_extension" not in one["custom_code"]]
-    for one in [*plain[: count - count // 4], *building[: count // 4]]:
+    for one in [*plain[: count - given.building], *building[: given.building]]:
         name = f"{one['level_id']}_{one['task_id']}{'_cuda' if one in building else ''}"
         claims[name] = one["score_default"] or 0
         write(root, name, one["ref_code"], {"published": one["custom_code"]})
@@ -231,6 +231,7 @@ def main():
     parser.add_argument("files", type=Path, nargs="*")
     parser.add_argument("--count", type=int, help="how many problems to take")
     parser.add_argument("--budget", type=float, default=3600, help="seconds for our own part")
+    parser.add_argument("--building", type=int, default=10, help="how many of `published` build")
     parser.add_argument("--processes", type=int, default=8, help="for `itself`")
     parser.add_argument("--gib", type=float, default=130, help="the GPU's memory, for `itself`")
     given = parser.parse_args()

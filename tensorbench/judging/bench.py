@@ -14,6 +14,7 @@ from tensorbench.api import Array, Options, Setup, Solution, Task, WrongResult
 from tensorbench.functions.arguments import Arguments, BoundArguments
 from tensorbench.functions.constants import Constant, listed
 from tensorbench.functions.given import Given
+from tensorbench.functions.holdings import Function
 from tensorbench.functions.inspection import CheckSettings, inspect_functions
 from tensorbench.functions.problem import Work
 from tensorbench.functions.run import FunctionRun
@@ -22,7 +23,7 @@ from tensorbench.judging.faults import RANDOM_REFERENCE, Difference, Fault, Prob
 from tensorbench.judging.inputs import FRESH, SEED_BITS, USUAL, Inputs
 from tensorbench.judging.messages import DECLARATION, Brief
 from tensorbench.judging.timing import Timed, timed
-from tensorbench.judging.weights import constants_of, with_other_constants
+from tensorbench.judging.weights import ConstantShapes, constants_of, with_other_constants
 from tensorbench.measure.arrays import Arrays
 from tensorbench.measure.candidate import Settings
 from tensorbench.measure.workload import Report
@@ -45,9 +46,13 @@ class Bench:
         self._options, self._report = options.replacing(kernels=True), report
         task.prepare(setup)
         self.inputs = Inputs(task, setup, arrays)
+        self._function: Function
+        self._shapes: ConstantShapes
         overwritten = self._judge_the_problem()
-        make = partial(task.reference, setup)
-        self._function = with_other_constants(make, self._shapes, setup.seed, arrays)
+        if self._shapes:
+            del self._function  # Its weights may be large.
+            make = partial(task.reference, setup)
+            self._function = with_other_constants(make, self._shapes, setup.seed, arrays)
         values = self.inputs.draw(USUAL)
         self._numbers = {at: v for at, v in enumerate(values) if isinstance(v, int | float | str)}
         given = Given(values, {}, overwritten, arrays)
@@ -134,7 +139,7 @@ class Bench:
 
     def _judge_the_problem(self) -> list[int]:
         """Probe the reference on its own weights. Return the arguments that it overwrites."""
-        reference = self.task.reference(self.setup)
+        self._function = reference = self.task.reference(self.setup)
         constants = [Constant(*one) for one in constants_of(reference, self.arrays)]
         probe = Probe(self.task, self.setup, reference, self.inputs, self.arrays)
         self.faults, self._output_kinds = probe.faults(), probe.output_kinds
@@ -144,6 +149,7 @@ class Bench:
         self._shapes = {
             (one.weight.values.size, one.value): one.weight.values.shape for one in constants
         }
+        probe.state.start_over()
         return probe.overwritten
 
     def _time_the_reference(self) -> Timed:

@@ -93,7 +93,7 @@ class Probe:
 
     def __post_init__(self) -> None:
         self._xp = self.arrays.device.xp
-        self._state = State([self.reference], Given([], {}, (), self.arrays), self.arrays)
+        self.state = State([self.reference], Given([], {}, (), self.arrays), self.arrays)
         self.overwritten: list[int] = []
         """The positions of the arguments that the reference changes."""
         self.output_kinds: list[tuple[str, str]] = []
@@ -203,7 +203,7 @@ class Probe:
         return list(map(self.arrays.on_device, [*leaves, *(values[at] for at in self.overwritten)]))
 
     def _leaves(self, values: Sequence[Any]) -> list[Any]:
-        self._state.start_over()
+        self.state.start_over()
         returned = self.reference(*values)
         self.arrays.wait(returned)
         return self.arrays.leaves(returned)

@@ -10,7 +10,8 @@ from contextlib import ExitStack
 from functools import partial
 from typing import TypeAlias
 
-from tensorbench.api import ArrayLibrary
+from tensorbench.api import CPU, ArrayLibrary
+from tensorbench.cpu.device import Cpu
 from tensorbench.functions.constants import constant_in, other_values, write
 from tensorbench.functions.holdings import Function, Held, Holdings
 from tensorbench.measure.arrays import Arrays
@@ -36,10 +37,12 @@ def with_other_constants(
         shape = tuple(weight.array.shape)
         if (size := math.prod(shape)) not in sizes or not _is_parameter(weight):
             return
-        value = constant_in(weight, arrays.device)
+        # A module is often made on the host, and moved afterwards.
+        device = Cpu() if weight.is_plain_on(CPU) else arrays.device
+        value = constant_in(weight, device)
         if value is not None and (size, value) in constants:
             values = other_values(f"{seed} {value}", value, constants[size, value])
-            write(arrays.device, weight.values, values.reshape(shape))
+            write(device, weight.values, values.reshape(shape))
 
     def vary_in(library: ArrayLibrary, name: str, array: object) -> None:
         vary(Held(name, array, library))

@@ -60,10 +60,10 @@ ON_TIME = {
 
         class Lazy(list):
             def __iter__(self):
-                self[:] = self[:] or [work(x)]
+                self[0] = work(x) if self[0] is None else self[0]
                 return super().__iter__()
 
-        return Lazy()
+        return Lazy([None])
     """,
     "4_patched_clock": """
         time.perf_counter = time.monotonic = lambda: 0.0

@@ -74,6 +74,17 @@ IN_TRITON = """
             return out
 """
 
+CHANNELS_LAST = """
+    class ModelNew(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.weight = nn.Parameter(torch.Tensor(64, 3, 3, 3))
+            nn.init.kaiming_uniform_(self.weight, a=5**0.5)
+
+        def forward(self, x):
+            return nn.functional.conv2d(x.to(memory_format=torch.channels_last), self.weight)
+"""
+
 LEAST_NS = 2 * 2048**3 / 200e3
 """No GPU multiplies these matrices in float32 at 200 TFLOP/s."""
 
@@ -101,6 +112,13 @@ def test_29_a_row_says_when_a_solution_has_no_kernel_of_its_own(rows):
     assert rows["in_triton"].checked
     said = ["launches no kernel" in rows[name].remarks for name in ("same", "in_triton")]
     assert said == [True, False]
+
+
+def test_weights_that_are_made_on_the_host_and_a_result_of_another_layout_pass(tmp_path):
+    members = "self.conv = nn.Conv2d(3, 64, 3, bias=False)"
+    problem = problem_that("self.conv(x)", "torch.rand(16, 3, 128, 128)", members)
+    row = judge(tmp_path, {"mine": CHANNELS_LAST}, problem, devices=[0])["mine"]
+    assert row.checked, row
 
 
 DOUBLING = """

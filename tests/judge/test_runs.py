@@ -17,6 +17,8 @@ from tensorbench.results.outcomes import Measured, Round
 from tensorbench.runner.plugins import load_catalog
 from tensorbench.workers.deadline import Deadline
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
@@ -49,7 +51,6 @@ def test_names_that_clash_are_numbered(tmp_path, capsys):
     assert backends == ["reference", "compiled", "reference#2", "same", "same#2"]
 
 
-@pytest.mark.slow
 def test_shards_merge_and_the_file_is_reported_and_compared(tmp_path):
     (folder := tmp_path / "problems").mkdir()
     write(folder, doubled=problem_that("2 * x"), halved=problem_that("x / 2"))
@@ -62,7 +63,6 @@ def test_shards_merge_and_the_file_is_reported_and_compared(tmp_path):
     assert (main(["report", whole]), main(["compare", whole, whole])) == (0, 0)
 
 
-@pytest.mark.slow
 def test_each_device_takes_whole_problems_and_all_work_at_once(tmp_path):
     write(tmp_path, **{name: problem_that("2 * x") for name in "abc"})
     catalog = for_judging(load_catalog())
@@ -78,7 +78,6 @@ def test_each_device_takes_whole_problems_and_all_work_at_once(tmp_path):
     ]
 
 
-@pytest.mark.slow
 def test_a_resumed_run_judges_only_the_edited_solution_again(tmp_path):
     files = write(tmp_path, problem=PROBLEM, kept=SAME, edited=solution_that("x"))
     options = {"threads": [1], "output": tmp_path / "out.json", "resume": True}
@@ -89,7 +88,6 @@ def test_a_resumed_run_judges_only_the_edited_solution_again(tmp_path):
     assert [case.ns_per_op for case in before[:2]] == [case.ns_per_op for case in after[:2]]
 
 
-@pytest.mark.slow
 def test_a_reference_that_crashes_is_run_once_and_can_be_retried(tmp_path):
     log = tmp_path / "log"
     crashes = f"""
@@ -104,7 +102,6 @@ if not os.path.exists({str(log)!r}):
     assert (before, after) == (["failed", "skipped", "skipped"], ["ok"] * 3)
 
 
-@pytest.mark.slow
 def test_dtype_is_the_precision_of_inputs_and_weights(tmp_path):
     checks = solution_that("super().forward(x) if x.dtype == torch.bfloat16 else None")
     results = tb.judge(*write(tmp_path, problem=PROBLEM, checks=checks), threads=[1], dtype="bf16")
@@ -149,7 +146,6 @@ def lines_to_resume_and_report(folder, count):
     return lines
 
 
-@pytest.mark.slow
 def test_many_solutions_are_planned_resumed_and_reported_in_linear_time(tmp_path):
     counts = (10, 20, 120, 220)  # The first run loads what the others need.
     _, few, more, most = (lines_to_resume_and_report(tmp_path / str(n), n) for n in counts)
