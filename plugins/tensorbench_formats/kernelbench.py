@@ -68,12 +68,11 @@ class Problem(TorchTask):
         import torch
 
         torch.manual_seed(setup.seed)
-        arguments = self.module().get_init_inputs()
+        arguments = [_cast(value, setup) for value in self.module().get_init_inputs()]
         torch.manual_seed(setup.seed)
-        with torch.device(setup.device):
-            made: Callable[..., Any] = model(*arguments).to(
-                setup.device, getattr(torch, _dtype(setup))
-            )
+        # It is made on the CPU, as in KernelBench: `torch.Tensor(...)` ignores a default device,
+        # so one model would draw from the CPU's generator and another from the GPU's.
+        made: Callable[..., Any] = model(*arguments).to(setup.device, getattr(torch, _dtype(setup)))
         return made
 
 
@@ -90,10 +89,10 @@ class Solution(tb.Solution):
 
     def why_skipped(self, setup: tb.Setup) -> str | None:
         text = self.content.removeprefix("\ufeff")
-        is_cuda = "__global__" in text
-        if self.builds and re.search(r"\bload(_inline)?\(", text):
-            return toolchain.missing_for_cpp(text, setup, is_cuda)
-        return toolchain.missing_for_python(text, setup)
+        reason = toolchain.missing_for_python(text, setup)
+        if not reason and self.builds and re.search(r"\bload(_inline)?\(", text):
+            return toolchain.missing_for_cpp(text, setup, is_cuda="__global__" in text)
+        return reason
 
     def build(self, task: tb.Task, setup: tb.Setup) -> None:
         assert isinstance(task, Problem), "a format's solutions come with its own tasks"
