@@ -167,7 +167,7 @@ def throughput(given, root):
     for file in (files[name] for name in DOZEN[: given.count]):
         solutions = {f"sample_{at}": f"{as_solution(file)}\n# {at}\n" for at in range(SAMPLES)}
         samples[file.stem] = write(root, file.stem, file.read_text(), solutions)[:2]
-    results = compare_rates(given, root, list(samples.values())[:3])
+    results = compare_rates(given, root, list(samples.values())[: max(2, len(samples) // 3)])
     printed = subprocess.check_output(
         [sys.executable, __file__, "timeit", root], text=True, timeout=given.budget
     )
