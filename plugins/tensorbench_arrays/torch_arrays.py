@@ -104,7 +104,8 @@ class TorchArrays(tb.ArrayLibrary):
     def is_module(self, value: object) -> bool:
         import torch
 
-        return isinstance(value, torch.nn.Module | torch.optim.Optimizer)
+        training = torch.optim.Optimizer, torch.optim.lr_scheduler.LRScheduler, torch.amp.GradScaler
+        return isinstance(value, (torch.nn.Module, *training))
 
     def weights(self, module: Any) -> dict[str, Any]:
         return torch_state.weights_of(module)

@@ -44,8 +44,9 @@ class GivenArray(NamedTuple):
 class Given:
     """The arguments, and the arrays in them. Making it refuses what cannot be copied faithfully.
 
-    A container is copied if it holds an array, and anything else is passed as it is. So is a
-    module, since compiled code is tied to it, unless `inplace` names its weights.
+    A container is copied if it holds an array, and so is an object that hides its values, such as
+    a data frame. Anything else is passed as it is. So is a module, since compiled code is tied to
+    it, unless `inplace` names its weights.
     """
 
     def __init__(
@@ -63,7 +64,9 @@ class Given:
 
         def parts(value: object) -> Parts:
             stays = libraries.library_of_module(value) and id(value) not in holds_overwritten
-            return iter(()) if stays else libraries.parts(value)
+            return (
+                iter(()) if stays or libraries.hides_its_values(value) else libraries.parts(value)
+            )
 
         nodes = libraries.walk(self._values, parts)
         self.arrays = [
@@ -74,7 +77,11 @@ class Given:
         for array in self.arrays:
             if what := array.library.why_refused(array.value):
                 raise TypeError(f"{array.name} is {what}, which tensorbench cannot copy and check")
-        copied = {id(self._values)} | holders_of((id(a.value) for a in self.arrays), nodes)
+        with_values = [id(array.value) for array in self.arrays]
+        with_values += [
+            key for key, node in nodes.items() if libraries.hides_its_values(node.value)
+        ]
+        copied = {id(self._values)} | holders_of(with_values, nodes)
         for key, node in nodes.items():
             # A list that is empty now may be where a function keeps arrays, as an optimizer does.
             is_inner = len(node.path) > 1 and node.parents[0] in copied

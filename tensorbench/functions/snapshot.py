@@ -1,8 +1,11 @@
 """Saves objects in place, so that what a call changes in them can be found and put back."""
 
+import hashlib
+import pickle
 from collections import OrderedDict, deque
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import ExitStack
+from dataclasses import is_dataclass
 from operator import is_
 from typing import Any, Self
 
@@ -67,6 +70,24 @@ class Snapshot:
         return snapshot
 
     @classmethod
+    def of_arguments(cls, libraries: Libraries, roots: Sequence[object]) -> Self:
+        """Save the containers and the user's own objects among arguments that are not copied."""
+        snapshot = cls()
+
+        def counts(value: object) -> bool:
+            is_container = isinstance(value, (*SEQUENCES, dict, set)) or is_dataclass(value)
+            is_own = is_data(value) and not _is_foreign(value)
+            return (is_container or is_own) and not libraries.library_of_module(value)
+
+        def parts(value: object) -> Parts:
+            return libraries.parts(value) if counts(value) else iter(())
+
+        for value, path, _ in libraries.walk(list(roots), parts).values():
+            if path and counts(value):
+                snapshot._add(_Contents(value, None))
+        return snapshot
+
+    @classmethod
     def of_copies(
         cls, libraries: Libraries, root: object, stops: Collection[int], arrays: Iterable[Any]
     ) -> Self:
@@ -82,7 +103,8 @@ class Snapshot:
                 if key in with_values and (saved := library.saved_values(value)):
                     snapshot._values[key] = saved
             elif key not in stops:
-                snapshot._add(_Contents(value, None))
+                hides = libraries.hides_its_values(value)
+                snapshot._add(_Hidden(value) if hides else _Contents(value, None))
         return snapshot
 
     def __bool__(self) -> bool:
@@ -144,6 +166,26 @@ class _Contents:
                 vars(holder)[name] = value
 
 
+class _Hidden:
+    """A copy of an object that hides its values. If it changes, a new copy takes its place."""
+
+    def __init__(self, value: object) -> None:
+        self._value = value
+        self._digest = self._digest_now()
+
+    def has_changed(self) -> bool:
+        return self._digest is None or self._digest != self._digest_now()
+
+    def restore(self) -> None:
+        raise NotImplementedError("the arguments are rebuilt, and never restored")
+
+    def _digest_now(self) -> bytes | None:
+        try:
+            return hashlib.sha256(pickle.dumps(self._value)).digest()
+        except Exception:  # What cannot be read is taken to change in every call.
+            return None
+
+
 class _Empty:
     """Containers that were empty. A model has thousands, which are quicker to compare together."""
 
@@ -182,4 +224,4 @@ def _is_same(now: object, before: object) -> bool:
 
 def _is_foreign(value: object) -> bool:
     home = type(value).__module__
-    return home != "types" and is_library(home)
+    return home not in ("types", "argparse") and is_library(home)

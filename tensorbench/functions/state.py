@@ -29,6 +29,9 @@ class State:
         self._roots = [*modules, *given.as_they_are, *arrays]
         self._modules = set(map(id, modules))
         self._original = self._base = Snapshot.of_state(libraries, self._roots, self._modules)
+        self._passed = Snapshot.of_arguments(libraries, given.as_they_are)
+        self._changed_arguments: dict[int, Saved] = {}
+        """What calls change in arguments that hold no array, which is put back before each."""
         self._moving: list[Saved] = []
         """What calls go on changing, and is put back before each."""
         self._reset: set[int] = set()
@@ -38,12 +41,12 @@ class State:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._original.restore()
+        self.start_over()
 
     @property
     def moves(self) -> bool:
         """Whether `restore` must come before every call."""
-        return bool(self._moving)
+        return bool(self._moving or self._changed_arguments)
 
     @property
     def weight_bytes(self) -> int:
@@ -74,7 +77,7 @@ class State:
 
     def restore(self) -> None:
         """Put back what the calls are known to change."""
-        for saved in self._moving:
+        for saved in (*self._moving, *self._changed_arguments.values()):
             saved.restore()
 
     @contextmanager
@@ -88,19 +91,29 @@ class State:
 
     def start_over(self) -> None:
         """Go back to the user's own state, without anything that the calls have cached."""
+        self._passed.restore()
         self._original.restore()
         self._base, self._moving = self._original, []
 
-    def study(self, fingerprint: Callable[[Function], object]) -> None:
+    def study(self, sample: Callable[[Function], object]) -> None:
         """Learn which state every call should start from, and what to put back for that.
 
-        `fingerprint` calls a function, and returns a sample of its results. Where a first call
+        `sample` calls a function, and returns a sample of its results. Where a first call
         changes no later result, what it leaves is kept, so that a cache or a CUDA graph is not
         built again in every timed call. Otherwise each call starts from the user's own state.
         """
         original, functions = self._original, self._functions
         if not original:
             return
+
+        def fingerprint(function: Function) -> object:
+            result = sample(function)
+            for saved in self._passed.changed():  # A list that is sorted once is sorted sooner.
+                self._changed_arguments[id(saved)] = saved
+                self._reset.add(id(function))
+                saved.restore()
+            return result
+
         first, changed, changers = [], {}, set()
         for function in functions:
             first.append(fingerprint(function))
@@ -128,7 +141,8 @@ class State:
 
         calls = zip(functions, first, later, strict=True)
         if any(one != other and repeats(function, one) for function, one, other in calls):
-            self._base, self._moving, self._reset = original, [*changed.values()], changers
+            self._base, self._moving = original, [*changed.values()]
+            self._reset |= changers
         else:
             self._base, self._moving = warm, [*moving.values()]
         self._base.restore()

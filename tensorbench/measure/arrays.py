@@ -1,5 +1,6 @@
 """Finds the arrays of any library in any container, and brings them to a device."""
 
+import array as stdlib_array
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future
@@ -73,6 +74,14 @@ class Libraries:
             attributes = library.attributes(value).items()
             return ((Step(getattr, name), item) for name, item in attributes)
         return stored_in(value) if is_data(value) or self.library_of_module(value) else iter(())
+
+    def hides_its_values(self, value: Any) -> bool:
+        """Return whether it has elements, but no array that can be found, as a data frame does."""
+        if isinstance(value, bytearray | stdlib_array.array):
+            return True
+        if not hasattr(type(value), "__array__") or isinstance(value, np.generic):
+            return False
+        return not any(self.library_of(node.value) for node in self.walk(value).values())
 
     def walk(self, root: object, parts: Callable[[Any], Parts] | None = None) -> dict[int, Node]:
         """Return the root and all within it but numbers and strings, by id and in order."""

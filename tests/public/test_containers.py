@@ -308,3 +308,48 @@ def test_an_array_in_a_closure_is_as_it_was_afterwards(x):
     results = timeit([lambda x: x * weights, lambda x: np.multiply(x, weights, out=weights)], x)
     assert statuses(results) == ["ok", "ok"]
     assert np.array_equal(weights, x)
+
+
+def test_a_data_frame_is_as_it_was_in_every_call_and_afterwards():
+    pandas = pytest.importorskip("pandas")
+    frame = pandas.DataFrame({"a": np.arange(1.0, 9), "b": np.ones(8)})
+    before = frame.copy()
+
+    def overwrites(frames):
+        frames[0].loc[:, "a"] *= 2
+        frames[0]["c"] = 1
+        return frames[0]["a"].to_numpy()
+
+    functions = [lambda frames: frames[0]["a"].to_numpy() * 2, overwrites]
+    assert [case.status for case in timeit(functions, [frame])] == ["ok", "ok"]
+    assert frame.equals(before)
+
+
+@pytest.mark.parametrize("kind", [list, deque, bytearray])
+def test_a_sequence_of_numbers_is_as_it_was_in_every_call_and_afterwards(kind):
+    numbers, seen = kind([3, 1, 2]), set()
+
+    def reverses(numbers):
+        seen.add(tuple(numbers))
+        numbers.reverse()
+        return list(numbers)
+
+    results = timeit([lambda numbers: list(numbers)[::-1], reverses, list], numbers)
+    assert [case.status for case in results] == ["ok", "ok", "wrong"]
+    assert (seen, numbers) == ({(3, 1, 2)}, kind([3, 1, 2]))
+
+
+def test_an_object_without_arrays_is_passed_itself_and_put_back():
+    class Counter:
+        def __init__(self):
+            self.steps = {"done": 0}
+
+    def step(x, counter):
+        assert counter is own
+        counter.steps["done"] += 1
+        counter.has_run = True
+        return x * counter.steps["done"]
+
+    own = Counter()
+    timeit([step, lambda x, counter: x * 1], np.arange(8.0), own).raise_for_status()
+    assert vars(own) == {"steps": {"done": 0}}

@@ -265,3 +265,22 @@ def test_weights_that_fill_a_gpu_are_saved_on_the_host(monkeypatch):
     assert outcomes(timeit(spoiling)) == ["ok"]
     assert min(used) < weight.nbytes / 2
     assert weight.max() == 1
+
+
+def test_a_scheduler_and_a_scaler_are_put_back(torch, x):
+    layer = torch.nn.Linear(8, 8)
+    optimizer = torch.optim.SGD(layer.parameters(), lr=0.1)
+    scheduler = torch.optim.lr_scheduler.StepLR(optimizer, 1)
+    scaler = torch.amp.GradScaler("cpu", growth_interval=1)
+
+    def train(x):
+        optimizer.zero_grad()
+        scaler.scale(loss := layer(x).square().mean()).backward()
+        scaler.step(optimizer)
+        scaler.update()
+        scheduler.step()
+        return loss.detach()
+
+    before = scheduler.state_dict(), scaler.state_dict(), state_of(layer)
+    assert outcomes(timeit([train, train], x)) == ["ok", "ok"]
+    assert (scheduler.state_dict(), scaler.state_dict(), state_of(layer)) == before
