@@ -111,7 +111,8 @@ def _check(request: Request, catalog: Catalog) -> bool:
         finally:
             found = check.report(job.records, job.explanations())
             show(Layout.of(sys.stdout, request.options).draw(found, as_markdown=False))
-    return not any(record.faulty for record in job.records)
+    some_passed = any(record.status == "ok" and not record.unchecked for record in job.records)
+    return some_passed and not any(record.faulty for record in job.records)
 
 
 def header_text(results: Results, layout: Layout) -> str:

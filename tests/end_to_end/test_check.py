@@ -88,6 +88,7 @@ def test_an_entry_that_cannot_run_is_a_skip_on_a_named_backend_too():
     )
     done = tensorbench("check", "--backend", "numpy", "--hlo", line)
     assert "1 skipped. Nothing was checked." in done.stdout
+    assert done.returncode == 1
 
 
 def test_conformance_covers_our_operations_and_the_plugins_own(plugin):
@@ -215,4 +216,5 @@ def test_a_free_form_benchmark_is_not_run_by_check(plugin):
 def test_a_check_that_could_not_have_failed_is_not_counted_as_passed():
     done = tensorbench("check", "coeffWiseOp/10/numpy", "--atol", "100")
     assert "nearly any out would pass" in done.stdout
-    assert "1 check of 1 problem: 1 unchecked." in done.stdout
+    assert "1 check of 1 problem: 1 unchecked. Nothing was checked." in done.stdout
+    assert done.returncode == 1

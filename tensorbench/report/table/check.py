@@ -60,7 +60,7 @@ def _tally(cases: Sequence[Record]) -> Iterator[str]:
     statuses = Counter(map(_outcome, cases))
     counts = ", ".join(f"{number} {status}" for status, number in statuses.items())
     problems = counted(len({case.problem for case in cases}), "problem")
-    nothing = " Nothing was checked." if statuses.keys() == {"skipped"} else ""
+    nothing = " Nothing was checked." if statuses.keys() <= {"skipped", "unchecked"} else ""
     yield f"{counted(len(cases), 'check')} of {problems}: {counts}.{nothing}"
     closest = max(cases, key=lambda case: case.bound_used or 0)
     if closest.bound_used:
