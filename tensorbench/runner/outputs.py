@@ -1,8 +1,9 @@
 """Keeps a command's outputs off its inputs, off results, and off those of other commands."""
 
+import logging
 import os
 from collections.abc import Hashable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,10 @@ from tensorbench.api import Option, UsageError
 from tensorbench.api.options import FileName, Files
 from tensorbench.api.parsers import STREAMS, is_stream
 from tensorbench.results.file import reserved, write_atomically
-from tensorbench.results.reading import holds_results
+from tensorbench.results.reading import holds_results, read
+from tensorbench.results.record import Results
+
+log = logging.getLogger(__name__)
 
 
 @contextmanager
@@ -59,6 +63,24 @@ def refuse_other_file(writer: str, name: FileName) -> None:
     if os.path.isfile(name) and os.path.getsize(name) and not holds_results(name):
         kind = "is not a results file, or is a truncated one"
         raise UsageError(f"{writer} would replace {name}, which {kind}")
+
+
+def keep_earlier_times(path: Path, results: Results) -> None:
+    """Copy a results file that has times, if results that have none are about to replace it.
+
+    It is replaced all the same, or a later `compare` would take it for this run's.
+    """
+    if _has_times(results) or not holds_results(path):
+        return
+    with suppress(UsageError):  # A file that we cannot read may have times too.
+        if not _has_times(read(path)):
+            return
+    copy = keep_a_copy(path, "before-run")
+    log.warning(f"nothing was timed, so the earlier times of {path} are kept in {copy}")
+
+
+def _has_times(results: Results) -> bool:
+    return any(case.rounds for case in results.cases)
 
 
 def keep_a_copy(path: Path, mark: str) -> Path:

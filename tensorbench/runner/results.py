@@ -21,7 +21,7 @@ from tensorbench.results import record
 from tensorbench.results.file import dumps, write_atomically
 from tensorbench.results.reading import read
 from tensorbench.results.record import Record, grouped
-from tensorbench.runner.outputs import refuse_other_file
+from tensorbench.runner.outputs import keep_earlier_times, refuse_other_file
 
 
 class Results(record.Results):
@@ -120,6 +120,7 @@ class Results(record.Results):
         Raises ValueError if a file of another kind is there.
         """
         refuse_other_file("saving", path)
+        keep_earlier_times(Path(path), self)
         write_atomically(Path(path), dumps(self))
 
 

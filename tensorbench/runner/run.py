@@ -24,7 +24,7 @@ from tensorbench.results.roofline import Ceilings
 from tensorbench.runner import machine
 from tensorbench.runner.exports import Exports, attempt_all
 from tensorbench.runner.forecast import budget_warning, forecast
-from tensorbench.runner.outputs import claimed
+from tensorbench.runner.outputs import claimed, keep_earlier_times
 from tensorbench.runner.results import Results
 from tensorbench.runner.resumption import BUDGET_WARNING, Resumption
 from tensorbench.runner.selection import Selection
@@ -117,7 +117,10 @@ class SavedRun(ABC):
 
     def _save(self) -> None:
         assert self._autosave, "only a run with a file saves"
+        if self._replaces:
+            keep_earlier_times(self._options["output"], self.results)
         self._autosave.save()
+        self._replaces = False
 
     @abstractmethod
     def _left_out(self, budget: float) -> str | None:

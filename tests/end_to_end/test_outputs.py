@@ -3,6 +3,7 @@
 import os
 import stat
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -102,6 +103,23 @@ def test_earlier_exports_are_replaced_and_a_merge_may_add_to_its_input(folder):
     Path("b.json").write_text(file.dumps(results(record("memcpy/80", "numpy", [100]))))
     assert in_process("merge", "a.json", "b.json", "-o", "a.json").returncode == 0
     assert len(cases_in("a.json")) == 2
+
+
+def test_a_run_that_times_nothing_keeps_the_earlier_times_once(folder):
+    before = Path("a.json").read_bytes()
+    first, second = (in_process(*ONE_CASE, "--profile", "-o", "a.json") for _ in range(2))
+    assert "are kept in a.before-run.json" in first.stderr
+    assert "are kept in" not in second.stderr
+    assert [path.read_bytes() for path in folder.glob("a.before-run*")] == [before]
+    assert [case.status for case in tb.load("a.json")] == ["skipped"]
+
+
+def test_saving_results_without_times_keeps_the_earlier_ones(folder):
+    timed = tb.load("b.json")
+    timed.save("a.json")
+    assert not list(folder.glob("a.before-run*"))
+    replace(timed, cases=[record("memcpy/10")]).save("a.json")
+    assert tb.load("a.before-run.json").cases[0].ns_per_op == pytest.approx(100)
 
 
 def test_an_export_goes_down_a_pipe_or_to_a_device(folder):
