@@ -136,6 +136,8 @@ class _Session:
             cause = "no test called the tensorbench fixture"
             if self._save:
                 self._sections["tensorbench"] = [f"Nothing was saved: {cause}."]
+            if self._stored:  # A later `compare` would take the file for this run's.
+                self._failures.append(f"{SAVE}: {self._save} still holds an earlier run")
             if self._compare:
                 self._failures.append(f"{COMPARE}: nothing was compared, since {cause}")
         if self._failures and passed:

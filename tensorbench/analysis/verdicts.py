@@ -10,6 +10,7 @@ from tensorbench.analysis import core_distance, inference, pairs
 from tensorbench.analysis.inference import Interval
 from tensorbench.analysis.pairs import Pair, time_of
 from tensorbench.api import CPU
+from tensorbench.results.merging import KEPT
 from tensorbench.results.record import Record, Results
 
 DEFAULT_THRESHOLD = 0.05
@@ -91,6 +92,9 @@ class Finding:
     for_the_gate: Verdict | None = None
     """The verdict that the gate acts on, if it needs more evidence than `verdict` does."""
 
+    kept: bool = False
+    """Whether the new case is left from an earlier run, and so may not be of the new code."""
+
     @property
     def tolerated(self) -> bool:
         """Whether it is slower, but is not shown to be slower by more than the threshold."""
@@ -111,7 +115,7 @@ class Finding:
     @property
     def unjudged(self) -> bool:
         """Whether it could hide a regression for another reason than noise."""
-        return self.verdict in (*GAPS, *NEWCOMERS) or self.cut_short or self.unchecked
+        return self.verdict in (*GAPS, *NEWCOMERS) or self.cut_short or self.unchecked or self.kept
 
     @property
     def of_one_process(self) -> bool:
@@ -146,13 +150,20 @@ class Comparison:
         return list(filter(self._fails, self.findings))
 
     @property
+    def compared_any(self) -> bool:
+        """Whether some case has an old time, and a time that the new run measured."""
+        return any(not finding.kept for finding in self.having(*TIMED))
+
+    @property
     def passed(self) -> bool:
         """Whether some case was compared, and none fails the gate."""
-        return bool(self.having(*TIMED)) and not self.failures
+        return self.compared_any and not self.failures
 
     def _fails(self, finding: Finding) -> bool:
         needs_all, old = self.require_all or self.strict, finding.pair.old
         if finding.unchecked and (needs_all or (old and old.checked)):
+            return True
+        if finding.kept and needs_all:
             return True
         if finding.verdict in GAPS or finding.cut_short:
             return needs_all
@@ -165,7 +176,13 @@ def between_runs(old: Results, new: Results, threshold: float) -> Comparison:
     matched, turns = pairs.by_name(old, new), old.settings.get("interleaved")
     if turns and turns == new.settings.get("interleaved"):
         return judge(matched, threshold, paired=True, looks=turns["looks"])
-    return judge(matched, threshold, paired=False)
+    found = judge(matched, threshold, paired=False)
+    return replace(found, findings=list(map(_marked_if_kept, found.findings)))
+
+
+def _marked_if_kept(finding: Finding) -> Finding:
+    old, new = finding.pair.old, finding.pair.new
+    return replace(finding, kept=True) if old and new and new.settings.get(KEPT) else finding
 
 
 def judge(matched: Sequence[Pair], threshold: float, paired: bool, looks: int = 1) -> Comparison:

@@ -22,6 +22,9 @@ OF_ONE_FILE = ("arguments", "started", "resumed", "shard", "plan", "label")
 NOT_OF_A_CASE = (*OF_ONE_FILE, "merged", "incomplete", "interleaved", "output", "patterns", "axes")
 """These settings do not go with a case into the merged results."""
 
+KEPT = "kept"
+"""This setting marks a case that `updated` took over from an earlier run."""
+
 MAX_SHARDS_NAMED = 20
 """A warning names this many missing shards, which is about a line, and counts the rest."""
 
@@ -111,7 +114,8 @@ def updated(stored: Results, new: Results) -> Results:
         return case.name in names and not is_elsewhere
 
     described, cases = list(new.machines), list(new.cases)
-    kept = (case for case in stored.cases if not is_replaced(case))
+    left = (case for case in stored.cases if not is_replaced(case))
+    kept = (replace(case, settings={**case.settings, KEPT: True}) for case in left)
     for index, own in grouped(kept, lambda case: case.machine).items():
         machine, here = stored.machines[index], described[0]
         same = Revision.of(machine) == Revision.of(here) and not machines.differences(machine, here)

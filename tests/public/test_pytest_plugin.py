@@ -212,6 +212,24 @@ def test_a_run_of_some_tests_keeps_the_others_cases(run, baseline):
     run(source, COMPARE, "base.json").stdout.fnmatch_lines(["FAILED *: 2 cases got worse"])
 
 
+def test_saving_nothing_over_earlier_results_fails(run, baseline):
+    assert run("def test_it(): pass", SAVE, "absent.json").ret == 0
+    done = run("def test_it(): pass", SAVE, baseline(ns=5))
+    done.stdout.fnmatch_lines(["FAILED *base.json still holds an earlier run"])
+    assert done.ret == 1
+
+
+def test_a_kept_case_passes_no_gate_as_a_new_one(run, baseline, project):
+    baseline(ns=5, path=project.path / "new.json")
+    run(GOOD.replace("test_it", "test_other"), SAVE, "new.json")
+    assert problems("new.json")[:2] == ["test_a.py::test_it"] * 2
+    found = tb.compare(baseline(ns=5), "new.json", require_all=True)
+    assert len(found.failures) == 2
+    assert "test_it/add/threads:1: kept from an earlier run" in str(found)
+    assert not tb.compare("base.json", "new.json").passed
+    assert tb.compare("new.json", "base.json").passed
+
+
 def test_a_case_that_ran_again_is_replaced_and_leaves_its_rival_apart(run, baseline):
     run(GOOD.replace("[add, scale]", "add"), SAVE, baseline(ns=5))
     saved = tb.load("base.json")

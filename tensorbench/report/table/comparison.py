@@ -74,8 +74,11 @@ def _conclusion(comparison: Comparison) -> list[str]:
     failures = comparison.failures
     unmatched = mismatch.explanation([finding.pair for finding in comparison.findings])
     opening = [counted, unmatched] if unmatched else [counted]
-    if not (failures or comparison.having(*TIMED)):
-        return [*opening, "Failed: nothing was compared, since no case has a time on both sides."]
+    if not (failures or comparison.compared_any):
+        cause = "no case has a time on both sides"
+        if comparison.having(*TIMED):
+            cause = "NEW's times are all kept from an earlier run"
+        return [*opening, f"Failed: nothing was compared, since {cause}."]
     if not failures:
         slower = f"shown to be over {_percent(comparison.threshold)} slower"
         if any(finding.tolerated for finding in comparison.findings):
@@ -222,6 +225,8 @@ def _percent(share: float) -> str:
 def _why(finding: Finding, comparison: Comparison) -> str:
     if finding.unchecked and finding.verdict is not Verdict.SLOWER:
         return "unchecked"
+    if finding.kept and finding.verdict is not Verdict.SLOWER:
+        return "kept from an earlier run"
     return "cut short" if finding.cut_short else _wording(finding.verdict, comparison)
 
 
