@@ -123,11 +123,12 @@ class Audit:
             with self._allowing_refusal(is_only_test=not new_values):
                 if scalable:
                     may_be_learnt = not self._timer.single_calls and reported < LONGEST_LEARNT
-                    far = FAR if may_be_learnt else NEAR
-                    if not compare(other_values.scaling(operands, device), far):
+                    margin = FAR if may_be_learnt else NEAR
+                    if not compare(other_values.scaling(operands, device), margin):
                         # The write's pause slows it, as it would a cache whose entries soon expire.
-                        compare(other_values.scaling(operands, device, only_corners=True), far)
-                elif not new_values:
+                        compare(other_values.scaling(operands, device, only_corners=True), margin)
+            with self._allowing_refusal(is_only_test=not scalable):
+                if not new_values:
                     operands.restore()  # A sort in place has left its input sorted.
                     if arrays := other_values.rotatable(operands, device):
                         compare(other_values.rotating(operands, device, arrays), FAR_IF_UNPREDICTED)
@@ -142,7 +143,8 @@ class Audit:
         except (WrongResult, NotRepeated):
             raise
         except Exception as error:
-            self.refusal = one_line(error) if is_only_test else None
+            if is_only_test:
+                self.refusal = one_line(error)
 
     def _compare(
         self, write: other_values.Write, far: float, reported: float, patience: float

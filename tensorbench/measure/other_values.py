@@ -61,12 +61,16 @@ def scaling(operands: Operands, device: Device, only_corners: bool = False) -> W
 def rotatable(operands: Operands, device: Device) -> list[Array]:
     """Return the inputs of integers whose order is free, each with its longest axis first.
 
-    A short array may hold sizes, and a sorted one offsets, so those are left out.
+    A short array may hold sizes, and a sorted one offsets, so those are left out. Beside floats,
+    several arrays may describe one structure, such as a sparse matrix or a table of pages.
     """
     integers = [one.array for one in operands.inputs if one.tensor.dtype.kind in "iu"]
-    arrays = (_without_repeats(array) for array in integers if array.ndim)
+    arrays = [_without_repeats(array) for array in integers if array.ndim]
+    if len(arrays) > 1 and scalable(operands):
+        return []
     turned = (device.xp.moveaxis(array, int(np.argmax(array.shape)), 0) for array in arrays)
-    return [one for one in turned if len(one) > SHORTEST_ROTATED and any_of(one[1:] < one[:-1])]
+    long = (one for one in turned if len(one) > SHORTEST_ROTATED)
+    return [one for one in long if any_of(one[1:] < one[:-1]) and not _is_forest(device, one)]
 
 
 def rotating(operands: Operands, device: Device, arrays: Sequence[Array]) -> Write:
@@ -120,6 +124,20 @@ def _change(operands: Operands, change: Write, number: int) -> None:
     """Change the timed values as a pass would, so that a library with copies of its own follows."""
     operands.restore()
     operands.draw(Pass(draw=False, prepare=lambda *unused: change(number)))
+
+
+def _is_forest(device: Device, array: Array) -> bool:
+    """Return whether each element may be the index of its parent, or mark a root.
+
+    Rotating those would make cycles, in which a walk to the root never ends.
+    """
+    if array.ndim > 1 or int(array.max()) >= len(array):
+        return False
+    parents = device.xp.where(array < 0, device.xp.arange(len(array)), array.astype(np.int64))
+    ancestors = parents
+    for _ in range(len(array).bit_length()):
+        ancestors = ancestors[ancestors]
+    return not any_of(parents[ancestors] != ancestors)
 
 
 def _without_repeats(array: Array) -> Array:

@@ -107,6 +107,49 @@ def test_a_cache_of_integers_is_wrong(entry):
         run(entry, kernel, problem=problem_of(np.flip, [row], row))
 
 
+def test_a_cache_of_integers_beside_floats_is_wrong(entry):
+    orders = {}
+
+    def kernel(keys, values, out):
+        if keys.tobytes() not in orders:
+            entry.spend(WORK)
+            orders[keys.tobytes()] = np.argsort(keys, kind="stable")
+        out[...] = values[orders[keys.tobytes()]]
+
+    keys, values = tb.Tensor((100,), "int32"), tb.Tensor((100,))
+    problem = problem_of(lambda k, v: v[np.argsort(k, kind="stable")], [keys, values], values)
+    with pytest.raises(tb.WrongResult, match=REMEMBERS):
+        run(entry, kernel, problem=problem)
+
+
+def integers_seen(integers, *others):
+    seen = set()
+
+    def function(integers, *others):
+        seen.add(integers.tobytes())
+        return integers + 1
+
+    tb.timeit(function, integers, *others, budget=0.05).raise_for_status()
+    return len(seen)
+
+
+@pytest.mark.parametrize("root", [-1, 99])
+@pytest.mark.parametrize("others", [(), (np.ones(100),)], ids=["alone", "beside floats"])
+def test_the_parents_of_a_tree_are_never_rotated(ticking_clock, root, others):
+    """A walk to the root would never end."""
+    path = np.random.default_rng(0).permutation(99)
+    parents = np.full(100, root)
+    parents[path[:-1]] = path[1:]
+    assert integers_seen(parents, *others) == 1
+    parents[path[-1]] = path[0]
+    assert integers_seen(parents, *others) == 2
+
+
+def test_the_indices_of_a_sparse_matrix_are_never_rotated(ticking_clock):
+    columns, offsets = np.arange(100) % 10 + 100, np.arange(0, 101, 10)
+    assert integers_seen(columns, offsets, np.ones(100)) == 1
+
+
 def test_sorted_integers_are_never_rotated(ticking_clock):
     found = []
 
@@ -114,7 +157,7 @@ def test_sorted_integers_are_never_rotated(ticking_clock):
         found.append((offsets[0], indices[0]))
         return np.diff(offsets)
 
-    tb.timeit(lengths, np.arange(100), np.arange(100) % 7, budget=0.05)
+    tb.timeit(lengths, np.arange(100), np.arange(100) % 7 + 1, budget=0.05)
     offsets, indices = map(set, zip(*found, strict=True))
     assert (offsets, len(indices)) == ({0}, 2)
 
