@@ -42,7 +42,7 @@ def entries_of(operator: str, arguments: Arguments, clues: Clues) -> list[Entry]
     shapes = [
         format_shape(re.findall(r"\d+", shape)) for shape in re.findall(r"\[[\d,\s]+\]", dims)
     ]
-    first_type = re.findall(r"(\w+)\"", types)[:1]
+    first_type = [name for name in re.findall(r"(\w+)\"", types) if "Scalar" not in name][:1]
     label = "_".join([operator.removeprefix("aten::").strip("_"), *shapes[:3], *first_type])
     return [Entry(label, reason)]
 

@@ -79,11 +79,15 @@ class Tally:
     def warnings(self) -> Iterator[str]:
         for kind in sorted(self.left_out):
             yield f"leaving out {kind}"
+        if named := self.costliest_others():
+            yield f"the costliest operators that are not timed: {named}"
+
+    def costliest_others(self) -> str:
+        """Name the operators without a problem that took the most time, each with its share."""
         costliest = sorted(self.others.items(), key=lambda item: (-item[1], item[0]))
         shares = ((name, self.share(time) or 0) for name, time in costliest[:MAX_OTHERS_NAMED])
         named = [f"{name!r:.80} {share:.1%}" for name, share in shares if share >= MIN_SHARE_NAMED]
-        if named:
-            yield f"the costliest operators that are not timed: {', '.join(named)}"
+        return ", ".join(named)
 
 
 def read_trace(path: str) -> Tally:
@@ -104,7 +108,11 @@ def _tally_of(path: str) -> Tally:
     tally = _added_up(forest, Work(forest))
     if not tally.costs:
         apart_from = f", apart from {' and '.join(sorted(tally.left_out))}" * bool(tally.left_out)
-        raise ValueError(f"it has no product, convolution, norm, softmax or attention{apart_from}")
+        others = tally.costliest_others()
+        raise ValueError(
+            "it has no product, convolution, norm, softmax or attention that tensorbench reads"
+            f"{apart_from}{f'; its costliest operators are {others}' if others else ''}"
+        )
     return tally
 
 

@@ -42,6 +42,9 @@ META_RESULTS = {
 An RMS norm uses `prims::mul` there, and all other known operators call `META_RESULT`.
 """
 
+PRIMITIVE = "prims::"
+"""On the meta device, elementwise operators call these, which real kernels never do."""
+
 SQUARE = "aten::pow"
 """An RMS norm that has no kernel of its own starts with this operator."""
 
@@ -115,6 +118,8 @@ class Work:
             summary.squared = max(summary.squared, first_operand_size(node.event.args))
         if node.children and not summary.launched and _made_up_its_result(node, summary):
             summary.has_no_data, summary.calls = True, []
+        if name.startswith(PRIMITIVE) and node.parent and _is_aten(node.parent):
+            self.left_out[node.parent] = NO_DATA
         if name in READERS:
             summary.calls = self._calls_of_known(node, summary)
             summary.has_known = True
@@ -148,6 +153,10 @@ class Work:
 @cache
 def _is_sparse(operator: str) -> bool:
     return SPARSE.fullmatch(operator) is not None
+
+
+def _is_aten(node: Node) -> bool:
+    return node.event.name.startswith("aten::")
 
 
 def _called(node: Node) -> set[str]:

@@ -222,6 +222,22 @@ def test_calls_on_tensors_without_data_do_not_count(torch, traced, kind):
     assert next(tally.warnings()).startswith("leaving out calls on meta or fake tensors")
 
 
+def test_elementwise_calls_on_meta_tensors_are_no_part_of_the_time(torch, traced):
+    real, empty = torch.ones(4, 4), torch.ones(4, 4, device="meta")
+    tally = traced(lambda: [empty + empty, real @ real, real * real])
+    assert "aten::mul" in tally.others
+    assert not {"aten::add", "prims::add"} & set(tally.others)
+
+
+@pytest.mark.filterwarnings("ignore:.*nested tensors")
+def test_a_skipped_norm_of_a_nested_tensor_is_named_by_its_dtype(torch, traced):
+    x, norm = (
+        torch.nested.nested_tensor([torch.ones(3, 8), torch.ones(5, 8)]),
+        torch.nn.LayerNorm(8),
+    )
+    assert list(traced(lambda: norm(x)).costs) == ["native_layer_norm_8_8_float"]
+
+
 def test_only_the_calls_of_compiled_code_count(torch, traced):
     x = torch.randn(4, 4)
     compiled = torch.compile(lambda a: (a @ a).softmax(-1), backend="aot_eager")

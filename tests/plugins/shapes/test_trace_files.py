@@ -234,6 +234,7 @@ def test_a_call_that_cannot_run_is_a_skip(path, event, reason):
         (text(operator("mm", 0, 1)), "record_shapes=True"),
         (text(kernel(5)), "ProfilerActivity.CPU"),
         (text(operator("gelu", 0, 1, [2])), "no product, convolution"),
+        (text(operator("mkldnn_rnn_layer", 0, 1, [2])), "are 'aten::mkldnn_rnn_layer' 100.0%"),
         (text(*ON_CPU)[:-20], "truncated"),
         (gzip.compress(text(*ON_CPU))[:-20], "gzip data is truncated"),
         (b'{"cases": []}', "not a trace of PyTorch's profiler"),
