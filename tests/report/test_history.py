@@ -160,6 +160,21 @@ def test_each_case_is_judged_against_its_last_time(files):
     }
 
 
+@pytest.mark.parametrize(
+    ("factor", "creep"), [(1.03, "1.09x slower over 3 steps"), (0.97, "1.10x faster over 3 steps")]
+)
+def test_a_slow_creep_is_a_change_and_is_counted_once(factor, creep):
+    runs = (run({"a/1": 1000 * factor**n}, n, n) for n in range(1, 9))
+    found = history.findings(merged(*runs)).items()
+    changed = {at: changes.wording(one) for (_, at), one in found if one.verdict in history.CHANGES}
+    assert changed == {3: creep, 6: creep}
+
+
+def test_a_case_that_missed_a_revision_does_not_take_its_change_for_drift():
+    found = history.findings(merged(run({"a/1": 1000}), run({}, 2, 2), run({"a/1": 1120}, 3, 3)))
+    assert changes.wording(found["a/1/numba/threads:1", 2]) == "1.12x slower"
+
+
 def test_the_table_and_the_exports_name_revisions_and_one_machine(files, tmp_path):
     text = in_process("report", *files).stdout
     assert text.startswith("here, at 1111111, 2222222, 3333333:\n")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from tensorbench.analysis.history import CHANGES
+from tensorbench.analysis.history import CHANGES, Creep
 from tensorbench.analysis.verdicts import DEFAULT_THRESHOLD, Finding, Verdict
 from tensorbench.report.text import ratio_text
 
@@ -18,14 +18,15 @@ def wording(finding: Finding | None) -> str:
         return str(finding.verdict)
     if finding.verdict is Verdict.UNSURE:
         return f"unsure: {ratio_text(finding.ratio)} the time"
-    return f"{ratio_text(max(finding.ratio, 1 / finding.ratio))} {finding.verdict}"
+    span = f" over {finding.steps} steps" if isinstance(finding, Creep) else ""
+    return f"{ratio_text(max(finding.ratio, 1 / finding.ratio))} {finding.verdict}{span}"
 
 
 def summary(findings: Findings, labels: Sequence[str]) -> Iterator[str]:
     """Yield a line for each change. `labels` names the revisions."""
     changed = [(key, one) for key, one in findings.items() if one.verdict in CHANGES]
     if changed:
-        yield "Changed since the case last ran:"
+        yield "Changes between revisions:"
     elif findings:
         yield f"No case is shown to have changed by {DEFAULT_THRESHOLD:.0%} or more."
     for (name, step), finding in changed:

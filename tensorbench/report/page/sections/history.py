@@ -25,7 +25,8 @@ MAX_NAMED = 3
 
 TEXT = (
     "Time against revision: lower is faster, and a bar is the spread. Each case is judged against "
-    "the last time that it ran, as tensorbench compare would. A ring marks a confident change of "
+    "the last time that it ran, as tensorbench compare would, and against its time after its last "
+    "change, which shows a slow creep. A ring marks a confident change of "
     f"{DEFAULT_THRESHOLD:.0%} or more, and a cross a case that was wrong or failed. Problems that "
     "changed come first. The other sections' figures show each problem at its latest revision."
 )
