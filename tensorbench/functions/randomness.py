@@ -13,14 +13,24 @@ from tensorbench.verify.sums import finite, largest, wide
 
 # The numbers here are judgements, made so that an honest function is next to never refused.
 
-RUNS_FOR_THE_MEAN = 4
-"""Each element's mean is taken from this many runs, which halves the spread of a single one."""
+RUNS = 16
+"""The reference runs this often, which is enough for a large output."""
 
-RUNS = 12
-"""The statistics of this many other runs show how far each of them scatters."""
+MORE_RUNS = 80
+"""If those runs would pass a result that has no randomness, it runs this often in all."""
+
+MEAN_SHARE = 1 / 4
+"""Each element's mean is taken from this share of the runs. The others show how far the statistics
+scatter."""
 
 DEVIATIONS = 12
-"""With 11 degrees of freedom, Student's t exceeds this once in ten million times."""
+"""With the 11 degrees of freedom of `RUNS`, Student's t exceeds this once in ten million times."""
+
+FEWER_DEVIATIONS = 7
+"""With the 59 of `MORE_RUNS` it exceeds 6 as seldom. One more allows for skewed statistics."""
+
+SPARE = 2
+"""A result without randomness scatters too, so it must miss by this many more deviations."""
 
 LEAST_TOLERANCE = 0.005
 """A statistic may also be off by this share of the values' rms, or by four of their roundoffs."""
@@ -42,12 +52,15 @@ class _Output(NamedTuple):
     """The mean of each element of a sample."""
 
     centres: Array
-    deviations: Array
-    """The means and the standard deviations of the `STATISTICS` over the runs."""
+    margins: Array
+    """The means of the `STATISTICS` over the runs, and how far from those a run may be."""
 
     is_finite: bool
     is_judged: bool
     """Whether the statistics say enough to hold a result to them."""
+
+    is_decisive: bool
+    """Whether they would also refuse a result that has no randomness."""
 
     seeded: Array
     """The sample of the seeded run."""
@@ -60,22 +73,26 @@ class Draws:
         self, xp: ArrayModule, run: Callable[[], Sequence[Array]], seeded: Sequence[Array]
     ) -> None:
         self._xp = xp
-        runs, finites = [], []
-        for _ in range(RUNS_FOR_THE_MEAN + RUNS):
-            results = run()
-            if [array.shape for array in results] != [array.shape for array in seeded]:
-                raise ValueError("the reference's results have random shapes; pass check=")
-            runs.append(list(map(self._sample, results)))
-            finites.append(list(map(self._is_finite, results)))
-        self._outputs = [
-            self._summary([one[at] for one in runs], all(one[at] for one in finites), array)
-            for at, array in enumerate(seeded)
-        ]
+        runs: list[list[Array]] = []
+        finites = []
+        for count in (RUNS, MORE_RUNS):
+            while len(runs) < count:
+                results = run()
+                if [array.shape for array in results] != [array.shape for array in seeded]:
+                    raise ValueError("the reference's results have random shapes; pass check=")
+                runs.append(list(map(self._sample, results)))
+                finites.append(list(map(self._is_finite, results)))
+            self._outputs = [
+                self._summary([one[at] for one in runs], all(one[at] for one in finites), array)
+                for at, array in enumerate(seeded)
+            ]
+            if all(output.is_decisive or not output.is_judged for output in self._outputs):
+                break
 
     @property
     def can_be_judged(self) -> bool:
         """Whether the statistics of every output say enough to find a wrong result."""
-        return all(output.is_judged for output in self._outputs)
+        return all(output.is_decisive for output in self._outputs)
 
     def hold(self, names: Sequence[str], results: Sequence[Array]) -> None:
         """Raise WrongResult unless the results could be another run's."""
@@ -87,10 +104,10 @@ class Draws:
             scale = math.hypot(*output.centres[1:])
             least = max(LEAST_TOLERANCE, 4 * traits(array.dtype).roundoff) * scale
             found = self._statistics(self._sample(array), output.mean)
-            for what, value, centre, deviation in zip(
-                STATISTICS, found, output.centres, output.deviations, strict=True
+            for what, value, centre, margin in zip(
+                STATISTICS, found, output.centres, output.margins, strict=True
             ):
-                if abs(value - centre) > (allowed := DEVIATIONS * deviation + least):
+                if abs(value - centre) > (allowed := margin + least):
                     own, usual = told_apart(value, centre, 3)
                     raise WrongResult(
                         f"{name}'s {what} is {own}, where the random reference's is {usual} "
@@ -104,18 +121,25 @@ class Draws:
             gap = self._rms(self._sample(array) - output.seeded)
             # Few elements may be that near by chance, but would not be equal.
             near = ALIKE if output.is_judged else 16 * traits(array.dtype).roundoff
-            if output.deviations.any() and gap > near * spread:
+            if output.margins.any() and gap > near * spread:
                 return False
-        return any(output.deviations.any() for output in self._outputs)
+        return any(output.margins.any() for output in self._outputs)
 
     def _summary(self, samples: Sequence[Array], is_finite: bool, seeded: Array) -> _Output:
-        mean = sum(samples[:RUNS_FOR_THE_MEAN]) / RUNS_FOR_THE_MEAN
-        figures = np.array([self._statistics(one, mean) for one in samples[RUNS_FOR_THE_MEAN:]])
+        count = round(MEAN_SHARE * len(samples))
+        mean = sum(samples[:count]) / count
+        figures = np.array([self._statistics(one, mean) for one in samples[count:]])
         centres, deviations = figures.mean(0), (figures - figures[0]).std(0, ddof=1)
         is_steady = not deviations.any()  # This output is not random, but another one is.
         is_typical = 0 < deviations[-1] < MAX_SCATTER * centres[-1]
         is_judged = is_steady or (is_typical and seeded.size >= MIN_ELEMENTS)
-        return _Output(mean, centres, deviations, is_finite, is_judged, self._sample(seeded))
+        # A result without randomness has only the spread that is left in the mean of the runs.
+        gap = centres[-1] * (1 - 1 / math.sqrt(count + 1))
+        factor = DEVIATIONS if len(samples) < MORE_RUNS else FEWER_DEVIATIONS
+        is_decisive = is_steady or (is_judged and (factor + SPARE) * deviations[-1] < gap)
+        margins = (factor if is_decisive else DEVIATIONS) * deviations
+        sample = self._sample(seeded)
+        return _Output(mean, centres, margins, is_finite, is_judged, is_decisive, sample)
 
     def _statistics(self, sample: Array, mean: Array) -> tuple[float, float, float]:
         along = float((sample * mean).mean()) / (self._rms(mean) or 1.0)

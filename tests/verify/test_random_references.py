@@ -46,3 +46,18 @@ def test_a_little_randomness_is_not_wrong_against_itself(x):
 def test_few_draws_leave_a_rival_unchecked(x):
     functions = {"first": lambda x: x[0] + np.random.random(), "other": lambda x: x[0] + 0.5}
     assert [case.checked for case in timeit(functions, x)] == [True, False]
+
+
+@pytest.mark.parametrize(("rows", "is_found"), [(48, True), (4, False)])
+def test_a_missing_dropout_is_found_in_a_small_output_or_left_unchecked(
+    ticking_clock, rows, is_found
+):
+    x = np.random.default_rng(0).standard_normal((rows, 64), dtype=np.float32)
+    functions = {
+        "first": partial(dropout, 0.1),
+        "own generator": partial(dropout, 0.1, draw=np.random.default_rng(0).random),
+        "none": lambda x: x + 0,
+    }
+    results = timeit(functions, x)
+    assert wrong(results) == (["none"] if is_found else [])
+    assert [case.checked for case in results] == [True, is_found, False]
