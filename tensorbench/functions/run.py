@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from copy import copy
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 from tensorbench.api import Options, Workload
@@ -52,6 +52,7 @@ SERIES_SHARE = 1 / 8
 """All the series together get at most this share of a budget."""
 
 ADVICE = "rtol= and atol= replace the bound, and check= the comparison"
+SECOND_CALL = "in a second call, from the state that its first one left"
 DECLARATION = 'pass math="{}"'
 
 
@@ -103,6 +104,9 @@ class FunctionRun:
         found = inspect_functions(self.functions, arguments, self.settings)
         outcomes, nbytes = self._time(arguments, found, work, started, budget, progress)
         if found.reference:
+            arguments.state.start_over()  # What a module has cached would not follow its weights.
+            if arguments.state.is_carried_by(found.reference):
+                outcomes = self._with_a_second_call(arguments, found.reference, outcomes)
             outcomes = self._with_other_constants(arguments, found.reference, outcomes)
         return Outcomes(outcomes, nbytes)
 
@@ -212,28 +216,50 @@ class FunctionRun:
             ]
         return Outcomes(outcomes, problem.bytes)
 
+    def _rivals_that_passed(
+        self, reference: Function, outcomes: Mapping[str, Sequence[Outcome]]
+    ) -> dict[str, Function]:
+        return {
+            name: function
+            for name, function in self.functions.items()
+            if function is not reference and any(isinstance(r, Measured) for r in outcomes[name])
+        }
+
+    def _with_a_second_call(
+        self, arguments: Arguments, reference: Function, outcomes: Mapping[str, Sequence[Outcome]]
+    ) -> dict[str, Sequence[Outcome]]:
+        """Check the result of a second call, which shows the state that the first has left."""
+
+        def twice(function: Function, /, *positional: Any, **keywords: Any) -> Any:
+            wait(function(*positional, **keywords))
+            return function(*positional, **keywords)
+
+        wait, amended = arguments.arrays.wait, dict(outcomes)
+        if not (passed := self._rivals_that_passed(reference, outcomes)):
+            return amended
+        doubled = {id(one): partial(twice, one) for one in self.everything_called}
+        functions = {name: doubled[id(one)] for name, one in self.functions.items()}
+        settings = replace(self.settings, reference=doubled.get(id(self.settings.reference)))
+        run = replace(self, functions=functions, settings=settings)
+        rivals = {name: functions[name] for name in passed}
+        faults = run._faults(arguments, doubled[id(reference)], rivals)
+        for name in rivals:
+            amended[name] = _amended(outcomes[name], faults.get(name), SECOND_CALL)
+        return amended
+
     def _with_other_constants(
         self, arguments: Arguments, reference: Function, outcomes: Mapping[str, Sequence[Outcome]]
     ) -> dict[str, Sequence[Outcome]]:
         """Check the rivals that have passed once more, with the constant parameters varied."""
-        amended = dict(outcomes)
-        rounds = {k: [one for one in v if isinstance(one, Measured)] for k, v in outcomes.items()}
-        rivals = {k: one for k, one in self.functions.items() if rounds[k] and one is not reference}
-        arguments.state.start_over()  # What a module has cached would not follow its weights.
-        constants = Constants(arguments, reference)
-        for variation in constants.variations(rivals):
+        amended, constants = dict(outcomes), Constants(arguments, reference)
+        for variation in constants.variations(self._rivals_that_passed(reference, outcomes)):
             faults, remarks = {}, constants.remarks(variation)
             when = f"with other values for {listed(variation.constants)}"
             if variation.constants:
                 with constants.varied(variation):
                     faults = self._faults(arguments, reference, variation.rivals)
             for name in variation.rivals:
-                fault = faults.get(name)
-                if fault and fault.status == "wrong":
-                    amended[name] = [replace(fault, reason=f"{when}, {fault.reason}")]
-                    continue
-                own = [*remarks, *([f"not checked {when}: {fault.reason}"] if fault else [])]
-                amended[name] = [replace(r, warnings=(*r.warnings, *own)) for r in rounds[name]]
+                amended[name] = _amended(outcomes[name], faults.get(name), when, remarks)
         return amended
 
     def _faults(
@@ -259,3 +285,14 @@ class FunctionRun:
                 except Exception as error:
                     faults[name] = outcome_of(error)
         return faults
+
+
+def _amended(
+    rounds: Sequence[Outcome], fault: Unmeasured | None, when: str, remarks: Sequence[str] = ()
+) -> list[Outcome]:
+    """Return a function's rounds after a further check, which may have found a fault."""
+    if fault and fault.status == "wrong":
+        return [replace(fault, reason=f"{when}, {fault.reason}")]
+    added = [*remarks, *([f"not checked {when}: {fault.reason}"] if fault else [])]
+    measured = (one for one in rounds if isinstance(one, Measured))
+    return [replace(one, warnings=(*one.warnings, *added)) for one in measured]

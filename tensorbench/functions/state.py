@@ -36,6 +36,8 @@ class State:
         """What calls go on changing, and is put back before each."""
         self._reset: set[int] = set()
         """The ids of the functions that always start from the user's own state, and change it."""
+        self._carriers: set[int] = set()
+        """The ids of those among them that change a weight or a buffer, and not just a gradient."""
 
     def __enter__(self) -> "State":
         return self
@@ -71,6 +73,10 @@ class State:
             uses[name] += 1
             named[name if uses[name] == 1 else f"{name}#{uses[name]}"] = array
         return named
+
+    def is_carried_by(self, function: Function) -> bool:
+        """Return whether a function changes its weights, and later results may depend on that."""
+        return id(function) in self._carriers
 
     def remarks(self, function: Function) -> list[str]:
         return [STATE_IS_RESET] if id(function) in self._reset else []
@@ -114,10 +120,12 @@ class State:
                 saved.restore()
             return result
 
-        first, changed, changers = [], {}, set()
+        first, changed, changers, carriers = [], {}, set(), set()
         for function in functions:
             first.append(fingerprint(function))
-            for saved in original.changed():
+            if (changes := original.changed()) and self._has_other_weights(function):
+                carriers.add(id(function))
+            for saved in changes:
                 changed[id(saved)] = saved
                 changers.add(id(function))
                 saved.restore()
@@ -142,10 +150,16 @@ class State:
         calls = zip(functions, first, later, strict=True)
         if any(one != other and repeats(function, one) for function, one, other in calls):
             self._base, self._moving = original, [*changed.values()]
-            self._reset |= changers
+            self._reset, self._carriers = self._reset | changers, carriers
         else:
             self._base, self._moving = warm, [*moving.values()]
         self._base.restore()
+
+    def _has_other_weights(self, function: Function) -> bool:
+        before = [held.array for held in self._holdings[id(function)].weights]
+        now = [held.array for held in self.holdings_now(function).weights]
+        are_replaced = [*map(id, now)] != [*map(id, before)]
+        return are_replaced or any(map(self._original.has_other_values, before))
 
     def _restore_structure(self) -> None:
         self.restore()

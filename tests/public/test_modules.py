@@ -284,3 +284,25 @@ def test_a_scheduler_and_a_scaler_are_put_back(torch, x):
     before = scheduler.state_dict(), scaler.state_dict(), state_of(layer)
     assert outcomes(timeit([train, train], x)) == ["ok", "ok"]
     assert (scheduler.state_dict(), scaler.state_dict(), state_of(layer)) == before
+
+
+@pytest.mark.parametrize("as_reference", [False, True])
+def test_a_training_step_that_skips_its_update_is_wrong(torch, x, as_reference):
+    first = torch.nn.Linear(8, 8)
+
+    def trainer(**options):
+        layer = copy.deepcopy(first)
+        optimizer = torch.optim.Adam(layer.parameters(), **options)
+
+        def train(x):
+            optimizer.zero_grad()
+            (loss := layer(x).square().mean()).backward()
+            optimizer.step()
+            return loss.detach()
+
+        return train
+
+    functions = [trainer(), trainer(foreach=True), trainer(lr=0), trainer(maximize=True)]
+    results = timeit(functions, x, reference=trainer() if as_reference else None)
+    assert outcomes(results) == ["ok", "ok", "wrong", "wrong"]
+    assert results.cases[2].reason.startswith("in a second call")
