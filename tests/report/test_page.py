@@ -359,8 +359,10 @@ def test_only_totals_of_every_problem_are_set_side_by_side():
         ("a/threads:1", "2 of 2", "10 µs", "25.0%"),
         ("b/threads:1", "1 of 2", "20 ns", "50.0%"),
     ]
-    finding = "The total of trace.json (2 problems) is 10 µs on a/threads:1."
-    assert section("totals", run).finding == finding
+    assert section("totals", run).finding == (
+        "The total of trace.json (2 problems) is 10 µs on a/threads:1. "
+        "That leaves out 25% of the recorded time."
+    )
 
 
 def test_a_sweep_of_functions_is_drawn_against_the_axis_that_changes_its_work():

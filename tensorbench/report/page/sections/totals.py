@@ -8,7 +8,7 @@ from tensorbench.api import NANO, duration
 from tensorbench.report.page.rows import Rows
 from tensorbench.report.page.section import Section
 from tensorbench.report.table import totals as totals_table
-from tensorbench.report.text import counted, listed
+from tensorbench.report.text import counted, listed, share_text
 from tensorbench.report.units import TIME_DIGITS
 
 TEXT = (
@@ -46,4 +46,6 @@ def _finding(whole: str, totals: Sequence[Total]) -> str:
         return f"No backend timed all of {whole} ({problems})."
     times = [f"{duration(t.ns * NANO, TIME_DIGITS)} on {t.name}" for t in complete[:MAX_NAMED]]
     finding = f"The total of {whole} ({problems}) is {listed(times)}."
+    if rest := round(complete[0].not_covered or 0, 3):  # To the table's digits.
+        finding += f" That leaves out {share_text(rest)} of the recorded time."
     return " ".join([finding, *totals_table.differences(whole, complete[:MAX_NAMED])])
