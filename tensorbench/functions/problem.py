@@ -1,6 +1,7 @@
 """The problem that a user's own arguments and reference function make."""
 
 import inspect
+import math
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -138,6 +139,8 @@ class _CheckedByUser(FunctionProblem):
         if self._wants_arguments:  # They are as the call found them, whatever it overwrote.
             more["arguments"] = self._arguments.around(self._filled(inputs, factor))
         verdict = self._check(actual, self._expected[factor], **more)
+        if math.prod(shape := getattr(verdict, "shape", ())) != 1:
+            raise TypeError(f"check must return one bool, not an array of the shape {tuple(shape)}")
         return verdict if verdict is None else bool(verdict)
 
     def _results(self, given: Any, returned: Any) -> Any:

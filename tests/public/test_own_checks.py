@@ -223,3 +223,8 @@ def test_the_traits_of_narrow_floats(dtype, largest, roundoff):
     traits = tb.traits(dtype)
     assert (traits.is_narrow, traits.accumulator) == (True, "float32")
     assert (traits.max, traits.roundoff) == (largest, roundoff)
+
+
+def test_a_check_that_returns_an_array_is_told_so(ticking_clock):
+    (case,) = tb.timeit(np.sin, np.ones(8), reference=np.sin, check=np.isclose, budget=0.01)
+    assert "check must return one bool, not an array of the shape (8,)" in case.reason
