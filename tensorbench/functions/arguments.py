@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from tensorbench.api import Approximate, Array, Returning, Tensor, WrongResult, traits
@@ -50,7 +50,20 @@ class Arguments:
     @property
     def can_be_scaled(self) -> bool:
         """Whether `fill` gives other values for another factor."""
-        return any(traits(one.values.dtype).is_float and not one.is_fixed for one in self.inputs)
+        return bool(self._scaled)
+
+    @cached_property
+    def _scaled(self) -> set[int]:
+        """The indices of the inputs that `fill` scales. A mask is spared if any other can be."""
+        xp = self.arrays.device.xp
+        floats = {
+            at
+            for at, one in enumerate(self.inputs)
+            if traits(one.values.dtype).is_float and not one.is_fixed
+        }
+        if len(floats) == 1:
+            return floats
+        return {at for at in floats if not self.inputs[at].is_mask(xp)} or floats
 
     def tensors(self, scratch: Collection[int] = ()) -> list[Tensor]:
         """Describe the inputs. Those at `scratch` may be overwritten, but hold no results."""
@@ -70,8 +83,8 @@ class Arguments:
         xp = self.arrays.device.xp
         if any(one.is_fixed for one in self.inputs):
             self.state.restore()  # The user's values may be a module's too, which calls change.
-        for array, one in zip(arrays, self.inputs, strict=True):
-            if factor == 1 or one.is_fixed or not traits(array.dtype).is_float:
+        for at, (array, one) in enumerate(zip(arrays, self.inputs, strict=True)):
+            if factor == 1 or at not in self._scaled:
                 assign(xp, array, one.values)
                 continue
             scale = factor**2 if one.inplace else factor

@@ -9,7 +9,8 @@ from tensorbench.api import Array, ArrayLibrary, ArrayModule, Tensor
 from tensorbench.functions.given import GivenArray, Position
 from tensorbench.measure.arrays import as_real
 from tensorbench.verify.operands import Role
-from tensorbench.verify.pieces import strided
+from tensorbench.verify.pieces import pieces, strided
+from tensorbench.verify.sums import how_many, wide
 
 ALIGNMENT = 256
 """A copy's address equals the user's modulo this, the alignment that `cudaMalloc` promises."""
@@ -59,6 +60,18 @@ class Input:
     @property
     def nbytes(self) -> int:
         return int(min(self.values.nbytes, sum(view.values.nbytes for view in self.views)))
+
+    def is_mask(self, xp: ArrayModule) -> bool:
+        """Return whether it is only read, and holds zeros and ones and nothing else."""
+        if self.inplace or self.views[0].kind == "c":
+            return False
+        ones = 0
+        for at in pieces(self.values.shape, xp):  # The first settles it for nearly all other data.
+            piece = wide(xp, self.values[at])
+            if how_many(xp, xp.asarray((piece != 0) & (piece != 1))):
+                return False
+            ones += int(piece.sum())
+        return 0 < ones < int(self.values.size)
 
     def tensor(self, scratch: bool) -> Tensor:
         array = self.values
