@@ -55,5 +55,12 @@ class NumpyArrays(tb.ArrayLibrary):
         finally:
             np.random.set_state(state)
 
+    def rewinder(self, value: Any) -> Callable[[], object] | None:
+        if isinstance(value, np.random.Generator):
+            return partial(setattr, value.bit_generator, "state", value.bit_generator.state)
+        if isinstance(value, np.random.RandomState):
+            return partial(value.set_state, value.get_state(legacy=False))
+        return None
+
     def poisoner(self, array: Any) -> Callable[[], object]:
         return partial(np.full, array.nbytes, 0xFF, np.uint8)

@@ -186,6 +186,12 @@ class TorchArrays(tb.ArrayLibrary):
 
         return torch_precision.seeded(seed)
 
+    def rewinder(self, value: Any) -> Callable[[], object] | None:
+        import torch
+
+        is_generator = isinstance(value, torch.Generator)
+        return partial(value.set_state, value.get_state()) if is_generator else None
+
     def draws(self, call: Callable[[], Any]) -> bool:
         from tensorbench_arrays import torch_precision
 

@@ -181,6 +181,10 @@ class ArrayLibrary(ABC):
         """Return a context in which its global generators have this seed. They are put back."""
         return nullcontext()
 
+    def rewinder(self, value: Any) -> Callable[[], object] | None:
+        """If the value is one of its random generators, return a function that rewinds it here."""
+        return None
+
     def draws(self, call: Callable[[], Any]) -> bool:
         """Return whether a call draws random numbers that may differ with the types it is given."""
         return False

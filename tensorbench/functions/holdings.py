@@ -55,6 +55,8 @@ class Holdings:
         nodes = libraries.walk(list(roots), self._parts)
         methods = [node.value for node in nodes.values() if isinstance(node.value, MethodType)]
         owners = {id(method.__self__) for method in methods}
+        self.objects = [node.value for node in nodes.values() if type(node.value) not in PLAIN]
+        """All that it can reach, but the plain containers."""
         self.modules: list[Any] = []
         self.arrays: list[Held] = []
         """Every array that it can reach."""

@@ -7,6 +7,8 @@ of their weights. They are saved, and put back in place.
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
+from random import Random
 from typing import Any
 
 from tensorbench.api import Saved
@@ -29,6 +31,9 @@ class State:
         self._roots = [*modules, *given.as_they_are, *arrays]
         self._modules = set(map(id, modules))
         self._original = self._base = Snapshot.of_state(libraries, self._roots, self._modules)
+        reached = [value for one in self._holdings.values() for value in one.objects]
+        self._rewinders = list(_rewinders(libraries, reached))
+        """These run only at the end, or a random function would seem to give one result."""
         self._passed = Snapshot.of_arguments(libraries, given.as_they_are)
         self._changed_arguments: dict[int, Saved] = {}
         """What calls change in arguments that hold no array, which is put back before each."""
@@ -44,6 +49,8 @@ class State:
 
     def __exit__(self, *exception: object) -> None:
         self.start_over()
+        for rewind in self._rewinders:
+            rewind()
 
     @property
     def moves(self) -> bool:
@@ -166,3 +173,12 @@ class State:
         for saved in self._base.structure:
             if saved.has_changed():
                 saved.restore()
+
+
+def _rewinders(libraries: Libraries, values: Sequence[object]) -> Iterator[Callable[[], object]]:
+    """Yield a function that puts back the state of each random generator among the values."""
+    loaded = list(libraries.loaded())
+    for value in values:
+        if type(value) is Random:
+            yield partial(value.setstate, value.getstate())
+        yield from filter(None, (library.rewinder(value) for library in loaded))

@@ -1,5 +1,6 @@
 """`tb.timeit` on arguments and results in any container, with NumPy's arrays."""
 
+import random
 import threading
 from collections import OrderedDict, UserDict, deque, namedtuple
 from concurrent.futures import ThreadPoolExecutor
@@ -353,3 +354,16 @@ def test_an_object_without_arrays_is_passed_itself_and_put_back():
     own = Counter()
     timeit([step, lambda x, counter: x * 1], np.arange(8.0), own).raise_for_status()
     assert vars(own) == {"steps": {"done": 0}}
+
+
+@pytest.mark.parametrize("kind", [np.random.default_rng, np.random.RandomState, random.Random])
+def test_a_generator_goes_on_between_calls_and_is_put_back_at_the_end(kind):
+    passed, held, drawn = kind(0), kind(1), set()
+
+    def draws(x, passed):
+        drawn.add(passed.random())
+        return x * held.random()
+
+    timeit(draws, np.ones(8), passed)
+    assert len(drawn) > 1
+    assert (passed.random(), held.random()) == (kind(0).random(), kind(1).random())

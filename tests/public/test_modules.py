@@ -306,3 +306,10 @@ def test_a_training_step_that_skips_its_update_is_wrong(torch, x, as_reference):
     results = timeit(functions, x, reference=trainer() if as_reference else None)
     assert outcomes(results) == ["ok", "ok", "wrong", "wrong"]
     assert results.cases[2].reason.startswith("in a second call")
+
+
+def test_a_generator_is_put_back(torch, x):
+    generator = torch.Generator(x.device).manual_seed(0)
+    before = generator.get_state()
+    assert outcomes(timeit(lambda x: x.sigmoid().bernoulli(generator=generator), x)) == ["ok"]
+    assert generator.get_state().equal(before)
