@@ -139,7 +139,7 @@ class Allowances:
         yield allowed
         if declared:  # Only a result that is returned in that type, unscaled, underflows.
             allowed += self._evenly(MATHS[declared].underflow)
-        yield allowed + self._at_boundaries(self._jumps(FLOAT32_ROUNDOFF))
+        yield allowed + self._at_boundaries(self._jumps(FLOAT32_ROUNDOFF, self._keeps_digits))
 
     def twice(self, own: Error) -> Allowance:
         """Allow twice the baseline's worst error, to a result that is as good on the whole."""
@@ -266,12 +266,12 @@ class Allowances:
         gain = whole / answer.norm if answer.norm else 0.0
         return Allowance(jumps.__getitem__, whole, gain, gain)
 
-    def _jumps(self, roundoff: float) -> Array:
+    def _jumps(self, roundoff: float, is_precise: bool = False) -> Array:
         step = BOUNDARY_ROUNDOFFS[roundoff] * roundoff
         if not self._has_float64:
             step = max(step, self._step(0.0))
-        find = partial(boundaries, self._reference, step, self._roundoffs)
-        return shared(self._reference, ("boundaries", step), find)[self._index]
+        find = partial(boundaries, self._reference, step, self._roundoffs, is_precise)
+        return shared(self._reference, ("boundaries", step, is_precise), find)[self._index]
 
     def _evenly(self, error: float) -> Allowance:
         return Allowance(lambda at: error, error * math.sqrt(self.answer.right.size))

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tensorbench.api import Array, ArrayModule, Device, DTypeTraits, Pass, traits
+from tensorbench.verify.allowances import ALL_NOISE
 from tensorbench.verify.derived_bound import DerivedBound, looks_like_rounding
 from tensorbench.verify.diagnosis import Errors
 from tensorbench.verify.float8 import as_numbers, assign, copy_of
@@ -82,8 +83,11 @@ class Comparison:
             largest = np.fmax(abs(highest), abs(lowest))
             relative = np.nan_to_num(np.where(largest > 0, error / largest, 0.0))
             constants = zip((highest - bound).tolist(), (lowest + bound).tolist(), strict=True)
-        worst = float(relative.max()), float(bound_used.max())
-        return Accuracy(*worst, tuple(constants), tuple(map(bool, could_fail)))
+        # An output that is truly zero has no relative error, and must not hide the others'.
+        worst = float(max(relative[relative < ALL_NOISE], default=relative.max()))
+        return Accuracy(
+            worst, float(bound_used.max()), tuple(constants), tuple(map(bool, could_fail))
+        )
 
     def _compare_parts(self, generator: Generator) -> list[list[_Part]]:
         problem, shape = self.reference.problem, self.outputs[0].array.shape

@@ -52,6 +52,9 @@ BOUNDARY_PAIRS = 6
 ONE_SIDED = 16
 """At a boundary, a step one way changes an element this many times as much as the other way."""
 
+ONE_SIDED_IF_PRECISE = 2
+"""Without rounding noise, a slope changes it equally both ways, so this ratio shows a jump."""
+
 
 class Sensitivity(NamedTuple):
     """How far one output moves, divided by the share by which the inputs changed."""
@@ -105,12 +108,17 @@ def sensitivities(reference: Reference, step: float, among: Collection[int]) -> 
     ]
 
 
-def boundaries(reference: Reference, step: float, among: Collection[int]) -> list[Array]:
+def boundaries(
+    reference: Reference, step: float, among: Collection[int], is_precise: bool
+) -> list[Array]:
     """Return how far each element jumps if the inputs change by up to `step`, or 0 if it does not.
 
-    Such an element comes from rounding a float that lies close to the middle between two codes.
+    Such an element comes from rounding a float that lies close to the middle between two codes,
+    or is a gradient of which one term lies at a kink. That term may be a small part of the sum, and
+    is found only if the reference `is_precise`, which means that it keeps the digits of float64.
     """
     xp, values = reference.xp, reference.values
+    ratio, least = (ONE_SIDED_IF_PRECISE, PERTURBATION) if is_precise else (ONE_SIDED, STEEP * step)
     among = [at for at in among if not _is_a_mask(xp, reference.originals[at])]
     jumps = [xp.zeros(value.shape, _type_to_keep(xp, value)) for value in values]
     for run in range(BOUNDARY_PAIRS):
@@ -122,8 +130,8 @@ def boundaries(reference: Reference, step: float, among: Collection[int]) -> lis
                 rise, fall = (finite(xp, wide(xp, side[at]) - here) for side in (above, below))
                 size = xp.maximum(abs(rise), abs(fall))
                 if value.dtype.kind == "f":
-                    is_jump = size > ONE_SIDED * xp.minimum(abs(rise), abs(fall))
-                    is_jump &= size > STEEP * step * abs(here)
+                    is_jump = size > ratio * xp.minimum(abs(rise), abs(fall))
+                    is_jump &= size > least * abs(here)
                 else:  # A test for equality fails on both sides alike, and is no rounding.
                     is_jump = rise != fall
                 jump[at] = xp.maximum(jump[at], xp.where(is_jump, size, 0.0))

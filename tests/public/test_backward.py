@@ -277,3 +277,31 @@ def test_a_compiled_module_has_the_same_names(device):
     )
     assert (found["compiled"], found["eager"]) == ("ok", "ok")
     assert found["hasty"].startswith("wrong: norm.weight.grad[")
+
+
+def test_rounding_may_take_one_term_of_a_gradient_across_a_kink():
+    """The gradient then jumps, though by little beside its other terms."""
+    torch.manual_seed(0)
+    x, bias, weight = torch.randn(256, 16), torch.randn(16), torch.ones(256, 1)
+    x[0, 6], weight[0] = -bias[6], 2e-3
+
+    def leaky(x, bias, weight):
+        y = x + bias
+        return weight * (F.relu(y) + 1e-3 * (y - y.detach()) * (y < 0))
+
+    functions = {
+        "baseline": lambda x, bias, weight: weight * F.relu(x + bias),
+        "rounded": lambda x, bias, weight: weight * F.relu(x + bias + 1e-9),
+        "leaky": leaky,
+    }
+    found = verdicts(functions, x, bias.requires_grad_(), weight)
+    assert found["rounded"] == "ok"
+    assert found["leaky"].startswith("wrong: bias.grad")
+
+
+def test_a_gradient_that_is_only_noise_does_not_set_the_error():
+    """That of a bias before a batch norm is zero, so its relative error means nothing."""
+    torch.manual_seed(0)
+    block = nn.Sequential(nn.Linear(8, 8), nn.BatchNorm1d(8))
+    for case in timeit([block, copy.deepcopy(block)], leaf(32, 8)):
+        assert 0 < case.error < 1e-5
