@@ -22,6 +22,7 @@ from tensorbench.functions.state import State
 from tensorbench.judging.faults import RANDOM_REFERENCE, Difference, Fault, Probe, difference
 from tensorbench.judging.inputs import FRESH, SEED_BITS, USUAL, Inputs
 from tensorbench.judging.messages import DECLARATION, Brief
+from tensorbench.judging.plan import Itself
 from tensorbench.judging.timing import Timed, timed
 from tensorbench.judging.weights import ConstantShapes, constants_of, with_other_constants
 from tensorbench.measure.arrays import Arrays
@@ -130,7 +131,7 @@ class Bench:
 
     def math_of(self, solution: Solution) -> list[str]:
         """Return the lower precision that `--math` allows a solution, if it allows any."""
-        declared = dict(self._options["math"])
+        declared = {} if isinstance(solution, Itself) else dict(self._options["math"])
         return list(filter(None, [declared.get(solution.name, declared.get(None))]))
 
     @property

@@ -69,9 +69,9 @@ def difference(
                 same = (a == b) | ((a != a) & (b != b))
                 error = xp.where(same, 0.0, abs(a - b))
                 relative = xp.where(same, 0.0, error / (abs(b) + RELATIVE_FLOOR))
-                close += (same | task.is_close(xp, a, b, setup)).sum()
+                close += _count_of(same | task.is_close(xp, a, b, setup))
                 rows.append(xp.stack([error @ error, error.sum(), error.max(), relative.max()]))
-        is_accepted &= int(close) >= task.matched_share * right.size
+        is_accepted &= close >= task.matched_share * right.size
     table = np.array(xp.stack(rows).tolist() if rows else [[0.0] * 4])
     table[np.isnan(table)] = math.inf
     (squares, total), (largest, relative_error) = table[:, :2].sum(0), table[:, 2:].max(0)
@@ -79,6 +79,11 @@ def difference(
     return Difference(
         math.sqrt(squares), float(largest), float(mean), float(relative_error), is_accepted
     )
+
+
+def _count_of(mask: Array) -> int:
+    """Return `mask.sum()`, without the seconds that CuPy would spend compiling that."""
+    return int(mask.astype(np.float64).sum())
 
 
 @dataclass
@@ -216,4 +221,4 @@ class Probe:
 
     def _count(self, array: Array, test: Any) -> int:
         parts = (as_numbers(self._xp, array[piece]) for piece in pieces(array.shape, self._xp))
-        return int(sum(test(part).sum() for part in parts))
+        return sum(_count_of(test(part)) for part in parts)

@@ -43,8 +43,9 @@ class ForkServer:
         """Each child will run `main` on its channel. None gets the `private` descriptors."""
         self._socket, theirs = socket.socketpair()
         self._socket.settimeout(patience)
+        self._root = root = Path(tempfile.mkdtemp(prefix="tensorbench-judge-"))
         if not os.fork():
-            _only(lambda: _serve(theirs, main, [self._socket.detach(), *private]))
+            _only(lambda: _serve(theirs, main, root, [self._socket.detach(), *private]))
         theirs.close()
 
     def fork(self, channel: int, output: int) -> int:
@@ -60,10 +61,11 @@ class ForkServer:
             socket.send_fds(self._socket, [_NUMBER.pack(request)], descriptors)
             return int(_NUMBER.unpack(self._socket.recv(_NUMBER.size))[0])
         except (OSError, struct.error):
+            shutil.rmtree(self._root, ignore_errors=True)
             raise ServerLost("the server that forks the solutions' processes was killed") from None
 
 
-def _serve(channel: socket.socket, main: Main, private: Iterable[int]) -> None:
+def _serve(channel: socket.socket, main: Main, root: Path, private: Iterable[int]) -> None:
     """Answer requests until the worker is gone, however that comes about, and then clean up."""
     for descriptor in private:
         os.close(descriptor)
@@ -78,7 +80,8 @@ def _serve(channel: socket.socket, main: Main, private: Iterable[int]) -> None:
             if not request:
                 return
             if (process := _NUMBER.unpack(request)[0]) == FORK:
-                folder = Path(tempfile.mkdtemp(prefix="tensorbench-solution-"))
+                root.mkdir(0o700, exist_ok=True)  # A cleaner of old files may have removed it.
+                folder = Path(tempfile.mkdtemp(dir=root))
                 folders[answer := _fork(channel, main, folder, *descriptors)] = folder
             else:
                 folder, answer = folders.pop(process), _kill(process)
@@ -89,8 +92,7 @@ def _serve(channel: socket.socket, main: Main, private: Iterable[int]) -> None:
         return
     finally:
         _kill_children(sparing=())
-        for folder in folders.values():
-            shutil.rmtree(folder, ignore_errors=True)
+        shutil.rmtree(root, ignore_errors=True)
 
 
 def _fork(requests: socket.socket, main: Main, folder: Path, channel: int, output: int) -> int:

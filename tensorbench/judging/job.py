@@ -13,13 +13,13 @@ from tensorbench.judging import inside
 from tensorbench.judging.bench import Bench
 from tensorbench.judging.builds import Builds, with_cache
 from tensorbench.judging.forks import ForkServer, ServerLost
-from tensorbench.judging.plan import REFERENCE
+from tensorbench.judging.plan import REFERENCE, Itself
 from tensorbench.judging.process import OWN_CODE_SECONDS, SolutionFailed, SolutionProcess
 from tensorbench.judging.trial import Trial
 from tensorbench.measure.arrays import Arrays
 from tensorbench.measure.failures import outcome_of
 from tensorbench.results.key import Place
-from tensorbench.results.outcomes import Outcome, Unmeasured
+from tensorbench.results.outcomes import Measured, Outcome, Unmeasured
 from tensorbench.workers.worker import Worker
 
 SERVER_SECONDS = 30.0
@@ -116,9 +116,14 @@ class Court:
             bench = self._bench or self._set_up(turn)
         except Exception as error:
             return Verdict([outcome_of(error)], reusable=self._device_works(), of_reference=True)
-        if turn.solution is None:
-            return Verdict([bench.noted(one, {}) for one in bench.reference.rounds])
-        return self._try(bench, turn.solution)
+        if turn.solution:
+            return self._try(bench, turn.solution)
+        # A new process's heap, and its waking for each request, change a time on the host.
+        if is_host and turn.has_successor:
+            verdict = self._try(bench, Itself())
+            if isinstance(verdict.outcomes[0], Measured):
+                return verdict
+        return Verdict([bench.noted(one, {}) for one in bench.reference.rounds])
 
     def _set_up(self, turn: Turn) -> Bench:
         catalog, report = self._worker.catalog, partial(self._worker.report, running=REFERENCE)
@@ -145,9 +150,8 @@ class Court:
                 self._spare = self._started() if self._turn.has_successor else None
                 outcomes = Trial(bench, process, solution, self._worker.report).run(setup)
         except SolutionFailed as failure:
-            outcomes = [
-                Unmeasured("failed", str(failure), facts={"failure": failure.kind or "load"})
-            ]
+            facts = {"failure": failure.kind or "load"}
+            outcomes = [Unmeasured("failed", str(failure), facts=facts)]
         except ServerLost:
             raise
         except Exception as error:

@@ -21,6 +21,15 @@ REFERENCE = "reference"
 Entries = Sequence[tuple[Task, Sequence[Solution]]]
 
 
+class Itself(Solution):
+    """The reference as a solution, for where it must be timed in such a process as theirs."""
+
+    name, content = REFERENCE, ""
+
+    def load(self, task: Task, setup: Setup) -> Callable[..., Any]:
+        return task.reference(setup)
+
+
 class Compiled(Solution):
     """The reference under its library's compiler, which is judged as any solution is."""
 

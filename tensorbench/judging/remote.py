@@ -4,6 +4,7 @@ The process times its own calls, since only it can see their start and end on a 
 holds each of those times against its own clock.
 """
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from statistics import median
@@ -80,8 +81,10 @@ class RemoteDevice:
         """No call is faster than writing its results, unless the reference returns views too."""
         self.slack = SHORTEST_SLACK + self._overhead / 2
         """The seconds by which the worker's clock may be off."""
-        self.seen = 0.0
+        self._seen = 0.0
         """The seconds of the latest calls by the worker's clock."""
+        self._fastest: dict[int, float] = {}
+        """The least of those, by the number of calls."""
         self.calls = self.overruled = 0
         """The number of times that were reported, and of those that the worker has replaced."""
 
@@ -93,19 +96,29 @@ class RemoteDevice:
         return self._timer.single_calls
 
     def seconds(self, calls: int) -> float | None:
-        """Time that many calls, and return the reported time if the worker's clock bears it out."""
+        """Time that many calls, and return the reported time if the worker's clock bears it out.
+
+        A busy machine delays many replies, so only the fastest call so far counts against it.
+        """
         if calls > 1 and (self._operands.restores or self._timer.single_calls):
             return sum(self.seconds(1) or 0 for _ in range(calls))
         self._operands.restore()
         wall, reply = self._call(calls)
-        self.seen = max(CLOCK_STEP, wall - self._overhead - min(reply.copying, self._longest_copy))
+        self._seen = max(CLOCK_STEP, wall - self._overhead - min(reply.copying, self._longest_copy))
+        fastest = self._fastest[calls] = min(self._seen, self._fastest.get(calls, math.inf))
         if (reported := reply.seconds) is None:
             return None
         self.calls += 1
-        if self.seen <= LEEWAY * reported + self.slack:
-            return max(min(reported, wall), calls * self._least)
-        self.overruled += 1
-        return self.seen
+        self.overruled += not self._bears_out(fastest, reported)
+        seconds = min(reported, wall) if self._bears_out(fastest, reported) else fastest
+        return max(seconds, calls * self._least)
+
+    def on_its_own(self, seconds: float | None) -> float:
+        """Return the latest call's time as the worker's clock bears it out for that very call."""
+        return seconds if seconds and self._bears_out(self._seen, seconds) else self._seen
+
+    def _bears_out(self, seen: float, reported: float) -> bool:
+        return seen <= LEEWAY * reported + self.slack
 
     def warm_up(self, workload: Workload) -> None:
         self._device.synchronize()

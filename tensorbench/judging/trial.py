@@ -1,5 +1,6 @@
 """Takes one solution from its loading to its verdict."""
 
+import math
 from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import replace
@@ -8,7 +9,7 @@ from typing import Any, cast
 
 from tensorbench.api import Device, Setup, Solution, WrongResult, duration
 from tensorbench.judging.bench import Bench
-from tensorbench.judging.inputs import fresh
+from tensorbench.judging.inputs import Variant, fresh
 from tensorbench.judging.process import OWN_CODE_SECONDS, SolutionFailed, SolutionProcess
 from tensorbench.judging.remote import RemoteDevice, RemoteKernel
 from tensorbench.judging.timing import Timed, timed
@@ -27,8 +28,12 @@ COLD_SLACK = 3e-6
 COLD_BYTES = 2e9
 """After warm ones it may have to wake up, and fetch its operands at this many bytes a second."""
 
-FRESH_TRIES = 5
-"""It takes this many slow calls on new inputs, and no fast one, for stalls to be no excuse."""
+TRIES = 5
+"""It takes this many slow calls on fresh inputs, and no fast one, to replace the samples."""
+
+MOST_TRIES = 32
+FURTHER_SECONDS = 2.0
+"""A busy machine can delay most short calls, so these get more tries, for up to this long."""
 
 NO_KERNEL = "it launches no kernel that the reference does not"
 OVERRULED = "timed by the judge's own clock, which read more than its process reported"
@@ -91,18 +96,21 @@ class Trial:
         Whatever it remembers, and whichever calls it can tell apart, it must do the work in these.
         So if all of them take far longer than its samples, they are its samples.
         """
-        bench = self._bench
+        bench, now = self._bench, self._bench.device.host_clock.now
         waking = remote.slack + bench.problem.bytes / COLD_BYTES
         longest = FAR * found.seconds + (COLD_SLACK if remote.single_calls else waking)
-        times = [found.check(bench.inputs, one) for one in bench.variants]
+
+        def on(variant: Variant) -> float:
+            return remote.on_its_own(found.check(bench.inputs, variant))
+
+        fastest = min(map(on, bench.variants), default=math.inf)
         on_fresh: list[float] = []
-        for variant in map(fresh, range(FRESH_TRIES)):
-            if any(seconds <= longest for seconds in (*filter(None, times), *on_fresh)):
-                return found.rounds
-            # A time that it has withheld is the one that the worker's clock saw.
-            on_fresh.append(found.check(bench.inputs, variant) or remote.seen)
-        if min(on_fresh) <= longest:
+        deadline = now() + FURTHER_SECONDS
+        while fastest > longest and len(on_fresh) < (MOST_TRIES if now() < deadline else TRIES):
+            on_fresh.append(fastest := on(fresh(len(on_fresh))))
+        if fastest <= longest:
             return found.rounds
+        on_fresh = sorted(on_fresh)[:TRIES]
         remark = (
             f"timed on new inputs: repeated calls read {duration(found.seconds)}, "
             f"which is {median(on_fresh) / found.seconds:.3g} times less"
