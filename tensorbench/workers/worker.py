@@ -22,6 +22,7 @@ import psutil
 from tensorbench.api import Device, UsageError, one_line
 from tensorbench.cpu import device as cpu_device
 from tensorbench.measure import criteria
+from tensorbench.measure.pools import LONGEST_SPIN
 from tensorbench.registry.catalog import Catalog
 from tensorbench.registry.loading import load
 from tensorbench.results.key import Place
@@ -35,9 +36,6 @@ IDLE_TEST_SECONDS = 0.01
 
 IDLE_SHARE = 0.2
 """It is idle if it used less of one core. A single spinning thread would use all of one."""
-
-LONGEST_IDLE_WAIT = 0.5
-"""Thread pools spin for up to 0.2 s by default (Intel's OpenMP), so a longer spin has no end."""
 
 Job: TypeAlias = Callable[["Worker"], Any]
 State = TypeVar("State")
@@ -124,11 +122,13 @@ def wait_until_idle() -> bool:
     """
     if psutil.Process().num_threads() == 1:
         return True
-    deadline = time.monotonic() + LONGEST_IDLE_WAIT
+    deadline = time.monotonic() + LONGEST_SPIN
     while time.monotonic() < deadline:
         used = time.process_time()
         time.sleep(IDLE_TEST_SECONDS)
-        if time.process_time() - used < IDLE_SHARE * IDLE_TEST_SECONDS:
+        is_quiet = time.process_time() - used < IDLE_SHARE * IDLE_TEST_SECONDS
+        # On a busy machine, a spinning thread may have spent all that time waiting for a core.
+        if is_quiet and not Device.host_clock.running_threads(None):
             return True
     return False
 
