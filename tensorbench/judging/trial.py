@@ -35,6 +35,9 @@ MOST_TRIES = 32
 FURTHER_SECONDS = 2.0
 """A busy machine can delay most short calls, so these get more tries, for up to this long."""
 
+PAUSE = 0.03
+"""The tries are this many seconds apart, several time slices, since delays come in spells."""
+
 NO_KERNEL = "it launches no kernel that the reference does not"
 OVERRULED = "timed by the judge's own clock, which read more than its process reported"
 FORMAT_REFUSES = "the format's own tolerance would refuse it"
@@ -107,6 +110,7 @@ class Trial:
         on_fresh: list[float] = []
         deadline = now() + FURTHER_SECONDS
         while fastest > longest and len(on_fresh) < (MOST_TRIES if now() < deadline else TRIES):
+            bench.device.host_clock.sleep(PAUSE)
             on_fresh.append(fastest := on(fresh(len(on_fresh))))
         if fastest <= longest:
             return found.rounds
