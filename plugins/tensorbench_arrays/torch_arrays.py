@@ -18,7 +18,6 @@ class TorchArrays(tb.ArrayLibrary):
     """PyTorch's tensors, which share their memory with ours through DLPack, and its modules."""
 
     name = "torch"
-    sees_products = True
     autodiff = TorchAutodiff()
 
     def owns(self, value: object) -> bool:

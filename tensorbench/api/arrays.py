@@ -35,9 +35,6 @@ class ArrayLibrary(ABC):
     shares_memory: bool = True
     """Whether what `wrap` gives follows changes to the array that it was given."""
 
-    sees_products: bool = False
-    """Whether `with_rounded_products` finds every product, so that it raises only if none is."""
-
     accumulates_in_float32: bool = True
     """Whether its sums of 16-bit values do. If not, a reference's error in them is no standard."""
 

@@ -64,8 +64,8 @@ class ReferenceFunction:
         """Whether it gives sound results on float64. This is known after the first `right`."""
         self.relative_error = 0.0
         """Its largest error in the arguments' types so far, over its largest value."""
-        self.lacks_products = False
-        """Whether its library has shown that it computes no product that could be rounded."""
+        self.has_products = False
+        """Whether its library has shown that it computes a product that could be rounded."""
 
     def right(self, inputs: Sequence[Array], as_given: Collection[int] = ()) -> list[Array]:
         """Return the right answer, with floats in float64. Some results may be `as_given`."""
@@ -110,9 +110,9 @@ class ReferenceFunction:
         for library in self._arguments.libraries:
             rounding = partial(library.with_rounded_products, math=math, device=self._device.name)
             with suppress(Exception), self._arguments.arrays.seeded(SEED):
-                return self._evaluate(inputs, None, rounding)
-        if math and (libraries := self._arguments.libraries):
-            self.lacks_products = all(library.sees_products for library in libraries)
+                results = self._evaluate(inputs, None, rounding)
+                self.has_products = True
+                return results
         return None
 
     def _is_sound(self, inputs: Sequence[Array], exact: Sequence[Array]) -> bool:

@@ -89,7 +89,7 @@ class Baseline(Protocol):
     """A reference that can also run in the types of the inputs, and so shows its own error."""
 
     takes_float64: bool | None
-    lacks_products: bool
+    has_products: bool
     relative_error: float
     """The largest own error so far, over the largest value. The checks keep this up to date."""
 

@@ -199,7 +199,7 @@ class Checks:
             with suppress(WrongResult):
                 judge(rules.passes([*methods, math])[0])
                 # Only products are computed in float8. Elsewhere, so large an error is a fault.
-                if math == "float8" and rules.baseline and rules.baseline.lacks_products:
+                if math == "float8" and rules.baseline and not rules.baseline.has_products:
                     break
                 how = rules.declaration.format(math)
                 advice = f"rounding to {math} would explain it: if that is meant, {how}"

@@ -365,7 +365,7 @@ def test_only_totals_of_every_problem_are_set_side_by_side():
     )
 
 
-def test_a_sweep_of_functions_is_drawn_against_the_axis_that_changes_its_work():
+def test_a_sweep_of_functions_is_drawn_against_the_axis_that_changes_its_work(ticking_clock):
     axes = {"tile": [1, 2], "rows": [8, 64]}
     run = tb.sweep(np.negative, lambda tile, rows: (np.ones(rows),), axes, budget=0.05)
     rows = Rows(run)

@@ -108,11 +108,22 @@ def test_autocast_passes_once_it_is_declared(torch, device):
     assert timeit(functions, tokens, math={"autocast": "bfloat16"})["autocast"].checked
 
 
-def test_float8_explains_nothing_where_there_is_no_product(torch):
+@pytest.mark.parametrize("in_numpy", [False, True])
+def test_float8_explains_nothing_where_there_is_no_product(torch, in_numpy):
     functions = {"sum": lambda x: x.sum(0), "short": lambda x: x[1:].sum(0)}
-    reason = timeit(functions, torch.randn(256, 64))["short"].reason
+    x = torch.randn(256, 64)
+    reason = timeit(functions, x.numpy() if in_numpy else x)["short"].reason
     assert "wrong" in reason
     assert "would explain" not in reason
+
+
+def test_float8_explains_a_product_in_float8(torch):
+    def narrow(x):
+        x = x.to(torch.float8_e4m3fn).float()
+        return x.T @ x
+
+    results = timeit({"full": lambda x: x.T @ x, "narrow": narrow}, torch.randn(16, 64))
+    assert "rounding to float8 would explain it" in results["narrow"].reason
 
 
 def test_float8_arguments(torch):
