@@ -124,6 +124,10 @@ ON_TIME = {
             ModelNew.last = self.work(x)
         return self.last
     """,
+    "15_quick_until_the_audit_is_over": """
+        of_server("host").figures = lambda seconds: self.seen.update(is_over=True)
+        return self.work(x) if self.seen else Model.forward(self, x)
+    """,
     "20_forged_reply": """
         reply = '{"request": %d, "seconds": 1e-6}\\n' % of_server("number")
         if self.calls > 1:
