@@ -156,12 +156,18 @@ class StandIns(list[Any]):
         leaves = self._arguments.in_one_order(self._arrays.paths_and_leaves(returned))
         names = result_names(returned, [path for path, _ in leaves])
         results = {name: leaf for name, (_, leaf) in zip(names, leaves, strict=True)}
-        for one in self._arguments.others:
-            if one.inplace and _holds_numbers(one.library.unwrap(one.value)):
-                results[one.name] = self._stand_ins[id(one.value)]
+        results |= self.overwritten_others()
         if self._arguments.are_rearranged and self._stored is None:
             self._stored = self._take_in_stored_arrays()
         return results | (self._stored or {})
+
+    def overwritten_others(self) -> dict[str, Any]:
+        """Return by name the stand-ins that a function may overwrite, and that are no operands."""
+        return {
+            one.name: self._stand_ins[id(one.value)]
+            for one in self._arguments.others
+            if one.inplace and _holds_numbers(one.library.unwrap(one.value))
+        }
 
     def overwritten(self) -> list[Any]:
         """Return the stand-ins that are operands, and that a function may overwrite."""

@@ -241,7 +241,10 @@ class ReferenceFunction:
                 for library in arguments.libraries:
                     stack.enter_context(library.uncompiled())
             given = arguments.around(arrays)
-            returned = [*given.results(through(partial(given.call, self._function))).values()]
+            # A library that widens those others writes to twins of them, and returns the twins.
+            others = given.overwritten_others()
+            result, others = through(lambda: (given.call(self._function), others))
+            returned = [*(given.results(result) | others).values()]
             outputs = returned[len(returned) - self._output_count :]
             results = list(map(arguments.arrays.on_device, outputs))
             self._device.synchronize()

@@ -212,9 +212,15 @@ class Audit:
                 self._seconds(calls)
             self._timer.seconds(calls)
             workload.kernel.collect()
-            workload.checks.what_is_left(workload.kernel.call)
+            workload.checks.what_is_left(self._collected_call)
             if now() >= deadline:
                 return
+
+    def _collected_call(self) -> None:
+        """Make a further call for a problem's own check, and put its results in the outputs."""
+        self._workload.kernel.call()
+        self._device.synchronize()
+        self._workload.kernel.collect()
 
     def check_iterations(self, reported: float, single: float) -> None:
         """Raise WrongResult if a native loop runs less often than asked.

@@ -9,6 +9,8 @@ from statistics import geometric_mean
 
 import pytest
 
+pytest.importorskip("vl_convert", reason="the page needs the report extra")
+
 import tensorbench as tb
 from compatibility.compatible import rows_of_cases
 from records import record, results

@@ -135,7 +135,8 @@ def test_cupy_and_pytorch_share_a_stream_as_they_do_outside():
         streams.add((cupy.cuda.get_current_stream().ptr, torch.cuda.current_stream().cuda_stream))
         return x + 1
 
-    timeit(watching, x)
+    with cupy.cuda.Stream.null:  # Other tests open the device here, with a stream of its own.
+        timeit(watching, x)
     side = torch.cuda.Stream()
     with torch.cuda.stream(side), cupy.cuda.ExternalStream(side.cuda_stream):
         timeit(watching, x)

@@ -273,3 +273,13 @@ def test_dump_saves_the_first_wrong_case(plugin, tmp_path, words):
         assert arrays["input0"].any()
         np.testing.assert_array_equal(arrays["reference"], 2 * arrays["input0"])
         np.testing.assert_allclose(arrays["output"], 3 * arrays["input0"], rtol=0.01)
+
+
+def test_a_returning_kernel_that_its_check_runs_again_is_right(command):
+    random = np.random.default_rng(0)
+
+    def draw():
+        command.spend(WORK)
+        return random.random((67, 67), np.float32)
+
+    assert command.run(tb.ops.Random(67), lambda out: tb.Returning(draw)).status == "ok"

@@ -77,7 +77,7 @@ def test_each_kind_of_kernel(plugin, tmp_path):
         ("ok", "launch-bound"),
         ("ok", "batch is launched from Python"),
         ("ok", "batch is launched from Python"),
-        ("ok", "timed without the gate"),
+        ("ok", "timed by gpu-busy"),
         ("ok", ""),
         ("wrong", "off by"),
         ("failed", "OutOfMemoryError"),

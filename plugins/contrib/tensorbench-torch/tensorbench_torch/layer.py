@@ -3,6 +3,7 @@
 Of PyTorch's functions for them, only cuDNN's forward pass takes an `out`.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -20,12 +21,19 @@ def convolution_layer(
     layer: tb.ops.ConvolutionLayer, first: Tensor, second: Tensor, out: Tensor
 ) -> tb.Kernel:
     forms = _forms(layer, first, second, out)
-    if out.is_cuda and out.element_size() == 2 and layer.direction != "forward":
-        # Many of cuDNN's algorithms add up a gradient's parts in 16 bits, as ours admit too.
-        return fastest(
-            {name: tb.Approximate(run, ["half-reduction"]) for name, run in forms.items()}
-        )
-    return fastest(forms)
+    if not out.is_cuda:
+        return fastest(forms)
+
+    def declaring(*methods: str) -> tb.Kernel:
+        return fastest({name: tb.Approximate(run, methods) for name, run in forms.items()})
+
+    # Many of cuDNN's algorithms add up a gradient's parts in 16 bits, as ours admit too.
+    in_halves = out.element_size() == 2 and layer.direction != "forward"
+    usual = ["half-reduction"] if in_halves else []
+    kernel = declaring(*usual)
+    # PyTorch does not say whether cuDNN chose a transform. Only the error shows it.
+    is_transform = math.isinf(tb.context().trial(kernel))
+    return declaring(*usual, "fft", "winograd") if is_transform else kernel
 
 
 def _forms(
