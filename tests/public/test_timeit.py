@@ -378,7 +378,7 @@ def test_ctrl_c_leaves_the_process_as_it_was(x, calls):
             raise KeyboardInterrupt
         return x + 1
 
-    timeit(softmax, x)  # Loads the libraries that it needs, with their pools.
+    tb.timeit(softmax, x, threads=1, budget=0.01)  # Loads libraries, and starts their pools.
     before = state()
     with pytest.raises(KeyboardInterrupt):
         tb.timeit(interrupted, x, threads=2)

@@ -9,7 +9,7 @@ import tensorbench as tb
 from verify import corpus
 from verify.test_corpus import refused_by_timeit, why_wrong
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("ticking_clock")]
 
 
 class Torch:
