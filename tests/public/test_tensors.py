@@ -116,7 +116,8 @@ def test_pinned_memory_stays_pinned_and_copies_into_it_are_checked():
         return host.to("cuda", non_blocking=True)
 
     def download(factor, x, host):
-        pinned.add(host.is_pinned())
+        if factor == 2:  # The first function also runs as the reference, on copies in float64.
+            pinned.add(host.is_pinned())
         host.copy_(factor * x, non_blocking=True)
 
     assert outcomes(timeit(upload, host)) == ["ok"]

@@ -62,9 +62,9 @@ def test_compiled_code_never_sees_float64(torch):
         seen.append({one.dtype for one in examples})
         return graph
 
-    compiled = torch.compile(layer, backend=backend)
+    compiled = torch.compile(layer, backend=backend, dynamic=False)
     results = timeit({"compiled": compiled, "eager": layer}, torch.randn(8, 16))
-    assert [case.checked for case in results] == [True, True]
+    assert [case.checked for case in results] == [True, True], str(results)
     assert results["eager"].error > 0
     assert seen == [{torch.float32}]
 
@@ -112,7 +112,7 @@ def test_autocast_passes_once_it_is_declared(torch, device):
 def test_float8_explains_nothing_where_there_is_no_product(torch, in_numpy):
     functions = {"sum": lambda x: x.sum(0), "short": lambda x: x[1:].sum(0)}
     x = torch.randn(256, 64)
-    reason = timeit(functions, x.numpy() if in_numpy else x)["short"].reason
+    reason = timeit(functions, x.cpu().numpy() if in_numpy else x)["short"].reason
     assert "wrong" in reason
     assert "would explain" not in reason
 
