@@ -137,7 +137,7 @@ def constant_in(held: Held, device: Device) -> float | None:
         return None
     flat = held.values.reshape(-1)
     for part in flat[:GLANCE], flat:
-        values = to_host(readable(device.xp, part)).astype(np.float64)
+        values = to_host(readable(device.xp, part))
         if not (np.isfinite(values[0]) and (values == values[0]).all()):
             return None
     return float(values[0])

@@ -7,8 +7,6 @@ import pytest
 
 from tensorbench.analysis.ranking import Ranking
 from tensorbench.analysis.score import THRESHOLDS, Score, Scoring
-from tensorbench.report.page.rows import Rows
-from tensorbench.report.page.sections import score as section
 from tensorbench.report.render.progress import ProgressDisplay
 from tensorbench.report.table import cases
 from tensorbench.results.key import Key, Place
@@ -62,6 +60,10 @@ def test_noise_does_not_hide_a_loss():
 
 
 def test_the_table_and_the_page_say_what_is_left_out():
+    pytest.importorskip("vl_convert", reason="the page needs the report extra")
+    from tensorbench.report.page.rows import Rows
+    from tensorbench.report.page.sections import score as section
+
     results = judged(
         case("a", "mine", 250, facts={"format_accepts": [False]}),
         case("b", "mine", status="wrong", reason="no", facts={"format_accepts": [True]}),

@@ -1,5 +1,6 @@
 """`tb.timeit` on the arrays of PyTorch, JAX and CuPy, on the CPU and on a GPU."""
 
+import gc
 from functools import partial
 from types import SimpleNamespace
 
@@ -140,6 +141,7 @@ def test_ctrl_c_leaves_the_gpu_as_it_was():
     x, calls = cupy.asarray(VALUES), iter(range(12))
 
     def state():
+        gc.collect()  # Earlier tests leave arrays in the pool, which may be freed at any time.
         pool = cupy.get_default_memory_pool()
         return cupy.cuda.get_current_stream().ptr, cupy.cuda.get_allocator(), pool.used_bytes()
 
