@@ -3,6 +3,8 @@
 Neither has a word for a solution that was skipped or unchecked, so those are left out.
 """
 
+from __future__ import annotations  # `tb.Results` would load the runner into every process.
+
 import json
 import logging
 import math

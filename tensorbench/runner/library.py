@@ -16,7 +16,6 @@ from tensorbench.report.table.kernels import Kernels
 from tensorbench.results.outcomes import Round
 from tensorbench.results.record import Record
 from tensorbench.runner import compare as comparing
-from tensorbench.runner.judge import JudgeRun
 from tensorbench.runner.plugins import load_catalog
 from tensorbench.runner.results import Comparison, Results, load
 from tensorbench.runner.run import Run, SavedRun
@@ -71,6 +70,8 @@ def judge(problems: FileName, *solutions: FileName, **options: Any) -> Results:
     Options have the flags' names: `compiled=True`, `math="tf32"`, `kill_after=30`, `devices=[0]`,
     `output="r.json"`. Bad usage raises ValueError or TypeError. Later calls reuse the workers.
     """
+    from tensorbench.runner.judge import JudgeRun  # It loads the checker and pyperf.
+
     catalog, paths = for_judging(_catalog(options)), [fspath(one) for one in (problems, *solutions)]
     uses = _uses("judge", options, [one for one in accepted(catalog) if one.group != ASKING])
     request = make_request("judge", spell(paths, uses, "judge"), paths, uses, catalog)

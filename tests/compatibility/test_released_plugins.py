@@ -16,6 +16,8 @@ from compatibility.compatible import (
     tensorbench,
 )
 
+pytestmark = pytest.mark.slow
+
 CONVENTIONS = ["-p", PLUGINS / "conventions.py"]
 
 

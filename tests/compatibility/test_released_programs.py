@@ -18,6 +18,8 @@ from compatibility.compatible import (
     tensorbench,
 )
 
+pytestmark = pytest.mark.slow
+
 FLAGS = load(SECOND / "api.json")["flags"]
 
 
@@ -62,28 +64,24 @@ def test_the_example_plugins(folder):
     assert (folder / "r.tsv").read_text().splitlines() == lines
 
 
-@pytest.mark.slow
 def test_timeit_and_sweep(folder):
     pytest.importorskip("pandas")
     output_of(python("functions.py", cwd=folder))  # It asserts what the manual says.
     assert len(cases_in(folder / "sweep.json")) == 8
 
 
-@pytest.mark.slow
 def test_run_load_and_compare(folder):
     names = [row["name"] for row in rows_of_cases(output_of(python("from_python.py", cwd=folder)))]
     mine, numpy = (f"coeffWiseOp/640/{backend}/threads:1" for backend in ("mine", "numpy"))
     assert sorted(names) == [mine, mine, numpy]
 
 
-@pytest.mark.slow
 def test_a_sweep_is_plotted(folder):
     pytest.importorskip("matplotlib")
     assert len(rows_of_cases(output_of(python("tile_sweep.py", cwd=folder)))) == 8
     assert (folder / "tile_sweep.png").read_bytes().startswith(b"\x89PNG")
 
 
-@pytest.mark.slow
 def test_the_fixture_saves_under_the_same_names(folder):
     arguments = ["-m", "pytest", "pytest_gate.py", "--tensorbench-save", "main.json"]
     output_of(python(*arguments, cwd=folder))

@@ -11,6 +11,8 @@ import pytest
 
 from support import BRIEFLY, COMMAND, cases_in
 
+pytestmark = pytest.mark.slow
+
 STUCK = """
     import pathlib, re, subprocess
     mine = tb.Backend("mine")

@@ -17,6 +17,8 @@ from support import BRIEFLY, COMMAND, cases_in, in_process, tensorbench
 from tensorbench.results.file import dumps
 from tensorbench.runner import slurm
 
+pytestmark = pytest.mark.slow
+
 SCRIPTED = """
     import os, pathlib, time
     here = pathlib.Path(__file__).parent
@@ -135,7 +137,6 @@ def test_old_files_stay_until_something_is_timed(at_set_up, tmp_path, number):
     assert not list(tmp_path.glob(".tensorbench*"))
 
 
-@pytest.mark.slow
 def test_old_files_outlast_a_slurm_run_that_timed_nothing(at_set_up, tmp_path, monkeypatch):
     monkeypatch.setattr(slurm, "Cluster", LocalCluster)
     assert in_process(*RUN, "--slurm", "1").returncode == 0
@@ -146,7 +147,6 @@ def test_old_files_outlast_a_slurm_run_that_timed_nothing(at_set_up, tmp_path, m
     assert [path.read_text() for path in files] == before
 
 
-@pytest.mark.slow
 def test_a_suspended_case_does_not_fail_and_is_measured_again(at_set_up, tmp_path):
     at_set_up(2, "wait()")
     with waiting(tmp_path, *RUN) as parent:
@@ -172,13 +172,11 @@ def test_a_run_goes_on_when_its_reader_has_had_enough(at_set_up, tmp_path):
     assert (tmp_path / "r.csv").read_text().count(",ok,") == 2
 
 
-@pytest.mark.slow
 def test_a_run_needs_no_standard_error():
     done = tensorbench(*RUN, preexec_fn=lambda: os.close(2))
     assert (done.returncode, states()) == (0, [("ok", 1)] * 2)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("hangs_up", "timed"), [(True, 1), (False, 2)])
 def test_closing_the_terminal_leaves_the_exports(at_set_up, tmp_path, hangs_up, timed):
     def attach():
@@ -196,7 +194,6 @@ def test_closing_the_terminal_leaves_the_exports(at_set_up, tmp_path, hangs_up, 
     assert states().count(("ok", 1)) == (tmp_path / "r.csv").read_text().count(",ok,") == timed
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
 def test_killing_a_comparison_leaves_no_process(at_set_up, tmp_path, number):
     at_set_up(1, "wait()")

@@ -9,6 +9,8 @@ import pytest
 
 from support import BRIEFLY, cases_in, in_process, tensorbench
 
+pytestmark = pytest.mark.slow
+
 ONE_CASE = ["-b", "memcpy", "-a", "N=8", "--backend", "numpy"]
 
 

@@ -114,8 +114,9 @@ def test_any_one_change(folder, place, value):
     if isinstance(found, UsageError):
         assert re.fullmatch("cannot read .*", str(found))
         return
-    for reporter in installed().reporters.values():
-        assert reporter.render(found).endswith("\n")
+    for name, reporter in installed().reporters.items():
+        if not name.startswith(("kernelbench", "flashinfer")):  # Those take only judged results.
+            assert reporter.render(found).endswith("\n")
     compared = comparison.between_runs(GOOD, found, 0.05)
     assert comparison_table.render(compared)
     assert all(caveats.find(compared, GOOD, found, installed().options.values()))

@@ -281,7 +281,8 @@ def product_in(dtype, x):
 )
 def test_a_lower_precision_is_named_and_can_be_declared(x, math, dtype):
     functions = {"full": partial(product_in, np.float64), "low": partial(product_in, dtype)}
-    assert f'pass math="{math}"' in timeit(functions, x)["low"].reason
+    # float8 would explain nearly any error, so it needs a product, which NumPy cannot show.
+    assert (f'pass math="{math}"' in timeit(functions, x)["low"].reason) == (math != "float8")
 
     functions["short"] = lambda x: product_in(dtype, x * (np.arange(40) < 30))
     results = timeit(functions, x, math={"low": math, "short": math})
