@@ -57,7 +57,8 @@ def doubled(run, index):
 
     def slowed(one):
         times = {name: 2 * ns for name, ns in vars(one).items() if name.endswith("_ns") and ns}
-        return replace(one, **times)
+        host = {"round_trip_ns": one.round_trip_ns, "shared_cache_ns": one.shared_cache_ns}
+        return replace(one, **times | host)
 
     cases = list(run.cases)
     cases[index] = replace(cases[index], rounds=list(map(slowed, cases[index].rounds)))

@@ -3,7 +3,7 @@
 import statistics
 from collections.abc import Iterable, Iterator, Sequence
 
-from tensorbench.analysis import core_distance
+from tensorbench.analysis import host_state
 from tensorbench.analysis.verdicts import Comparison
 from tensorbench.api import CPU, Option
 from tensorbench.results import machines, settings
@@ -39,8 +39,8 @@ def find(
         yield f"the bytes or FLOPs differ, so the work may too: {_some(other_work)}"
     if other_method := [b.name for a, b in timed if _methods_differ(a, b)]:
         yield f"they were timed by different methods: {_some(other_method)}"
-    if found.drift and (moved := [b.name for a, b in timed if core_distance.differs(a, b)]):
-        yield f"the cores were further apart in one run, which is allowed for: {_some(moved)}"
+    if found.drift and (moved := [b.name for a, b in timed if host_state.differs(a, b)]):
+        yield f"one run had cores further apart or a slower cache, as allowed for: {_some(moved)}"
     before, after = (machines.warnings(old), machines.warnings(new))
     for text in dict.fromkeys((*before, *after)):
         side = "OLD" if text not in after else "NEW" if text not in before else "both runs"

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from tensorbench.analysis import core_distance, inference, pairs
+from tensorbench.analysis import host_state, inference, pairs
 from tensorbench.analysis.inference import Interval
 from tensorbench.analysis.pairs import Pair, time_of
 from tensorbench.api import CPU
@@ -269,7 +269,7 @@ def _separate_intervals(
         interval = interval.including(change, margin)
         if verdict_on(interval, margin) is verdict_on(by_medians, margin) is not Verdict.UNSURE:
             interval = by_medians  # It is of the same statistic as the ratio.
-        found.append(core_distance.allowing_for_it(interval, *case))
+        found.append(host_state.allowing_for_it(interval, *case))
     return found, drift
 
 
@@ -288,14 +288,14 @@ def _paired_intervals(cases: Sequence[Timed], margin: float, tests: int) -> list
         by_medians, by_bests = (one.including(_change(*case), margin) for one in both)
         is_unsure = verdict_on(by_medians, margin) is Verdict.UNSURE
         bests_decide = is_unsure and verdict_on(by_bests, margin) in CHANGED
-        found.append(_allowing_for_moved_cores(by_bests if bests_decide else by_medians, *case))
+        found.append(_allowing_for_the_host(by_bests if bests_decide else by_medians, *case))
     return found
 
 
-def _allowing_for_moved_cores(interval: Interval, old: Record, new: Record) -> Interval:
-    """Widen an interval if the two sides measured different distances between their cores."""
-    moved = core_distance.differs(old, new)
-    return core_distance.allowing_for_it(interval, old, new) if moved else interval
+def _allowing_for_the_host(interval: Interval, old: Record, new: Record) -> Interval:
+    """Widen an interval if the two sides measured different states of their host."""
+    changed = host_state.differs(old, new)
+    return host_state.allowing_for_it(interval, old, new) if changed else interval
 
 
 def _finding(pair: Pair, interval: Interval | None, margin: float) -> Finding:
@@ -308,7 +308,7 @@ def _finding(pair: Pair, interval: Interval | None, margin: float) -> Finding:
     if finding.verdict is Verdict.UNSURE:
         # A change that chance cannot explain is settled, however few or wild the rounds are.
         for worst in (one.including(_change(old, new), margin) for one in _worst_cases(old, new)):
-            worst = _allowing_for_moved_cores(worst, old, new)
+            worst = _allowing_for_the_host(worst, old, new)
             if verdict_on(worst, margin) in CHANGED:
                 return replace(_with_interval(finding, worst, margin), beyond_noise=True)
     return finding

@@ -44,6 +44,9 @@ class Round:
     round_trip_ns: Positive | None = None
     """How far apart the cores of a short threaded case were, as the time there and back."""
 
+    shared_cache_ns: Positive | None = None
+    """The time of a fixed copy through the shared cache, after a case too large for L2."""
+
     @classmethod
     def from_samples(
         cls, seconds: Sequence[float], loops: int, stopped: str, figures: Mapping[str, float]

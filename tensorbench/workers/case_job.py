@@ -11,7 +11,7 @@ import numpy as np
 
 from tensorbench.api import Device, Problem, WrongResult, one_line
 from tensorbench.api.backend import implementation_of, precompiles
-from tensorbench.host import distance, resources
+from tensorbench.host import distance, resources, shared_cache
 from tensorbench.measure.arrays import Arrays
 from tensorbench.measure.failures import outcome_of
 from tensorbench.plan.case import Case
@@ -72,6 +72,9 @@ class _Runner:
         if isinstance(outcome, Measured) and _is_short_and_threaded(job, outcome):
             trip = distance.round_trip_ns(self._cpus)
             outcome = replace(outcome, round=replace(outcome.round, round_trip_ns=trip))
+        if isinstance(outcome, Measured) and _uses_the_shared_cache(job):
+            copy = shared_cache.copy_ns()
+            outcome = replace(outcome, round=replace(outcome.round, shared_cache_ns=copy))
         status = outcome.status if isinstance(outcome, Unmeasured) else "ok"
         if job.only_check:
             reusable = status != "failed"
@@ -157,6 +160,11 @@ class _Runner:
             self._set_up_seconds.append(now - self._last_report)
         self._last_report = now
         self._worker.report(stage, self._running)
+
+
+def _uses_the_shared_cache(job: CaseRound) -> bool:
+    on_threads = job.case.key.place.threads is not None
+    return on_threads and not job.only_check and job.case.bytes > shared_cache.private_bytes()
 
 
 def _is_short_and_threaded(job: CaseRound, measured: Measured) -> bool:

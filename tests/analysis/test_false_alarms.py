@@ -1,5 +1,6 @@
 """What else than the code can differ between two runs: the cores' placement, and the names."""
 
+import math
 import runpy
 from dataclasses import replace
 from pathlib import Path
@@ -9,12 +10,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import tensorbench as tb
 from records import gpu_record, record, results
 from support import BRIEFLY, cases_in, in_process, tensorbench
-from tensorbench.analysis import caveats, core_distance
+from tensorbench.analysis import caveats, host_state
 from tensorbench.analysis.inference import Interval
 from tensorbench.analysis.verdicts import CHANGED, between_runs, verdict_on
-from tensorbench.host import distance, resources
+from tensorbench.host import distance, resources, shared_cache
 from tensorbench.results.file import dumps
 
 METHOD = Path(__file__).parents[2] / "docs" / "methods" / "comparison_rates.py"
@@ -51,10 +53,35 @@ def test_the_distance_between_cores_is_no_change_of_the_code(old, new, verdict):
     assert compare(placed(*old), placed(*new)).findings[0].verdict == verdict
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "verdict"),
+    [
+        ((44, 43, None), (57, 55, None), "unsure"),
+        ((44, 43, None), (57, 44, None), "slower"),
+        ((44, 43, None), (114, 55, None), "slower"),
+        ((34, 60, NEAR), (47, 60, FAR), "unsure"),
+        ((34, 60, NEAR), (47, 60, NEAR), "slower"),
+        ((34, 60, NEAR), (94, 60, FAR), "slower"),
+    ],
+)
+def test_a_slower_shared_cache_is_no_change_of_the_code(old, new, verdict):
+    def large(microseconds, copy, trip):
+        made = placed(1000 * microseconds, trip, threads=2 if trip else 1)
+        return replace(made, rounds=[replace(one, shared_cache_ns=copy) for one in made.rounds])
+
+    assert compare(large(*old), large(*new)).findings[0].verdict == verdict
+
+
+def test_only_a_case_beyond_l2_times_the_shared_cache():
+    sizes = [10, 2 * math.isqrt(shared_cache.private_bytes())]
+    found = tb.run("^memcpy/", backend=["numpy"], axes={"N": sizes}, quick=True)
+    assert [bool(case.rounds[0].shared_cache_ns) for case in found] == [False, True]
+
+
 def test_cores_that_moved_are_named_and_fail_no_single_round():
     old, new = placed(100, 90), placed(450, FAR)
     (said,) = caveats.find(compare(old, new), results(old), results(new), ())
-    assert said.startswith("the cores were further apart in one run")
+    assert said.startswith("one run had cores further apart")
     assert compare(*(replace(one, rounds=one.rounds[:1]) for one in (old, new))).passed
 
 
@@ -64,7 +91,7 @@ def test_a_moving_host_raises_false_alarms_only_without_the_allowance(monkeypatc
         return simulation.false_alarms(simulation.Trial.separately, moving, cases=6, trials=40)
 
     assert false_alarms() == 0
-    monkeypatch.setattr(core_distance, "allowing_for_it", lambda interval, *_: interval)
+    monkeypatch.setattr(host_state, "allowing_for_it", lambda interval, *_: interval)
     assert false_alarms() >= 0.1
 
 
