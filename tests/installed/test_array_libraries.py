@@ -1,5 +1,7 @@
 """`tb.timeit` on PyTorch's and JAX's arrays, on the CPU."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -16,6 +18,9 @@ VIEWS = {
     "sliced": lambda x: x[1::2, 3::3],
     "expanded": lambda x: x[:1].expand(8, -1),
 }
+
+# On a busy machine, a pool's threads can stall a call until its time is refused as unsteady.
+timeit = partial(tb.timeit, threads=1)
 
 
 def statuses(results):
@@ -37,7 +42,7 @@ def test_pytorch(dtype, view):
         "honest": in_float32,
         "other axis": lambda x: torch.softmax(x, 0),
     }
-    results = tb.timeit(functions, x, budget=0.1)
+    results = timeit(functions, x, budget=0.1)
     assert statuses(results) == {"stock": "ok", "honest": "ok", "other axis": "wrong"}, results
     assert results["honest"].checked
     assert seen == {(torch.Tensor, x.dtype, x.stride())}
@@ -49,9 +54,9 @@ def test_pytorch_in_place_on_a_view(dtype):
     whole = torch.tensor(VALUES, dtype=getattr(torch, dtype))
     before = whole.clone()
     functions = {"mul": lambda x: x.mul_(2), "add": lambda x: x.add_(x), "neg": torch.Tensor.neg_}
-    results = tb.timeit(functions, whole[:, ::2], inplace=[0], budget=0.1)
+    results = timeit(functions, whole[:, ::2], inplace=[0], budget=0.1)
     assert statuses(results) == {"mul": "ok", "add": "ok", "neg": "wrong"}, results
-    assert "inplace=[0]" in tb.timeit(functions, whole[:, ::2], budget=0.1)["mul"].reason
+    assert "inplace=[0]" in timeit(functions, whole[:, ::2], budget=0.1)["mul"].reason
     assert torch.equal(whole, before)
 
 
@@ -80,7 +85,7 @@ def test_jax(dtype):
         "honest": in_float32,
         "other axis": jax.jit(lambda x: jax.nn.softmax(x, 0)),
     }
-    results = tb.timeit(functions, x, budget=0.1)
+    results = timeit(functions, x, budget=0.1)
     assert statuses(results) == {"stock": "ok", "honest": "ok", "other axis": "wrong"}, results
     assert results["honest"].checked
     assert seen == {(True, dtype, x.shape)}
@@ -89,5 +94,5 @@ def test_jax(dtype):
 
 def test_libraries_can_be_mixed():
     functions = {"torch": lambda t, j: t * t, "jax": lambda t, j: j * j, "wrong": lambda t, j: j}
-    results = tb.timeit(functions, torch.tensor(VALUES), jnp.asarray(VALUES), budget=0.1)
+    results = timeit(functions, torch.tensor(VALUES), jnp.asarray(VALUES), budget=0.1)
     assert statuses(results) == {"torch": "ok", "jax": "ok", "wrong": "wrong"}, results
