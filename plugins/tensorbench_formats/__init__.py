@@ -14,7 +14,22 @@ def tensorbench_formats() -> list[tb.Format]:
 @tb.hookimpl
 def tensorbench_reporters() -> list[tb.Reporter]:
     return [
-        tb.Reporter("kernelbench-json", "write KernelBench's results", exports.eval_results),
-        tb.Reporter("kernelbench-baseline", "write KernelBench's baseline", exports.baseline_times),
-        tb.Reporter("flashinfer-traces", "write FlashInfer-Bench's traces", exports.traces),
+        tb.Reporter(
+            "kernelbench-json",
+            "write KernelBench's results",
+            exports.eval_results,
+            require=exports.require_one_level,
+        ),
+        tb.Reporter(
+            "kernelbench-baseline",
+            "write KernelBench's baseline",
+            exports.baseline_times,
+            require=exports.require_kernelbench,
+        ),
+        tb.Reporter(
+            "flashinfer-traces",
+            "write FlashInfer-Bench's traces",
+            exports.traces,
+            require=exports.require_workloads,
+        ),
     ]

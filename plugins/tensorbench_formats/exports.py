@@ -30,29 +30,37 @@ FLASHINFER_STATUSES = {
 log = logging.getLogger("tensorbench.formats")
 
 
+def require_kernelbench(results: tb.Results) -> None:
+    _require(results, "problem_id", "KernelBench")
+
+
+def require_one_level(results: tb.Results) -> None:
+    """Refuse what `eval_results.json` cannot hold, in which a problem is known by its number."""
+    require_kernelbench(results)
+    cases = [case for case in results.cases if "sample_id" in case.facts]
+    numbers, levels = ({_fact(case, name) for case in cases} for name in ("problem_id", "level"))
+    if len(levels) > 1 or len({case.problem for case in cases}) > len(numbers):
+        raise ValueError("its file holds one level, so judge each level's folder by itself")
+
+
+def require_workloads(results: tb.Results) -> None:
+    _require(results, "workload", "FlashInfer-Bench or SOL-ExecBench")
+
+
 def eval_results(results: tb.Results) -> str:
     """Return KernelBench's `eval_results.json`, which lists each problem's samples."""
-    _require(results, "problem_id", "KernelBench")
+    solutions = [case for case in results.cases if "sample_id" in case.facts]
+    named = {_sample(case): _fact(case, "sample_id") for case in solutions}
+    ids = dict(zip(named, _sample_ids(list(named.values())), strict=True))
     problems = defaultdict(list)
     for case, reference in _verdicts(results, "sample_id"):
-        problems[_fact(case, "problem_id")].append((case, reference))
-    cases = [case for pairs in problems.values() for case, _ in pairs]
-    has_one_level = len({_fact(case, "level") for case in cases}) <= 1
-    if not has_one_level or len({case.problem for case in cases}) > len(problems):
-        raise ValueError("its file holds one level, so judge each level's folder by itself")
-    found = {}
-    for number, pairs in problems.items():
-        ids = _sample_ids([_fact(case, "sample_id") for case, _ in pairs])
-        found[number] = [
-            {"sample_id": sample, **_evaluated(results, *pair)}
-            for sample, pair in zip(ids, pairs, strict=True)
-        ]
-    return json.dumps(found, indent=4) + "\n"
+        entry = {"sample_id": ids[_sample(case)], **_evaluated(results, case, reference)}
+        problems[_fact(case, "problem_id")].append(entry)
+    return json.dumps(problems, indent=4) + "\n"
 
 
 def baseline_times(results: tb.Results) -> str:
     """Return the references' times, which KernelBench's analysis takes as its `baseline_file`."""
-    _require(results, "problem_id", "KernelBench")
     levels = defaultdict[str | None, dict[str, Any]](dict)
     for case in results.cases:
         if case.backend == case.baseline and case.rounds:
@@ -62,7 +70,6 @@ def baseline_times(results: tb.Results) -> str:
 
 def traces(results: tb.Results) -> str:
     """Return FlashInfer-Bench's traces, with a line for each solution on each workload."""
-    _require(results, "workload", "FlashInfer-Bench or SOL-ExecBench")
     lines = (
         {
             **{name: _fact(case, name) for name in ("definition", "workload", "solution")},
@@ -75,7 +82,7 @@ def traces(results: tb.Results) -> str:
 
 def _require(results: tb.Results, fact: str, formats: str) -> None:
     if not any(fact in case.facts for case in results.cases):
-        raise ValueError(f"these results are not of `tensorbench judge` on {formats}")
+        raise ValueError(f"it is only for `tensorbench judge` on {formats}")
 
 
 def _fact(case: tb.Record, name: str) -> Any:
@@ -94,6 +101,11 @@ def _verdicts(results: tb.Results, fact: str) -> Iterator[tuple[tb.Record, tb.Re
             left_out += 1
     if left_out:
         log.warning(f"Solutions that have no verdict are left out of the export: {left_out:,}.")
+
+
+def _sample(case: tb.Record) -> str:
+    """Return what a solution shares with its like on other problems, which get the same number."""
+    return str(case.backend).removesuffix(case.benchmark)
 
 
 def _sample_ids(named: list[int | None]) -> Iterator[int]:

@@ -7,7 +7,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 import tensorbench as tb
@@ -79,11 +79,11 @@ class Problem(TorchTask):
 class Solution(tb.Solution):
     """One file with a `ModelNew`. Whatever is wrong with it fails its own row, and no other."""
 
-    def __init__(self, file: Path) -> None:
+    def __init__(self, file: Path, author: str) -> None:
         in_run = _SAMPLE.fullmatch(file.stem)
         sample = int(in_run[3]) if in_run else None
         self.name = f"sample_{sample}" if in_run else file.stem
-        self.files, self.facts = [file.absolute()], {"sample_id": sample}
+        self.files, self.facts = [file.absolute()], {"sample_id": sample, "author": author}
         self.content = os.fsdecode(file.read_bytes())
         self.builds = "cpp_extension" in self.content
 
@@ -101,7 +101,9 @@ class Solution(tb.Solution):
 
     def load(self, task: tb.Task, setup: tb.Setup) -> Callable[..., Any]:
         assert isinstance(task, Problem), "a format's solutions come with its own tasks"
-        return task.instance(self._module(task, setup).ModelNew, setup)
+        if not hasattr(module := self._module(task, setup), "ModelNew"):
+            raise ImportError(f"{self.files[0].name} does not define ModelNew")
+        return task.instance(module.ModelNew, setup)
 
     def _module(self, task: Problem, setup: tb.Setup) -> ModuleType:
         """Run the source among the problem's globals, from a file, which Triton needs."""
@@ -110,8 +112,20 @@ class Solution(tb.Solution):
         file.write_bytes(source)
         module = sys.modules["solution"] = task.module()
         module.__name__, module.__file__ = "solution", str(file)
-        exec(compile(source, file, "exec"), vars(module))
+        exec(_compiled(source, file), vars(module))
         return module
+
+
+def _compiled(source: bytes, file: Path) -> CodeType:
+    """Compile a solution. If it was saved in a form that is no Python at all, say which."""
+    try:
+        return compile(source, file, "exec")
+    except (SyntaxError, ValueError):
+        if b"\0" in source:
+            raise SyntaxError(f"{file.name} is not in UTF-8") from None
+        if b"```" in source:
+            raise SyntaxError(f"{file.name} has a Markdown fence: save only the code") from None
+        raise
 
 
 def _problem_files(path: Path) -> Iterator[Path]:
@@ -155,6 +169,7 @@ def _matched(problems: Sequence[Path], paths: Sequence[Path]) -> dict[Path, list
             raise ValueError(f"{path} is no solution of KernelBench's, which is a Python file")
         if path.is_dir() and not files:
             raise ValueError(f"{path} holds no solution of KernelBench's, which is a Python file")
+        author = (path if path.is_dir() else path.parent).resolve().name
         for file in files or [path]:
             if in_run := _SAMPLE.fullmatch(file.stem):
                 level, number = int(in_run[1]), int(in_run[2])
@@ -163,7 +178,7 @@ def _matched(problems: Sequence[Path], paths: Sequence[Path]) -> dict[Path, list
             else:
                 problem = only or by_name.get(file.name)
             if problem:
-                matched[problem].append(Solution(file))
+                matched[problem].append(Solution(file, author))
             elif path.is_dir():
                 others += 1
             else:

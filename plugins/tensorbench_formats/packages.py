@@ -30,7 +30,8 @@ class Package(tb.Solution):
 
     def __init__(self, solution: schema.Solution, file: Path) -> None:
         self.name, self.definition = solution.name, solution.definition
-        self.files, self.facts = [file.absolute()], {"solution": solution.name}
+        self.files = [file.absolute()]
+        self.facts = {"solution": solution.name, "author": solution.author}
         self._spec = spec = solution.spec
         self._languages = {*spec.languages, *filter(None, [spec.language])}
         if not self._languages:

@@ -137,6 +137,7 @@ class Solution(Struct):
     definition: Name
     spec: Spec
     sources: list[Source]
+    author: str | None = None
 
 
 def document(file: Path) -> Any:

@@ -2,6 +2,7 @@
 
 import ast
 import glob
+import linecache
 from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
@@ -14,6 +15,7 @@ class TorchTask(tb.Task):
     """A problem whose source was read once, so that no solution can edit it on disk."""
 
     source: str | bytes
+    """A definition's reference, or the whole of a Python file."""
 
     def prepare(self, setup: tb.Setup) -> None:
         import torch
@@ -29,7 +31,12 @@ class TorchTask(tb.Task):
     def module(self) -> ModuleType:
         """Run the source, and return it as a module that nothing else shares."""
         module = ModuleType("problem")
-        exec(compile(self.source, self.files[0], "exec"), vars(module))
+        file = str(self.files[0])
+        if isinstance(self.source, str):
+            # It is a string in a JSON file. Triton and TorchScript look a function's lines up.
+            file = f"{file}/reference.py"
+            linecache.cache[file] = len(self.source), None, self.source.splitlines(True), file
+        exec(compile(self.source, file, "exec"), vars(module))
         return module
 
 

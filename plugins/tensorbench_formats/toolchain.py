@@ -36,7 +36,7 @@ FIRST_WITH_OWN_INSTRUCTIONS = 9
 """From this major capability on, a GPU's own instructions need a target such as `sm_90a`."""
 
 # An import that is indented may be one that the solution can do without.
-_IMPORT = re.compile(r"^(?:import|from) +([\w.]+)", re.MULTILINE)
+_IMPORTS = re.compile(r"^(?:import|from) [^#\n]*", re.MULTILINE)
 _INCLUDE = re.compile(r'^#include *[<"]([\w./]+)', re.MULTILINE)
 _GPU_MODEL = re.compile(r"(?<![A-Z0-9])(?:SM_?(\d+)|([A-Z]{0,3}\d{1,4})(?!\d))")
 
@@ -46,7 +46,7 @@ def missing_for_python(source: str, setup: tb.Setup, declared: Collection[str] =
 
     Any other module that is missing is the solution's own mistake.
     """
-    imported = [f"{name}." for name in _IMPORT.findall(source)]
+    imported = [f"{name}." for name in _imported(source)]
     for module in (*GPU_LIBRARIES, *declared):
         if not any(name.startswith(f"{module}.") for name in imported):
             continue
@@ -55,6 +55,15 @@ def missing_for_python(source: str, setup: tb.Setup, declared: Collection[str] =
         if not is_installed(module):
             return f"it needs {module}, which is not installed"
     return None
+
+
+def _imported(source: str) -> Iterator[str]:
+    """Yield the dotted names that a source imports. Parsing thousands whole would take too long."""
+    for statement in (one for line in _IMPORTS.findall(source) for one in line.split(";")):
+        if found := re.match(r" *(?:from +([\w.]+) +)?import\b(.*)", statement):
+            package, names = found.groups()
+            for name in re.findall(r"(?:^|,)[ (]*([\w.]*)", names):
+                yield f"{package}.{name}" if package else name
 
 
 def missing_for_cpp(source: str, setup: tb.Setup, is_cuda: bool) -> str | None:

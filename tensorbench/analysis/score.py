@@ -38,6 +38,7 @@ class Score:
 
     @property
     def right(self) -> float:
+        """The share that passed every check."""
         return len(self._speedups) / len(self.attempts)
 
     @property
@@ -79,6 +80,7 @@ class Scoring:
         """The reference of each problem that was judged."""
         self.poor = [case for case in self.problems if not competes(case)]
         """Those whose problem is a poor test, or that did not run."""
+        self.not_run = sum(not case.rounds for case in self.poor)
         self.attempts: list[Attempt] = []
         self.on_poor = self.pending = 0
         """The numbers of solutions that are left out, for either reason."""

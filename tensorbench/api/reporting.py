@@ -59,3 +59,7 @@ class Reporter:
     """Makes the whole export, from nothing but the `tensorbench.Results` that it is given."""
 
     aliases: tuple[str, ...] = ()
+
+    require: Callable[[Any], None] | None = None
+    """Raises ValueError for results that the format cannot hold. A run also asks it at the start,
+    while the cases are pending."""

@@ -32,7 +32,6 @@ from tensorbench.results.outcomes import Measured
 from tensorbench.verify.float8 import copy_of
 from tensorbench.verify.operands import Role
 
-ADVICE = "no rounding explains that"
 MAY_NOT_OVERWRITE = "the reference leaves it as it is"
 
 
@@ -194,7 +193,7 @@ class Bench:
         stand_ins = {name: partial(function) for name, function in rivals.items()}
         run = FunctionRun(stand_ins, checks, self._options)
         self.problem, self.checker = run.checker(arguments, found, Work(None, None), self._shared)
-        self.checker.rules = replace(self.checker.rules, advice=ADVICE, declaration=DECLARATION)
+        self.checker.rules = replace(self.checker.rules, advice="", declaration=DECLARATION)
 
     def _shared(self, role: Role) -> Role:
         self._roles.append(role := role._replace(advice=MAY_NOT_OVERWRITE, allocate=None))

@@ -1,5 +1,6 @@
 """Reads problems and solutions through the formats, and makes a case of each."""
 
+import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -84,11 +85,28 @@ def read(paths: Sequence[str], formats: Iterable[Format]) -> Entries:
     for one in reversed(formats):  # A plugin's format may refine one that was loaded earlier.
         try:
             if entries := one.read(problems, solutions):
+                _name_by_folder(entries)
                 return entries
         except (ValueError, OSError) as error:
             raise UsageError(str(error)) from None
     known = ", ".join(one.name for one in formats)
     raise UsageError(f"{problems} holds no problem in any of the formats: {known}")
+
+
+def _name_by_folder(entries: Entries) -> None:
+    """If a problem has solutions of one name in two folders, put each name's folder before it.
+
+    All are renamed, since a name must stand for the same run on every problem, or scores would mix.
+    """
+    filed = {id(one): one for _, own in entries for one in own if one.files}
+    folders = {key: Path(os.path.abspath(one.files[0])).parent for key, one in filed.items()}
+    for _, own in entries:
+        places = {(one.name, folders[id(one)]) for one in own if one.files}
+        if len(places) > len({name for name, _ in places}):
+            common = os.path.commonpath(list(folders.values()))
+            for key, one in filed.items():
+                one.name = label("/".join([*folders[key].relative_to(common).parts, one.name]))
+            return
 
 
 def docket(entries: Entries, options: Options, setups: Mapping[Place, Setup]) -> Docket:

@@ -22,6 +22,8 @@ def outcome_of(error: BaseException, stage: str = "") -> Unmeasured:
         return Unmeasured("wrong", str(error), error.worst)
     if isinstance(error, NotSteady):
         return Unmeasured("failed", str(error))
+    if isinstance(error, SyntaxError):  # It names its own place, which is in no frame.
+        return Unmeasured("failed", one_line(error))
     frames = traceback.extract_tb(error.__traceback__)
     users = [frame for frame in frames if not any(part in frame.filename for part in LIBRARIES)]
     frame = (users or frames)[-1]

@@ -22,6 +22,11 @@ class Exports:
             for where in options[name.replace("-", "_")]
         ]
 
+    def require_fit(self, results: Results) -> None:
+        """Refuse now an export that would be refused once these cases are measured."""
+        for _, reporter in self.wanted:
+            _require_fit(reporter, results)
+
     def write(self, results: Results, replacing: bool = True) -> None:
         """Write each export even if another fails. Files go first, as a stream may be closed."""
         faults = []
@@ -29,6 +34,7 @@ class Exports:
             if not (replacing or _is_no_file(where)) and os.path.exists(where):
                 continue
             try:
+                _require_fit(reporter, results)
                 _deliver(reporter.render(results), where)
             except BrokenPipeError:
                 raise
@@ -45,6 +51,14 @@ def attempt_all(*outputs: Callable[[], object] | None) -> None:
     with ExitStack() as stack:
         for output in filter(None, reversed(outputs)):
             stack.callback(output)
+
+
+def _require_fit(reporter: Reporter, results: Results) -> None:
+    try:
+        if reporter.require:
+            reporter.require(results)
+    except ValueError as error:
+        raise UsageError(f"--{reporter.name}: {error}") from None
 
 
 def _is_no_file(where: str) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike, fspath
 from typing import Any
 
+from tensorbench.analysis.score import Score
 from tensorbench.analysis.speedup import Speedup
 from tensorbench.api import ASKING, Option
 from tensorbench.api.axes import as_text
@@ -28,6 +29,7 @@ __all__ = [
     "Record",
     "Results",
     "Round",
+    "Score",
     "Speedup",
     "compare",
     "judge",
@@ -72,6 +74,10 @@ def judge(problems: FileName, *solutions: FileName, **options: Any) -> Results:
     """
     from tensorbench.runner.judge import JudgeRun  # It loads the checker and pyperf.
 
+    if not all(isinstance(one, str | PathLike) for one in (problems, *solutions)):
+        raise TypeError(
+            "each file or folder is an argument of its own, as in judge(problem, *files)"
+        )
     catalog, paths = for_judging(_catalog(options)), [fspath(one) for one in (problems, *solutions)]
     uses = _uses("judge", options, [one for one in accepted(catalog) if one.group != ASKING])
     request = make_request("judge", spell(paths, uses, "judge"), paths, uses, catalog)

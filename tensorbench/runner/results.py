@@ -10,11 +10,12 @@ from typing import Any
 from tensorbench.analysis import verdicts
 from tensorbench.analysis.pairs import representative
 from tensorbench.analysis.ranking import Ranking
+from tensorbench.analysis.score import Score, Scoring, is_judged
 from tensorbench.analysis.speedup import Speedup
 from tensorbench.api import CPU, WrongResult
 from tensorbench.report.export import frame
 from tensorbench.report.render import html
-from tensorbench.report.table import cases, comparison
+from tensorbench.report.table import cases, comparison, score
 from tensorbench.report.table.kernels import Kernels
 from tensorbench.report.text import printable_lines
 from tensorbench.results import record
@@ -58,6 +59,13 @@ class Results(record.Results):
         if not pairs:
             raise ValueError(f"{name} and {over} have no timed problem in common")
         return Ranking(self).speedup(pairs)
+
+    def scores(self) -> dict[str, Score]:
+        """Return the score of each solution's name and of each author, as its table names them."""
+        if not is_judged(self):
+            raise ValueError("only the results of judge have a score")
+        entries = score.entries(Scoring(Ranking(self)), self)
+        return {name: Score(attempts) for name, attempts in entries.items()}
 
     def kernels(self, name: str) -> Kernels:
         """Return the kernels and copies of one call of a case on a GPU, the costliest first.

@@ -70,6 +70,7 @@ class SavedRun(ABC):
         self.machine = here | {"revision": revisions.current(options["label"])}
         settings = {**self._request.settings(), **settings}
         self._start = Results([self.machine], settings, records, list(catalog.metrics.values()))
+        self._exports.require_fit(self._start)
         self._sources = sources
         self._resumption: Resumption | None = None
         with ExitStack() as stack:

@@ -8,6 +8,7 @@ from threadpoolctl import ThreadpoolController
 
 from tensorbench.api import Array, Device, Pass, Problem, WrongResult, one_line
 from tensorbench.verify.comparison import Accuracy, Comparison
+from tensorbench.verify.diagnosis import clauses
 from tensorbench.verify.operands import Filling, Operands, Role
 from tensorbench.verify.reference import Reference
 from tensorbench.verify.rules import BeforeComparing, Rules, WithResult
@@ -111,7 +112,7 @@ class Checker:
                 found = first.wrong_result(self.rules.advice, stray)
                 reason, worst = str(found), found.worst
             elif comparison.fault:
-                reason, worst = f"{comparison.fault}; {self.rules.advice}", ()
+                reason, worst = clauses(comparison.fault, self.rules.advice), ()
             else:
                 return accuracy
             # An error that a local held would keep this frame alive, and so all the operands.

@@ -12,6 +12,7 @@ import numpy as np
 from tensorbench.api import Pass, WrongResult
 from tensorbench.verify.checker import Checker, Imprecise, Result, only_damage
 from tensorbench.verify.comparison import Accuracy, Range
+from tensorbench.verify.diagnosis import clauses
 from tensorbench.verify.operands import Filling
 from tensorbench.verify.reference import Reference
 from tensorbench.verify.rules import WithResult
@@ -203,8 +204,8 @@ class Checks:
                     break
                 how = rules.declaration.format(math)
                 advice = f"rounding to {math} would explain it: if that is meant, {how}"
-                what = str(wrong).removesuffix(rules.advice)
-                return WrongResult(f"{what}{advice}; {rules.advice}", wrong.worst)
+                what = str(wrong).removesuffix(rules.advice).removesuffix("; ")
+                return WrongResult(clauses(what, advice, rules.advice), wrong.worst)
         return wrong
 
     def _run(self, call: Call, poisoned: bool = True) -> object:

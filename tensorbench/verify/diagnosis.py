@@ -87,8 +87,8 @@ class Errors:
             what += f": off by {error} where {limit} is allowed"
             if self._largest_share < MARGINAL:
                 share, _ = told_apart(self._largest_share, 1, 3)
-                advice = f"a marginal miss, at {share} times the bound; {advice}"
-        return WrongResult("; ".join(filter(None, [what, self._extent(), advice])), worst)
+                advice = clauses(f"a marginal miss, at {share} times the bound", advice)
+        return WrongResult(clauses(what, self._extent(), advice), worst)
 
     def _extent(self) -> str:
         size = self._output.tensor.size
@@ -147,3 +147,8 @@ def _indices(noun: str, wrong: Array) -> str:
     if end < len(wrong) and wrong[first : end + 1 : step].all():
         return f"{noun}s {first}, {first + step}, ... {end}"
     return ""
+
+
+def clauses(*parts: str | None) -> str:
+    """Join the parts of a reason, of which some may be empty."""
+    return "; ".join(filter(None, parts))

@@ -5,13 +5,14 @@ from dataclasses import replace
 
 import pytest
 
+import tensorbench as tb
 from tensorbench.analysis.ranking import Ranking
 from tensorbench.analysis.score import THRESHOLDS, Score, Scoring
 from tensorbench.report.render.progress import ProgressDisplay
 from tensorbench.report.table import cases
 from tensorbench.results.key import Key, Place
 from tensorbench.results.outcomes import Round
-from tensorbench.results.record import Record, Results
+from tensorbench.results.record import Record
 
 STEADY = [1, 1.001, 0.999, 1, 1.002, 0.998]
 NOISY = [0.3, 3, 0.5, 2, 1, 1]
@@ -27,7 +28,7 @@ def case(problem, backend, ns=None, scatter=STEADY, **fields):
 def judged(*solutions, faults=None):
     problems = dict.fromkeys(one.benchmark for one in solutions)
     references = [case(p, "reference", 1000, unchecked=(faults or {}).get(p)) for p in problems]
-    return Results(
+    return tb.Results(
         [{"hostname": "a", "warnings": []}], {"command": "judge"}, [*references, *solutions]
     )
 
@@ -82,6 +83,27 @@ def test_the_table_and_the_page_say_what_is_left_out():
         assert "own check would pass 1 wrong solution and refuse 1 right solution" in said
     assert found.finding.startswith("Of 3 solutions, 2 are right, and 2 of those")
     assert section.section(Rows(replace(results, settings={}))).empty
+
+
+def test_an_author_whose_names_differ_by_problem_has_one_score():
+    mine = {"facts": {"author": ["mine"]}}
+    results = judged(case("a", "a", 250, **mine), case("b", "b", status="wrong", **mine))
+    ((name, score),) = results.scores().items()
+    assert (name, score.right, score.mean) == ("all of mine", 0.5, pytest.approx(4))
+    assert "| all of mine | 2 | 50% |" in " ".join(cases.render(results).split())
+    samples = [case(problem, name, 250, **mine) for problem in "ab" for name in "xy"]
+    assert list(judged(*samples).scores()) == ["x", "y", "all of mine"]
+    assert list(judged(*samples[:2]).scores()) == ["x", "y"]
+
+
+def test_a_problem_that_did_not_run_is_not_called_no_test():
+    references = [
+        case("a", "reference", 1),
+        case("b", "reference", 1, unchecked="the output is constant"),
+        case("c", "reference", status="skipped", reason="it needs zork"),
+    ]
+    text = cases.render(replace(judged(), cases=references))
+    assert "3 problems: 1 sound, 1 no test, 1 not run." in text
 
 
 def test_progress_counts_solutions_and_not_references(caplog):

@@ -8,7 +8,6 @@ import pytest
 
 import tensorbench as tb
 from defined import DEFINITION, MATRIX, sol_problem, solution, trace_set, workload
-from tensorbench_formats import exports
 
 pytestmark = pytest.mark.slow
 
@@ -71,8 +70,6 @@ def test_a_trace_set_is_judged_and_written_as_its_own_traces(tmp_path):
     by_name = {trace["solution"]: trace["evaluation"] for trace in traces}
     assert by_name["INCORRECT_NUMERICAL"]["correctness"]["max_absolute_error"] == "Infinity"
     assert by_name["PASSED"]["performance"]["latency_ms"] == results["PASSED"].ns_per_op / 1e6
-    with pytest.raises(ValueError, match="not of `tensorbench judge` on KernelBench"):
-        exports.eval_results(results)
 
 
 def test_a_definition_may_make_its_own_inputs_and_return_a_number(tmp_path):

@@ -46,6 +46,7 @@ def test_a_run_is_scored_and_exported(tmp_path):
     assert [one["runtime"] for one in exported["1"]] == [results.cases[1].ns_per_op / 1e6, -1, -1]
     assert "SyntaxError" in exported["1"][2]["metadata"]["compilation_error"]
     assert baseline["level1"]["1_Norm.py"]["mean"] == results.cases[0].ns_per_op / 1e6
-    second_level = replace(results.cases[2], facts={**results.cases[2].facts, "level": [2]})
-    with pytest.raises(ValueError, match="holds one level"):
-        exports.eval_results(replace(results, cases=[*results.cases, second_level]))
+    unnumbered = [replace(one, facts={**one.facts, "sample_id": [None]}) for one in results.cases]
+    skip_first = [results.cases[0], unnumbered[4], unnumbered[1]]
+    (entry,) = json.loads(exports.eval_results(replace(results, cases=skip_first)))["1"]
+    assert entry["sample_id"] == 1

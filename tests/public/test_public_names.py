@@ -24,6 +24,7 @@ PUBLIC = {
 INTERNAL = {
     "tb.Kernels": ("of", "table"),
     "tb.Device": ("host_clock",),
+    "tb.Score": ("attempts",),
     "tb.Record": ("key", "after"),
     "tb.Comparison": ("findings", "failures", "having"),
 }

@@ -29,31 +29,50 @@ def report(ranking: Ranking) -> Document:
 
 
 def table(scoring: Scoring, results: Results) -> list[Table]:
-    """Return the table with a row for each solution's name, unless no solution counts."""
+    """Return the table with a row for each entry and family, unless no solution counts."""
     if not scoring.attempts:
         return []
-    hosts, is_one = machines.labels(results.machines), machines.are_one_cluster(results)
-
-    def name_of(attempt: Attempt) -> str:
-        name = labels.with_math(str(attempt.case.backend), [attempt.case])
-        return name if is_one else f"{name} on {hosts[attempt.case.machine]}"
-
-    def identity(attempt: Attempt) -> object:
-        return attempt.case.backend, is_one or attempt.case.machine
-
     rows = [
-        {SOLUTION: Cell(max(map(name_of, own), key=len)), FAMILY: Cell(family), **_cells(members)}
-        for own in grouped(scoring.attempts, identity).values()
+        {SOLUTION: Cell(name), FAMILY: Cell(family), **_cells(members)}
+        for name, own in entries(scoring, results).items()
         for family, members in _families(own).items()
     ]
     found = Table.from_rows(rows, "Score")
     return [replace(found, columns=list(map(_described, found.columns)))]
 
 
+def entries(scoring: Scoring, results: Results) -> dict[str, Sequence[Attempt]]:
+    """Return the attempts of each solution's name, and then those of each author of several names.
+
+    A name with only one attempt is left to its author's entry, since its case says as much.
+    """
+    hosts, is_one = machines.labels(results.machines), machines.are_one_cluster(results)
+
+    def titled(name: str, attempts: Sequence[Attempt]) -> str:
+        title = max((labels.with_math(name, [one.case]) for one in attempts), key=len)
+        return title if is_one else f"{title} on {hosts[attempts[0].case.machine]}"
+
+    found = {}
+    for attempts in grouped(scoring.attempts, lambda one: is_one or one.case.machine).values():
+        by_author = grouped(attempts, lambda one: _fact(one.case, "author"))
+        authors = {name: own for name, own in by_author.items() if name and _is_varied(own)}
+        for name, own in grouped(attempts, lambda one: str(one.case.backend)).items():
+            if len(own) > 1 or _fact(own[0].case, "author") not in authors:
+                found[titled(name, own)] = own
+        found |= {titled(f"all of {name}", own): own for name, own in authors.items()}
+    return found
+
+
+def _is_varied(attempts: Sequence[Attempt]) -> bool:
+    """Return whether these have several names, and are not just rivals on one benchmark."""
+    names, benchmarks = {a.case.backend for a in attempts}, {a.case.benchmark for a in attempts}
+    return len(names) > 1 and len(benchmarks) > 1
+
+
 def poor_problems(scoring: Scoring) -> list[Table]:
     """Return the table of the problems that no score counts, if there are any."""
     rows = [{"problem": Cell(one.problem), "why": Cell(_fault(one))} for one in scoring.poor]
-    return [Table.from_rows(rows, "Problems that are no test")] if rows else []
+    return [Table.from_rows(rows, "Problems that are left out")] if rows else []
 
 
 def sentences(scoring: Scoring) -> list[str]:
@@ -62,28 +81,31 @@ def sentences(scoring: Scoring) -> list[str]:
 
 
 def _sentences(scoring: Scoring) -> Iterator[str]:
-    poor, problems = len(scoring.poor), counted(len(scoring.problems), "problem")
+    total, poor = len(scoring.problems), len(scoring.poor)
+    if poor or (total and not scoring.attempts):
+        kinds = {
+            "sound": total - poor,
+            "no test": poor - scoring.not_run,
+            "not run": scoring.not_run,
+        }
+        tally = ", ".join(f"{number:,} {kind}" for kind, number in kinds.items() if number)
+        yield f"{counted(total, 'problem')}: {tally}."
     if scoring.on_poor:
-        yield (
-            f"The score leaves out {counted(scoring.on_poor, 'solution')} of problems that are no "
-            f"test, as {poor:,} of {problems} {'is' if poor == 1 else 'are'}."
-        )
-    elif poor or (scoring.problems and not scoring.attempts):
-        sound = len(scoring.problems) - poor
-        yield f"{sound:,} of {problems} {'is a sound test' if sound == 1 else 'are sound tests'}."
+        solutions = counted(scoring.on_poor, "solution")
+        yield f"The score leaves out {solutions} of problems that are no test or were not run."
     if scoring.pending:
         yield f"The score leaves out {counted(scoring.pending, 'solution')} not yet judged."
     cases = [attempt.case for attempt in scoring.attempts]
-    passed = sum(case.status == "wrong" and _format_accepts(case) is True for case in cases)
-    refused = sum(case.checked and _format_accepts(case) is False for case in cases)
+    passed = sum(case.status == "wrong" and _fact(case, "format_accepts") is True for case in cases)
+    refused = sum(case.checked and _fact(case, "format_accepts") is False for case in cases)
     differences = [f"pass {counted(passed, 'wrong solution')}"] if passed else []
     differences += [f"refuse {counted(refused, 'right solution')}"] if refused else []
     if differences:
         yield f"The format's own check would {' and '.join(differences)}."
 
 
-def _format_accepts(case: Record) -> object:
-    return case.facts.get("format_accepts", [None])[-1]
+def _fact(case: Record, name: str) -> object:
+    return case.facts.get(name, [None])[-1]
 
 
 def _fault(reference: Record) -> str:
@@ -100,7 +122,7 @@ def _cells(attempts: Sequence[Attempt]) -> dict[str, Cell]:
     score = Score(attempts)
     others = ", ".join(f"{number:,} {status}" for status, number in score.others.items())
     return {
-        "problems": Cell.number(len(attempts), 1),
+        "problems": Cell.number(len({one.case.task for one in attempts}), 1),
         "right": _share(score.right),
         **{f"fast_{threshold:g}": _share(score.fast(threshold)) for threshold in THRESHOLDS},
         MEAN: Cell.ratio(score.mean),

@@ -1,5 +1,6 @@
 """The formats find problems and their solutions, and name what is wrong with a damaged file."""
 
+import inspect
 import json
 
 import numpy as np
@@ -12,7 +13,8 @@ from defined import DEFINITION, MATRIX, sol_problem, solution, trace_set, worklo
 from judged import PROBLEM, SAME, write
 from tensorbench.api import UsageError
 from tensorbench.judging import plan
-from tensorbench_formats import exports, schema, tensorbench_formats, toolchain
+from tensorbench.measure.failures import outcome_of
+from tensorbench_formats import exports, kernelbench, schema, tensorbench_formats, toolchain
 from tensorbench_formats.distributions import by_name
 
 CPU = tb.Setup("cpu")
@@ -63,6 +65,46 @@ def test_a_solution_may_have_its_problems_name_and_no_other(checkout):
     named, stray = write(checkout / "run", **{"10_B": SAME, "mine": SAME})
     assert names(checkout, named) == [("10_B", ["10_B"])]
     assert "mine.py is for none of these problems" in refusal(checkout, stray)
+
+
+def test_a_name_means_one_run_on_every_problem(checkout):
+    (other := checkout / "other").mkdir()
+    write(other, level_2_problem_2_sample_0_kernel=SAME, level_1_problem_10_sample_0_kernel=SAME)
+    assert names(checkout, checkout / "run", other) == [
+        ("2_A", ["run_sample_9", "run_sample_10"]),
+        ("10_B", ["other_sample_0"]),
+        ("2_C", ["run_sample_0", "other_sample_0"]),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("option", "cause"),
+    [("kernelbench_json", "its file holds one level"), ("flashinfer_traces", "it is only for")],
+)
+def test_an_export_that_cannot_be_made_is_refused_before_the_run(checkout, option, cause):
+    files = {option: checkout / "export", "output": checkout / "results.json"}
+    with pytest.raises(ValueError, match=f"^--{option.replace('_', '-')}: {cause}"):
+        tb.judge(checkout, checkout / "run", **files)
+    assert not files["output"].exists()
+
+
+@pytest.mark.parametrize(
+    ("source", "cause"),
+    [
+        (b"Here it is:\n```python\nx = 1\n```", "mine.py has a Markdown fence: save only the code"),
+        (SAME.encode("utf-16"), "mine.py is not in UTF-8"),
+        (b"x = (", "was never closed (mine.py, line 1)"),
+    ],
+)
+def test_a_solution_that_is_no_python_is_told_why(tmp_path, source, cause):
+    with pytest.raises(SyntaxError) as raised:
+        kernelbench._compiled(source, tmp_path / "mine.py")
+    assert outcome_of(raised.value).reason.endswith(cause)
+
+
+def test_a_compiler_can_read_the_source_of_a_definitions_reference(tmp_path):
+    ((task, _),) = read(sol_problem(tmp_path))
+    assert inspect.getsource(task.module().run) == DEFINITION["reference"]
 
 
 @pytest.mark.parametrize(
@@ -155,6 +197,10 @@ def test_a_solution_of_another_definition_is_refused(tmp_path):
     [
         ("import torch", {"target_hardware": ["B200"]}, CPU, None),
         ("import triton.language", {}, CPU, "it uses Triton, which needs a GPU"),
+        ("import torch as t, triton", {}, CPU, "it uses Triton, which needs a GPU"),
+        ("import torch; from cuda import tile", {}, CPU, "it uses cuTile, which needs a GPU"),
+        ("from triton import (\n  jit)", {}, CPU, "it uses Triton, which needs a GPU"),
+        ("import torch as triton  # , cupy", {}, CPU, None),
         ("try:\n  import triton\nexcept: pass", {}, CPU, None),
         ("1", {"languages": ["cuda_cpp"]}, CPU, "it uses CUDA C++, which needs a GPU"),
         ("import zork", {"dependencies": ["zork"]}, H200, "it needs zork, which is not installed"),
