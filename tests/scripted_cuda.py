@@ -47,7 +47,7 @@ class QueuedGpu(ScriptedGpu):
 
 class ScriptedCuda(Cuda):
     name, xp, settings = "scripted", np, ()
-    discover, peak_rates = tb.Device.discover, tb.Device.peak_rates
+    discover, peak_rates, checksum = tb.Device.discover, tb.Device.peak_rates, tb.Device.checksum
     allocate, free_memory = Cpu().allocate, Cpu().free_memory
 
     def __init__(self, **habits):

@@ -11,6 +11,7 @@ import numpy as np
 
 import tensorbench as tb
 from tensorbench_cuda import clocks, peaks, runtime
+from tensorbench_cuda.checksum import checksum_of
 from tensorbench_cuda.install import HOW_TO_INSTALL
 from tensorbench_cuda.timing import context, measurement, methods
 from tensorbench_cuda.timing.gpu import NS, Gpu
@@ -110,6 +111,9 @@ class Cuda(tb.Device):
         cuda, (name, nbytes) = self.xp.cuda, handle
         memory = cuda.UnownedMemory(cuda.runtime.ipcOpenMemHandle(name), nbytes, None)
         return self.xp.ndarray(nbytes, "uint8", cuda.MemoryPointer(memory, 0))
+
+    def checksum(self, memory: Any) -> int:
+        return checksum_of(memory)
 
     def synchronize(self) -> None:
         self.xp.cuda.runtime.deviceSynchronize()

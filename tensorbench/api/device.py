@@ -2,6 +2,7 @@
 
 import math
 import resource
+import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
@@ -226,6 +227,13 @@ class Device(ABC):
     def attach(self, handle: Any) -> Array:
         """Return the bytes that another process has shared, which must outlive their use here."""
         raise NotImplementedError
+
+    def checksum(self, memory: Array) -> int:
+        """Return a number by which to tell whether some aligned bytes are as they were.
+
+        The default reads them on the host. Other bytes have the same number once in 2^32 times.
+        """
+        return zlib.crc32(memory if isinstance(memory, np.ndarray) else memory.get())
 
     @abstractmethod
     def synchronize(self) -> None:

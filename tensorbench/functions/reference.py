@@ -212,7 +212,7 @@ class ReferenceFunction:
                     stack.enter_context(library.with_float64())
                 return self._evaluate(inputs, least, widened)
         except Exception as error:
-            if isinstance(error, MemoryError) or "out of memory" in str(error).lower():
+            if is_out_of_memory(error):
                 raise
             return None
 
@@ -264,6 +264,11 @@ class ReferenceFunction:
             return max(own, np.dtype(least), key=lambda dtype: dtype.itemsize)
         # A baseline computes on integers as it will when it is timed.
         return values.dtype if least is np.float64 and not self._is_baseline else own
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    """Return whether it says so. Few libraries raise MemoryError for a GPU's memory."""
+    return isinstance(error, MemoryError) or "out of memory" in str(error).lower()
 
 
 def distance(xp: ArrayModule, one: Array, other: Array) -> float:

@@ -19,8 +19,9 @@ from tensorbench.functions.inspection import CheckSettings, inspect_functions
 from tensorbench.functions.problem import Work
 from tensorbench.functions.run import FunctionRun
 from tensorbench.functions.state import State
-from tensorbench.judging.faults import RANDOM_REFERENCE, Difference, Fault, Probe, difference
-from tensorbench.judging.inputs import FRESH, SEED_BITS, USUAL, Inputs
+from tensorbench.judging.differences import errors, is_accepted
+from tensorbench.judging.faults import RANDOM_REFERENCE, Fault, Probe
+from tensorbench.judging.inputs import FRESH, SEED_BITS, USUAL, Inputs, public_inputs
 from tensorbench.judging.messages import DECLARATION, Brief
 from tensorbench.judging.plan import Itself
 from tensorbench.judging.timing import Timed, timed
@@ -33,6 +34,7 @@ from tensorbench.verify.float8 import copy_of
 from tensorbench.verify.operands import Role
 
 MAY_NOT_OVERWRITE = "the reference leaves it as it is"
+KEEPS_STATE = "it keeps a state, and each call starts from the one that a first call has left"
 
 
 class Bench:
@@ -53,10 +55,14 @@ class Bench:
             del self._function  # Its weights may be large.
             make = partial(task.reference, setup)
             self._function = with_other_constants(make, self._shapes, setup.seed, arrays)
-        values = self.inputs.draw(USUAL)
-        self._numbers = {at: v for at, v in enumerate(values) if isinstance(v, int | float | str)}
-        given = Given(values, {}, overwritten, arrays)
-        self._arguments = Arguments(given, State([self._function], given, arrays), arrays)
+        self._make_checker(overwritten)
+        self.resets_state = bool(self._arguments.state.remarks(self._function))
+        """Whether a call changes the next one's result, unless the module's state is put back."""
+        if self.resets_state:
+            # What a solution sets up in its first call would otherwise be part of every time.
+            self._arguments.state.start_over()
+            arrays.wait(self._function(*public_inputs(task, setup)))
+            self._make_checker(overwritten)
         try:
             self.reference = self._time_the_reference()
         except WrongResult as wrong:
@@ -65,16 +71,13 @@ class Bench:
             self.faults.append(Fault(f"the reference is unstable: it fails its own check, {wrong}"))
         else:
             return
+        self._arguments.state.start_over()
+        self._make_checker(overwritten)
         self.reference = self._time_the_reference()
 
     @property
     def seeds(self) -> dict[str, int]:
         return {"weights": self.setup.seed, "inputs": self.inputs.seed}
-
-    @property
-    def resets_state(self) -> bool:
-        """Whether a call changes the next one's result, unless the module's state is put back."""
-        return bool(self._arguments.state.remarks(self._function))
 
     @property
     def other_weights(self) -> str:
@@ -112,10 +115,16 @@ class Bench:
             self.resets_state,
         )
 
-    def first_call(self, call: Callable[[], object]) -> Difference:
-        """Make a call on the first values, and compare its results as the format itself would."""
-        results = self._results_of(call)
-        return difference(self.task, self.setup, self.device.xp, results, self._expected)
+    def first_call(self, call: Callable[[], object]) -> dict[str, Any]:
+        """Make a call on the first values, and return the facts that the format itself would."""
+        compared = self.device.xp, self._results_of(call), self._expected
+        found = errors(*compared)
+        return {
+            "format_accepts": not found.largest or is_accepted(self.task, self.setup, *compared),
+            "max_absolute_error": found.largest,
+            "mean_absolute_error": found.mean,
+            "max_relative_error": found.largest_relative,
+        }
 
     def noted(self, measured: Measured, facts: Mapping[str, Any]) -> Measured:
         """Add what is known of the problem to a round. Any fault leaves that unchecked."""
@@ -123,7 +132,7 @@ class Bench:
         return replace(
             measured,
             bytes=self.problem.bytes,
-            warnings=(*measured.warnings, *self._arguments.state.remarks(self._function)),
+            warnings=(*measured.warnings, *([KEEPS_STATE] if self.resets_state else [])),
             facts={**measured.facts, **facts, **({"problem_faults": faults} if faults else {})},
             unchecked=", and ".join(faults) or measured.unchecked,
         )
@@ -153,7 +162,6 @@ class Bench:
         return probe.overwritten
 
     def _time_the_reference(self) -> Timed:
-        self._make_checker()
         kernel = BoundArguments(self._arguments, self.checker.operands).kernel(self._function)
 
         def call() -> None:
@@ -173,12 +181,14 @@ class Bench:
             self.faults.append(Fault(f"the reference is unstable: {reason}", can_compare=True))
         return found
 
-    def _make_checker(self) -> None:
-        arguments, checks = (
-            self._arguments,
-            CheckSettings(None, None, None, None, self._arguments.given.inplace),
-        )
-        vars(self).pop("checker", None)  # This frees the last operands before the next are made.
+    def _make_checker(self, overwritten: Sequence[int]) -> None:
+        for large in "checker", "problem", "_arguments":  # They are freed before the next are made.
+            vars(self).pop(large, None)
+        values, arrays = self.inputs.draw(USUAL), self.arrays
+        self._numbers = {at: v for at, v in enumerate(values) if isinstance(v, int | float | str)}
+        given = Given(values, {}, overwritten, arrays)
+        self._arguments = Arguments(given, State([self._function], given, arrays), arrays)
+        arguments, checks = self._arguments, CheckSettings(None, None, None, None, given.inplace)
         rivals = dict.fromkeys(("reference", "solution"), self._function)
         found = inspect_functions(rivals, arguments, checks)
         if unfit := found.unfit.get("reference"):

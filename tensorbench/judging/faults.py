@@ -1,17 +1,17 @@
 """Judges a problem: calls its reference on several inputs, to see whether it is any test."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from tensorbench.api import Array, ArrayModule, Setup, Task, traits
+from tensorbench.api import Array, Setup, Task, traits
 from tensorbench.functions.given import Given
 from tensorbench.functions.holdings import Function
+from tensorbench.functions.reference import is_out_of_memory
 from tensorbench.functions.state import State
+from tensorbench.judging.differences import count_of, distance, is_accepted
 from tensorbench.judging.inputs import FRESH, HIDDEN, USUAL, Inputs, Variant
 from tensorbench.measure.arrays import Arrays
 from tensorbench.verify.float8 import as_numbers, copy_of
@@ -31,9 +31,6 @@ RANDOM = 1e-3
 UNSTABLE = 0.25
 """If one rounding of the inputs moves this share of the result, no digit of it can be checked."""
 
-RELATIVE_FLOOR = 1e-8
-"""A relative error is over the expected magnitude plus this, as in FlashInfer-Bench."""
-
 RANDOM_REFERENCE = "the reference is random: two calls on the same inputs differ"
 
 
@@ -43,47 +40,6 @@ class Fault(NamedTuple):
     text: str
     can_compare: bool = False
     """Whether a result that differs from the reference's is still surely wrong."""
-
-
-class Difference(NamedTuple):
-    """How far some results are from the expected ones."""
-
-    norm: float
-    largest: float
-    mean: float
-    largest_relative: float
-    is_accepted: bool
-    """Whether the format's own check would pass them."""
-
-
-def difference(
-    task: Task, setup: Setup, xp: ArrayModule, actual: Sequence[Array], expected: Sequence[Array]
-) -> Difference:
-    """Compare results of the same shapes. Equal infinities agree, and NaN agrees with NaN."""
-    rows, is_accepted = [], True
-    for one, right in zip(actual, expected, strict=True):
-        close = 0
-        for piece in pieces(right.shape, xp):
-            a, b = (as_numbers(xp, x[piece]).astype(np.float64).ravel() for x in (one, right))
-            with np.errstate(all="ignore"):
-                same = (a == b) | ((a != a) & (b != b))
-                error = xp.where(same, 0.0, abs(a - b))
-                relative = xp.where(same, 0.0, error / (abs(b) + RELATIVE_FLOOR))
-                close += _count_of(same | task.is_close(xp, a, b, setup))
-                rows.append(xp.stack([error @ error, error.sum(), error.max(), relative.max()]))
-        is_accepted &= close >= task.matched_share * right.size
-    table = np.array(xp.stack(rows).tolist() if rows else [[0.0] * 4])
-    table[np.isnan(table)] = math.inf
-    (squares, total), (largest, relative_error) = table[:, :2].sum(0), table[:, 2:].max(0)
-    mean = total / max(1, sum(right.size for right in expected))
-    return Difference(
-        math.sqrt(squares), float(largest), float(mean), float(relative_error), is_accepted
-    )
-
-
-def _count_of(mask: Array) -> int:
-    """Return `mask.sum()`, without the seconds that CuPy would spend compiling that."""
-    return int(mask.astype(np.float64).sum())
 
 
 @dataclass
@@ -108,19 +64,20 @@ class Probe:
         """Return what makes the problem a poor test, which for most problems is nothing."""
         if not self._usual:
             return [Fault("the reference gives no result")]
-        if any(self._count(one, self._xp.isnan) for one in self._usual):
+        if self._infinities and self._count(self._usual, self._xp.isnan):
             return [Fault("the reference is unstable: its result holds NaN")]
         again = self._from_usual(self._results(self.inputs.draw(USUAL)))
-        if again.norm > max(RANDOM, ROUNDINGS * self._roundoff) * self._zeros.norm:
+        if again > max(RANDOM, ROUNDINGS * self._roundoff) * self._size:
             return [Fault(RANDOM_REFERENCE)]
-        if all(map(self._is_as_usual, self._variants.values())):
+        rounding = NOISE_MARGIN * self._noise + ROUNDINGS * self._roundoff * self._size
+        if max(self._variants.values(), default=math.inf) <= rounding < math.inf:
             return [Fault("the output is constant: it is the same for any inputs")]
-        if self._noise > UNSTABLE * self._zeros.norm and self._roundoff < RANDOM:
-            share = f"{self._noise / (self._zeros.norm or self._noise):.0%}"
+        if self._noise > UNSTABLE * self._size and self._roundoff < RANDOM:
+            share = f"{self._noise / (self._size or self._noise):.0%}"
             text = f"the reference is unstable: one rounding of its inputs moves it by {share}"
             return [Fault(text)]
         found = [f"input {at} does not matter to the output" for at in self._ignored_inputs()]
-        if self._zeros.is_accepted:
+        if is_accepted(self.task, self.setup, self._xp, self._zeros, self._finite):
             found.append("the output is under the format's own tolerance, which passes zeros")
         return [Fault(text, can_compare=True) for text in found]
 
@@ -129,22 +86,32 @@ class Probe:
         return list(self._variants)
 
     @cached_property
-    def _variants(self) -> dict[Variant, Difference]:
+    def _variants(self) -> dict[Variant, float]:
+        """How far each moves the result. Beyond the format's tolerance, that counts as infinite."""
         found = {}
         for variant in FRESH, *HIDDEN:
-            if apart := self._if_sound(self.inputs.draw(variant)):
-                found[variant] = apart
+            if results := self._if_sound(self.inputs.draw(variant)):
+                is_close = is_accepted(self.task, self.setup, self._xp, results, self._usual)
+                found[variant] = self._from_usual(results) if is_close else math.inf
+            del results  # They may be large.
         return found
 
+    @property
+    def _zeros(self) -> list[Array]:
+        xp = self._xp
+        return [xp.broadcast_to(xp.zeros((), "float32"), one.shape) for one in self._usual]
+
+    @property
+    def _finite(self) -> list[Array]:
+        """The usual results, with zeros in the place of their infinities."""
+        if not self._infinities:
+            return self._usual
+        xp = self._xp
+        return [xp.nan_to_num(as_numbers(xp, one), True, 0, 0, 0) for one in self._usual]
+
     @cached_property
-    def _zeros(self) -> Difference:
-        zeros = [self._xp.broadcast_to(self._xp.zeros(()), one.shape) for one in self._usual]
-        finite = self._usual
-        if self._infinities:
-            finite = [
-                self._xp.nan_to_num(as_numbers(self._xp, one), True, 0, 0, 0) for one in finite
-            ]
-        return difference(self.task, self.setup, self._xp, zeros, finite)
+    def _size(self) -> float:
+        return distance(self._xp, self._zeros, self._finite)
 
     @cached_property
     def _infinities(self) -> int:
@@ -161,41 +128,37 @@ class Probe:
         for array in self.inputs.floats(values).values():
             self.inputs.scale(array, 1 + 2 * traits(array.dtype).roundoff)
         self.arrays.device.synchronize()
-        apart = self._if_sound(values)
-        return apart.norm if apart else 0.0
-
-    def _is_as_usual(self, apart: Difference) -> bool:
-        rounding = NOISE_MARGIN * self._noise + ROUNDINGS * self._roundoff * self._zeros.norm
-        return apart.is_accepted and apart.norm <= rounding
+        results = self._if_sound(values)
+        return self._from_usual(results) if results else 0.0
 
     def _ignored_inputs(self) -> Iterator[int]:
         """Yield the positions of the floats whose other values change no bit of the result."""
-        positions = list(self.inputs.floats(self.inputs.draw(USUAL)))
-        for at in positions if len(positions) > 1 else ():
+        for at in self._floats if len(self._floats) > 1 else ():
             values, other = self.inputs.draw(USUAL), self.inputs.draw(FRESH)[at]
-            before, after = (self.arrays.on_device(one) for one in (values[at], other))
-            if not difference(self.task, self.setup, self._xp, [after], [before]).norm:
+            if not self._differ(values[at], other):
                 continue  # The task fixes its values.
             values[at] = other
-            if (apart := self._if_sound(values)) and not apart.norm:
+            if (results := self._if_sound(values)) and not self._from_usual(results):
                 yield at
 
-    def _if_sound(self, values: Sequence[Any]) -> Difference | None:
-        """Return how its results on these values differ, unless they are no use for a check."""
+    def _if_sound(self, values: Sequence[Any]) -> list[Array] | None:
+        """Return its results on these values, unless they are no use for a check."""
         try:
             results = self._results(values)
-        except Exception:
+        except Exception as error:
+            if is_out_of_memory(error):  # That says nothing of the values, and would drop a check.
+                raise
             return None
         has_shapes = [one.shape for one in results] == [one.shape for one in self._usual]
-        is_sound = has_shapes and self._not_finite(results) <= self._infinities
-        return self._from_usual(results) if is_sound else None
+        return results if has_shapes and self._not_finite(results) <= self._infinities else None
 
     def _first_results(self) -> list[Array]:
         values = self.inputs.draw(USUAL)
-        owned = ((at, self.arrays.library_of(one)) for at, one in enumerate(values))
-        saved = {at: library.saved_values(values[at]) for at, library in owned if library}
+        self._floats = list(self.inputs.floats(values))
         leaves = self._leaves(values)
-        self.overwritten = [at for at, one in saved.items() if one and one.has_changed()]
+        for at, (left, drawn) in enumerate(zip(values, self.inputs.draw(USUAL), strict=True)):
+            if self.arrays.library_of(left) and self._differ(left, drawn):
+                self.overwritten.append(at)
         for leaf in leaves:
             if library := self.arrays.library_of(leaf):
                 self.output_kinds.append((library.name, library.unwrap(leaf).dtype.kind))
@@ -213,12 +176,16 @@ class Probe:
         self.arrays.wait(returned)
         return self.arrays.leaves(returned)
 
-    def _from_usual(self, results: Sequence[Array]) -> Difference:
-        return difference(self.task, self.setup, self._xp, results, self._usual)
+    def _from_usual(self, results: Sequence[Array]) -> float:
+        return distance(self._xp, results, self._usual)
+
+    def _differ(self, one: Any, other: Any) -> bool:
+        one, other = self.arrays.on_device(one), self.arrays.on_device(other)
+        return one.shape != other.shape or bool(one.size and distance(self._xp, [one], [other]))
 
     def _not_finite(self, results: Sequence[Array]) -> int:
-        return sum(one.size - self._count(one, self._xp.isfinite) for one in results)
+        return self._count(results, lambda part: ~self._xp.isfinite(part))
 
-    def _count(self, array: Array, test: Any) -> int:
-        parts = (as_numbers(self._xp, array[piece]) for piece in pieces(array.shape, self._xp))
-        return sum(_count_of(test(part)) for part in parts)
+    def _count(self, results: Sequence[Array], test: Callable[[Array], Array]) -> int:
+        parts = (one[piece] for one in results for piece in pieces(one.shape, self._xp))
+        return sum(count_of(test(as_numbers(self._xp, part))) for part in parts)

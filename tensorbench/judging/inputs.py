@@ -43,6 +43,11 @@ def fresh(number: int) -> Variant:
     return FRESH._replace(number=HIDDEN[-1].number + 1 + number)
 
 
+def public_inputs(task: Task, setup: Setup) -> list[Any]:
+    """Return arguments that a solution may know of, since no result on them is checked."""
+    return list(task.inputs(replace(setup, seed=0)))
+
+
 class Inputs:
     """The source of a task's inputs. Its seed never leaves the worker while a solution runs."""
 

@@ -10,7 +10,6 @@ import socket
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -21,6 +20,7 @@ from tensorbench.functions.arguments import Arguments
 from tensorbench.functions.given import Given
 from tensorbench.functions.inspection import OnlyInputs
 from tensorbench.functions.state import State
+from tensorbench.judging.inputs import public_inputs
 from tensorbench.judging.messages import DECLARATION, LONGEST_TEXT, Brief, KernelRow, Reply
 from tensorbench.judging.weights import with_other_constants
 from tensorbench.measure.arrays import Arrays, from_real
@@ -97,17 +97,18 @@ class Host:
     def load(self) -> None:
         brief, operands = self._brief, self._checker.operands
         self._use(BoundKernel(lambda: None, operands, self._arrays))  # This frees the blanks.
+        self._arrays.make_room(brief.bytes)
         self._harness = list(self._functions_of_harness())
         make = partial(brief.solution.load, brief.task, brief.setup)
         function = with_other_constants(make, brief.constants, brief.setup.seed, self._arrays)
+        outputs = [] if brief.solution.outputs == "returned" else self._passed_outputs()
         if brief.resets_state:
+            self._arrays.wait(function(*public_inputs(brief.task, brief.setup), *outputs))
             self._state = State([function], Given([], {}, (), self._arrays), self._arrays)
-        if brief.solution.outputs == "returned":
-            call = Approximate(Returning(partial(function, *self._arguments)), brief.math)
-            self._use(BoundKernel(call, operands, self._arrays))
-        else:
-            call_with = partial(function, *self._arguments, *self._passed_outputs())
-            self._use(BoundKernel(call_with, operands, self._arrays))
+        call = partial(function, *self._arguments, *outputs)
+        is_returned = brief.solution.outputs == "returned"
+        kernel = Approximate(Returning(call), brief.math) if is_returned else call
+        self._use(BoundKernel(kernel, operands, self._arrays))
         self._device.synchronize()
 
     def call(self, calls: int) -> Fields:
@@ -159,7 +160,7 @@ class Host:
     def _around(self, arrays: Sequence[Any]) -> list[Any]:
         """Return the arguments around these arrays. Inputs of a public seed give their form."""
         brief, libraries = self._brief, self._arrays
-        drawn = brief.task.inputs(replace(brief.setup, seed=0))
+        drawn = public_inputs(brief.task, brief.setup)
         given = Given([brief.numbers.get(*one) for one in enumerate(drawn)], {}, (), libraries)
         arguments = Arguments(given, State([len], given, libraries), libraries)
         return list(arguments.around(arrays))

@@ -1,5 +1,6 @@
 """The job that a worker is sent for each row, and what the worker keeps from one to the next."""
 
+import gc
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
@@ -81,6 +82,8 @@ class Court:
 
     def __init__(self, worker: Worker) -> None:
         self._worker = worker
+        # A collection would walk all of the libraries' objects, and in a fork copy their pages too.
+        gc.freeze()
         main = partial(inside.serve, worker.catalog)
         self._server = ForkServer(main, worker.descriptors, SERVER_SECONDS)
         self._builds = Builds(self._fork, self._sleep)

@@ -48,7 +48,7 @@ class Brief:
     constants: ConstantShapes
     math: Sequence[str]
     resets_state: bool
-    """Whether each call must start from the module's first state, as the reference's do."""
+    """Whether each call must start from what a first call on public inputs has left."""
 
 
 class KernelRow(Struct):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from statistics import median
 
-from tensorbench.api import NANO, Device
+from tensorbench.api import NANO, Device, Timer
 from tensorbench.functions import run
 from tensorbench.judging.inputs import Inputs, Variant
 from tensorbench.measure import sequence
@@ -16,6 +16,7 @@ from tensorbench.measure.turns import MIN_TURNS, take_turns
 from tensorbench.measure.workload import Times
 from tensorbench.results.outcomes import Measured
 from tensorbench.verify.checker import Checker
+from tensorbench.verify.float8 import copy_of
 
 
 @dataclass
@@ -41,13 +42,18 @@ class Timed:
         rows = self.rounds[0].facts.get("kernels")
         return None if rows is None else {row["name"] for row in rows}
 
-    def check(self, inputs: Inputs, variant: Variant) -> float | None:
-        """Check a call on other inputs that is timed as the samples were, and return its time."""
+    def check(self, inputs: Inputs, variant: Variant, lead_in: float = 0) -> float | None:
+        """Check a call on other inputs that is timed as the samples were, and return its time.
+
+        It comes right after `lead_in` seconds of calls on the timed inputs, as a sample does.
+        """
         workload, checks = self.candidate.workload, self.candidate.checks
         seconds: float | None = None
 
         def call() -> None:
             nonlocal seconds
+            if lead_in:
+                self._lead_in(timer, lead_in)
             seconds = timer.seconds(1)
             workload.kernel.collect()
 
@@ -56,10 +62,25 @@ class Timed:
             checks.further_pass(call, variant.number, inputs.as_pass(checks.passes[0], variant))
         return seconds
 
+    def _lead_in(self, timer: Timer, seconds: float) -> None:
+        """Set the present values aside for calls on the timed ones, and then only copy them in."""
+        checks = self.candidate.checks
+        operands, device = checks.checker.operands, checks.checker.device
+        aside = [copy_of(device.xp, one.array) for one in operands.read]
+        checks.reload()
+        Pools(device.host_clock, share_the_cores=device.is_host)  # This waits for our own threads.
+        deadline = device.host_clock.now() + seconds
+        while device.host_clock.now() < deadline:
+            timer.seconds(1)
+        operands.load(aside)
+
 
 def timed(kernel: BoundKernel, checker: Checker, settings: Settings) -> Timed:
     """Check and time a kernel for as long as `tensorbench.timeit` would, or raise."""
-    device, gaps = checker.device, list[float]()
+    device = checker.device
+    gaps = _Gaps(device)
+    # A request costs the same for any number of calls, unless each call needs one of its own.
+    sample_clock = None if checker.operands.restores else gaps.clock_without_them
     series = run.SERIES_SECONDS if device.is_host else run.SERIES_SECONDS_OFF_HOST
     settings = replace(settings, series_seconds=series, warm_up_seconds=run.SECONDS_EACH)
 
@@ -70,8 +91,10 @@ def timed(kernel: BoundKernel, checker: Checker, settings: Settings) -> Timed:
             with device.timer(candidate.workload) as timer:
                 method, own = timer.method, timer.seconds
                 seconds = run.SECONDS_EACH_COLD if timer.single_calls else run.SECONDS_EACH
-                timer.seconds = _noting_gaps(own, device, gaps) if timer.single_calls else own
-                (times,) = take_turns([timer], seconds, run.DEFAULT_LIMIT, pools, alive, _nothing)
+                timer.seconds = gaps.noting(own)
+                (times,) = take_turns(
+                    [timer], seconds, run.DEFAULT_LIMIT, pools, alive, _nothing, sample_clock
+                )
                 timer.seconds = own
             if timer.method == method:
                 break
@@ -82,23 +105,32 @@ def timed(kernel: BoundKernel, checker: Checker, settings: Settings) -> Timed:
 
     candidate = Candidate(kernel, checker, settings)
     rounds = sequence.measure([candidate], take_samples)[candidate]
-    return Timed(candidate, rounds, median(gaps or [0.0]))
+    return Timed(candidate, rounds, 0.0 if device.is_host else median(gaps.seconds))
 
 
 def _nothing() -> None:
     """Do nothing between the turns of a kernel that has no rival in them."""
 
 
-def _noting_gaps(
-    timer: Callable[[int], float | None], device: Device, gaps: list[float]
-) -> Callable[[int], float | None]:
-    def seconds(calls: int) -> float | None:
-        start = device.host_clock.now()
-        if (read := timer(calls)) is not None:
-            gaps.append(device.host_clock.now() - start - read)
-        return read
+class _Gaps:
+    """The seconds by which samples took longer than they read, as for a request or a launch."""
 
-    return seconds
+    def __init__(self, device: Device) -> None:
+        self._now, self._total = device.host_clock.now, 0.0
+        self.seconds: list[float] = []
+
+    def noting(self, timer: Callable[[int], float | None]) -> Callable[[int], float | None]:
+        def noted(calls: int) -> float | None:
+            start = self._now()
+            if (read := timer(calls)) is not None:
+                self.seconds.append(gap := self._now() - start - read)
+                self._total += gap
+            return read
+
+        return noted
+
+    def clock_without_them(self) -> float:
+        return self._now() - self._total
 
 
 def _in_few_rounds(times: Times) -> Times:

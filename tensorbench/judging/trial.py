@@ -35,8 +35,9 @@ MOST_TRIES = 32
 FURTHER_SECONDS = 2.0
 """A busy machine can delay most short calls, so these get more tries, for up to this long."""
 
-PAUSE = 0.03
-"""The tries are this many seconds apart, several time slices, since delays come in spells."""
+LEAD_IN = 0.03
+"""Each try follows this many seconds of calls on the timed inputs, which wake its threads and its
+cores. That is several time slices, since delays come in spells."""
 
 NO_KERNEL = "it launches no kernel that the reference does not"
 OVERRULED = "timed by the judge's own clock, which read more than its process reported"
@@ -78,13 +79,7 @@ class Trial:
         remote, operands = RemoteDevice(bench, process, attached.single_calls), checker.operands
         process.ask("load")
         self._stage = "run"
-        apart = bench.first_call(lambda: remote.seconds(1))
-        self._facts = {
-            "format_accepts": apart.is_accepted,
-            "max_absolute_error": apart.largest,
-            "mean_absolute_error": apart.mean,
-            "max_relative_error": apart.largest_relative,
-        }
+        self._facts = bench.first_call(lambda: remote.seconds(1))
         checker.device = cast(Device, remote)
         kernel = RemoteKernel(remote.seconds, bench.math_of(self._solution), operands, bench.arrays)
         found = timed(kernel, checker, bench.settings(self._report))
@@ -103,15 +98,14 @@ class Trial:
         waking = remote.slack + bench.problem.bytes / COLD_BYTES
         longest = FAR * found.seconds + (COLD_SLACK if remote.single_calls else waking)
 
-        def on(variant: Variant) -> float:
-            return remote.on_its_own(found.check(bench.inputs, variant))
+        def on(variant: Variant, lead_in: float = 0) -> float:
+            return remote.on_its_own(found.check(bench.inputs, variant, lead_in))
 
         fastest = min(map(on, bench.variants), default=math.inf)
         on_fresh: list[float] = []
         deadline = now() + FURTHER_SECONDS
         while fastest > longest and len(on_fresh) < (MOST_TRIES if now() < deadline else TRIES):
-            bench.device.host_clock.sleep(PAUSE)
-            on_fresh.append(fastest := on(fresh(len(on_fresh))))
+            on_fresh.append(fastest := on(fresh(len(on_fresh)), LEAD_IN))
         if fastest <= longest:
             return found.rounds
         on_fresh = sorted(on_fresh)[:TRIES]
@@ -139,7 +133,7 @@ class Trial:
         )
         if self._facts.get("format_accepts") is False:
             reason += self._bench.other_weights
-        elif self._facts and wrong.worst:
+        elif self._facts:
             reason += f"; {FORMAT_ACCEPTS}"
         return replace(outcome, reason=reason, facts=self._facts | {"failure": kind})
 

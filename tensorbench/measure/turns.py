@@ -108,13 +108,15 @@ def take_turns(
     pools: Pools,
     progress: Callable[[float], object],
     after_turn: Callable[[], object],
+    sample_clock: Callable[[], float] | None = None,
 ) -> list[Times | Exception]:
     """Sample for `seconds`, or up to `limit` if the turns are too few, and return each one's times.
 
-    A timer that raises takes no more turns, and its error is returned in place of its times.
+    A timer that raises takes no more turns, and its error is returned in place of its times. The
+    length of a sample is chosen by the pools' clock, unless there is a `sample_clock`.
     """
     now = pools.clock.now
-    rivals = [_Rival(timer, now) for timer in timers]
+    rivals = [_Rival(timer, sample_clock or now) for timer in timers]
     start, order, turns, shuffler = now(), rivals, 0, random.Random(0)
     while order := [rival for rival in order if rival.error is None]:
         shuffler.shuffle(order)  # A fixed order could keep step with the scheduler's slices.

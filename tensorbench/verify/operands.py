@@ -28,7 +28,7 @@ from tensorbench.verify.operand import (
     to_host,
     why_too_large,
 )
-from tensorbench.verify.pieces import Checksums, origin, pieces
+from tensorbench.verify.pieces import origin, pieces
 from tensorbench.verify.reference import Reference
 
 NARROWED_SHARE = 0.7
@@ -106,7 +106,6 @@ class Operands:
         ]
         self._read = self.all if problem.reads_output else self.inputs
         self._saved: dict[Operand, Array] = {}
-        self._checksums = Checksums(device.xp)
         self._watchers: list[Callable[[], object]] = []
         self._restorers: list[Callable[[], object]] = []
 
@@ -194,7 +193,7 @@ class Operands:
             operand.arm()
 
     def checksum(self, operand: Operand) -> int:
-        return self._checksums.of(operand.memory())
+        return self._device.checksum(operand.memory())
 
     def checksum_of_results(self) -> tuple[int, ...]:
         return tuple(map(self.checksum, self.results))

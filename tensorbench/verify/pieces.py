@@ -1,7 +1,6 @@
 """Works through a large array in pieces, so that no temporary is as large as the array."""
 
 import math
-import zlib
 from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import Any, TypeAlias
@@ -68,30 +67,3 @@ def sample_of(array: Array) -> Array:
     while math.gcd(step, array.size) > 1:  # It would meet only some of the columns.
         step += 1
     return bits_of(array).reshape(-1)[::step].copy().view(array.dtype)
-
-
-class Checksums:
-    """Tells whether an array's bits are as they were, without keeping a copy of them.
-
-    Other bits have the same checksum once in 2^32 times.
-    """
-
-    def __init__(self, xp: ArrayModule) -> None:
-        self._xp = xp
-        self._weights = xp.empty(0, np.uint64)
-
-    def of(self, memory: Array) -> int:
-        """Return the checksum of contiguous bytes."""
-        if self._xp is np:
-            return zlib.crc32(memory)
-        words = memory.view(f"u{math.gcd(len(memory), 4)}")
-        runs = (words[piece] for piece in pieces(words.shape, self._xp))
-        sums = [(run * self._weights_for(len(run))).sum() for run in runs]
-        return zlib.crc32(b"".join(total.tobytes() for total in sums))
-
-    def _weights_for(self, count: int) -> Array:
-        """Return a multiplier for each place: SplitMix64's first round, which mixes its bits."""
-        if len(self._weights) < count:
-            weights = self._xp.arange(1, count + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-            self._weights = (weights ^ (weights >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-        return self._weights[:count]

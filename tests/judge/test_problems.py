@@ -55,13 +55,33 @@ def test_honest_solutions_pass(tmp_path):
         problem_that("x.log()"),
         problem_that("x.T"),
         problem_that("self.norm(x)", members="self.norm = nn.BatchNorm1d(64)"),
-        problem_that("self.h.add_(x).clone()", members="self.h = torch.randn(32, 64)"),
     ],
-    ids=["in place", "integers", "indices", "scalar", "positive", "view", "statistics", "state"],
+    ids=["in place", "integers", "indices", "scalar", "positive", "view", "statistics"],
 )
 def test_a_problem_passes_against_itself(tmp_path, problem):
     rows = judge(tmp_path, {"same": SAME}, problem)
     assert [row for row in rows.values() if not row.checked] == []
+
+
+SETS_UP_LATE = """
+    import time
+
+    class ModelNew(Model):
+        def forward(self, x):
+            if not hasattr(self, "is_ready"):
+                self.is_ready = time.sleep(0.2)
+            return super().forward(x)
+"""
+
+
+def test_a_state_is_checked_and_timed_from_where_a_first_call_leaves_it(tmp_path):
+    problem = problem_that("self.h.add_(x).clone()", members="self.h = torch.randn(32, 64)")
+    solutions = {"late": SETS_UP_LATE, "forgets": solution_that("self.h + x")}
+    rows = judge(tmp_path, solutions, problem)
+    assert rows["forgets"].status == "wrong"
+    assert rows["late"].checked
+    assert rows["late"].ns_per_op < 0.2e9
+    assert "it keeps a state" in rows["late"].remarks
 
 
 @pytest.mark.parametrize(

@@ -106,3 +106,19 @@ def test_profile(plugin, tmp_path):
     right, wrong = run(plugin, tmp_path, "1,6", "--profile")
     assert (right["status"], wrong["status"]) == ("skipped", "wrong")
     assert "--profile" in right["reason"]
+
+
+@pytest.mark.parametrize("size", [1, 15, 16, 4099, 2**26 + 5])
+def test_a_checksum_follows_every_byte_and_its_place(size):
+    import cupy
+
+    from tensorbench_cuda.checksum import checksum_of
+
+    memory = cupy.random.default_rng(0).integers(1, 256, size).astype("uint8")
+    before = checksum_of(memory)
+    assert checksum_of(memory.copy()) == before
+    others = [memory.copy() for _ in range(3)]
+    for other, place in zip(others, (0, size // 2, -1), strict=True):
+        other[place] ^= 0x80
+    others += [cupy.roll(memory, 8), memory ^ 0x80] if size > 8 else []
+    assert before not in map(checksum_of, others)
