@@ -11,6 +11,7 @@ from itertools import count, product
 from pathlib import Path
 from unittest.mock import patch
 
+import tensorbench as tb
 import tensorbench_cuda
 from tensorbench import ops
 from tensorbench.api import Context, Declared
@@ -100,6 +101,16 @@ def check(backend, problem, threads=1, axes=None, seed=0, trial=None):
     with providing(Context(threads, device.stream, axes, options(), note, trial, fact)):
         kernel = implementation_of(backend, problem).set_up(problem, *checker.arrays)
     return check_on(checker, kernel), notes
+
+
+def check_kernel(problem, kernel, methods=()):
+    """`kernel(*inputs, *outputs)` does the operation. Raises WrongResult if it is wrong."""
+    backend = tb.Backend("mine")
+    backend.implements(problem.name)(
+        lambda problem, *arrays: tb.Approximate(lambda: kernel(*arrays), methods)
+    )
+    accuracy, _ = check(backend, problem)
+    return accuracy
 
 
 def check_on(checker, kernel, **settings):

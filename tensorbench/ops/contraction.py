@@ -2,15 +2,14 @@
 
 from numpy.typing import DTypeLike
 
-from tensorbench.api import Array, ArrayModule, Tensor
-from tensorbench.ops.sums import Sum
+from tensorbench.api import Array, Tensor
+from tensorbench.ops.matrix_product import MatrixProduct
 
 
-class Contraction(Sum):
+class Contraction(MatrixProduct):
     """Computes Eigen's column-major (m, k) by (k, n) product, which in C order is `b @ a`."""
 
     name = "contraction"
-    takes_large_values = True
 
     def __init__(self, m: int, k: int, n: int, dtype: DTypeLike = "float32") -> None:
         self.m, self.k, self.n = m, k, n
@@ -19,14 +18,11 @@ class Contraction(Sum):
         self.terms = self.inputs[0].shape[0]
         self.flops = 2 * self.output.size * self.terms
 
-    def reference(self, xp: ArrayModule, a: Array, b: Array) -> Array:
-        return b @ a
+    def factors(self, a: Array, b: Array) -> tuple[Array, Array]:
+        return b, a
 
     def inputs_of_rows(self, rows: slice, a: Array, b: Array) -> tuple[Array, Array]:
         return a, b[rows]
-
-    def projected_reference(self, xp: ArrayModule, weights: Array, a: Array, b: Array) -> Array:
-        return b @ (a @ weights)
 
 
 class TransposedContraction(Contraction):

@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike
 from tensorbench.api import SIGNED, Array, ArrayModule, Pass, Tensor, Uniform, Unsupported, traits
 from tensorbench.api.dtypes import as_dtype
 from tensorbench.api.problem import REFILLED
+from tensorbench.ops.matrix_product import MatrixProduct
 from tensorbench.ops.rows import floats_only
 from tensorbench.ops.sums import Sum
 
@@ -24,7 +25,7 @@ gives the error measured on an H100.
 """
 
 
-class Linear(Sum):
+class Linear(MatrixProduct):
     """Computes `x[m, k] @ w[n, k].T`. int8 gives int32, and a float8 type gives bfloat16.
 
     `m` may be several leading dimensions, which are joined. With `x_t` or `w_t`, that operand is
@@ -32,7 +33,6 @@ class Linear(Sum):
     """
 
     name = "linear"
-    takes_large_values = True
 
     def __init__(
         self,
@@ -56,14 +56,11 @@ class Linear(Sum):
         self.terms = self.inputs[0].shape[1]
         self.flops = 2 * self.output.size * self.terms
 
-    def reference(self, xp: ArrayModule, x: Array, w: Array) -> Array:
-        return _as_floats(x) @ _as_floats(w).T
+    def factors(self, x: Array, w: Array) -> tuple[Array, Array]:
+        return x, w.T
 
     def inputs_of_rows(self, rows: slice, x: Array, w: Array) -> tuple[Array, Array]:
         return x[rows], w
-
-    def projected_reference(self, xp: ArrayModule, weights: Array, x: Array, w: Array) -> Array:
-        return _as_floats(x) @ (weights @ _as_floats(w))
 
     def error_bound(self, xp: ArrayModule, reference: Array, *inputs: Array) -> Any:
         bound = super().error_bound(xp, reference, *inputs)
@@ -78,7 +75,7 @@ class Linear(Sum):
             return super().check_passes(methods)
         # Sums of one sign go beyond what 16 bits hold, and what float32 holds exactly.
         positive = Pass("on large values of one sign", Uniform(64, 127), exact=True)
-        return [Pass(exact=True), replace(REFILLED, exact=True), positive]
+        return self._unwidened([Pass(exact=True), replace(REFILLED, exact=True), positive])
 
 
 class BatchedContraction(Sum):
@@ -136,8 +133,3 @@ def _product_type(given: np.dtype[Any]) -> DTypeLike:
     if not traits(given).is_float:
         raise Unsupported(f"linear takes floats or int8, not {given}")
     return "bfloat16" if given.itemsize == 1 else given
-
-
-def _as_floats(array: Array) -> Array:
-    """Convert to float64, which holds any sum of int8 products exactly. BLAS has no integers."""
-    return array.astype(np.float64, copy=False)

@@ -4,17 +4,7 @@ import numpy as np
 import pytest
 
 import tensorbench as tb
-from support import check
-
-
-def check_kernel(problem, kernel, methods=()):
-    """`kernel(*inputs, *outputs)` does the operation. Raises WrongResult if it is wrong."""
-    backend = tb.Backend("mine")
-    backend.implements(problem.name)(
-        lambda problem, *arrays: tb.Approximate(lambda: kernel(*arrays), methods)
-    )
-    accuracy, _ = check(backend, problem)
-    return accuracy
+from support import check_kernel
 
 
 class Moments(tb.Problem):
