@@ -2,7 +2,6 @@
 
 import math
 import resource
-import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
@@ -14,6 +13,7 @@ from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
+from xxhash import xxh3_64_intdigest
 
 from tensorbench.api.errors import Unsupported
 from tensorbench.api.options import Option
@@ -231,9 +231,9 @@ class Device(ABC):
     def checksum(self, memory: Array) -> int:
         """Return a number by which to tell whether some aligned bytes are as they were.
 
-        The default reads them on the host. Other bytes have the same number once in 2^32 times.
+        The default reads them on the host. Other bytes have the same number once in 2^64 times.
         """
-        return zlib.crc32(memory if isinstance(memory, np.ndarray) else memory.get())
+        return xxh3_64_intdigest(memory if isinstance(memory, np.ndarray) else memory.get())
 
     @abstractmethod
     def synchronize(self) -> None:
