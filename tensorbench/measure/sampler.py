@@ -17,17 +17,20 @@ from tensorbench.measure.stopping import StoppingRule
 SAMPLE_TIME = 0.0014
 """Loop counts are powers of two, so samples last from this to twice this: about 2 ms."""
 
-CHUNK_TIME = 0.06
+CHUNK_TIME = 0.03
 """A call into pyperf disturbs the next sample, so they are taken in chunks of this many seconds."""
 
 SAMPLES_TO_SETTLE = 6
 """Six is the fewest samples whose range holds the median with 95% confidence."""
 
 SETTLED = 0.03
-"""A median is settled within this share, and within as much again after each further chunk.
+"""A median is settled within this share, and within as much again after each `SETTLING_TIME`.
 
 More samples gain little then: the noisier a round is, the more the next one differs anyway.
 """
+
+SETTLING_TIME = 0.06
+"""So a round of the default length ends with a tolerance of about 10%."""
 
 LONGEST_UNTIMED = 0.1
 """A sample stops growing once its loops add this much wall time, for work outside the timer."""
@@ -90,7 +93,7 @@ class Sampler:
             # Calls that start from a cold cache can mislead every calibration in the same way.
             loops = calibrated if cut_short else max(calibrated, 2 * loops)
             # Calibration is paid from the budget, but must not use it up.
-            started = max(started, self._clock() - CHUNK_TIME / 2)
+            started = max(started, self._clock() - CHUNK_TIME)
             samples = self._collect(timed, loops, 0.0 if cut_short else SAMPLE_TIME / 2, started)
             grew = samples and min(samples.values) * loops > GROWTH * self._one_call
             if samples and (cut_short or loops < 4 or grew):
@@ -138,7 +141,7 @@ class Sampler:
         chunk_size = 1 if loops == 1 else self._chunk_size(0.0, 0)
         while True:
             # pyperf's work between chunks cools the caches and puts thread pools to sleep.
-            warmups = int(chunk_size > 1 and self._sample_wall < CHUNK_TIME / 8)
+            warmups = int(chunk_size > 1 and self._sample_wall < CHUNK_TIME / 4)
             try:
                 chunk = self._runner.take(timed, loops, chunk_size, warmups)
             except _OutOfTime:
@@ -154,9 +157,9 @@ class Sampler:
                     return Samples(values, loops, "criterion")
             if spent + self._lost_wall >= rule.timeout:
                 return self._timed_out(values, loops, criterion)
-            chunks = round(sum(values) * loops / CHUNK_TIME)
+            tolerance = SETTLED * max(1, round(sum(values) * loops / SETTLING_TIME))
             enough = len(values) >= rule.min_samples
-            if rule.may_settle and enough and is_settled(values, chunks * SETTLED):
+            if rule.may_settle and enough and is_settled(values, tolerance):
                 return Samples(values, loops, "settled")
             next_ends = spent + self._sample_wall
             if next_ends >= rule.max_time and len(values) >= rule.sure_samples:

@@ -33,6 +33,10 @@ THREAD_COUNT_VARIABLES = (
     "NUMBA_NUM_THREADS",
 )
 
+SHORT_SPIN = {"OPENBLAS_THREAD_TIMEOUT": "25"}
+"""OpenBLAS's idle threads spin for 2 to this power of cycles, and the next case waits for them. Its
+own 28 is 0.1 s, and ours 12 ms. Waking a thread after so long a pause costs a kernel under 1%."""
+
 
 class ProcessGroup:
     """A group for children that must not outlive this process, nor may anything that they start.
@@ -82,7 +86,7 @@ class WorkerProcess:
     def __init__(
         self, plugins: Sequence[str], threads: int | None = None, cpus: Sequence[int] | None = None
     ) -> None:
-        environment = dict(os.environ)
+        environment = {**SHORT_SPIN, **os.environ}
         if threads is not None:
             environment.update(dict.fromkeys(THREAD_COUNT_VARIABLES, str(threads)))
         try:

@@ -50,6 +50,7 @@ def test_context_options_and_fresh_workers(plugin, output, tmp_path):
             seen = context.threads, context.axes["tile"], context.options["flavour"]
             context.note("seen", seen)
             context.note("env", os.environ["NUMBA_NUM_THREADS"] + os.environ["INHERITED"])
+            context.note("spin", os.environ["OPENBLAS_THREAD_TIMEOUT"])
             right, wrong = lambda: np.copyto(out, a), lambda: out.fill(0)
             return min([wrong, right], key=context.trial)
 
@@ -73,7 +74,7 @@ def test_context_options_and_fresh_workers(plugin, output, tmp_path):
     )
     assert done.returncode == 0, done.stdout
     case = cases_in(output)[f"memcpy/10/tile:16/mine/threads:{threads}"]
-    assert case["notes"] == {"seen": f"({threads}, 16, 'mint')", "env": f"{threads}!"}
+    assert case["notes"] == {"seen": f"({threads}, 16, 'mint')", "env": f"{threads}!", "spin": "25"}
     assert "oversubscribed" in done.stdout
     assert len(set((tmp_path / "pids").read_text().split())) == 2
 
