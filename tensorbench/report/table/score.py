@@ -52,7 +52,7 @@ def entries(scoring: Scoring, results: Results) -> dict[str, Sequence[Attempt]]:
         title = max((labels.with_math(name, [one.case]) for one in attempts), key=len)
         return title if is_one else f"{title} on {hosts[attempts[0].case.machine]}"
 
-    found = {}
+    found: dict[str, Sequence[Attempt]] = {}
     for attempts in grouped(scoring.attempts, lambda one: is_one or one.case.machine).values():
         by_author = grouped(attempts, lambda one: _fact(one.case, "author"))
         authors = {name: own for name, own in by_author.items() if name and _is_varied(own)}
