@@ -199,7 +199,9 @@ class Candidate:
         steadiness.require_agreement(times, fastest, self._settings.earlier_seconds)
         if doubt:
             workload.warn(NOT_REPEATED)
-        if self._was_slow_in_samples and self._same_timer:
+        if remark := steadiness.remark_on_rounds(times):
+            workload.warn(remark)
+        elif self._was_slow_in_samples and self._same_timer:
             workload.warn(steadiness.remark(fastest))
         return self._rounds(times, figures, list(workload.warnings))
 

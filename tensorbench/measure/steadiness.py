@@ -6,6 +6,7 @@ from tensorbench.api import Problem, duration
 from tensorbench.measure.calibration import LONGEST_STALL
 from tensorbench.measure.failures import NotSteady
 from tensorbench.measure.workload import Times
+from tensorbench.results.record import TRIMMED_SHARE
 
 # The numbers here are judgements, and each has its reason.
 
@@ -37,8 +38,8 @@ DISAGREEMENT = 100
 """Times that differ this much are not of the same work, unless a stall can explain the longer."""
 
 DISAGREEMENT_DESPITE_STALLS = 1000
-"""Rounds that differ this much give no time, whatever the cause. docs/methods/busy_machine.py has
-made a threaded kernel 300 times slower."""
+"""A time that differs this much from that of earlier rounds is refused, whatever the cause.
+docs/methods/busy_machine.py has made a threaded kernel 300 times slower."""
 
 
 def longest_likely(problem: Problem) -> float:
@@ -61,12 +62,14 @@ def rounds_disagree(times: Times) -> bool:
 
 
 def require_agreement(times: Times, fastest_call: float, earlier_seconds: float | None) -> None:
-    """Raise NotSteady if the rounds disagree with each other, or with a call that was checked."""
-    rounds = [*_medians(times), *filter(None, [earlier_seconds])]
-    slowest, fastest = max(rounds), min(rounds)
-    limit = DISAGREEMENT_DESPITE_STALLS
-    if slowest > LONGEST_STALL:
-        fastest, limit = min(fastest, fastest_call), DISAGREEMENT
+    """Raise NotSteady if the times of a kernel disagree by more than a busy machine explains."""
+    counted, earlier = _counted(times), list(filter(None, [earlier_seconds]))
+    if (slowest := max(counted + earlier)) > LONGEST_STALL:
+        fastest, limit = min(*counted, *earlier, fastest_call), DISAGREEMENT
+    else:
+        # A round in turns may be a single call, which a stall makes any number of times longer.
+        both = [times.seconds, *earlier]
+        slowest, fastest, limit = max(both), min(both), DISAGREEMENT_DESPITE_STALLS
     if slowest > limit * fastest:
         raise NotSteady(
             f"its time is not steady: a call took {duration(fastest)} at one time, and "
@@ -77,6 +80,21 @@ def require_agreement(times: Times, fastest_call: float, earlier_seconds: float 
 def remark(fastest_call: float) -> str:
     """Return what a row says if its samples stayed far slower than a checked call."""
     return f"its time is not steady: a checked call took only {duration(fastest_call)}"
+
+
+def remark_on_rounds(times: Times) -> str | None:
+    """Return what a row says if its time rests on rounds that are far slower than others."""
+    slowest, fastest = max(_counted(times)), min(_medians(times))
+    if slowest <= DISAGREEMENT * fastest:
+        return None
+    return f"its time is not steady: its rounds took {duration(fastest)} to {duration(slowest)}"
+
+
+def _counted(times: Times) -> list[float]:
+    """Return the rounds that make the time: those of the trimmed mean, or the middle of a few."""
+    medians = sorted(_medians(times))
+    dropped = int(TRIMMED_SHARE * len(medians)) or (len(medians) - 1) // 2
+    return medians[dropped : len(medians) - dropped]
 
 
 def _medians(times: Times) -> list[float]:

@@ -4,15 +4,20 @@ Every test runs through both the command and `tb.timeit`, on a simulated clock.
 """
 
 import itertools
+import random
 from collections import Counter
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
 
 import tensorbench as tb
-from tensorbench.measure import other_values
+from tensorbench.measure import other_values, steadiness
+from tensorbench.measure.failures import NotSteady
+from tensorbench.measure.sampler import Samples
+from tensorbench.measure.workload import Times
 from tensorbench.verify.operands import Operands
-from verify.simulated import CALL, WORK, problem_of, product_problem, seconds_of
+from verify.simulated import CALL, WORK, Timeit, problem_of, product_problem, seconds_of
 
 REMEMBERS = "it remembers results"
 
@@ -276,6 +281,38 @@ def test_a_kernel_that_stays_a_thousand_times_slower_than_it_was_gets_no_time(en
 def test_a_kernel_that_a_busy_machine_holds_up_keeps_its_time_with_a_remark(entry):
     record = run(entry, slow_in(entry, lambda call: call > 1, seconds=0.08))
     assert any("its time is not steady" in warning for warning in record.warnings)
+
+
+@pytest.mark.parametrize(
+    ("medians", "fails", "is_remarked"),
+    [
+        ([1e-5] * 2 + [0.3], False, False),
+        ([1e-5] * 4 + [0.3], False, False),
+        ([1e-5] * 16 + [0.02] * 4, False, False),
+        ([1e-5] * 3 + [0.02] * 2, False, True),
+        ([1e-5] + [0.02] * 4, False, True),
+        ([1e-5] * 3 + [0.3] * 2, True, True),
+    ],
+)
+def test_stalled_rounds_in_turns_cost_no_time_unless_they_count_and_are_long(
+    medians, fails, is_remarked
+):
+    times = Times([Samples([one], 1, "max-time") for one in medians], "wall")
+    with pytest.raises(NotSteady) if fails else nullcontext():
+        steadiness.require_agreement(times, 1e-5, None)
+    assert bool(steadiness.remark_on_rounds(times)) == is_remarked
+
+
+def test_a_function_whose_threads_are_often_held_up_keeps_its_time(monkeypatch):
+    clock, chance = Timeit(monkeypatch), random.Random(0)
+
+    def threaded(x):
+        clock.spend(0.012 if chance.random() > 0.3 else CALL)
+        return x + 1
+
+    cases = [tb.timeit(threaded, np.ones(4), budget=0.25).cases[0] for _ in range(6)]
+    assert {case.status for case in cases} == {"ok"}
+    assert any("its time is not steady: its rounds" in case.remarks for case in cases)
 
 
 def test_short_rounds_that_disagree_a_thousandfold_get_no_time(command):
