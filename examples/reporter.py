@@ -14,4 +14,4 @@ def tsv(results: tb.Results) -> str:
 
 @tb.hookimpl
 def tensorbench_reporters():
-    return [tb.Reporter("tsv", "write names and times", tsv)]
+    return [tb.Reporter("tsv", "write names and times", tsv, signature=r".+\t[a-z]+\t\S+\n")]

@@ -60,6 +60,10 @@ class Option:
     writes: Files = False
     """The same for a file that is written, which must not be an input or another output."""
 
+    signature: str = ""
+    """A regular expression that matches the start of what it writes. A file that begins in another
+    way is never replaced."""
+
     @property
     def keyword(self) -> str:
         """Its keyword in `tensorbench.run`."""

@@ -63,3 +63,7 @@ class Reporter:
     require: Callable[[Any], None] | None = None
     """Raises ValueError for results that the format cannot hold. A run also asks it at the start,
     while the cases are pending."""
+
+    signature: str = ""
+    """A regular expression that matches the start of every such export. A file that begins in
+    another way is never replaced."""

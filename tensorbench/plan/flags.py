@@ -278,6 +278,7 @@ def _output() -> list[Option]:
             metavar="FILE.npz",
             group=OUTPUT,
             writes=True,
+            signature=r"(?s)PK\x03\x04.{26}(input0|output0?)\.npy",  # A zip file's first member.
         ),
         Option(
             "--label",

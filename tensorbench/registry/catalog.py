@@ -195,6 +195,7 @@ def _option_of(reporter: Reporter) -> Option:
         group=OUTPUT,
         repeats=True,
         writes=True,
+        signature=reporter.signature,
     )
 
 

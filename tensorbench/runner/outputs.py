@@ -1,7 +1,8 @@
-"""Keeps a command's outputs off its inputs, off results, and off those of other commands."""
+"""Keeps a command's outputs off its inputs, off files of other kinds, and off other runs'."""
 
 import logging
 import os
+import re
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
@@ -17,6 +18,9 @@ from tensorbench.results.record import Results
 
 log = logging.getLogger(__name__)
 
+SIGNATURE_BYTES = 65536
+"""An option's signature is matched against this much of a file."""
+
 
 @contextmanager
 def claimed(
@@ -28,13 +32,13 @@ def claimed(
     """Refuse what would lose anything, and have the outputs to ourselves meanwhile.
 
     Options declare their files, and `inputs` are read besides. Only the files of `results_option`
-    may replace results, and they replace nothing else.
+    may replace results, and they replace nothing else. Other files replace those of their own kind.
     """
     declared = [option for option in declared if option.name in options]
     read = [*inputs, *(name for o in declared for name in _files(o, o.reads, options))]
     sources = {_identity(name): name for name in read if os.path.isfile(name)}
     places: set[Hashable] = set()
-    files, of_results = [], []
+    files = []
     for option in declared:
         for name in _files(option, option.writes, options):
             place = name if name in STREAMS else _identity(name)
@@ -45,15 +49,19 @@ def claimed(
                 continue
             if place in sources:
                 raise UsageError(f"{option.flag} would replace {sources[place]}, which is an input")
-            if option.name == results_option:
-                of_results.append((option.flag, name))
-            elif holds_results(name):
-                raise UsageError(f"{option.flag} would replace {name}, which is a results file")
-            files.append(name)
-    for flag, name in of_results:
-        refuse_other_file(flag, name)
+            files.append((option, name))
+    for option, name in files:
+        if option.name == results_option:
+            refuse_other_file(option.flag, name)
+        elif holds_results(name):
+            raise UsageError(f"{option.flag} would replace {name}, which is a results file")
+        elif not _may_replace(option, name):
+            advice = "name another file, or delete it first"
+            raise UsageError(
+                f"{option.flag} would replace {name}, which it did not write; {advice}"
+            )
     with ExitStack() as stack:
-        for name in files:
+        for _, name in files:
             stack.enter_context(reserved(name))
         yield
 
@@ -63,6 +71,18 @@ def refuse_other_file(writer: str, name: FileName) -> None:
     if os.path.isfile(name) and os.path.getsize(name) and not holds_results(name):
         kind = "is not a results file, or is a truncated one"
         raise UsageError(f"{writer} would replace {name}, which {kind}")
+
+
+def _may_replace(option: Option, name: FileName) -> bool:
+    """Return whether a file is missing or blank, or begins as the option's own output does."""
+    if not os.path.isfile(name):
+        return True
+    try:
+        with open(name, "rb") as file:
+            start = file.read(SIGNATURE_BYTES)
+    except OSError as error:
+        raise UsageError(f"cannot see what {name} holds: {error.strerror}") from None
+    return not start.strip() or bool(re.match(option.signature.encode(), start))
 
 
 def keep_earlier_times(path: Path, results: Results) -> None:

@@ -31,6 +31,7 @@ OPTIONS = (
         aliases=("-o",),
         group=OUTPUT,
         writes=True,
+        signature=r"(?s)\s*<!DOCTYPE html>.*<title>(tensorbench report|[^<]* tensorbench)<",
     ),
     Option("--plots", "write the figures as images", folder, metavar="DIR", group=OUTPUT),
     Option("--x", "also plot against this axis, or threads", str, metavar="AXIS", group=OUTPUT),

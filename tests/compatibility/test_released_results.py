@@ -10,6 +10,7 @@ import re
 import shlex
 import shutil
 from contextlib import chdir
+from pathlib import Path
 
 import pyperf
 import pytest
@@ -139,9 +140,11 @@ def parsed(flag, text):
 
 @each_file
 @pytest.mark.parametrize("flag", ["--csv", "--json", "--benchmark_out", "--markdown"])
-def test_exports_have_the_same_cells(release, name, flag):
+def test_exports_replace_the_released_ones_and_have_the_same_cells(release, name, flag):
     released = parsed(flag, EXPORTS[release][name][flag])
-    current = parsed(flag, output_of(in_process("report", name, flag, "stdout")))
+    (earlier := Path("export")).write_text(EXPORTS[release][name][flag], encoding="utf-8")
+    output_of(in_process("report", name, flag, earlier))
+    current = parsed(flag, earlier.read_text(encoding="utf-8"))
     assert losses(released, current) == []
     if flag == "--csv":
         assert list(current[0])[: len(released[0])] == list(released[0]), "columns stay in place"

@@ -1,4 +1,4 @@
-"""No output takes the place of an input, of results, or of what another run is writing."""
+"""No output takes the place of an input, of another kind of file, or of another run's output."""
 
 import os
 import stat
@@ -6,6 +6,7 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import tensorbench as tb
@@ -40,9 +41,15 @@ def folder(tmp_path, plugin, monkeypatch):
         "d.txt": "# none",
         "d.txt.classic": "# none",
         "x.txt": "# none",
+        "notes.md": "- Ask for 16 cores, 2 GPUs\n",
+        "index.html": "<!DOCTYPE html>\n<title>Home</title>",
+        "nvbench.csv": "Benchmark,Device,Device Name,Skipped,Samples\n",
+        "nvbench.json": '{"meta": {"argv": ["./bench"]}}',
+        "google.json": '{"context": {"executable": "./bench"}}',
     }
     for name, text in texts.items():
         Path(name).write_text(text)
+    np.savez("weights.npz", w=np.ones(2))
     Path("soft").symlink_to("s.csv")
     Path("hard").hardlink_to("s.csv")
     Path("here").symlink_to(".")
@@ -74,6 +81,15 @@ def contents(folder):
         ("memcpy -p mine.py --log a.json", "--log would replace a.json, which is a results"),
         ("check memcpy -p mine.py --weights w.bin --log w.bin", "w.bin, which is an input"),
         ("memcpy --csv a.json", "a.json, which is a results file"),
+        ("memcpy --csv s.csv", "--csv would replace s.csv, which it did not write"),
+        ("--csv kernels.py memcpy", "kernels.py, which it did not write"),
+        ("memcpy --csv nvbench.csv", "which it did not write"),
+        ("memcpy --json nvbench.json", "which it did not write"),
+        ("memcpy --benchmark_out google.json", "which it did not write"),
+        ("memcpy --md notes.md", "which it did not write"),
+        ("check memcpy --dump weights.npz", "which it did not write"),
+        ("report a.json -o index.html", "which it did not write"),
+        ("report a.json --md soft", "which it did not write"),
         ("memcpy -o s.csv --csv hard", "two outputs would go to 'hard'"),
         ("memcpy -o loop", "cannot write loop: Too many levels of symbolic links"),
         ("memcpy --csv loop/r.csv", "Too many levels of symbolic links"),
@@ -96,10 +112,21 @@ def test_an_output_that_would_lose_something_is_refused(folder, monkeypatch, lin
     assert len(done.stderr.splitlines()) == 1
 
 
-def test_earlier_exports_are_replaced_and_a_merge_may_add_to_its_input(folder):
-    for _ in range(2):
-        done = in_process("report", "a.json", "--json", "n.json", "--benchmark_out", "g.json")
-        assert done.returncode == 0
+@pytest.mark.parametrize("flag", ["--csv", "--json", "--benchmark_out", "--md", "-o"])
+def test_a_blank_file_and_an_earlier_export_are_replaced(folder, flag):
+    one = tb.load("a.json")
+    other = replace(one.cases[0], machine=1)
+    machines = [*one.machines, {**one.machines[0], "hostname": "another"}]
+    replace(one, machines=machines, cases=[*one.cases, other]).save("b.json")
+    seen = [b"\n"]
+    Path("out.html").write_bytes(seen[0])
+    for source in ("a.json", "b.json", "a.json"):
+        assert in_process("report", source, flag, "out.html").returncode == 0
+        seen.append(Path("out.html").read_bytes())
+        assert seen[-1] != seen[-2]
+
+
+def test_a_merge_may_add_to_its_input(folder):
     Path("b.json").write_text(file.dumps(results(record("memcpy/80", "numpy", [100]))))
     assert in_process("merge", "a.json", "b.json", "-o", "a.json").returncode == 0
     assert len(cases_in("a.json")) == 2

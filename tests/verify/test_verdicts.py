@@ -265,6 +265,7 @@ def test_dump_saves_the_first_wrong_case(plugin, tmp_path, words):
             return lambda: np.copyto(out, x + x + x)
     """)
     dump = tmp_path / "wrong.npz"
+    np.savez(dump, input0=np.zeros(1), output=np.zeros(1))  # An earlier run has left this.
     done = in_process(*words, "-p", path, "double", "--backend", "mine", "--dump", dump)
     assert done.returncode == 1
     assert done.stdout.count(f"its arrays are in {dump}") == 1, done.stdout

@@ -39,6 +39,9 @@ AFTER_AXES = (
     "Machine",
 )
 
+SIGNATURE = ",".join(BEFORE_AXES) + ",.*,Case,Backend,"
+"""NVBench's own files begin alike, but lack our columns."""
+
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
@@ -103,4 +106,4 @@ def _inert(cell: object) -> object:
 
 @hookimpl
 def tensorbench_reporters() -> list[Reporter]:
-    return [Reporter("csv", "write a row for each case", render)]
+    return [Reporter("csv", "write a row for each case", render, signature=SIGNATURE)]

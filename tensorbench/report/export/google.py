@@ -7,6 +7,8 @@ from tensorbench.api import NANO, OUTPUT, Option, Reporter, hookimpl
 from tensorbench.results import machines
 from tensorbench.results.record import Record, Results, hinted
 
+SIGNATURE = r'\{\s*"context": \{[^{}]*"executable": "tensorbench"'
+
 
 def render(results: Results) -> str:
     machine, hosts = results.machines[0], machines.hosts(results.machines)
@@ -60,7 +62,7 @@ def _only_json(text: str) -> str:
 
 @hookimpl
 def tensorbench_reporters() -> list[Reporter]:
-    return [Reporter("benchmark_out", "write Google Benchmark's JSON", render)]
+    return [Reporter("benchmark_out", "write Google Benchmark's JSON", render, signature=SIGNATURE)]
 
 
 @hookimpl

@@ -34,6 +34,8 @@ DEVICE_FIELDS = {
 
 MACHINE_AXIS = "machine (tensorbench)"
 
+SIGNATURE = r'\{\s*"meta": \{\s*"argv": \[\s*"tensorbench"'
+
 Json = dict[str, Any]
 
 
@@ -151,4 +153,4 @@ def _typed(name: str, kind: str, value: object) -> Json:
 
 @hookimpl
 def tensorbench_reporters() -> list[Reporter]:
-    return [Reporter("json", "write NVBench's JSON", render)]
+    return [Reporter("json", "write NVBench's JSON", render, signature=SIGNATURE)]

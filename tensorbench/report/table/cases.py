@@ -163,4 +163,8 @@ def export(results: Results) -> str:
 
 @hookimpl
 def tensorbench_reporters() -> list[Reporter]:
-    return [Reporter("markdown", "write the table", export, aliases=("--md",))]
+    return [
+        Reporter(
+            "markdown", "write the table", export, aliases=("--md",), signature=header.SIGNATURE
+        )
+    ]

@@ -9,6 +9,9 @@ from tensorbench.report.text import counted
 from tensorbench.results.machines import Machine, histories, hosts, step_names
 from tensorbench.results.record import grouped
 
+SIGNATURE = r"(.*:\n)?- .*, \d+ core\S*, [\d.]+ \w*B, "
+"""This matches the start of these lines, up to the first machine's memory."""
+
 
 def report(machines: Sequence[Machine]) -> Document:
     """Return a section for each machine, under its name if there are several."""
