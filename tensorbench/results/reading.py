@@ -1,8 +1,11 @@
 """Opens a results file of any release, or says in one line why it cannot."""
 
+import gc
 import json
 import os
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +24,19 @@ MAX_BYTES = 512 * MIB
 """A path may be a device that has no end. This allows 5 kB for each case of the largest plan."""
 
 
+@contextmanager
+def _without_collections() -> Iterator[None]:
+    """Pause the garbage collector. A file holds no cycles, and searching it doubles the time."""
+    collects = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collects:
+            gc.enable()
+
+
+@_without_collections()
 def read(path: Path) -> Results:
     """Open a results file. Raises UsageError, with its name and the cause, if that fails."""
     try:
@@ -38,6 +54,7 @@ def loads(text: str) -> Results:
     return _results(json.loads(text)["tensorbench"])
 
 
+@_without_collections()
 def holds_results(path: FileName) -> bool:
     """Return whether it is a results file, even one that this release cannot read."""
     try:

@@ -53,13 +53,10 @@ def claimed(
     for option, name in files:
         if option.name == results_option:
             refuse_other_file(option.flag, name)
-        elif holds_results(name):
-            raise UsageError(f"{option.flag} would replace {name}, which is a results file")
         elif not _may_replace(option, name):
+            what = "is a results file" if holds_results(name) else "it did not write"
             advice = "name another file, or delete it first"
-            raise UsageError(
-                f"{option.flag} would replace {name}, which it did not write; {advice}"
-            )
+            raise UsageError(f"{option.flag} would replace {name}, which {what}; {advice}")
     with ExitStack() as stack:
         for _, name in files:
             stack.enter_context(reserved(name))
@@ -74,9 +71,12 @@ def refuse_other_file(writer: str, name: FileName) -> None:
 
 
 def _may_replace(option: Option, name: FileName) -> bool:
-    """Return whether a file is missing or blank, or begins as the option's own output does."""
-    if not os.path.isfile(name):
-        return True
+    """Return whether a file is missing or blank, or begins as the option's own output does.
+
+    Without a signature, only results are known not to be its own.
+    """
+    if not (option.signature and os.path.isfile(name)):
+        return not holds_results(name)
     try:
         with open(name, "rb") as file:
             start = file.read(SIGNATURE_BYTES)
