@@ -8,7 +8,9 @@ measures the rates of false alarms and of found slowdowns that they give togethe
 """
 
 import math
+from bisect import bisect_left
 from collections.abc import Sequence
+from functools import lru_cache
 from importlib import import_module
 from statistics import fmean, median, median_low
 from types import ModuleType
@@ -89,7 +91,7 @@ MAX_DRIFT = math.log(1.12)
 MEDIAN_SQUARE = 0.455
 """The median of the square of a standard normal variable (chi-squared with one degree)."""
 
-FORESEEN_ROUNDS = np.array([*range(3, 10), *range(10, 30, 2), *range(30, 101, 10)])
+FORESEEN_ROUNDS = (*range(3, 10), *range(10, 30, 2), *range(30, 101, 10))
 """The numbers of rounds that may be suggested for an unsure case."""
 
 
@@ -205,7 +207,8 @@ def combined(estimates: Sequence[Estimate]) -> Estimate:
     change, variance, freedom, rounds = np.array(estimates, dtype=float).T
     shares = np.maximum(variance, MIN_VARIANCE) / rounds / len(estimates) ** 2
     total_freedom = shares.sum() ** 2 / (shares**2 / freedom).sum()
-    return Estimate(change.mean(), shares.sum() * rounds.mean(), total_freedom, rounds.mean())
+    figures = change.mean(), shares.sum() * rounds.mean(), total_freedom, rounds.mean()
+    return Estimate(*map(float, figures))
 
 
 def drift(estimates: Sequence[Estimate]) -> float:
@@ -223,31 +226,31 @@ def intervals(
     Each is widened by the `allowance` for drift. `RISK` is shared among `tests` intervals in all.
     The `threshold` only serves to find the rounds that would settle each.
     """
-    change, variance, freedom, rounds = np.array(estimates, dtype=float).T
-    variance, borrowed = _pooled(np.maximum(variance, MIN_VARIANCE), freedom)
+    variances, borrowed = _pooled(estimates)
     tail = RISK / 2 / tests
 
-    def half_width(own_freedom: Floats, of_rounds: Floats) -> Floats:
-        levels, which = np.unique(own_freedom, return_inverse=True)
-        quantiles = -_special().stdtrit(levels + borrowed, tail)
-        return np.asarray(
-            quantiles[which].reshape(own_freedom.shape) * np.sqrt(variance / of_rounds)
-        )
+    def interval(estimate: Estimate, variance: float) -> Interval:
+        change, _, freedom, rounds = estimate
 
-    distance = abs(abs(change) - threshold)
-    within_drift = distance < allowance
-    margin = np.where(within_drift, distance, distance - allowance)
-    foreseen = FORESEEN_ROUNDS[:, np.newaxis]  # A row for each, against the cases' columns.
-    needed = _fewest_rounds(half_width(freedom * (foreseen - 1) / (rounds - 1), foreseen) < margin)
-    half = half_width(freedom, rounds) + allowance
-    columns = [column.tolist() for column in (change - half, change + half, needed, within_drift)]
-    rows = zip(*columns, strict=True)
-    return [Interval(low, high, count or None, near) for low, high, count, near in rows]
+        def half_width(of_rounds: float) -> float:
+            own_freedom = freedom * (of_rounds - 1) / (rounds - 1)
+            return _student(own_freedom + borrowed, tail) * math.sqrt(variance / of_rounds)
+
+        distance = abs(abs(change) - threshold)
+        within_drift = distance < allowance
+        margin = distance if within_drift else distance - allowance
+        at = bisect_left(FORESEEN_ROUNDS, True, key=lambda count: half_width(count) < margin)
+        needed = FORESEEN_ROUNDS[at] if at < len(FORESEEN_ROUNDS) else None
+        half = half_width(rounds) + allowance
+        return Interval(change - half, change + half, needed, within_drift)
+
+    return list(map(interval, estimates, variances))
 
 
-def _fewest_rounds(enough: NDArray[np.bool_]) -> NDArray[np.int_]:
-    """Return the fewest foreseen rounds that are enough for each case, or 0 where none are."""
-    return np.where(enough.any(axis=0), FORESEEN_ROUNDS[enough.argmax(axis=0)], 0)
+@lru_cache(maxsize=1024)
+def _student(freedom: float, tail: float) -> float:
+    """Return the value that Student's distribution exceeds with the chance `tail`."""
+    return -float(_special().stdtrit(freedom, tail))
 
 
 def _special() -> ModuleType:
@@ -261,13 +264,15 @@ def _squares(values: Sequence[float]) -> float:
     return sum((value - centre) ** 2 for value in values)
 
 
-def _pooled(variance: Floats, freedom: Floats) -> tuple[Floats, float]:
+def _pooled(estimates: Sequence[Estimate]) -> tuple[list[float], float]:
     """Return each variance drawn toward the others', and the degrees of freedom that it gains.
 
     This is Smyth's empirical Bayes estimate: the more alike the cases' noise, the more they share.
     """
-    if len(variance) == 1:
-        return variance, 0.0
+    own = [max(estimate.variance, MIN_VARIANCE) for estimate in estimates]
+    if len(own) == 1:
+        return own, 0.0
+    variance, freedom = np.array(own), np.array([estimate.freedom for estimate in estimates])
     logs = np.log(variance) - _log_bias(freedom)
     unexplained = logs.var(ddof=1) - _special().polygamma(1, freedom / 2).mean()
     of_others = freedom.sum() - freedom.max()
@@ -280,7 +285,7 @@ def _pooled(variance: Floats, freedom: Floats) -> tuple[Floats, float]:
         return (weight * target + freedom * variance) / (weight + freedom)
 
     cautious = drawn(float(np.median(variance)), WEIGHT_OF_THE_MEDIAN_CASE)
-    return np.maximum(drawn(typical, borrowed), cautious), borrowed
+    return np.maximum(drawn(typical, borrowed), cautious).tolist(), borrowed
 
 
 def _log_bias(freedom: Floats | float) -> Floats:

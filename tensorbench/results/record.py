@@ -5,6 +5,7 @@ import statistics
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Literal, Self, TypeVar
 
 from tensorbench.api import CPU, MIB, NANO, Metric, Mismatch
@@ -244,7 +245,7 @@ class Record:
         """Each round's best sample."""
         return [r.min_ns for r in self.rounds]
 
-    @property
+    @cached_property
     def ns_per_op(self) -> float | None:
         """The time of one call: the median of the rounds' medians, or their trimmed mean."""
         medians = sorted(self.medians)
