@@ -1,17 +1,14 @@
 """Draws documents for a terminal.
 
-rich pads, folds and colors the cells. This module decides what rich cannot: which columns get room,
-and that tables with the same columns line up and share their headings.
+rich measures, folds and colors the text. This module decides which columns get room, and pads them
+so that tables with the same columns line up and share their headings.
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import groupby, takewhile
+from itertools import groupby, takewhile, zip_longest
 
-import rich.table
 from rich.cells import cell_len
-from rich.console import JustifyMethod
-from rich.padding import Padding
 from rich.text import Text
 
 from tensorbench.report.render.screen import Screen, look_of
@@ -142,7 +139,7 @@ class Grid:
                 lines += self._screen.lines(self._group_headings(band, widths))
             headings = [[Cell(column.heading, style="faint") for column in band]]
             cells = [*(headings if with_headings else []), *_without_repeats(band, rows)]
-            lines += self._screen.lines(self._drawing(band, widths, cells))
+            lines += (line for row in cells for line in self._row(band, widths, row))
         return lines
 
     def _widths(self, band: Band, widest: int) -> list[int]:
@@ -175,30 +172,29 @@ class Grid:
             bands.append([*again, column])
         return bands
 
-    def _drawing(
-        self, band: Band, widths: Sequence[int], rows: Sequence[Sequence[Cell]]
-    ) -> rich.table.Table:
-        """Return a rich table. Marks have columns of their own, to keep the digits aligned."""
-        drawing = rich.table.Table.grid()
-        rooms = [width - column.mark_width for column, width in zip(band, widths, strict=True)]
-        for column, room in zip(band, rooms, strict=True):
-            justify: JustifyMethod = "right" if column.numeric else "left"
-            drawing.add_column(width=room, justify=justify, overflow="fold")
-            if column.mark_width:
-                drawing.add_column(width=column.mark_width)
-        for row in rows:
-            parts: list[Padding | Text] = []
-            for column, room, cell in zip(band, rooms, row, strict=True):
-                text = Text.assemble((self._hanging(cell.text, room - GAP), look_of(cell.style)))
-                parts.append(Padding(text, (0, 0, 0, GAP)))
-                if column.mark_width:
-                    parts.append(Text.assemble(" ", (cell.mark, look_of("faint"))))
-            drawing.add_row(*parts)
-        return drawing
+    def _row(self, band: Band, widths: Sequence[int], cells: Sequence[Cell]) -> Iterator[str]:
+        """Yield the lines of a row, which has several if a cell is folded."""
+        blocks = [list(self._cell(*one)) for one in zip(band, widths, cells, strict=True)]
+        for parts in zip_longest(*blocks):
+            padded = (part or " " * width for part, width in zip(parts, widths, strict=True))
+            yield "".join(padded).rstrip()
 
-    def _hanging(self, text: str, width: int) -> str:
+    def _cell(self, column: _Measured, width: int, cell: Cell) -> Iterator[str]:
+        """Yield a cell's lines. Its mark has room of its own, to keep the digits aligned."""
+        styled, room, mark = self._screen.styled, width - GAP - column.mark_width, cell.mark
+        for text in self._hanging(cell.text, room):
+            spare, text = " " * (room - cell_len(text)), styled(text, cell.style)
+            marked = f" {styled(mark, 'faint')}" if mark else ""
+            after = " " * (column.mark_width - len(mark) - bool(mark))
+            yield " " * GAP + (spare + text if column.numeric else text + spare) + marked + after
+            mark = ""
+
+    def _hanging(self, text: str, width: int) -> list[str]:
         """Fold a text that is too wide. Its later lines are set in, so as not to look like rows."""
-        return text if cell_len(text) <= width else "\n ".join(self._screen.folded(text, width - 1))
+        if cell_len(text) <= width:
+            return [text]
+        first, *later = self._screen.folded(text, width - 1)
+        return [first, *(f" {line}" for line in later)]
 
     def _group_headings(self, band: Band, widths: Sequence[int]) -> Text:
         line, rule = Text(no_wrap=True), self._screen.shown("─")
