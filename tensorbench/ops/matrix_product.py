@@ -18,15 +18,15 @@ class MatrixProduct(Sum):
 
     takes_large_values = True
 
-    def factors(self, first: Array, second: Array, /) -> tuple[Array, Array]:
+    def factors(self, a: Array, b: Array, /) -> tuple[Array, Array]:
         """Return the left and the right factor, as views of the inputs."""
         raise NotImplementedError
 
-    def reference(self, xp: ArrayModule, *inputs: Array) -> Array:
-        return _in_float64(*self.factors(*inputs))
+    def reference(self, xp: ArrayModule, a: Array, b: Array) -> Array:
+        return _in_float64(*self.factors(a, b))
 
-    def projected_reference(self, xp: ArrayModule, weights: Array, *inputs: Array) -> Array:
-        left, right = self.factors(*inputs)
+    def projected_reference(self, xp: ArrayModule, weights: Array, a: Array, b: Array) -> Array:
+        left, right = self.factors(a, b)
         return _in_float64(left, _in_float64(right, weights))
 
     def check_passes(self, methods: frozenset[str]) -> list[Pass]:
