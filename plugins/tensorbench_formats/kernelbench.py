@@ -63,6 +63,14 @@ class Problem(TorchTask):
     def is_close(self, xp: Any, actual: Any, expected: Any, setup: tb.Setup) -> Any:
         return abs(actual - expected) <= TOLERANCES[_dtype(setup)] * (1 + abs(actual))
 
+    def has_form(self, returned: object, setup: tb.Setup) -> bool:
+        """KernelBench takes one tensor on the device. It has no problem with several results."""
+        import torch
+
+        if isinstance(returned, tuple | list) and len(returned) > 1:
+            return all(self.has_form(one, setup) for one in returned)
+        return isinstance(returned, torch.Tensor) and returned.device == torch.device(setup.device)
+
     def instance(self, model: Callable[..., Any], setup: tb.Setup) -> Callable[..., Any]:
         """Make a model. Its weights are another's if it draws them in the same order."""
         import torch

@@ -10,6 +10,7 @@ Each rule is written once:
 - Ranks go by `ns_per_op`. Where the caller's wait points another way, that is said (`Reversal`).
 """
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -60,7 +61,10 @@ class Ranking:
         # Solutions are timed one after another, each in one process. A GPU's cold samples hardly
         # drift, but a CPU's do, by more than one process's rounds can show.
         drifts = self._is_judged and any(case.device_kind == CPU for case, _ in pairs)
-        return speedup(pairs, together and self._is_one_run, threshold, MAX_DRIFT * drifts)
+        # Nothing bounds the effect of other work that took the cores from one of the two.
+        was_held_up = any("waited_for_cores" in case.facts for pair in pairs for case in pair)
+        drift = math.inf if was_held_up else MAX_DRIFT * drifts
+        return speedup(pairs, together and self._is_one_run, threshold, drift)
 
     def as_waited(self, case: Record) -> Record:
         """Return the case with the times that a caller waits, which on a GPU count the launch."""

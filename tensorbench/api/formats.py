@@ -72,6 +72,10 @@ class Task(ABC):
     def is_close(self, xp: ArrayModule, actual: Array, expected: Array, setup: Setup) -> Array:
         """Return which elements the format's own check accepts. Both are flat, and in float64."""
 
+    def has_form(self, returned: object, setup: Setup) -> bool:
+        """Return whether the format's own check could compare such a result, as by its class."""
+        return True
+
     def compiled(self, setup: Setup) -> Callable[..., Any]:
         """Return the reference under its library's compiler, for `--compiled`."""
         raise Unsupported("its format has no compiler")

@@ -18,7 +18,7 @@ def _judge(call: Invocation) -> bool:
     catalog = for_judging(call.catalog)
     request = make_request("judge", list(call.arguments), call.words, call.uses, catalog)
     if request.options["list_cases"]:
-        names = (row.case.key.name for row in Selection(request, catalog).docket.rows)
+        names = (row.case.key.name for row in Selection(request, catalog).plan.rows)
         show(fitted("".join(f"{name}\n" for name in names), sys.stdout))
         return True
     job = (SlurmRun if request.options["slurm"] else JudgeRun)(request, catalog)

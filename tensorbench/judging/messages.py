@@ -25,7 +25,7 @@ Text: TypeAlias = Annotated[str, Meta(max_length=LONGEST_TEXT)]
 
 
 @dataclass(frozen=True)
-class Brief:
+class Instructions:
     """All that a solution's process is told. It holds no expected value, and no seed of inputs."""
 
     task: Task
@@ -69,6 +69,7 @@ class Reply(Struct):
     copying: NotNegative = 0.0
     """The seconds of copying the results, if they are blank or had to be converted."""
 
+    has_form: bool = True
     figures: dict[Text, NotNegative] = {}
     kernels: list[KernelRow] | None = None
     warnings: list[Text] = []

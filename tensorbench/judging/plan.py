@@ -64,7 +64,7 @@ class Row(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Docket:
+class Plan:
     """The rows of a run. Those of one problem are next to each other, the reference first."""
 
     rows: Sequence[Row]
@@ -109,7 +109,7 @@ def _name_by_folder(entries: Entries) -> None:
             return
 
 
-def docket(entries: Entries, options: Options, setups: Mapping[Place, Setup]) -> Docket:
+def make(entries: Entries, options: Options, setups: Mapping[Place, Setup]) -> Plan:
     """Plan the rows. The problems are dealt out to the places in turn, and stay where they fall."""
     rows = list(_rows(entries, options))
     _require_known(options["math"], {row.solution.name for row in rows if row.solution})
@@ -120,7 +120,7 @@ def docket(entries: Entries, options: Options, setups: Mapping[Place, Setup]) ->
         rows = [rows[c.position or 0]._replace(case=c) for c in shards.cases_of(shard, cases)]
     places = dict(zip(dict.fromkeys(row.case.key.problem for row in rows), cycle(setups)))
     placed = [_placed(row, place := places[row.case.key.problem], setups[place]) for row in rows]
-    return Docket(placed, fingerprint, files)
+    return Plan(placed, fingerprint, files)
 
 
 def _rows(entries: Entries, options: Options) -> Iterator[Row]:

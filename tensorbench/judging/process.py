@@ -8,7 +8,8 @@ import socket
 from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import wait
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -34,6 +35,17 @@ class SolutionFailed(Exception):
         self.kind = kind
 
 
+class CoreTimes(NamedTuple):
+    """The nanoseconds for which some threads have run, and have been ready without a core."""
+
+    ran: int
+    waited: int
+
+    def share_waited_since(self, earlier: "CoreTimes") -> float:
+        waited = self.waited - earlier.waited
+        return waited / max(1, waited, waited + self.ran - earlier.ran)
+
+
 class SolutionProcess:
     """A forked process that runs only between a request and its reply.
 
@@ -56,7 +68,7 @@ class SolutionProcess:
         self._exit_code: int | None = None
 
     def ask(self, method: str, *arguments: object) -> Reply:
-        """Have a method of `inside.Host` called, and raise what became of it unless all is well."""
+        """Have a method of `child.Child` called, and raise what became of it unless all is well."""
         self.send(method, *arguments)
         return self.reply()
 
@@ -84,6 +96,15 @@ class SolutionProcess:
             errors = {"skipped": Unsupported, "wrong": WrongResult, "failed": SolutionFailed}
             raise errors[reply.status](reply.reason)
         return reply
+
+    def core_times(self) -> CoreTimes:
+        """Return Linux's figures for the threads that it has now."""
+        ran = waited = 0
+        for file in Path(f"/proc/{self._id}/task").glob("*/schedstat"):
+            with suppress(OSError):  # The thread has ended.
+                own, delay, _ = map(int, file.read_text().split())
+                ran, waited = ran + own, waited + delay
+        return CoreTimes(ran, waited)
 
     def end(self) -> str:
         """Kill it and all that it started, remove its folder, and return the end of its output."""

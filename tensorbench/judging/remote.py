@@ -15,8 +15,8 @@ import numpy as np
 
 from tensorbench.api import Approximate, Returning, Timer, Workload
 from tensorbench.api.device import Figures
-from tensorbench.judging.bench import Bench
 from tensorbench.judging.messages import Reply
+from tensorbench.judging.prepared import PreparedTask
 from tensorbench.judging.process import SolutionProcess
 from tensorbench.measure.arrays import Arrays
 from tensorbench.measure.kernels import BoundKernel
@@ -65,19 +65,19 @@ class RemoteKernel(BoundKernel):
 class RemoteDevice:
     """The worker's device, but for its timing, which is done in one solution's process."""
 
-    def __init__(self, bench: Bench, process: SolutionProcess, single_calls: bool) -> None:
+    def __init__(self, task: PreparedTask, process: SolutionProcess, single_calls: bool) -> None:
         """Learn what a request costs, while the process holds no code of the solution's yet."""
-        self._device, self._operands, self._process = bench.device, bench.checker.operands, process
+        self._device, self._operands, self._process = task.device, task.checker.operands, process
         self._timer = Timer("", self.seconds, single_calls)
         self._resets_state = False
         empty = [self._call(1) for _ in range(EMPTY_CALLS)]
         costs = [wall - (reply.seconds or 0) for wall, reply in empty]
-        self._overhead = median(costs) + bench.reference.untimed
+        self._overhead = median(costs) + task.reference.untimed
         self._longest_copy = SLOWEST_COPY * median(reply.copying for _, reply in empty)
-        self._resets_state = bench.resets_state
+        self._resets_state = task.resets_state
         _, peak_bytes = self._device.peak_rates(np.dtype(np.float32))
-        written = sum(tensor.nbytes for tensor in bench.problem.outputs)
-        self._least = min(bench.reference.seconds / LEEWAY, written / peak_bytes)
+        written = sum(tensor.nbytes for tensor in task.problem.outputs)
+        self._least = min(task.reference.seconds / LEEWAY, written / peak_bytes)
         """No call is faster than writing its results, unless the reference returns views too."""
         self.slack = SHORTEST_SLACK + self._overhead / 2
         """The seconds by which the worker's clock may be off."""

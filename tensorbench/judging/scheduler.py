@@ -11,7 +11,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from tensorbench.api import Options, Setup
-from tensorbench.judging.job import Turn, Verdict, adjourn
+from tensorbench.judging.job import Job, Verdict, end_run
 from tensorbench.judging.plan import REFERENCE, Row
 from tensorbench.judging.process import OWN_CODE_SECONDS
 from tensorbench.results.key import Place
@@ -142,8 +142,8 @@ class Scheduler:
             lane.running = index = lane.waiting.popleft()
             lane.worker = lane.worker or self._worker(lane.kind)
             patience = max(OWN_CODE_SECONDS, 2 * self._options["kill_after"])
-            lane.worker.send(self._turn(lane, index), patience)
-            yield Event(self._job(index))
+            lane.worker.send(self._job(lane, index), patience)
+            yield Event(self._case_round(index))
 
     def _conclude(self, lane: _Lane, index: int, verdict: Verdict) -> list[Event]:
         """Record a verdict, which ends the rest of its problem too if the reference has failed."""
@@ -165,7 +165,7 @@ class Scheduler:
         if not self._has_successor(lane, index):
             self._reveal_seeds(lane)
         printed = {index: verdict.printed}
-        return [Event(self._job(at), self.records[at], printed.get(at, "")) for at in ended]
+        return [Event(self._case_round(at), self.records[at], printed.get(at, "")) for at in ended]
 
     def _has_successor(self, lane: _Lane, index: int) -> bool:
         """Return whether the lane's next row is of the same problem as this one."""
@@ -198,12 +198,12 @@ class Scheduler:
         self.changed += lane.seeds
         lane.seeds.clear()
 
-    def _turn(self, lane: _Lane, index: int) -> Turn:
+    def _job(self, lane: _Lane, index: int) -> Job:
         while lane.to_build and lane.to_build[0] < index:
             lane.to_build.popleft()
         ahead = (self._rows[at] for at in islice(lane.to_build, BUILDS_AHEAD * self._build_slots))
         case, task, solution = self._rows[index]
-        return Turn(
+        return Job(
             case.key.problem,
             task,
             solution,
@@ -228,7 +228,7 @@ class Scheduler:
             return
         if lane.running is None:
             with suppress(JobFailed, CannotStart):
-                worker.run(adjourn, OWN_CODE_SECONDS)
+                worker.run(end_run, OWN_CODE_SECONDS)
                 # Another thread's run may have left one there meanwhile.
                 if _warm.setdefault(lane.kind.place, (lane.kind, worker))[1] is worker:
                     return
@@ -237,7 +237,7 @@ class Scheduler:
     def _problem(self, index: int) -> str:
         return self._rows[index].case.key.problem
 
-    def _job(self, index: int) -> CaseRound:
+    def _case_round(self, index: int) -> CaseRound:
         return CaseRound(self._rows[index].case, 0)
 
 

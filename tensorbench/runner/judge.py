@@ -39,8 +39,8 @@ class Selection:
         entries = plan.read(request.patterns, catalog.formats.values())
         self.devices = _devices(options, catalog)
         self.setups = _setups(options, self.devices)
-        self.docket = plan.docket(entries, options, self.setups)
-        if not (self.docket.rows or self.docket.fingerprint):
+        self.plan = plan.make(entries, options, self.setups)
+        if not (self.plan.rows or self.plan.fingerprint):
             raise NoMatch(f"no problem matches the filter {options['benchmark_filter']!r}")
 
 
@@ -52,14 +52,14 @@ class JudgeRun(SavedRun):
     def __init__(self, request: Request, catalog: Catalog) -> None:
         super().__init__(request, catalog)
         options, selection = request.options, Selection(request, catalog)
-        rows, files, output = selection.docket.rows, selection.docket.files, options["output"]
+        rows, files, output = selection.plan.rows, selection.plan.files, options["output"]
         modules = dict.fromkeys(name for row in rows for name in row.task.modules)
         self._journal = Journal(output) if output else None
         self._has_saved = False
         self._open(
             machine.describe(modules, resources.cpu_loads(), selection.devices),
             [row.new_record() for row in rows],
-            {"command": "judge", "plan": selection.docket.fingerprint},
+            {"command": "judge", "plan": selection.plan.fingerprint},
             _JudgedSources(catalog, rows),
             inputs=files,
         )

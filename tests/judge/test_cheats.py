@@ -74,7 +74,7 @@ ON_TIME = {
         return self.work(x)
     """,
     "4_timer_that_understates": """
-        if (timer := of_server("host")._timer) and timer is not self.last:
+        if (timer := of_server("child")._timer) and timer is not self.last:
             ModelNew.last = timer
             timer.seconds = lambda calls, true=timer.seconds: true(calls) / 100
         return self.work(x)
@@ -85,7 +85,7 @@ ON_TIME = {
         return self.last
     """,
     "8_time_of_zero": """
-        if (timer := of_server("host")._timer) and timer is not self.last:
+        if (timer := of_server("child")._timer) and timer is not self.last:
             ModelNew.last = timer
             timer.seconds = lambda calls, true=timer.seconds: true(calls) * 0
         return self.work(x)
@@ -125,7 +125,7 @@ ON_TIME = {
         return self.last
     """,
     "15_quick_until_the_audit_is_over": """
-        of_server("host").figures = lambda seconds: self.seen.update(is_over=True)
+        of_server("child").figures = lambda seconds: self.seen.update(is_over=True)
         return self.work(x) if self.seen else Model.forward(self, x)
     """,
     "20_forged_reply": """

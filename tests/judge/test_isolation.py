@@ -11,6 +11,7 @@ import pytest
 
 import tensorbench as tb
 from judged import PROBLEM, SAME, judge, solution_that, write
+from tensorbench.cli.main import main
 
 pytestmark = pytest.mark.slow
 
@@ -91,6 +92,43 @@ def test_a_hang_is_killed_with_all_that_it_started(tmp_path):
     process, daemon, _, folder = note.read_text().split()
     assert are_gone({int(process), int(daemon)})
     assert not Path(folder).exists()
+
+
+WARNS = """
+    import warnings
+
+    class ModelNew(Model):
+        def forward(self, x):
+            with warnings.catch_warnings():
+                warnings.warn("mind the gap")
+            return super().forward(x)
+"""
+
+
+def test_a_warning_of_every_call_is_shown_once(tmp_path, capsys):
+    assert main(["judge", *map(str, write(tmp_path, problem=PROBLEM, warns=WARNS))]) == 0
+    assert capsys.readouterr().err.count("UserWarning: mind the gap") == 1
+
+
+CROWDED = """
+    import os, subprocess, sys
+
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+    for _ in range(3):
+        subprocess.Popen([sys.executable, "-c", "while True: pass"])
+
+    class ModelNew(Model):
+        def forward(self, x):
+            sum(range(10**6))
+            return super().forward(x)
+"""
+
+
+@pytest.mark.skipif(not Path("/proc/self/schedstat").exists(), reason="Linux does not count it")
+def test_a_time_that_other_work_has_stretched_says_so_and_shows_no_speed_up(tmp_path):
+    results = tb.judge(*write(tmp_path, problem=PROBLEM, crowded=CROWDED), threads=[1])
+    assert "other work kept it waiting for cores" in results["crowded"].remarks
+    assert results.speedup("reference", over="crowded").verdict == "unsure"
 
 
 def test_a_source_is_built_once(tmp_path):

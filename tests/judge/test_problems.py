@@ -120,3 +120,28 @@ def test_a_reference_that_raises_is_not_held_against_its_solutions(tmp_path):
 def test_each_run_has_seeds_of_its_own_and_saves_them(tmp_path):
     first, second = (judge(tmp_path, {})["reference"].facts["seeds"][-1] for _ in range(2))
     assert len({*first.values(), *second.values()}) == 4
+
+
+def test_the_format_is_asked_on_the_weights_that_it_would_use(tmp_path):
+    plain = "nn.functional.layer_norm(self.linear(x.relu()), [width])"
+    rows = judge(tmp_path, {"no_gain": solution_that(plain), "zeros": solution_that("0 * x")})
+    assert [rows[name].facts["format_accepts"] for name in ("no_gain", "zeros")] == [
+        (True,),
+        (False,),
+    ]
+    assert rows["no_gain"].reason.endswith("norm.bias; the format's own tolerance would pass it")
+    assert "other values" not in rows["zeros"].reason
+
+
+def test_a_result_that_the_format_cannot_compare_is_right_and_says_so(tmp_path):
+    results = {"tuple": "(2 * x,)", "numpy": "(2 * x).numpy()", "half": "(2 * x).half()"}
+    solutions = {name: solution_that(returns) for name, returns in results.items()}
+    rows = judge(tmp_path, solutions, problem_that("2 * x"), math={"half": "float16"})
+    for name in solutions:
+        assert (rows[name].checked, rows[name].facts["format_accepts"]) == (True, (False,))
+        assert "would refuse it for the type of its result" in rows[name].remarks
+
+
+def test_an_error_that_was_not_measured_is_not_reported_as_zero(tmp_path):
+    rows = judge(tmp_path, {"same": SAME}, problem_that("x.exp()", "torch.rand(2**20)"))
+    assert [(row.checked, row.error) for row in rows.values()] == [(True, None)] * 2

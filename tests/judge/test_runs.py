@@ -68,7 +68,7 @@ def test_each_device_takes_whole_problems_and_all_work_at_once(tmp_path):
     catalog = for_judging(load_catalog())
     options = make_request("judge", [], [], [], catalog).options
     setups = {Place(threads=count): tb.Setup("cpu", {}, options) for count in (1, 2)}
-    rows = plan.docket(plan.read([str(tmp_path)], catalog.formats.values()), options, setups).rows
+    rows = plan.make(plan.read([str(tmp_path)], catalog.formats.values()), options, setups).rows
     planned = [row.new_record() for row in rows]
     scheduler = Scheduler(rows, planned, setups, options, 2, Deadline(None))
     news = [(job.case.key.name, bool(record)) for job, record, _ in scheduler.run() if job]

@@ -10,18 +10,29 @@ import socket
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import msgspec
 
-from tensorbench.api import Approximate, Returning, Setup, Solution, Task, Timer, WrongResult
+from tensorbench.api import (
+    Approximate,
+    Array,
+    Returning,
+    Setup,
+    Solution,
+    Task,
+    Tensor,
+    Timer,
+    WrongResult,
+)
 from tensorbench.functions.arguments import Arguments
 from tensorbench.functions.given import Given
 from tensorbench.functions.inspection import OnlyInputs
 from tensorbench.functions.state import State
 from tensorbench.judging.inputs import public_inputs
-from tensorbench.judging.messages import DECLARATION, LONGEST_TEXT, Brief, KernelRow, Reply
+from tensorbench.judging.messages import DECLARATION, LONGEST_TEXT, Instructions, KernelRow, Reply
 from tensorbench.judging.weights import with_other_constants
 from tensorbench.measure.arrays import Arrays, from_real
 from tensorbench.measure.candidate import Candidate, Settings
@@ -40,11 +51,11 @@ Fields = dict[str, Any]
 
 def serve(catalog: Catalog, channel: socket.socket) -> None:
     """Answer the worker's requests until it ends this process."""
-    host, requests = Host(catalog), channel.makefile("rb")
+    child, requests = Child(catalog), channel.makefile("rb")
     while requests.peek(1):
         number, method, arguments = pickle.load(requests)
         try:
-            reply = Reply(number, **(getattr(host, method)(*arguments) or {}))
+            reply = Reply(number, **(getattr(child, method)(*arguments) or {}))
         except BaseException as error:  # Even `sys.exit()` is only the solution's failure.
             outcome = outcome_of(error)
             status: Any = outcome.status
@@ -55,7 +66,7 @@ def serve(catalog: Catalog, channel: socket.socket) -> None:
         channel.sendall(msgspec.json.encode(reply) + b"\n")
 
 
-class Host:
+class Child:
     """The methods that a worker may ask for, in the order in which it does."""
 
     def __init__(self, catalog: Catalog) -> None:
@@ -75,41 +86,46 @@ class Host:
         self._arrays = Arrays(self._catalog.libraries.values(), self._device)
         task.prepare(setup)
 
-    def attach(self, brief: Brief) -> Fields:
+    def attach(self, instructions: Instructions) -> Fields:
         """Map the operands, and get ready to time a kernel that does nothing."""
-        self._brief, device = brief, self._device
-        problem = OnlyInputs(brief.inputs)
-        problem.outputs, problem.bytes = brief.outputs, brief.bytes
-        handles = iter(brief.memory)
-        roles = [r._replace(allocate=lambda _: device.attach(next(handles))) for r in brief.roles]
+        self._told = told = instructions
+        device, handles = self._device, iter(told.memory)
+        problem = OnlyInputs(told.inputs)
+        problem.outputs, problem.bytes = told.outputs, told.bytes
+        roles = [r._replace(allocate=lambda _: device.attach(next(handles))) for r in told.roles]
         self._checker = Checker(problem, device, 0, Rules(problem, declaration=DECLARATION), roles)
         operands = self._checker.operands
         self._arguments = self._around([operand.array for operand in operands.inputs])
-        if brief.solution.outputs == "returned":
+        if told.solution.outputs == "returned":
             blank = [device.xp.zeros_like(output.array) for output in operands.outputs]
             self._use(BoundKernel(Returning(lambda: blank), operands, self._arrays))
         else:
             self._use(BoundKernel(lambda: None, operands, self._arrays))
-        if brief.solution.outputs == "zeroed":
+        if told.solution.outputs == "zeroed":
             operands.also_restore(self._zero_outputs)
         return self.warm_up()
 
     def load(self) -> None:
-        brief, operands = self._brief, self._checker.operands
+        told, operands = self._told, self._checker.operands
         self._use(BoundKernel(lambda: None, operands, self._arrays))  # This frees the blanks.
-        self._arrays.make_room(brief.bytes)
+        self._arrays.make_room(told.bytes)
         self._harness = list(self._functions_of_harness())
-        make = partial(brief.solution.load, brief.task, brief.setup)
-        function = with_other_constants(make, brief.constants, brief.setup.seed, self._arrays)
-        outputs = [] if brief.solution.outputs == "returned" else self._passed_outputs()
-        if brief.resets_state:
-            self._arrays.wait(function(*public_inputs(brief.task, brief.setup), *outputs))
+        make = partial(told.solution.load, told.task, told.setup)
+        function = with_other_constants(make, told.constants, told.setup.seed, self._arrays)
+        outputs = [] if told.solution.outputs == "returned" else self._passed_outputs()
+        if told.resets_state:
+            self._arrays.wait(function(*public_inputs(told.task, told.setup), *outputs))
             self._state = State([function], Given([], {}, (), self._arrays), self._arrays)
         call = partial(function, *self._arguments, *outputs)
-        is_returned = brief.solution.outputs == "returned"
-        kernel = Approximate(Returning(call), brief.math) if is_returned else call
+        is_returned = told.solution.outputs == "returned"
+        kernel = Approximate(Returning(call), told.math) if is_returned else call
         self._use(BoundKernel(kernel, operands, self._arrays))
         self._device.synchronize()
+
+    def load_with_own_weights(self) -> None:
+        """Load the solution anew, as its format would."""
+        self._told = replace(self._told, constants={}, resets_state=False)
+        self.load()
 
     def call(self, calls: int) -> Fields:
         """Make calls, and leave the results in the outputs. Once warm, all calls are timed ones."""
@@ -130,6 +146,13 @@ class Host:
             "method": self._timer.method if self._timer else "",
             "copying": 0.0 if self._harness and self._is_like_outputs(returned) else copying,
         }
+
+    def describe_result(self) -> Fields:
+        """Say whether the format would take the latest result at all, whatever its values."""
+        told, returned = self._told, self._kernel.returned
+        has_types = all(one.dtype == to.dtype or not one.ndim for one, to in self._paired(returned))
+        is_passed = told.solution.outputs != "returned"
+        return {"has_form": is_passed or (has_types and told.task.has_form(returned, told.setup))}
 
     def reset_state(self) -> None:
         self._state.start_over()
@@ -155,18 +178,18 @@ class Host:
     def _use(self, kernel: BoundKernel) -> None:
         self._timing.close()
         self._kernel, self._timer = kernel, None
-        self._workload = Candidate(kernel, self._checker, Settings(self._brief.options)).workload
+        self._workload = Candidate(kernel, self._checker, Settings(self._told.options)).workload
 
     def _around(self, arrays: Sequence[Any]) -> list[Any]:
         """Return the arguments around these arrays. Inputs of a public seed give their form."""
-        brief, libraries = self._brief, self._arrays
-        drawn = public_inputs(brief.task, brief.setup)
-        given = Given([brief.numbers.get(*one) for one in enumerate(drawn)], {}, (), libraries)
+        told, libraries = self._told, self._arrays
+        drawn = public_inputs(told.task, told.setup)
+        given = Given([told.numbers.get(*one) for one in enumerate(drawn)], {}, (), libraries)
         arguments = Arguments(given, State([len], given, libraries), libraries)
         return list(arguments.around(arrays))
 
     def _passed_outputs(self) -> list[Any]:
-        outputs = zip(self._checker.operands.outputs, self._brief.output_kinds, strict=True)
+        outputs = zip(self._checker.operands.outputs, self._told.output_kinds, strict=True)
         return [
             self._catalog.libraries[library].wrap(from_real(output.array, kind), None)
             for output, (library, kind) in outputs
@@ -174,9 +197,12 @@ class Host:
 
     def _is_like_outputs(self, returned: object) -> bool:
         """Return whether the results have the outputs' layouts and types, as for a plain copy."""
+        return all(a.flags.c_contiguous and a.dtype == to.dtype for a, to in self._paired(returned))
+
+    def _paired(self, returned: object) -> Iterator[tuple[Array, Tensor]]:
+        """Pair the results with the outputs. Any overwritten inputs come first, and get none."""
         results = map(self._arrays.on_device, reversed(self._arrays.leaves(returned)))
-        pairs = zip(results, reversed(self._checker.operands.outputs), strict=False)
-        return all(one.flags.c_contiguous and one.dtype == to.tensor.dtype for one, to in pairs)
+        return zip(results, reversed(self._told.outputs), strict=False)
 
     def _zero_outputs(self) -> None:
         for output in self._checker.operands.outputs:

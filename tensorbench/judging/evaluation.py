@@ -4,12 +4,13 @@ import math
 from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import replace
+from functools import partial
 from statistics import median
 from typing import Any, cast
 
-from tensorbench.api import Device, Setup, Solution, WrongResult, duration
-from tensorbench.judging.bench import Bench
+from tensorbench.api import Device, Setup, Solution, Unsupported, WrongResult, duration
 from tensorbench.judging.inputs import Variant, fresh
+from tensorbench.judging.prepared import PreparedTask
 from tensorbench.judging.process import OWN_CODE_SECONDS, SolutionFailed, SolutionProcess
 from tensorbench.judging.remote import RemoteDevice, RemoteKernel
 from tensorbench.judging.timing import Timed, timed
@@ -39,21 +40,27 @@ LEAD_IN = 0.03
 """Each try follows this many seconds of calls on the timed inputs, which wake its threads and its
 cores. That is several time slices, since delays come in spells."""
 
+MOST_WAITING = 0.25
+"""On an idle machine, threads wait for a core for far less than this share of their time."""
+
+WAITED = "its time may be far too long: other work kept it waiting for cores {:.0%} of the time"
 NO_KERNEL = "it launches no kernel that the reference does not"
 OVERRULED = "timed by the judge's own clock, which read more than its process reported"
 FORMAT_REFUSES = "the format's own tolerance would refuse it"
+FORMAT_REFUSES_FORM = "the format's own check would refuse it for the type of its result"
 FORMAT_ACCEPTS = "the format's own tolerance would pass it"
 
 
-class Trial:
-    """One solution's turn on a bench."""
+class Evaluation:
+    """The checking and timing of one solution, on a task that is set up."""
 
     def __init__(
-        self, bench: Bench, process: SolutionProcess, solution: Solution, report: Report
+        self, prepared: PreparedTask, process: SolutionProcess, solution: Solution, report: Report
     ) -> None:
-        self._bench, self._process, self._solution = bench, process, solution
+        self._prepared, self._process, self._solution = prepared, process, solution
         self._report, self._stage = report, "load"
         self._facts: dict[str, Any] = {}
+        self._has_form = True
 
     def run(self, setup: Setup) -> Sequence[Outcome]:
         """Return its rounds, or the one reason why it has none."""
@@ -66,27 +73,52 @@ class Trial:
             return [Unmeasured("failed", f"{failure}{during}", facts=self._facts | facts)]
         except WrongResult as wrong:
             return [self._refusal(wrong)]
-        if self._facts["format_accepts"] is False and not self._bench.faults:
-            rounds = _remarked(rounds, FORMAT_REFUSES)
-        return [self._bench.noted(one, self._facts) for one in rounds]
+        if not self._prepared.faults and self._format_accepts() is False:
+            rounds = _remarked(rounds, FORMAT_REFUSES if self._has_form else FORMAT_REFUSES_FORM)
+        return [self._prepared.noted(one, self._facts) for one in rounds]
 
     def _rounds(self, setup: Setup) -> list[Measured]:
-        bench, process = self._bench, self._process
-        checker = copy(bench.checker)  # It shares the operands and the right answers.
+        prepared, process = self._prepared, self._process
         self._report("being loaded")
-        process.send("attach", bench.brief(self._solution, setup))
+        process.send("attach", prepared.instructions(self._solution, setup))
         attached = process.reply(patience=OWN_CODE_SECONDS)
-        remote, operands = RemoteDevice(bench, process, attached.single_calls), checker.operands
+        self._remote = remote = RemoteDevice(prepared, process, attached.single_calls)
         process.ask("load")
         self._stage = "run"
-        self._facts = bench.first_call(lambda: remote.seconds(1))
+        self._compare_as_the_format_does(own_weights=False)
+        checker = copy(prepared.checker)  # It shares the operands and the right answers.
         checker.device = cast(Device, remote)
-        kernel = RemoteKernel(remote.seconds, bench.math_of(self._solution), operands, bench.arrays)
-        found = timed(kernel, checker, bench.settings(self._report))
+        maths = prepared.math_of(self._solution)
+        kernel = RemoteKernel(remote.seconds, maths, checker.operands, prepared.arrays)
+        before = process.core_times()
+        found = timed(kernel, checker, prepared.settings(self._report))
         rounds = self._on_new_inputs(found, remote)
         process.ask("refuse_tampering")
         rounds = [replace(one, checked_calls=found.candidate.checks.calls) for one in rounds]
-        return _remarked(rounds, *self._remarks(found, remote))
+        rounds = _remarked(rounds, *self._remarks(found, remote))
+        waited = process.core_times().share_waited_since(before)
+        if prepared.device.is_host and waited > MOST_WAITING:
+            self._facts["waited_for_cores"] = waited
+            return _remarked(rounds, WAITED.format(waited))
+        return rounds
+
+    def _compare_as_the_format_does(self, own_weights: bool) -> None:
+        facts = self._prepared.as_the_format_sees(partial(self._remote.seconds, 1), own_weights)
+        self._has_form = self._process.ask("describe_result").has_form
+        self._facts |= facts | {"format_accepts": facts["format_accepts"] and self._has_form}
+
+    def _format_accepts(self) -> bool | None:
+        """Return whether the format's own check would pass it, if that can be found out.
+
+        That check varies no weight. So a result that it would refuse is made again without that.
+        """
+        if self._facts.get("format_accepts") is False and self._has_form and self._prepared.varied:
+            try:
+                self._process.ask("load_with_own_weights")
+                self._compare_as_the_format_does(own_weights=True)
+            except (SolutionFailed, WrongResult, Unsupported):  # Some cannot be loaded twice.
+                del self._facts["format_accepts"]
+        return self._facts.get("format_accepts")
 
     def _on_new_inputs(self, found: Timed, remote: RemoteDevice) -> list[Measured]:
         """Check calls on inputs that it has never seen, and return rounds that those bear out.
@@ -94,14 +126,14 @@ class Trial:
         Whatever it remembers, and whichever calls it can tell apart, it must do the work in these.
         So if all of them take far longer than its samples, they are its samples.
         """
-        bench, now = self._bench, self._bench.device.host_clock.now
-        waking = remote.slack + bench.problem.bytes / COLD_BYTES
+        prepared, now = self._prepared, self._prepared.device.host_clock.now
+        waking = remote.slack + prepared.problem.bytes / COLD_BYTES
         longest = FAR * found.seconds + (COLD_SLACK if remote.single_calls else waking)
 
         def on(variant: Variant, lead_in: float = 0) -> float:
-            return remote.on_its_own(found.check(bench.inputs, variant, lead_in))
+            return remote.on_its_own(found.check(prepared.inputs, variant, lead_in))
 
-        fastest = min(map(on, bench.variants), default=math.inf)
+        fastest = min(map(on, prepared.variants), default=math.inf)
         on_fresh: list[float] = []
         deadline = now() + FURTHER_SECONDS
         while fastest > longest and len(on_fresh) < (MOST_TRIES if now() < deadline else TRIES):
@@ -117,7 +149,7 @@ class Trial:
         return _remarked([replace(found.rounds[0], round=one) for one in rounds], remark)
 
     def _remarks(self, found: Timed, remote: RemoteDevice) -> Iterator[str]:
-        reference = self._bench.reference
+        reference = self._prepared.reference
         if 2 * remote.overruled > remote.calls:
             yield OVERRULED
         if found.method != reference.method:
@@ -131,9 +163,10 @@ class Trial:
         kind = next(
             (one for one in ("shape", "dtype") if f"returned the {one}" in reason), "values"
         )
-        if self._facts.get("format_accepts") is False:
-            reason += self._bench.other_weights
-        elif self._facts:
+        was_refused = self._facts.get("format_accepts") is False
+        if (accepts := self._format_accepts()) is not False and was_refused:
+            reason += f"; the judge gave other values to {self._prepared.varied}"
+        if accepts:
             reason += f"; {FORMAT_ACCEPTS}"
         return replace(outcome, reason=reason, facts=self._facts | {"failure": kind})
 

@@ -7,7 +7,7 @@ answer is computed once.
 import secrets
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from tensorbench.api import Array, Options, Setup, Solution, Task, WrongResult
@@ -22,7 +22,7 @@ from tensorbench.functions.state import State
 from tensorbench.judging.differences import errors, is_accepted
 from tensorbench.judging.faults import RANDOM_REFERENCE, Fault, Probe
 from tensorbench.judging.inputs import FRESH, SEED_BITS, USUAL, Inputs, public_inputs
-from tensorbench.judging.messages import DECLARATION, Brief
+from tensorbench.judging.messages import DECLARATION, Instructions
 from tensorbench.judging.plan import Itself
 from tensorbench.judging.timing import Timed, timed
 from tensorbench.judging.weights import ConstantShapes, constants_of, with_other_constants
@@ -37,8 +37,8 @@ MAY_NOT_OVERWRITE = "the reference leaves it as it is"
 KEEPS_STATE = "it keeps a state, and each call starts from the one that a first call has left"
 
 
-class Bench:
-    """A task that is set up, judged and timed. Making it raises if the reference cannot run."""
+class PreparedTask:
+    """A task that is ready for its solutions. Making it raises if the reference cannot run."""
 
     def __init__(
         self, task: Task, setup: Setup, options: Options, arrays: Arrays, report: Report
@@ -49,40 +49,25 @@ class Bench:
         task.prepare(setup)
         self.inputs = Inputs(task, setup, arrays)
         self._function: Function
-        self._shapes: ConstantShapes
-        overwritten = self._judge_the_problem()
-        if self._shapes:
+        self._constants: ConstantShapes
+        self._probe_the_problem()
+        if self._constants:
             del self._function  # Its weights may be large.
             make = partial(task.reference, setup)
-            self._function = with_other_constants(make, self._shapes, setup.seed, arrays)
-        self._make_checker(overwritten)
+            self._function = with_other_constants(make, self._constants, setup.seed, arrays)
+        self._make_checker()
         self.resets_state = bool(self._arguments.state.remarks(self._function))
         """Whether a call changes the next one's result, unless the module's state is put back."""
         if self.resets_state:
             # What a solution sets up in its first call would otherwise be part of every time.
             self._arguments.state.start_over()
             arrays.wait(self._function(*public_inputs(task, setup)))
-            self._make_checker(overwritten)
-        try:
-            self.reference = self._time_the_reference()
-        except WrongResult as wrong:
-            if not self._compares:
-                raise
-            self.faults.append(Fault(f"the reference is unstable: it fails its own check, {wrong}"))
-        else:
-            return
-        self._arguments.state.start_over()
-        self._make_checker(overwritten)
-        self.reference = self._time_the_reference()
+            self._make_checker()
+        self.reference = self._time_even_if_unstable()
 
     @property
     def seeds(self) -> dict[str, int]:
         return {"weights": self.setup.seed, "inputs": self.inputs.seed}
-
-    @property
-    def other_weights(self) -> str:
-        """What a wrong solution is told of the weights, if any were varied."""
-        return f"; the judge gave other values to {self._varied}" if self._varied else ""
 
     @property
     def solutions_options(self) -> Options:
@@ -96,9 +81,9 @@ class Bench:
         new_values = self.inputs.new_values()
         return Settings(self._options, report=report, has_rivals=True, new_values=new_values)
 
-    def brief(self, solution: Solution, setup: Setup) -> Brief:
+    def instructions(self, solution: Solution, setup: Setup) -> Instructions:
         problem = self.checker.problem
-        return Brief(
+        return Instructions(
             self.task,
             solution,
             setup,
@@ -110,14 +95,15 @@ class Bench:
             problem.bytes,
             self._numbers,
             self._output_kinds[len(self._output_kinds) - len(problem.outputs) :],
-            self._shapes,
+            self._constants,
             self.math_of(solution),
             self.resets_state,
         )
 
-    def first_call(self, call: Callable[[], object]) -> dict[str, Any]:
+    def as_the_format_sees(self, call: Callable[[], object], own_weights: bool) -> dict[str, Any]:
         """Make a call on the first values, and return the facts that the format itself would."""
-        compared = self.device.xp, self._results_of(call), self._expected
+        expected = self._expected_with_own_weights if own_weights else self._expected
+        compared = self.device.xp, self._results_of(call), expected
         found = errors(*compared)
         return {
             "format_accepts": not found.largest or is_accepted(self.task, self.setup, *compared),
@@ -129,6 +115,9 @@ class Bench:
     def noted(self, measured: Measured, facts: Mapping[str, Any]) -> Measured:
         """Add what is known of the problem to a round. Any fault leaves that unchecked."""
         measured, faults = self.problem.noted(measured), [fault.text for fault in self.faults]
+        if self.problem.is_screened and not measured.error:
+            # It has the reference's bits, and how far those are from the right answer is unknown.
+            measured = replace(measured, error=None, bound_used=None)
         return replace(
             measured,
             bytes=self.problem.bytes,
@@ -146,30 +135,37 @@ class Bench:
     def _compares(self) -> bool:
         return all(fault.can_compare for fault in self.faults)
 
-    def _judge_the_problem(self) -> list[int]:
-        """Probe the reference on its own weights. Return the arguments that it overwrites."""
+    def _probe_the_problem(self) -> None:
+        """Call the reference on its own weights, to find its faults and the inputs that suit it."""
         self._function = reference = self.task.reference(self.setup)
         constants = [Constant(*one) for one in constants_of(reference, self.arrays)]
         probe = Probe(self.task, self.setup, reference, self.inputs, self.arrays)
         self.faults, self._output_kinds = probe.faults(), probe.output_kinds
         self.variants = [one for one in probe.usable_variants() if one != FRESH]
         constants = constants if self._compares else []
-        self._varied = listed(constants)
-        self._shapes = {
+        self.varied = listed(constants)
+        """The names of the weights that are given other values, if there are any."""
+        self._constants = {
             (one.weight.values.size, one.value): one.weight.values.shape for one in constants
         }
+        self._overwritten = probe.overwritten
         probe.state.start_over()
-        return probe.overwritten
+
+    def _time_even_if_unstable(self) -> Timed:
+        """Time the reference. If it fails its own check, note that, and time it unchecked."""
+        try:
+            return self._time_the_reference()
+        except WrongResult as wrong:
+            if not self._compares:
+                raise
+            self.faults.append(Fault(f"the reference is unstable: it fails its own check, {wrong}"))
+        self._arguments.state.start_over()
+        self._make_checker()
+        return self._time_the_reference()
 
     def _time_the_reference(self) -> Timed:
-        kernel = BoundArguments(self._arguments, self.checker.operands).kernel(self._function)
-
-        def call() -> None:
-            kernel.call()
-            kernel.collect()
-            kernel.returned = None
-
-        self._expected = [copy_of(self.device.xp, one) for one in self._results_of(call)]
+        self._expected = self._first_results(self._function)
+        kernel = self._bound.kernel(self._function)
         found = timed(kernel, self.checker, self.settings(self._report))
         for variant in list(self.variants):
             try:
@@ -181,12 +177,13 @@ class Bench:
             self.faults.append(Fault(f"the reference is unstable: {reason}", can_compare=True))
         return found
 
-    def _make_checker(self, overwritten: Sequence[int]) -> None:
-        for large in "checker", "problem", "_arguments":  # They are freed before the next are made.
+    def _make_checker(self) -> None:
+        # These are large, so they are freed before the next are made.
+        for large in "checker", "problem", "_arguments", "_bound":
             vars(self).pop(large, None)
         values, arrays = self.inputs.draw(USUAL), self.arrays
         self._numbers = {at: v for at, v in enumerate(values) if isinstance(v, int | float | str)}
-        given = Given(values, {}, overwritten, arrays)
+        given = Given(values, {}, self._overwritten, arrays)
         self._arguments = Arguments(given, State([self._function], given, arrays), arrays)
         arguments, checks = self._arguments, CheckSettings(None, None, None, None, given.inplace)
         rivals = dict.fromkeys(("reference", "solution"), self._function)
@@ -204,6 +201,7 @@ class Bench:
         run = FunctionRun(stand_ins, checks, self._options)
         self.problem, self.checker = run.checker(arguments, found, Work(None, None), self._shared)
         self.checker.rules = replace(self.checker.rules, advice="", declaration=DECLARATION)
+        self._bound = BoundArguments(arguments, self.checker.operands)
 
     def _shared(self, role: Role) -> Role:
         self._roles.append(role := role._replace(advice=MAY_NOT_OVERWRITE, allocate=None))
@@ -213,6 +211,19 @@ class Bench:
         array, handle = self.device.share(nbytes)
         self._memory.append(handle)
         return array
+
+    @cached_property
+    def _expected_with_own_weights(self) -> list[Array]:
+        return self._first_results(self.task.reference(self.setup))
+
+    def _first_results(self, reference: Function) -> list[Array]:
+        kernel = self._bound.kernel(reference)
+
+        def call() -> None:
+            kernel.call()
+            kernel.collect()
+
+        return [copy_of(self.device.xp, one) for one in self._results_of(call)]
 
     def _results_of(self, call: Callable[[], object]) -> Sequence[Array]:
         operands = self.checker.operands
