@@ -1,11 +1,11 @@
 """Times a kernel on a GPU: its warm-up, its cold samples, and its other figures."""
 
 import statistics
-import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
+from weakref import WeakKeyDictionary
 
 import tensorbench as tb
 from tensorbench_cuda.timing.batch import time_batch
@@ -35,8 +35,8 @@ class _Learnt:
     """These are the seconds until its calls returned, while it took turns with its rivals."""
 
 
-_learnt: dict[int, _Learnt] = {}
-"""This has an entry for each living workload, by its id."""
+_learnt = WeakKeyDictionary[tb.Workload, _Learnt]()
+"""This has an entry for each living workload."""
 
 
 def warm_up(gpu: Gpu, workload: tb.Workload) -> None:
@@ -148,10 +148,7 @@ def host_and_batch(gpu: Gpu, workload: tb.Workload, cold: float, graphs: bool) -
 
 
 def _of(workload: tb.Workload) -> _Learnt:
-    if (key := id(workload)) not in _learnt:
-        weakref.finalize(workload, _learnt.pop, key, None)
-        _learnt[key] = _Learnt(Gate(usable=not workload.waits))
-    return _learnt[key]
+    return _learnt.setdefault(workload, _Learnt(Gate(usable=not workload.waits)))
 
 
 def _cold_timer(gpu: Gpu, workload: tb.Workload) -> ColdTimer:

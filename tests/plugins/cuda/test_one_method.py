@@ -1,5 +1,6 @@
 """Rivals on a scripted GPU, through the command and `tb.timeit`: methods, waits and kernels."""
 
+import sys
 from functools import partial
 
 import numpy as np
@@ -7,9 +8,11 @@ import pytest
 
 import scripted_cuda
 import tensorbench as tb
+from scripted_gpu import ScriptedGpu, ScriptedWorkload, measured
 from support import in_process
 from tensorbench.results.key import Place
 from tensorbench.runner import timeit
+from tensorbench_cuda.timing.measurement import warm_up
 
 
 def by_command(*names, **options):
@@ -118,7 +121,23 @@ def test_a_kernel_that_another_process_stretches_in_every_trace_is_not_accused(b
         gpu.run("product", 20_000 if gpu.attached else 500)
 
     (case,) = by_timeit("honest", calls={"honest": product})
-    assert (case.status, case.ns_per_op) == ("ok", pytest.approx(501_000))
+    assert (case.status, case.ns_per_op) == ("ok", pytest.approx(501_000)), case.remarks
+
+
+def test_a_workload_inherits_nothing_from_a_dead_one_at_its_address(monkeypatch):
+    def free_where_no_callback_can_run(workloads):
+        try:
+            free_where_no_callback_can_run(workloads)
+        except RecursionError:
+            workloads.clear()
+
+    monkeypatch.setattr(sys, "unraisablehook", lambda _: None)
+    for _ in range(10):
+        waiting, gpu = ScriptedGpu(synchronizes=True), ScriptedGpu()
+        earlier = [ScriptedWorkload(waiting, ["--quick"])]
+        warm_up(waiting, earlier[0])
+        free_where_no_callback_can_run(earlier)
+        assert measured(gpu)[0].timing == "events"
 
 
 def test_a_steady_low_clock_is_not_throttling(by_timeit):
