@@ -282,7 +282,7 @@ def _pooled(estimates: Sequence[Estimate]) -> tuple[list[float], float]:
     typical = np.exp(logs.mean() + _log_bias(borrowed))
 
     def drawn(target: float, weight: float) -> Floats:
-        return (weight * target + freedom * variance) / (weight + freedom)
+        return np.asarray((weight * target + freedom * variance) / (weight + freedom))
 
     cautious = drawn(float(np.median(variance)), WEIGHT_OF_THE_MEDIAN_CASE)
     return np.maximum(drawn(typical, borrowed), cautious).tolist(), borrowed
