@@ -19,17 +19,20 @@ def tensorbench_reporters() -> list[tb.Reporter]:
             "write KernelBench's results",
             exports.eval_results,
             require=exports.require_one_level,
+            signature=exports.RESULTS_SIGNATURE,
         ),
         tb.Reporter(
             "kernelbench-baseline",
             "write KernelBench's baseline",
             exports.baseline_times,
             require=exports.require_kernelbench,
+            signature=exports.BASELINE_SIGNATURE,
         ),
         tb.Reporter(
             "flashinfer-traces",
             "write FlashInfer-Bench's traces",
             exports.traces,
             require=exports.require_workloads,
+            signature=exports.TRACES_SIGNATURE,
         ),
     ]

@@ -27,6 +27,12 @@ FLASHINFER_STATUSES = {
 }
 """Its status for each kind of failure. Any other is a RUNTIME_ERROR."""
 
+RESULTS_SIGNATURE = r'(?s)\{\}\s*$|\{\s*"\w+": \[\s*\{\s*"sample_id": .*?"solution": '
+"""KernelBench's own results begin alike, but name no solution."""
+
+BASELINE_SIGNATURE = r'\{\}\s*$|\{\s*".*": \{\s*".*\.py": \{\s*"mean": '
+TRACES_SIGNATURE = r'\{"definition": .*"libs": \{"tensorbench": '
+
 log = logging.getLogger("tensorbench.formats")
 
 

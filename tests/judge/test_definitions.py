@@ -1,6 +1,7 @@
 """Solutions in SOL-ExecBench's and FlashInfer-Bench's forms are judged, and exported."""
 
 import json
+import re
 import shutil
 from importlib.util import find_spec
 
@@ -8,6 +9,7 @@ import pytest
 
 import tensorbench as tb
 from defined import DEFINITION, MATRIX, sol_problem, solution, trace_set, workload
+from tensorbench_formats import exports
 
 pytestmark = pytest.mark.slow
 
@@ -61,6 +63,7 @@ def test_a_trace_set_is_judged_and_written_as_its_own_traces(tmp_path):
     )
     traces = list(map(json.loads, (tmp_path / "t.jsonl").read_text().splitlines()))
     assert len(traces) == 6
+    assert re.match(exports.TRACES_SIGNATURE, (tmp_path / "t.jsonl").read_text())
     for trace in traces:
         found = trace["evaluation"]
         assert found["status"] == trace["solution"].removesuffix(".2"), found["log"]

@@ -1,6 +1,7 @@
 """A run of KernelBench is judged by its files' names, scored, and written as its own results."""
 
 import json
+import re
 from dataclasses import replace
 
 import pytest
@@ -36,6 +37,8 @@ def test_a_run_is_scored_and_exported(tmp_path):
     ]
     assert "The score leaves out 1 solution of problems that are no test" in repr(results)
 
+    signatures = exports.RESULTS_SIGNATURE, exports.BASELINE_SIGNATURE
+    assert all(map(re.match, signatures, (file.read_text() for file in files.values())))
     exported, baseline = (json.loads(file.read_text()) for file in files.values())
     assert list(exported) == ["1"]
     assert [(e["sample_id"], e["compiled"], e["correctness"]) for e in exported["1"]] == [

@@ -88,6 +88,17 @@ def test_an_export_that_cannot_be_made_is_refused_before_the_run(checkout, optio
     assert not files["output"].exists()
 
 
+@pytest.mark.parametrize("option", ["kernelbench_json", "kernelbench_baseline"])
+@pytest.mark.parametrize("text", [SAME, '{"1": [{"sample_id": 0, "compiled": true}]}'])
+def test_an_export_replaces_no_other_file(checkout, option, text):
+    (other := checkout / "other").write_text(text)
+    write(checkout, mine=SAME)
+    problem = next(checkout.rglob("2_A.py"))
+    with pytest.raises(ValueError, match="which it did not write"):
+        tb.judge(problem, checkout / "mine.py", **{option: other})
+    assert other.read_text() == text
+
+
 @pytest.mark.parametrize(
     ("source", "cause"),
     [
