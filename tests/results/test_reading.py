@@ -1,3 +1,4 @@
+import gc
 import json
 from dataclasses import replace
 from pathlib import Path
@@ -107,3 +108,12 @@ def test_an_old_files_whole_numbers_may_be_spelt_otherwise(spelt):
     case = first_timed(document["tensorbench"])
     case.update(threads=spelt(case["threads"]), bytes=spelt(case["bytes"]))
     assert loads(json.dumps(document)).cases == read(RELEASED).cases
+
+
+@pytest.mark.parametrize("collects", [True, False])
+def test_a_failed_read_leaves_the_garbage_collector_as_it_was(tmp_path, request, collects):
+    request.addfinalizer(gc.enable)
+    (gc.enable if collects else gc.disable)()
+    with pytest.raises(ValueError, match="cannot read"):
+        read(tmp_path / "missing.json")
+    assert gc.isenabled() == collects
