@@ -233,7 +233,7 @@ class Device(ABC):
 
         The default reads them on the host. Other bytes have the same number once in 2^64 times.
         """
-        return xxh3_64_intdigest(memory if isinstance(memory, np.ndarray) else memory.get())
+        return xxh3_64_intdigest((memory if isinstance(memory, np.ndarray) else memory.get()).data)
 
     @abstractmethod
     def synchronize(self) -> None:
