@@ -11,11 +11,19 @@ from tensorbench_numba.simd.extend import jit
 from tensorbench_numba.simd.matrix import Matrix, line_columns
 from tensorbench_numba.simd.memory import copy_string, load, store
 from tensorbench_numba.simd.tile import Tile, full, zeros
-from tensorbench_numba.target import CACHE_LINE, FAST_STRING_COPY, ISA, VECTOR
+from tensorbench_numba.target import (
+    CACHE_LINE,
+    FAST_STRING_COPY,
+    ISA,
+    KIB,
+    L1_BYTES,
+    SLOW_L3,
+    VECTOR,
+)
 
 ZERO_ROWS_ABOVE = 2
-# `rep movsb` is slow to start. A copy of this many cache lines, 2 KiB, makes up for that.
-MIN_STRING_LINES = 32
+# `rep movsb` is slow to start. Intel's makes up for that in 2 KiB, and AMD's only beyond L1.
+MIN_STRING_LINES = (2 * KIB if SLOW_L3 else L1_BYTES) // CACHE_LINE
 
 
 def copy(a: Array, out: Array) -> Plan:
