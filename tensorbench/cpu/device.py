@@ -34,8 +34,9 @@ CORE_MATRIX_FLOPS = 16e12
 CORE_BYTES = 1e12
 """One core stores 0.4 TB/s with AVX-512, and this has the same room."""
 
-SLOW_CALL = 0.5
-"""A call of more seconds is judged to need no warm-up, so the checked one can be its sample."""
+SLOW_CALL = 0.25
+"""A call of more seconds fills a default round by itself, and is judged to need no warm-up. So the
+checked call can be its sample."""
 
 ONE_LIBRARY_CALL = 2e-6
 """One call from Python into an array library takes up to this many seconds before any work."""

@@ -31,8 +31,8 @@ from tensorbench.workers.messages import Answer, CannotStart, JobFailed, Progres
 HEARTBEAT_SECONDS = 0.1
 """An unchanged stage is sent no more often, since each message wakes the parent during timing."""
 
-IDLE_TEST_SECONDS = 0.01
-"""The process is watched for this long at a time, which is one tick of a 100 Hz kernel."""
+IDLE_TEST_SECONDS = 0.002
+"""The process is watched for this long at a time, which is little beside the shortest round."""
 
 IDLE_SHARE = 0.2
 """It is idle if it used less of one core. A single spinning thread would use all of one."""
@@ -127,7 +127,7 @@ def wait_until_idle() -> bool:
         used = time.process_time()
         time.sleep(IDLE_TEST_SECONDS)
         is_quiet = time.process_time() - used < IDLE_SHARE * IDLE_TEST_SECONDS
-        # On a busy machine, a spinning thread may have spent all that time waiting for a core.
+        # A spinning thread may have waited for a core, and Linux adds up its time only at ticks.
         if is_quiet and not Device.host_clock.running_threads(None):
             return True
     return False
