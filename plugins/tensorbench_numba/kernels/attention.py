@@ -14,7 +14,7 @@ import numpy as np
 from tensorbench_numba.kernels.decoding import attend_to_all
 from tensorbench_numba.kernels.gemm import multiply_streaming
 from tensorbench_numba.kernels.transpose import transpose
-from tensorbench_numba.runtime.call import Call, Kernel
+from tensorbench_numba.runtime.call import Argument, Call, Kernel
 from tensorbench_numba.runtime.memory import Array, aligned_zeros
 from tensorbench_numba.runtime.plan import Part, Plan, estimate_ns
 from tensorbench_numba.simd.arithmetic import maximum, where
@@ -40,7 +40,13 @@ def attention(q: Array, k: Array, v: Array, out: Array, causal: bool, scale: flo
     """Plan an attention, by the method that suits the number of queries for each key head."""
     if not causal and q.shape[2] * q.shape[1] // k.shape[1] <= FEW_QUERIES:
         return attend_to_all(*_by_key_head(q, k, v, out), scale)
-    return plan_panels(q, k, v, out, causal, scale, _attention, KEY_BLOCK, lambda _: ())
+    return plan_panels(q, k, v, out, causal, scale, _attention, KEY_BLOCK, share_of_panels)
+
+
+def share_of_panels(part: Part, costs: Array) -> tuple[int, int]:
+    """Return a part's first panel, and the one after its last."""
+    span = part.weighted_span(costs)
+    return span.start, span.stop
 
 
 def _by_key_head(q: Array, k: Array, v: Array, out: Array) -> tuple[Array, Array, Array, Array]:
@@ -58,11 +64,11 @@ def plan_panels(
     scale: float,
     kernel: Kernel,
     key_block: int,
-    own_scratch: Callable[[int], tuple[Array, ...]],
+    own_arguments: Callable[[Part, Array], tuple[Argument, ...]],
 ) -> Plan:
     """Share out panels of queries among threads, by the keys that they see.
 
-    `own_scratch` gives the kernel's last arguments, for a panel of the given width.
+    `own_arguments` gives the kernel's last arguments, from its part and the cost of each panel.
     """
     positions, keys, group = np.arange(q.shape[2]), k.shape[2], q.shape[1] // k.shape[1]
     q, k, v, out = _by_key_head(q, k, v, out)
@@ -75,11 +81,10 @@ def plan_panels(
     sizes = k.shape[2], v.shape[2]
 
     def call(part: Part) -> Call:
-        panels = part.weighted_span(costs)
         # The last tile may overhang the rows.
         scratch = [aligned_zeros((n + TILE.rows, width), q.dtype)[:n] for n in (*sizes, key_block)]
-        work = q[0], k[0], v[0], out[0], visible, scale, panels.start, panels.stop
-        return Call(kernel, *work, *scratch, *own_scratch(width))
+        work = q[0], k[0], v[0], out[0], visible, scale
+        return Call(kernel, *work, *scratch, *own_arguments(part, costs))
 
     multiply_adds = int(costs.sum()) * width * sum(sizes)
     return Plan(call, estimate_ns(k, v, instructions=multiply_adds), max_parts=len(costs))
@@ -224,11 +229,11 @@ def _attention(
     out: Matrix,
     visible: Matrix,
     scale: float,
-    first_panel: int,
-    stop_panel: int,
     queries: Matrix,
     outputs: Matrix,
     scores: Matrix,
+    first_panel: int,
+    stop_panel: int,
 ) -> None:
     """Compute a range of panels."""
     for index in range(first_panel, stop_panel):

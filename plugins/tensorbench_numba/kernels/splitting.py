@@ -20,7 +20,6 @@ Extremes: TypeAlias = tuple[Tile, Tile]
 
 TILE_ROW = Shape(1, SIDE // ISA.lanes(4))
 SQUARE_ROW = Shape(1, SQUARE // ISA.lanes(4))
-SQUARE_TILE = Shape(SQUARE, SQUARE_ROW.vectors)
 # AMX flushes what is below 2**-126 to zero. If no factor is below 2**-51, that is less than one
 # rounding of any product.
 SMALLEST_EXPONENT = -51
@@ -60,18 +59,14 @@ def _paired(low: Tile, high: Tile) -> Tile:
 
 
 @jit
-def _split_half(lows: Matrix, highs: Matrix, target: Matrix, extremes: Extremes) -> Extremes:
-    """Split two blocks of 16 by 16 into a tile for each part. The parts add up exactly."""
-    like = zeros(TILE_ROW, lows)
-    for row in range(SIDE):
-        low, high = load(like, lows.at(row, 0)), load(like, highs.at(row, 0))
-        extremes = _observe(_observe(extremes, low), high)
-        for part in range(2):
-            low_part, high_part = _nearest_bfloat16(low), _nearest_bfloat16(high)
-            store(target.at(part * SQUARE + row, 0), _paired(low_part, high_part))
-            low, high = low - low_part, high - high_part
-        store(target.at(2 * SQUARE + row, 0), _paired(low, high))
-        keep_rolled()
+def _split_row(low: Tile, high: Tile, target: Matrix, extremes: Extremes) -> Extremes:
+    """Split two rows of 16 into a row of a tile for each part. The parts add up exactly."""
+    extremes = _observe(_observe(extremes, low), high)
+    for part in range(2):
+        low_part, high_part = _nearest_bfloat16(low), _nearest_bfloat16(high)
+        store(target.at(part * SQUARE, 0), _paired(low_part, high_part))
+        low, high = low - low_part, high - high_part
+    store(target.at(2 * SQUARE, 0), _paired(low, high))
     return extremes
 
 
@@ -109,27 +104,48 @@ def _square(corner: Matrix, scratch: Matrix) -> Matrix:
 
 
 @jit
+def _as_it_lies(corner: Matrix, _: Matrix) -> Matrix:
+    return corner
+
+
+@jit
+def split_rows(rows: Matrix, target: Matrix, scratch: Matrix, extremes: Extremes) -> Extremes:
+    """Split some rows of a left factor's square. The target's other rows stay as they are."""
+    like = zeros(TILE_ROW, rows)
+    lows = by_layout(rows, _as_it_lies, _square_of_columns)(rows, scratch)
+    highs = lows.at(0, min(SIDE, lows.columns))
+    for row in range(rows.rows):
+        low, high = load_edge(like, lows.at(row, 0)), load_edge(like, highs.at(row, 0))
+        extremes = _split_row(low, high, target.at(row, 0), extremes)
+        keep_rolled()
+    return extremes
+
+
+@jit
 def split_strip(strip: Matrix, target: Matrix, scratch: Matrix, extremes: Extremes) -> Extremes:
     """Split the first 32 rows of a left factor, and lay their squares one below the other."""
-    for step, column in enumerate(range(0, strip.columns, SQUARE)):
-        square = _square(strip.at(0, column), scratch)
-        for half in range(0, SQUARE, SIDE):
-            tiles = target.at(step * SPLIT_ROWS + half, 0)
-            extremes = _split_half(square.at(half, 0), square.at(half, SIDE), tiles, extremes)
-            keep_rolled()
+    for step in range(count_squares(strip.columns)):
+        square = strip.at(0, step * SQUARE).first(SQUARE, SQUARE)
+        extremes = split_rows(square, target.at(step * SPLIT_ROWS, 0), scratch, extremes)
     return extremes
 
 
 @jit
 def split_block(block: Matrix, target: Matrix, scratch: Matrix, extremes: Extremes) -> Extremes:
     """Split a right factor into panels 32 wide, each with its squares one below the other."""
+    like = zeros(TILE_ROW, block)
     steps, panels = count_squares(block.rows), count_squares(block.columns)
     for index in range(steps * panels):
         step, panel = by_layout(block, _by_rows, _by_columns)(index, steps, panels)
         square = _square(block.at(step * SQUARE, panel * SQUARE), scratch)
-        for half in range(0, SQUARE, SIDE):
-            tiles = target.at((panel * steps + step) * SPLIT_ROWS + half, 0)
-            extremes = _split_half(square.at(0, half), square.at(SIDE, half), tiles, extremes)
+        tiles = target.at((panel * steps + step) * SPLIT_ROWS, 0)
+        for row in range(SIDE):
+            for half in range(0, SQUARE, SIDE):
+                low, high = (
+                    load(like, square.at(row, half)),
+                    load(like, square.at(SIDE + row, half)),
+                )
+                extremes = _split_row(low, high, tiles.at(half + row, 0), extremes)
             keep_rolled()
     return extremes
 

@@ -28,6 +28,13 @@ def atomic_load(code: Code, words: Value, index: Value) -> Any:
     return code.builder.load_atomic(code.builder.gep(words.llvm, [index.llvm]), "seq_cst", align=8)
 
 
+@primitive(nothing)
+def atomic_store(code: Code, words: Value, index: Value, value: Value) -> None:
+    """Set `words[index]`. A thread that reads the value also sees all that was written before."""
+    word = code.builder.gep(words.llvm, [index.llvm])
+    code.builder.store_atomic(value.llvm, word, "release", align=8)
+
+
 @primitive(integer)
 def address_of(code: Code, words: Value, index: Value) -> Any:
     """Return the address of `words[index]`."""
@@ -47,6 +54,12 @@ def pause(code: Code) -> None:
     """Tell the processor that this is a spin loop."""
     if TRIPLE.startswith("x86_64"):
         code.call("llvm.x86.sse2.pause", ir.VoidType())
+
+
+@primitive(nothing)
+def yield_processor(code: Code) -> None:
+    """Let another thread run on this processor, if one is waiting for it."""
+    code.call("sched_yield", INT32)
 
 
 @primitive(integer)

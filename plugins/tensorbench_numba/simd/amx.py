@@ -187,7 +187,7 @@ def add_product(code: Code, unit: Value, left: Value, right: Value) -> None:
     def fetch(factor: Value, register: int, part: int, half: int) -> None:
         if held.get(register) != part:
             held[register] = part
-            address = View(code, factor).address(INT64((2 * part + half) * SIDE), INT64(0))
+            address = View(code, factor).address(INT64(0), INT64((2 * part + half) * SIDE * SIDE))
             registers.load(register, address, reused=factor is left)
 
     for left_part, right_part in PRODUCTS:

@@ -12,18 +12,18 @@ import tensorbench as tb
 from support import check
 from tensorbench import ops
 from tensorbench_numba import backend
-from tensorbench_numba.kernels import split_attention, split_gemm, split_products
+from tensorbench_numba.kernels import regions, split_attention, split_products
 from tensorbench_numba.runtime import call, launch
 from tensorbench_numba.runtime.plan import Part
+from tensorbench_numba.runtime.pool import shared_pool
 from tensorbench_numba.simd import amx
 from tensorbench_numba.target import HAS_AMX
 
 SPLIT = {"math": "split"}
 TINY_BLOCKS = [
-    (split_gemm, "BLOCK_DEPTH", 64),
-    (split_gemm, "BLOCK_BYTES", 64 * 64 * 6),
-    (split_gemm, "KEPT_ROWS", 64),
-    (split_gemm, "FEW_STRIPS", 0),
+    (split_products, "BLOCK_DEPTH", 64),
+    (split_products, "BLOCK_BYTES", 64 * 64 * 6),
+    (split_products, "THIN_SQUARES", 1),
     (split_attention, "KEY_BLOCK", 64),
 ]
 
@@ -92,6 +92,39 @@ def test_a_batch_is_within_the_strict_bound(batch, m, k, n, threads):
 def test_attention_is_within_the_strict_bound(tokens, size, causal, threads, tiny):
     shapes = (1, 4, tokens, size), (1, 2, tokens, size)
     check_split(ops.Attention(*shapes, "float32", causal=causal), threads, tiny)
+
+
+@slow
+@pytest.mark.parametrize("threads", [2, 5])
+def test_the_result_does_not_depend_on_which_thread_does_what(monkeypatch, threads):
+    for setting in TINY_BLOCKS:
+        monkeypatch.setattr(*setting)
+    left, right = normal(700, 200), normal(200, 150)
+    left[345, 67] = 1e-30
+    expected = product(left, right)
+    out = np.empty_like(expected)
+    plan = split_products.contraction(right, left, out)
+    repeat = shared_pool(threads).loop([plan.call(Part(rank, threads)) for rank in range(threads)])
+    for _ in range(5):
+        out.fill(np.nan)
+        repeat(1)
+        np.testing.assert_array_equal(out, expected)
+
+
+@slow
+def test_a_thread_finishes_the_region_of_one_that_has_stalled():
+    left, right, out = normal(1024, 64), normal(64, 32), np.zeros((1024, 32), np.float32)
+    blocking = split_products.Blocking(right, out, threads=2)
+    blocking.table[2, regions.ON_OFFER] = 512 // amx.SQUARE
+    with patch.object(split_products, "Blocking", return_value=blocking):
+        split_products.contraction(right, left, out).call(Part(0, 2)).loop()(1)
+    np.testing.assert_array_equal(out, product(left, right))
+
+
+@slow
+@pytest.mark.parametrize(("x_t", "w_t"), [(True, False), (True, True)])
+def test_a_transposed_operand_is_within_the_strict_bound(x_t, w_t):
+    check_split(ops.Linear(97, 131, 70, x_t=x_t, w_t=w_t), 2, tiny_blocks=True)
 
 
 @slow
