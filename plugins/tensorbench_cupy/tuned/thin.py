@@ -3,6 +3,9 @@
 Set-up times these kernels against cuBLAS, so the first two limits only say when that is tried.
 """
 
+import math
+from dataclasses import dataclass
+
 import numpy as np
 
 import tensorbench as tb
@@ -10,6 +13,7 @@ from tensorbench_cuda import Launch, multiprocessor_count
 from tensorbench_cupy.tuned.operands import Product, access_width, is_row_major
 from tensorbench_cupy.tuned.program import (
     BUSY_THREADS_PER_MULTIPROCESSOR,
+    PACK_BYTES,
     WARP,
     Program,
     block_size,
@@ -23,23 +27,29 @@ MAX_VECTORS = 8
 MAX_SHORT_K = 16
 """`short_sums.cu` unrolls the whole of k, so k must be short."""
 
-ROW_THREADS = 640
-"""Tuning chose this limit on a row's block over 256 and 1024."""
 
-UNALIGNED_ROW_THREADS = 256
-"""Tuning chose this smaller limit for rows that cannot be read in whole packs."""
+@dataclass(frozen=True)
+class RowBlock:
+    """This describes a block of `dot_rows.cu`. A thread has `loads` packs of each row in flight."""
 
-ROW_BYTES_IN_FLIGHT = 32
-"""A thread loads this much before it multiplies. Tuning chose two packs over four."""
+    rows: int
+    loads: int
+    max_threads: int
+    alignment_bytes: int
 
-MAX_ROW_LOADS = 4
-"""Narrow loads are limited to this many, so that an unaligned row's all stay in flight."""
+
+ALIGNED_ROWS = RowBlock(rows=1, loads=2, max_threads=640, alignment_bytes=PACK_BYTES)
+UNALIGNED_ROWS = RowBlock(rows=2, loads=4, max_threads=320, alignment_bytes=PACK_BYTES)
+"""Tuning chose both. Unaligned rows need y in narrow loads, so it pays to share those."""
 
 COLUMN_THREADS = 256
 """This is the customary size of a block."""
 
 COLUMN_LOADS = 4
 """A thread has this many loads in flight. Tuning chose 4 over 8."""
+
+MAX_COLUMN_ACCESSES = 4
+"""A pack that is not aligned is read in at most this many narrow loads, to spare registers."""
 
 COLUMN_BLOCKS_PER_MULTIPROCESSOR = 4
 """This many blocks have the threads that keep a multiprocessor busy."""
@@ -59,25 +69,32 @@ def matrix_vector(product: Product) -> Launch:
 
 def _dot_rows(product: Product) -> Launch:
     batch, m, _, k = product.sizes
-    width = access_width(product.x)
-    loads = min(ROW_BYTES_IN_FLIGHT // (width * product.x.itemsize), MAX_ROW_LOADS)
-    max_threads = ROW_THREADS if width == pack_length(product.x.dtype) else UNALIGNED_ROW_THREADS
-    passes = ceil_div(k, max_threads * loads * width)
-    threads = block_size(ceil_div(k, passes * loads * width), max_threads)
+    pack = pack_length(product.x.dtype)
+    block = UNALIGNED_ROWS if k % pack else ALIGNED_ROWS
+    passes = ceil_div(k, block.max_threads * block.loads * pack)
+    threads = block_size(ceil_div(k, passes * block.loads * pack), block.max_threads)
+    alignment = block.alignment_bytes // product.x.itemsize
+    period = alignment // math.gcd(k, alignment)
     program = Program(
         "dot_rows.cu",
         product.out.dtype,
         **product.constants,
         THREADS=threads,
-        LOADS_IN_FLIGHT=loads,
+        BLOCK_ROWS=block.rows,
+        ALIGNMENT=alignment,
+        PERIOD=period,
+        LOADS_IN_FLIGHT=block.loads,
     )
-    return program.bind("dot_rows", (m, batch), threads, product.out, product.x, product.y)
+    blocks = ceil_div(m, block.rows * period) * period, batch
+    return program.bind("dot_rows", blocks, threads, product.out, product.x, product.y)
 
 
 def _dot_columns(product: Product) -> Launch:
     import cupy
 
-    (batch, m, n, k), width = product.sizes, access_width(product.x)
+    batch, m, n, k = product.sizes
+    accesses = min(pack_length(product.x.dtype) // access_width(product.x), MAX_COLUMN_ACCESSES)
+    width = accesses * access_width(product.x)
     lanes = WARP
     while lanes * width * n > COLUMN_THREADS:
         lanes //= 2
@@ -95,6 +112,7 @@ def _dot_columns(product: Product) -> Launch:
         THREADS=COLUMN_THREADS,
         RESIDENT_BLOCKS=COLUMN_BLOCKS_PER_MULTIPROCESSOR,
         LANES=lanes,
+        ACCESSES=accesses,
         K_PARTS=k_parts,
         LOADS_IN_FLIGHT=COLUMN_LOADS,
     )

@@ -1,26 +1,32 @@
 // Multiplies a column-major matrix x by a few vectors, which are the rows of y.
 //
-// A block takes a strip of x's rows that is LANES accesses wide, and one of K_PARTS parts of k. The
-// last block of a strip to finish adds the parts in order.
+// A block takes a strip of x's rows, and one of K_PARTS parts of k. The last block of a strip to
+// finish adds the parts in order. LANES lanes cover a column of the strip. If it is not aligned,
+// each makes several narrow ACCESSES, so that as many bytes are in flight.
 
 #include "product.cuh"
 #include "warp.cuh"
 
-constexpr int WIDTH = X::WIDTH, STRIP = LANES * WIDTH;
+constexpr int WIDTH = X::WIDTH, SPAN = LANES * WIDTH, STRIP = ACCESSES * SPAN;
 constexpr int STEP = K_PARTS * THREADS / LANES;  // The parts take the columns in turns.
 static_assert(WARP % LANES == 0, "a warp must cover whole columns of the strip");
 
-using Sums = Pack<Real, WIDTH>[N];
+using Sums = Real[N][ACCESSES][WIDTH];
 
-// Adds every STEPth column of WIDTH rows, from `first` on.
-__device__ inline void add_columns(Sums& sums, const Element* rows, const Element* y, int first) {
+// Adds every STEPth column of a lane's rows, from `first` on.
+__device__ inline void add_columns(Sums& sums, const Element* x, const Element* y, int top,
+                                   int first) {
   for (; first < K; first += LOADS_IN_FLIGHT * STEP) {
-    Pack<Element, WIDTH> packs[LOADS_IN_FLIGHT] = {};
+    Pack<Element, WIDTH> packs[LOADS_IN_FLIGHT][ACCESSES] = {};
     Element factors[LOADS_IN_FLIGHT][N] = {};
 #pragma unroll
     for (int p = 0; p < LOADS_IN_FLIGHT; ++p) {
       const int k = first + p * STEP;
-      if (k < K) packs[p] = load_once<WIDTH>(rows + X::at(0, k));
+#pragma unroll
+      for (int a = 0; a < ACCESSES; ++a) {
+        const bool exists = k < K && (a == 0 || top + a * SPAN < M);
+        if (exists) packs[p][a] = load_once<WIDTH>(x + X::at(top, k) + a * SPAN);
+      }
 #pragma unroll
       for (int n = 0; n < N; ++n) factors[p][n] = k < K ? y[Y::at(n, k)] : Element{};
     }
@@ -29,7 +35,10 @@ __device__ inline void add_columns(Sums& sums, const Element* rows, const Elemen
 #pragma unroll
       for (int n = 0; n < N; ++n) {
 #pragma unroll
-        for (int i = 0; i < WIDTH; ++i) sums[n][i] += Real(packs[p][i]) * Real(factors[p][n]);
+        for (int i = 0; i < ACCESSES * WIDTH; ++i) {
+          const int a = i / WIDTH, j = i % WIDTH;
+          sums[n][a][j] += Real(packs[p][a][j]) * Real(factors[p][n]);
+        }
       }
     }
   }
@@ -44,13 +53,14 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
 
   Sums sums = {};
   const int first_column = (blockIdx.y * THREADS + threadIdx.x) / LANES;
-  if (top + row < M) add_columns(sums, x + top + row, y, first_column);
+  if (top + row < M) add_columns(sums, x, y, top + row, first_column);
 #pragma unroll
   for (int n = 0; n < N; ++n) {
 #pragma unroll
-    for (int i = 0; i < WIDTH; ++i) {
-      const Real sum = warp_sum(sums[n][i], LANES);
-      if (lane() < LANES) by_warp[threadIdx.x / WARP][n * STRIP + row + i] = sum;
+    for (int i = 0; i < ACCESSES * WIDTH; ++i) {
+      const int a = i / WIDTH, j = i % WIDTH;
+      const Real sum = warp_sum(sums[n][a][j], LANES);
+      if (lane() < LANES) by_warp[threadIdx.x / WARP][n * STRIP + a * SPAN + row + j] = sum;
     }
   }
   __syncthreads();
