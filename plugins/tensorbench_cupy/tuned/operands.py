@@ -26,10 +26,17 @@ class Product:
         batch, m, n = self.out.shape
         return batch, m, n, self.x.shape[2]
 
+    def transposed(self) -> "Product":
+        """Return the same product, with x and y swapped."""
+        return Product(_transposed(self.out), self.y, self.x)
+
     def tall(self) -> "Product":
         """Return the same product, with the larger operand as x."""
         _, m, n, _ = self.sizes
-        return self if m >= n else Product(_transposed(self.out), self.y, self.x)
+        return self if m >= n else self.transposed()
+
+    def with_row_major_output(self) -> "Product":
+        return self if is_row_major(self.out) else self.transposed()
 
     @property
     def constants(self) -> dict[str, int]:

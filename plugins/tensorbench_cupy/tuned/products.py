@@ -7,6 +7,8 @@ import tensorbench as tb
 from tensorbench_cuda import Array, Launch, compute_capability, cublas_gemm
 from tensorbench_cupy.tuned import quantized, split, thin
 from tensorbench_cupy.tuned.operands import Product
+from tensorbench_cupy.tuned.pieces import TILE
+from tensorbench_cupy.tuned.program import HOPPER
 
 MATH = ["strict", "tf32", "split"]
 
@@ -15,6 +17,12 @@ MAX_BATCH = 2**16 - 1
 
 MAX_SIDE = 2**30
 """The kernels number rows and columns with `int`."""
+
+MIN_WIDE_SIDE = 192
+"""The packed and the short kernel are tried if the output's shorter side fills their patch."""
+
+MAX_STREAMING_SIDE = 1024
+"""On Hopper, the streaming kernel is tried up to this shorter side. It is a judgement."""
 
 
 def multiply(out: Array, left: Array, right: Array) -> Launch:
@@ -51,4 +59,12 @@ def own_kernels(
     elif min(m, n) <= thin.MAX_VECTORS:
         yield "matrix-vector", thin.matrix_vector
     elif may_split:
-        yield "split", split.multiply
+        yield from _split_kernels(min(m, n), k)
+
+
+def _split_kernels(side: int, k: int) -> Iterator[tuple[str, Callable[[Product], Launch]]]:
+    on_hopper = compute_capability() == HOPPER
+    if not on_hopper or side <= MAX_STREAMING_SIDE:
+        yield "split", split.streaming
+    if on_hopper and side >= MIN_WIDE_SIDE:
+        yield ("short split", split.short) if k <= TILE else ("packed split", split.packed)

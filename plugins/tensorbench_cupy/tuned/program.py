@@ -14,6 +14,7 @@ from tensorbench_cuda import Array, Launch
 PACK_BYTES = 16
 """This is the widest load or store that a thread can make."""
 
+HOPPER = (9, 0)
 WARP = 32
 BUSY_THREADS_PER_MULTIPROCESSOR = 1024
 """With this many threads, a multiprocessor is taken to be busy. It is a judgement: half of the 2048
@@ -47,12 +48,17 @@ class Program:
         threads: int,
         *arguments: Array | float,
         shared_bytes: int = 0,
+        cooperative: bool = False,
     ) -> Launch:
-        """Compile the kernel and fix its arguments. Numbers arrive as `Index` or `double`."""
+        """Compile the kernel and fix its arguments. Numbers arrive as `Index` or `double`.
+
+        The blocks of a cooperative launch all run at once, so they may wait for each other.
+        """
         typed = tuple(np.int64(value) if isinstance(value, int) else value for value in arguments)
         function = self._module().get_function(kernel)
         function.max_dynamic_shared_size_bytes = shared_bytes
-        return partial(function, blocks, (threads,), typed, shared_mem=shared_bytes)
+        options = {"shared_mem": shared_bytes, "enable_cooperative_groups": cooperative}
+        return partial(function.kernel, blocks, (threads,), typed, **options)
 
     def _module(self) -> Any:
         import cupy
@@ -96,6 +102,13 @@ def _with_headers(file: str) -> str:
 
 def in_sequence(*launches: Launch) -> Launch:
     return lambda: [launch() for launch in launches]
+
+
+def shared_bytes() -> int:
+    """Return the most shared memory that a block may ask for."""
+    import cupy
+
+    return int(cupy.cuda.Device().attributes["MaxSharedMemoryPerBlockOptin"])
 
 
 def ceil_div(a: int, b: int) -> int:

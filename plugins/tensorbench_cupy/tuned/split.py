@@ -1,124 +1,190 @@
-"""This module launches the float32 product that is made of three float16 products."""
+"""This module launches the float32 products that are made of three float16 products."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 
 import tensorbench as tb
-from tensorbench_cuda import Launch, compute_capability, free_memory, multiprocessor_count
+from tensorbench_cuda import Array, Launch, compute_capability, free_memory, multiprocessor_count
 from tensorbench_cupy.tuned.operands import Product
-from tensorbench_cupy.tuned.program import WARP, HopperProgram, Program, ceil_div, in_sequence
+from tensorbench_cupy.tuned.pieces import TILE, Schedule
+from tensorbench_cupy.tuned.program import (
+    HOPPER,
+    WARP,
+    HopperProgram,
+    Program,
+    ceil_div,
+    in_sequence,
+    shared_bytes,
+)
 
-# These repeat the sizes of split.cu, which asserts that the numbers of bytes are right.
-WARPGROUP = 4
-TILE_ROWS = 16
-TILE_K = 64
-Y_ROWS = 64
-X_WARP_BYTES = 3 * 4 * TILE_ROWS * (TILE_K + 8)
-SPLIT_Y_BYTES = 4 * Y_ROWS * (TILE_K + 1) + 128
-BARRIER_BYTES = 128
-PART_BYTES = 4 * TILE_ROWS * Y_ROWS
-COUNTER_BYTES = 16
-
-HOPPER = (9, 0)
-MAX_Y_TILES = 3
-"""Hopper's registers hold the sums for this many tiles of y. Other GPUs' hold one."""
-
-MIN_Y_SLOTS = 2
-"""The queue needs a tile of y that is being read, and another that is being filled."""
-
-MAX_K_PARTS = 8
-"""k is divided into at most this many parts. It is a judgement, since every part's sums must be
-stored and read again.
-"""
-
-MAX_PERSISTENT_K = 512
-"""Up to this k, a block takes many pieces, because starting one would cost more than a piece."""
+# These repeat sizes of the kernels, which assert that the numbers of bytes are right.
+WARPGROUP_THREADS = 4 * WARP
+SECTOR = 8
+TILE_BYTES = 4 * 8 * 584
+SCALES_BYTES = 128
+BARRIERS_BYTES = 128
+GRID_BARRIER_BYTES = 128
 
 SPLIT_COST = 1.5
-"""This estimates the cost of splitting a tile of x, in products of it with a tile of y. It only
-ranks the tilings.
+"""This estimates the cost of splitting a tile of x, in products of it with a panel of y. It only
+ranks the patches.
 """
+
+SPARE_Y_SLOTS = 2
+"""Beside the panels of y that a step multiplies by, up to this many are on their way."""
+
+X_SLOTS = 2
+"""A warpgroup holds this many tiles of x. With 3, the first panels of y wait behind more copies."""
+
+MAX_OVERLAPPING_K = 256
+"""Up to this k, storing whole sectors is worth computing some columns twice. It is a judgement."""
 
 
 @dataclass(frozen=True)
-class _Tiling:
-    """A tiling divides the product into pieces of `y_tiles` tiles by one of `k_parts` parts."""
+class Patch:
+    """A patch is the part of the output that a block computes at a time."""
 
-    product: Product
-    x_warps: int
-    y_tiles: int
-    k_parts: int
-
-    @property
-    def steps(self) -> int:
-        return ceil_div(self.product.sizes[3], self.k_parts * TILE_K)
+    x_rows: int
+    y_rows: int
+    overlap: int = 0
 
     @property
-    def grid(self) -> tuple[int, int, int]:
-        """This is the grid that has one block for each piece."""
-        batch, m, n, _ = self.product.sizes
-        pieces = ceil_div(n, self.y_tiles * Y_ROWS) * self.k_parts
-        return ceil_div(m, self.x_warps * TILE_ROWS), pieces, batch
+    def threads(self) -> int:
+        """A warpgroup multiplies each tile of x, and one more feeds them."""
+        return (self.x_rows // TILE + 1) * WARPGROUP_THREADS
 
-    def cost(self, multiprocessors: int) -> float:
-        """Estimate the time, in products of two tiles. A multiprocessor holds one block."""
-        waves = ceil_div(math.prod(self.grid), multiprocessors)
-        if self.k_parts > 1 and waves > 1:
-            return math.inf  # Dividing k pays only if the GPU would otherwise be idle.
-        combining = self.y_tiles * self.k_parts if self.k_parts > 1 else 0
-        return waves * (self.steps * (SPLIT_COST + self.y_tiles) + combining)
+    @property
+    def constants(self) -> dict[str, int]:
+        stride = self.y_rows - self.overlap
+        return {"X_ROWS": self.x_rows, "Y_ROWS": self.y_rows, "Y_STRIDE": stride}
+
+    def schedule(self, product: Product) -> Schedule:
+        batch, m, n, k = product.sizes
+        x_panels = ceil_div(m, self.x_rows)
+        y_panels = max(1, ceil_div(n - self.overlap, self.y_rows - self.overlap))
+        whole = Schedule(batch, x_panels, y_panels, ceil_div(k, TILE), multiprocessor_count())
+        return whole if self.overlap else whole.with_best_cut()
 
 
-def multiply(product: Product) -> Launch:
-    import cupy
+SMALLEST_PATCH = Patch(128, 64)
+HOPPER_PATCHES = [SMALLEST_PATCH, Patch(192, 64), Patch(128, 128), Patch(128, 192)]
+"""The streaming kernel can use the larger patches only if its feeding warps give up registers."""
 
+
+def streaming(product: Product) -> Launch:
+    """Return a launch that splits the smaller operand first, and the larger as it is read."""
     product = product.tall()
+
+    def duration(patch: Patch) -> float:
+        return patch.schedule(product).duration * patch.x_rows * (SPLIT_COST + patch.y_rows / TILE)
+
+    patch = min(HOPPER_PATCHES, key=duration) if compute_capability() == HOPPER else SMALLEST_PATCH
+    schedule = patch.schedule(product)
+    y_tiles = schedule.batch * schedule.y_panels * schedule.steps * patch.y_rows // TILE
+    parts, y_panels = _reserve(_parts_bytes(patch, schedule), y_tiles * _panel_bytes(TILE))
+
+    y_room = shared_bytes() - BARRIERS_BYTES - X_SLOTS * patch.x_rows // TILE * TILE_BYTES
+    y_slots = min(patch.y_rows // TILE + SPARE_Y_SLOTS, y_room // _panel_bytes(TILE))
+    program = _program(
+        "split_streaming.cu",
+        product,
+        patch,
+        X_SLOTS=X_SLOTS,
+        Y_SLOTS=y_slots,
+        PARTS_BYTES=parts.size,
+        Y_BYTES=y_panels.size,
+    )
+    return _bind_pieces(program, "split_streaming", product, patch, parts, y_panels)
+
+
+def packed(product: Product) -> Launch:
+    """Return a launch that splits both operands first. It needs Hopper."""
+    product = product.with_row_major_output()
+    patch = _wide_patch(product, x_rows=128)
+    schedule = patch.schedule(product)
+    x_count = schedule.batch * schedule.x_panels * schedule.steps
+    y_count = schedule.batch * schedule.y_panels * schedule.steps
+    parts, x_panels, y_panels = _reserve(
+        _parts_bytes(patch, schedule),
+        x_count * _panel_bytes(patch.x_rows),
+        y_count * _panel_bytes(patch.y_rows),
+    )
+    program = _program(
+        "split_packed.cu",
+        product,
+        patch,
+        PARTS_BYTES=parts.size,
+        X_BYTES=x_panels.size,
+        Y_BYTES=y_panels.size,
+    )
+    tiles = (x_count * patch.x_rows + y_count * patch.y_rows) // TILE
+    panels = x_panels, y_panels
+    return in_sequence(
+        program.bind("split_ahead", (tiles,), WARPGROUP_THREADS, product.x, product.y, *panels),
+        _bind_pieces(program, "split_packed", product, patch, parts, *panels),
+    )
+
+
+def short(product: Product) -> Launch:
+    """Return a launch of a product whose k is at most `TILE`. It needs Hopper."""
+    product = product.with_row_major_output()
+    patch = _wide_patch(product, x_rows=192)
+    schedule = patch.schedule(product)
+    columns = schedule.batch * schedule.y_panels
+    rows = max(1, min(multiprocessor_count() // columns, schedule.x_panels))
+    return _program("split_short.cu", product, patch).bind(
+        "split_short",
+        (schedule.y_panels, rows, schedule.batch),
+        patch.y_rows // TILE * WARPGROUP_THREADS,
+        *(product.out, product.x, product.y),
+        shared_bytes=shared_bytes(),
+    )
+
+
+def _wide_patch(product: Product, x_rows: int) -> Patch:
+    """Return a patch as wide as a warpgroup's registers allow, to be stored by `outlet.cuh`."""
     _, _, n, k = product.sizes
-    on_hopper, shared_bytes = compute_capability() == HOPPER, _shared_bytes()
-    room = shared_bytes - BARRIER_BYTES
-    x_warps = 8 if room >= 8 * X_WARP_BYTES + MIN_Y_SLOTS * SPLIT_Y_BYTES else 4
-    tilings = [
-        _Tiling(product, x_warps, y_tiles, k_parts)
-        for y_tiles in range(1, 1 + (MAX_Y_TILES if on_hopper and k > TILE_K else 1))
-        for k_parts in range(1, 1 + MAX_K_PARTS)
-    ]
-    multiprocessors = multiprocessor_count()
-    tiling = min(tilings, key=lambda tiling: tiling.cost(multiprocessors))
-    x_blocks, y_blocks, batch = tiling.grid
-    if k <= MAX_PERSISTENT_K:
-        y_blocks = min(y_blocks, max(1, multiprocessors // (batch * x_blocks)))
+    return Patch(x_rows, 192, overlap=SECTOR if n % SECTOR and k <= MAX_OVERLAPPING_K else 0)
 
-    y_tiles, k_tiles = ceil_div(n, Y_ROWS), tiling.k_parts * tiling.steps
-    if batch * y_tiles * k_tiles * SPLIT_Y_BYTES > free_memory() // 2:
-        raise tb.Unsupported("the smaller operand's float16 copies would not fit in memory")
-    halves = cupy.zeros((batch, y_tiles, k_tiles, SPLIT_Y_BYTES), np.uint8)
-    joined_tiles = batch * x_blocks * x_warps * y_tiles if tiling.k_parts > 1 else 0
-    parts_bytes = tiling.k_parts * PART_BYTES + COUNTER_BYTES
-    parts = cupy.zeros((joined_tiles, parts_bytes), np.uint8)
 
-    program = (HopperProgram if on_hopper else Program)(
-        "split.cu",
+def _program(file: str, product: Product, patch: Patch, **constants: int) -> Program:
+    return (HopperProgram if compute_capability() == HOPPER else Program)(
+        file,
         product.out.dtype,
         **product.constants,
-        X_WARPS=x_warps,
-        Y_TILES=tiling.y_tiles,
-        K_PARTS=tiling.k_parts,
-        Y_SLOTS=(room - x_warps * X_WARP_BYTES) // SPLIT_Y_BYTES,
-        SHARED_BYTES=shared_bytes,
-        SPLIT_Y_BYTES=SPLIT_Y_BYTES,
-        PARTS_BYTES=parts_bytes,
-    )
-    blocks, threads = (x_blocks, y_blocks, batch), (WARPGROUP + x_warps) * WARP
-    arrays = product.out, product.x, product.y, halves, parts
-    return in_sequence(
-        program.bind("split_y", (y_tiles * k_tiles, batch), WARPGROUP * WARP, halves, product.y),
-        program.bind("split_product", blocks, threads, *arrays, shared_bytes=shared_bytes),
+        **patch.constants,
+        **patch.schedule(product).constants,
+        **constants,
+        SHARED_BYTES=shared_bytes(),
     )
 
 
-def _shared_bytes() -> int:
+def _bind_pieces(
+    program: Program, kernel: str, product: Product, patch: Patch, *scratch: Array
+) -> Launch:
+    return program.bind(
+        kernel,
+        (patch.schedule(product).blocks,),
+        patch.threads,
+        *(product.out, product.x, product.y, *scratch),
+        shared_bytes=shared_bytes(),
+        cooperative=True,
+    )
+
+
+def _panel_bytes(rows: int) -> int:
+    return 4 * rows * TILE + SCALES_BYTES
+
+
+def _parts_bytes(patch: Patch, schedule: Schedule) -> int:
+    pieces = max(1, schedule.cut_patches) * schedule.k_parts
+    return GRID_BARRIER_BYTES + 4 * pieces * patch.x_rows * patch.y_rows
+
+
+def _reserve(*sizes: int) -> list[Array]:
     import cupy
 
-    return int(cupy.cuda.Device().attributes["MaxSharedMemoryPerBlockOptin"])
+    if sum(sizes) > free_memory() // 2:
+        raise tb.Unsupported("the operands' float16 copies would not fit in memory")
+    return [cupy.zeros(size, np.uint8) for size in sizes]

@@ -18,6 +18,7 @@ SLOW_DTYPES = ("float64", "float16", "bfloat16")
 DTYPES = ["float32", *(pytest.param(dtype, marks=pytest.mark.slow) for dtype in SLOW_DTYPES)]
 SIMPLE = [op for op in EIGEN_OPERATIONS if op not in (tb.ops.Contraction, tb.ops.Convolution)]
 OLDEST_ARCHITECTURE, OLDEST_THAT_SPLITS = 70, 80
+HOPPER_FILES = ("split_packed.cu", "split_short.cu", "outlet.cuh")
 SM_86 = {"MultiProcessorCount": 84, "MaxSharedMemoryPerBlockOptin": 99 * 1024}
 
 
@@ -49,7 +50,7 @@ class CompileOnlyCuPy:
 
         def get_function(name):
             assert f".text.{name}\0".encode() in self.cubins[code], f"there is no kernel {name}"
-            return lambda *launch: pytest.fail("a set-up launched its kernel")
+            return SimpleNamespace(kernel=lambda *launch: pytest.fail("a set-up launched a kernel"))
 
         return SimpleNamespace(get_function=get_function)
 
@@ -84,6 +85,11 @@ def set_up(problem):
     return implementation_of(backend, problem).set_up(problem, *arrays)
 
 
+def pretend_capability(monkeypatch, capability):
+    for module in (products, split):
+        monkeypatch.setattr(module, "compute_capability", lambda: capability)
+
+
 def set_up_products(dtype, *sizes):
     for m, k, n in sizes:
         product = Product.of(*(np.empty(shape, dtype) for shape in ((m, n), (m, k), (k, n))))
@@ -105,23 +111,33 @@ def test_every_file_compiles(cupy, dtype, monkeypatch):
     set_up_products(dtype, (67, 1024, 1), (8, 67, 1024), (67, 3, 1024))
 
     cupy.architecture = OLDEST_THAT_SPLITS
-    monkeypatch.setattr(split, "compute_capability", lambda: (8, 6))
+    pretend_capability(monkeypatch, (8, 6))
     set_up_products("float32", (131, 1024, 259))
 
     kernels = files("tensorbench_cupy.tuned") / "kernels"
     for file in kernels.iterdir():
+        if file.name in HOPPER_FILES:
+            continue
         opening_comment = file.read_text().partition("\n")[0]
         assert any(opening_comment in code for code in cupy.cubins), f"{file.name} is never used"
 
 
-def test_the_split_product_compiles_for_hopper(cupy, monkeypatch):
+@pytest.mark.parametrize(
+    ("sizes", "kernel"),
+    [
+        ((2001, 1031, 64), "split_streaming"),
+        ((2001, 1031, 2003), "split_packed"),
+        ((2001, 64, 2003), "split_short"),
+    ],
+)
+def test_the_split_products_compile_for_hopper(cupy, monkeypatch, sizes, kernel):
     cupy.architecture = "90a"
-    monkeypatch.setattr(split, "compute_capability", lambda: split.HOPPER)
-    monkeypatch.setattr(split, "_shared_bytes", lambda: 227 * 1024)
+    pretend_capability(monkeypatch, program.HOPPER)
+    monkeypatch.setattr(split, "shared_bytes", lambda: 227 * 1024)
     monkeypatch.delattr(program.HopperProgram, "_module")
-    set_up_products("float32", (2000, 1031, 2000))
-    (code,) = cupy.cubins
-    assert "#define Y_TILES 3" in code
+    set_up_products("float32", sizes)
+    (cubin,) = cupy.cubins.values()
+    assert f".text.{kernel}".encode() in cubin
     assert b"wgmma.mma_async" in cupy.ptx
 
 
@@ -136,8 +152,8 @@ def test_a_filter_of_any_size_fits_in_shared_memory(cupy, kx, ky, dtype):
 
 def test_the_timing_kernels_compile(cupy):
     module = cupy.RawModule((files("tensorbench_cuda.timing") / "signals.cu").read_text(), ())
-    assert callable(module.get_function("gate"))
-    assert callable(module.get_function("tensorbench_stamp"))
+    assert callable(module.get_function("gate").kernel)
+    assert callable(module.get_function("tensorbench_stamp").kernel)
 
 
 def test_headers_are_part_of_the_source_that_cupy_caches_by(cupy):

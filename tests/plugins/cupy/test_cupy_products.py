@@ -10,6 +10,7 @@ from support import check
 from tensorbench_cuda import compute_capability, cublas_gemm, current_stream
 from tensorbench_cupy.tuned import backend, split, thin
 from tensorbench_cupy.tuned.operands import Product
+from tensorbench_cupy.tuned.program import HOPPER, shared_bytes
 
 pytestmark = pytest.mark.gpu
 
@@ -19,17 +20,27 @@ ORDERS = ["".join(pair) for pair in combinations("CF", repeat=2)]
 every_order = pytest.mark.parametrize("orders", ORDERS)
 
 
-@pytest.fixture(params=[None, (8, 0, 163), (8, 6, 99)], ids=["own", "as sm_80", "as sm_86"])
+OLDER_GPUS = {"as sm_80": ((8, 0), 163 * 1024), "as sm_86": ((8, 6), 99 * 1024)}
+
+
+@pytest.fixture(params=["streaming", "packed", *OLDER_GPUS])
 def splitting(request, monkeypatch):
-    """This GPU's own variant of the kernel, and those of older GPUs."""
+    """Each kernel that splits at any k, and the variants for older GPUs."""
     if compute_capability() < (8, 0):
         pytest.skip("splitting needs sm_80")
-    if request.param:
-        major, minor, kibibytes = request.param
-        shared_bytes = min(kibibytes * 1024, split._shared_bytes())
-        monkeypatch.setattr(split, "compute_capability", lambda: (major, minor))
-        monkeypatch.setattr(split, "_shared_bytes", lambda: shared_bytes)
-    return split.multiply
+    if request.param == "packed":
+        skip_unless_hopper()
+        return split.packed
+    if request.param in OLDER_GPUS:
+        capability, limit = OLDER_GPUS[request.param]
+        monkeypatch.setattr(split, "compute_capability", lambda: capability)
+        monkeypatch.setattr(split, "shared_bytes", lambda: min(limit, shared_bytes()))
+    return split.streaming
+
+
+def skip_unless_hopper():
+    if compute_capability() != HOPPER:
+        pytest.skip("this kernel needs sm_90")
 
 
 def operands(*sizes, dtype="float32", low=-1):
@@ -97,6 +108,8 @@ def test_odd_sizes_of_short_sums(sizes, orders):
     [
         (thin.matrix_vector, (264, 1032, 3)),
         (thin.matrix_vector, (3, 1032, 264)),
+        (thin.matrix_vector, (261, 1033, 1)),
+        (thin.matrix_vector, (2, 1033, 261)),
         (thin.short_sums, (67, 5, 264)),
     ],
 )
@@ -115,11 +128,48 @@ def test_odd_sizes_in_other_dtypes(set_up, sizes, dtype):
         pytest.param((1028, 60, 1100), id="one step, for several tiles"),
         pytest.param((1031, 1031, 1031), id="several tiles of y at a time"),
         pytest.param((70, 132, 132, 136), id="a batch, with several steps for several tiles"),
+        pytest.param((3, 131, 197, 203), id="a batch whose matrices are aligned differently"),
+        pytest.param((17_800, 450, 67), id="whole patches, and then some that are cut"),
     ],
 )
 def test_odd_sizes_split(splitting, sizes, orders):
     left, right = operands(*sizes)
     assert_right(multiplied(splitting, left, right, orders), left, right)
+
+
+@every_order
+@pytest.mark.parametrize(
+    "sizes",
+    [
+        pytest.param((9, 17, 9), id="less than a tile"),
+        pytest.param((1403, 64, 2217), id="unaligned, with several tiles for a warpgroup"),
+        pytest.param((3, 131, 62, 378), id="a batch, aligned to pairs"),
+        pytest.param((200, 48, 392), id="aligned"),
+    ],
+)
+def test_odd_sizes_split_in_one_step(sizes, orders):
+    skip_unless_hopper()
+    left, right = operands(*sizes)
+    assert_right(multiplied(split.short, left, right, orders), left, right)
+
+
+def test_odd_sizes_split_in_one_step_on_what_halves_cannot_hold():
+    skip_unless_hopper()
+    left, right = operands(131, 61, 403)
+    left[3, 5], left[66, 60], left[20] = np.inf, np.nan, 0
+    left[40] *= np.float32(2**-130)
+    left[100, ::2] *= np.float32(2**-60)
+    right[1::2, :100] = 0
+    right *= np.float32(2**40)
+    right[7, 402] = -np.inf
+    assert_right(multiplied(split.short, left, right), left, right)
+
+
+@pytest.mark.parametrize(("left_scale", "right_scale"), [(-130, 60), (60, -130), (-60, -66)])
+def test_split_keeps_subnormal_operands_and_results(splitting, left_scale, right_scale):
+    left, right = operands(67, 259, 131)
+    left, right = left * np.float32(2**left_scale), right * np.float32(2**right_scale)
+    assert_right(multiplied(splitting, left, right), left, right)
 
 
 def test_split_on_positive_data(splitting):
@@ -176,10 +226,18 @@ def test_a_row_names_its_kernel():
     assert check(backend, problem, axes={"math": "strict"})[1]["kernel"] == "cuBLAS"
 
 
-@pytest.mark.usefixtures("splitting")
-@pytest.mark.parametrize(("times", "name"), [([1, 2], "cuBLAS"), ([2, 1], "split")])
-def test_the_faster_kernel_runs(times, name):
-    problem, seconds = tb.ops.Contraction(259, 1031, 131), iter(times)
+@pytest.mark.parametrize(
+    ("k", "times", "name"),
+    [
+        (1031, [1, 2, 3], "cuBLAS"),
+        (1031, [2, 1, 3], "split"),
+        (1031, [3, 2, 1], "packed split"),
+        (61, [3, 2, 1], "short split"),
+    ],
+)
+def test_the_fastest_kernel_runs(k, times, name):
+    skip_unless_hopper()
+    problem, seconds = tb.ops.Contraction(259, k, 203), iter(times)
     _, notes = check(backend, problem, axes=SPLIT, trial=lambda launch: next(seconds))
     assert notes["kernel"] == name
 

@@ -4,6 +4,9 @@ constexpr int WARP = 32;
 
 __device__ inline unsigned lane() { return threadIdx.x % WARP; }
 
+// The shuffle tells the compiler that all lanes agree.
+__device__ inline int warp_in_block() { return __shfl_sync(~0u, threadIdx.x / WARP, 0); }
+
 // Combines the lanes that are a multiple of `stride` apart. Each of them gets the result.
 template <class T, class Combine>
 __device__ T over_warp(T value, Combine combine, int stride = 1) {
