@@ -5,7 +5,7 @@ docs/internals/cuda-kernels.md says how they work. CuPy is imported only while a
 
 import tensorbench as tb
 from tensorbench_cuda import HOW_TO_INSTALL, Array, Launch
-from tensorbench_cupy.tuned import flat, products, rows, strided, sums, tiling
+from tensorbench_cupy.tuned import attention, flat, products, rows, strided, sums, tiling
 
 backend = tb.Backend(
     "cupy",
@@ -17,7 +17,13 @@ backend.axis(
     "math",
     products.MATH,
     default="strict",
-    operations=["contraction", "transposedContraction", tb.ops.Linear, tb.ops.BatchedContraction],
+    operations=[
+        "contraction",
+        "transposedContraction",
+        tb.ops.Linear,
+        tb.ops.BatchedContraction,
+        tb.ops.Attention,
+    ],
     methods=["tf32"],
     emulates={"split": ("float16", 3)},
 )
@@ -155,6 +161,11 @@ def add_rms_norm(
 @backend.implements(tb.ops.SwiGlu)
 def swiglu(problem: tb.Problem, gate: Array, up: Array, out: Array) -> Launch:
     return flat.combine("swiglu", out, gate, up)
+
+
+@backend.implements(tb.ops.Attention)
+def fused_attention(problem: tb.ops.Attention, q: Array, k: Array, v: Array, out: Array) -> Launch:
+    return attention.attend(problem, out, q, k, v)
 
 
 @backend.implements(tb.ops.Gather)

@@ -1,7 +1,10 @@
 """This module multiplies with cuBLAS, or with one of our kernels where that is faster."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from typing import Any
+
+import numpy as np
 
 import tensorbench as tb
 from tensorbench_cuda import Array, Launch, compute_capability, cublas_gemm
@@ -25,26 +28,38 @@ MAX_STREAMING_SIDE = 1024
 """On Hopper, the streaming kernel is tried up to this shorter side. It is a judgement."""
 
 
-def multiply(out: Array, left: Array, right: Array) -> Launch:
-    context = tb.context()
-    mode = context.axes["math"]
+def chosen_math(dtype: np.dtype[Any]) -> str:
+    """Return the case's `math`, or skip the case if that does not suit the type or the GPU."""
+    mode = str(tb.context().axes["math"])
     if mode not in MATH:
         raise tb.Unsupported(f"math is one of {', '.join(MATH)}, not {mode}")
-    if mode != "strict" and left.dtype != "float32":
-        raise tb.Unsupported(f"math={mode} is a way to multiply float32, not {left.dtype}")
+    if mode != "strict" and dtype != "float32":
+        raise tb.Unsupported(f"math={mode} is a way to multiply float32, not {dtype}")
     if mode == "split" and (capability := compute_capability()) < (8, 0):
         raise tb.Unsupported("math=split needs sm_80, and this GPU is sm_{}{}".format(*capability))
+    return mode
+
+
+def fastest_kernel(launches: Mapping[str, Launch]) -> Launch:
+    """Return the fastest launch, and name it in the row's note."""
+    context = tb.context()
+    fastest = context.fastest(launches)
+    context.note("kernel", fastest)
+    return launches[fastest]
+
+
+def multiply(out: Array, left: Array, right: Array) -> Launch:
+    mode = chosen_math(left.dtype)
     if left.itemsize == 1:
         return quantized.linear(out, left, right.T)
 
     product = Product.of(out, left, right)
-    launches = {"cuBLAS": cublas_gemm(out, right, left, stream=context.stream, tf32=mode == "tf32")}
+    stream = tb.context().stream
+    launches = {"cuBLAS": cublas_gemm(out, right, left, stream=stream, tf32=mode == "tf32")}
     for name, set_up in own_kernels(product, may_split=mode == "split"):
         with suppress(tb.Unsupported):
             launches[name] = set_up(product)
-    fastest = context.fastest(launches)
-    context.note("kernel", fastest)
-    return launches[fastest]
+    return fastest_kernel(launches)
 
 
 def own_kernels(

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 import tensorbench as tb
-from support import EIGEN_OPERATIONS
+from support import EIGEN_OPERATIONS, awkward
 from tensorbench.api.backend import implementation_of, operations_of
-from tensorbench_cupy.tuned import backend, products, program, split
+from tensorbench_cupy.tuned import attention, backend, products, program, split
 from tensorbench_cupy.tuned.operands import Product
 
 SLOW_DTYPES = ("float64", "float16", "bfloat16")
@@ -19,6 +19,7 @@ DTYPES = ["float32", *(pytest.param(dtype, marks=pytest.mark.slow) for dtype in 
 SIMPLE = [op for op in EIGEN_OPERATIONS if op not in (tb.ops.Contraction, tb.ops.Convolution)]
 OLDEST_ARCHITECTURE, OLDEST_THAT_SPLITS = 70, 80
 HOPPER_FILES = ("split_packed.cu", "split_short.cu", "outlet.cuh")
+FLOAT16_ATTENTION = ("attention_tensor_cores.cu", "strips.cuh")
 SM_86 = {"MultiProcessorCount": 84, "MaxSharedMemoryPerBlockOptin": 99 * 1024}
 
 
@@ -74,7 +75,8 @@ class CompileOnlyCuPy:
 def cupy(nvrtc, monkeypatch):
     stand_in = CompileOnlyCuPy(nvrtc)
     monkeypatch.setitem(sys.modules, "cupy", stand_in)
-    monkeypatch.setattr(split, "free_memory", lambda: 2**34)
+    for module in (attention, split):
+        monkeypatch.setattr(module, "free_memory", lambda: 2**34)
     return stand_in
 
 
@@ -86,7 +88,7 @@ def set_up(problem):
 
 
 def pretend_capability(monkeypatch, capability):
-    for module in (products, split):
+    for module in (attention, products, split):
         monkeypatch.setattr(module, "compute_capability", lambda: capability)
 
 
@@ -95,6 +97,12 @@ def set_up_products(dtype, *sizes):
         product = Product.of(*(np.empty(shape, dtype) for shape in ((m, n), (m, k), (k, n))))
         for _, own in products.own_kernels(product, may_split=True):
             own(product)
+
+
+def set_up_attention(problem, math):
+    arrays = [np.empty(tensor.shape, tensor.dtype) for tensor in (problem.output, *problem.inputs)]
+    for _, own in attention.kernels(problem, math):
+        own(problem, *arrays)
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -109,14 +117,18 @@ def test_every_file_compiles(cupy, dtype, monkeypatch):
         set_up(tb.ops.LayerNorm(shape, dtype))
     set_up(tb.ops.Gather((9, 64), 5, dtype))
     set_up_products(dtype, (67, 1024, 1), (8, 67, 1024), (67, 3, 1024))
+    attending = tb.ops.Attention((1, 2, 67, 10), dtype=dtype, causal=True)
+    pretend_capability(monkeypatch, (7, 5))
+    set_up_attention(attending, "strict")
 
     cupy.architecture = OLDEST_THAT_SPLITS
     pretend_capability(monkeypatch, (8, 6))
     set_up_products("float32", (131, 1024, 259))
+    set_up_attention(attending, "split" if dtype == "float32" else "strict")
 
     kernels = files("tensorbench_cupy.tuned") / "kernels"
     for file in kernels.iterdir():
-        if file.name in HOPPER_FILES:
+        if file.name in HOPPER_FILES or (dtype == "float64" and file.name in FLOAT16_ATTENTION):
             continue
         opening_comment = file.read_text().partition("\n")[0]
         assert any(opening_comment in code for code in cupy.cubins), f"{file.name} is never used"
@@ -138,6 +150,14 @@ def test_the_split_products_compile_for_hopper(cupy, monkeypatch, sizes, kernel)
     set_up_products("float32", sizes)
     (cubin,) = cupy.cubins.values()
     assert f".text.{kernel}".encode() in cubin
+    assert b"wgmma.mma_async" in cupy.ptx
+
+
+def test_attention_compiles_for_hopper(cupy, monkeypatch):
+    cupy.architecture = "90a"
+    pretend_capability(monkeypatch, program.HOPPER)
+    monkeypatch.delattr(program.HopperProgram, "_module")
+    set_up_attention(tb.ops.Attention((1, 12, 1801, 16)), "split")
     assert b"wgmma.mma_async" in cupy.ptx
 
 
@@ -185,8 +205,10 @@ def test_importing_the_backend_does_not_import_cupy():
         ("tf32", "float64", "math=tf32 is a way to multiply float32, not float64"),
     ],
 )
-def test_math_that_cannot_run_says_why(monkeypatch, math, dtype, reason):
+@pytest.mark.parametrize("operation", ["contraction", "attention"])
+def test_math_that_cannot_run_says_why(monkeypatch, operation, math, dtype, reason):
+    problem = awkward(operation, dtype)[0]
     monkeypatch.setattr(tb, "context", lambda: SimpleNamespace(axes={"math": math}))
     monkeypatch.setattr(products, "compute_capability", lambda: (7, 5))
     with pytest.raises(tb.Unsupported, match=reason):
-        set_up(tb.ops.Contraction(8, 8, 8, dtype))
+        set_up(problem)

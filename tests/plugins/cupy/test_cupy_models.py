@@ -14,11 +14,7 @@ pytestmark = pytest.mark.gpu
 STRICT = {"math": "strict"}
 
 
-def kinds_without(word):
-    return [kind for kind in MODEL_KINDS if word not in "-".join(kind)]
-
-
-@pytest.mark.parametrize(("operation", "dtype"), kinds_without("attention"))
+@pytest.mark.parametrize(("operation", "dtype"), MODEL_KINDS)
 def test_odd_sizes(operation, dtype):
     if "float8" in dtype and compute_capability() < (8, 9):
         pytest.skip("this GPU has no float8")
@@ -26,7 +22,7 @@ def test_odd_sizes(operation, dtype):
         check(tuned.backend, problem, axes=STRICT)
 
 
-@pytest.mark.parametrize(("operation", "dtype"), kinds_without("float8"))
+@pytest.mark.parametrize(("operation", "dtype"), [k for k in MODEL_KINDS if "float8" not in k[1]])
 def test_stock_backend(operation, dtype):
     for problem in awkward(operation, dtype):
         check(stock.backend, problem)
