@@ -33,6 +33,8 @@ class InstructionSet:
     convolution_tiles: tuple[Shape, ...]
     # The tile for dot products holds a vector of partial sums for each pair of rows.
     dot_tile: Shape
+    # These contraction tiles have so few rows that only L1 delivers their vectors fast enough.
+    flat_tiles: tuple[Shape, ...] = ()
     # A filter of one column loads no more rows at once than an L1 set has ways.
     column_filter_tile: Shape = Shape(2, 4)
     # This tile has more vectors than the multiply-add units have pipeline stages in all, so none of
@@ -63,6 +65,7 @@ AVX512 = InstructionSet(
     contraction_tiles=(Shape(6, 4), Shape(8, 3), Shape(4, 5), Shape(8, 1), Shape(12, 1)),
     convolution_tiles=(Shape(4, 4), Shape(7, 3), Shape(1, 8), Shape(1, 4)),
     dot_tile=Shape(4, 6),
+    flat_tiles=(Shape(3, 7),),
     fast_masked_stores=True,
     slow_square_root=True,
 )

@@ -19,7 +19,7 @@ def batched_contraction(a: Array, b: Array, out: Array) -> Plan:
     first = a[0], b[0], out[0]
     if batch == 1:
         return matrix_product(*first)
-    shape = choose_tile(out[0])
+    shape = choose_tile(b[0], out[0])
 
     def call(part: Part) -> Call:
         rows = part.span(batch * height)

@@ -28,6 +28,9 @@ STAGE_ROWS = 1024
 UNPACKED_DEPTH = 16
 # A tile with fewer sums than this waits for its multiply-adds: two units of up to five cycles.
 SUMS_IN_FLIGHT = 10
+# A tile that is one vector wide waits for its loads instead. On Zen 5, each took as long as this
+# many multiply-adds.
+LOAD_COST = 1.2
 # The tiles are listed best first, so a later one must save this much padding to be preferred.
 TILE_MARGIN = 1.04
 # These are rough costs of fetching an element of `right` and of `left`, counted in multiply-adds.
@@ -48,7 +51,7 @@ def contraction(right: Array, left: Array, out: Array) -> Plan:
 
 def matrix_product(left: Array, right: Array, out: Array) -> Plan:
     """Plan `out = left @ right`, where either operand may be column-major."""
-    shape = choose_tile(out)
+    shape = choose_tile(right, out)
 
     def call(part: Part) -> Call:
         rows, columns = share(part, shape, out)
@@ -59,13 +62,15 @@ def matrix_product(left: Array, right: Array, out: Array) -> Plan:
     return Plan(call, estimate_ns(left, right, out, instructions=out.size * len(right)))
 
 
-def choose_tile(out: Array) -> Shape:
-    """Return the register tile that wastes the least at the edges of this output."""
-    return cheapest_tile(ISA.contraction_tiles, out, _tile_cost, TILE_MARGIN)
+def choose_tile(right: Array, out: Array) -> Shape:
+    """Return the register tile that covers this output in the least time."""
+    flat_tiles = ISA.flat_tiles if right.nbytes <= L1_BYTES else ()
+    return cheapest_tile(ISA.contraction_tiles + flat_tiles, out, _tile_cost, TILE_MARGIN)
 
 
-def _tile_cost(shape: Shape) -> int:
-    return max(shape.rows * shape.vectors, SUMS_IN_FLIGHT)
+def _tile_cost(shape: Shape) -> float:
+    loads = shape.rows + shape.vectors
+    return max(shape.rows * shape.vectors, LOAD_COST * loads, SUMS_IN_FLIGHT)
 
 
 def share(part: Part, shape: Shape, out: Array) -> tuple[slice, slice]:

@@ -17,7 +17,7 @@ def count_tiles(shape: Shape, out: Array) -> tuple[int, int]:
 
 
 def cheapest_tile(
-    shapes: Sequence[Shape], out: Array, tile_cost: Callable[[Shape], int], margin: float
+    shapes: Sequence[Shape], out: Array, tile_cost: Callable[[Shape], float], margin: float
 ) -> Shape:
     """Return the first shape that covers the output within `margin` times the least cost."""
     costs = {shape: math.prod(count_tiles(shape, out)) * tile_cost(shape) for shape in shapes}

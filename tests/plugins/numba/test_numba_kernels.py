@@ -97,6 +97,7 @@ def test_padding(dtype, n, threads, tiny_caches):
 @example(m=1, k=131, n=97, threads=2, tiny_caches=False)
 @example(m=131, k=97, n=1, threads=2, tiny_caches=True)
 @example(m=131, k=257, n=1, threads=3, tiny_caches=True)
+@example(m=97, k=67, n=65, threads=2, tiny_caches=False)
 @example(m=263, k=1031, n=67, threads=1, tiny_caches=False)
 @example(m=193, k=67, n=211, threads=4, tiny_caches=True)
 @example(m=1031, k=263, n=67, threads=1, tiny_caches=False)
