@@ -3,9 +3,6 @@
 Set-up times these kernels against cuBLAS, so the first two limits only say when that is tried.
 """
 
-import math
-from dataclasses import dataclass
-
 import numpy as np
 
 import tensorbench as tb
@@ -13,7 +10,6 @@ from tensorbench_cuda import Launch, multiprocessor_count
 from tensorbench_cupy.tuned.operands import Product, access_width, is_row_major
 from tensorbench_cupy.tuned.program import (
     BUSY_THREADS_PER_MULTIPROCESSOR,
-    PACK_BYTES,
     WARP,
     Program,
     block_size,
@@ -27,20 +23,16 @@ MAX_VECTORS = 8
 MAX_SHORT_K = 16
 """`short_sums.cu` unrolls the whole of k, so k must be short."""
 
+ROW_THREADS = 640
+"""Tuning chose this limit on a row's block over 256 and 1024."""
 
-@dataclass(frozen=True)
-class RowBlock:
-    """This describes a block of `dot_rows.cu`. A thread has `loads` packs of each row in flight."""
+ROW_LOADS = 2
+"""A thread loads this many packs of a row before it multiplies. Tuning chose 2 over 4."""
 
-    rows: int
-    loads: int
-    max_threads: int
-    alignment_bytes: int
-
-
-ALIGNED_ROWS = RowBlock(rows=1, loads=2, max_threads=640, alignment_bytes=PACK_BYTES)
-UNALIGNED_ROWS = RowBlock(rows=2, loads=4, max_threads=320, alignment_bytes=PACK_BYTES)
-"""Tuning chose both. Unaligned rows need y in narrow loads, so it pays to share those."""
+UNALIGNED_ROWS = 2
+"""Rows that are not aligned need y in narrow loads, so a block takes this many, which share them.
+Tuning chose 2 over 1 and 4.
+"""
 
 COLUMN_THREADS = 256
 """This is the customary size of a block."""
@@ -70,22 +62,19 @@ def matrix_vector(product: Product) -> Launch:
 def _dot_rows(product: Product) -> Launch:
     batch, m, _, k = product.sizes
     pack = pack_length(product.x.dtype)
-    block = UNALIGNED_ROWS if k % pack else ALIGNED_ROWS
-    passes = ceil_div(k, block.max_threads * block.loads * pack)
-    threads = block_size(ceil_div(k, passes * block.loads * pack), block.max_threads)
-    alignment = block.alignment_bytes // product.x.itemsize
-    period = alignment // math.gcd(k, alignment)
+    passes = ceil_div(k, ROW_THREADS * ROW_LOADS * pack)
+    threads = block_size(ceil_div(k, passes * ROW_LOADS * pack), ROW_THREADS)
+    period = pack // access_width(product.x)
+    rows = UNALIGNED_ROWS if period > 1 else 1
     program = Program(
         "dot_rows.cu",
         product.out.dtype,
         **product.constants,
         THREADS=threads,
-        BLOCK_ROWS=block.rows,
-        ALIGNMENT=alignment,
-        PERIOD=period,
-        LOADS_IN_FLIGHT=block.loads,
+        BLOCK_ROWS=rows,
+        LOADS_IN_FLIGHT=ROW_LOADS,
     )
-    blocks = ceil_div(m, block.rows * period) * period, batch
+    blocks = ceil_div(m, rows * period) * period, batch
     return program.bind("dot_rows", blocks, threads, product.out, product.x, product.y)
 
 

@@ -1,15 +1,13 @@
 // Multiplies a row-major matrix x by a few vectors, which are the rows of y.
 //
 // A block takes BLOCK_ROWS rows, which share its loads of y. They lie PERIOD apart, so that all are
-// aligned alike. Their bodies start at a multiple of ALIGNMENT elements, and are read in whole
-// packs. The elements at their ends are read one by one.
+// aligned alike. Their bodies are read in whole packs, and the elements at their ends one by one.
 
 #include "product.cuh"
 #include "warp.cuh"
 
-constexpr int STEP = THREADS * PACK, WARPS = THREADS / WARP;
+constexpr int STEP = THREADS * PACK, WARPS = THREADS / WARP, PERIOD = PACK / X::WIDTH;
 constexpr bool ALIGNED = PERIOD == 1;
-static_assert(Index(PERIOD) * K % ALIGNMENT == 0);
 
 using Rows = const Element* [BLOCK_ROWS];
 using Sums = Real[BLOCK_ROWS][N];
@@ -52,8 +50,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     rows[r] = x + X::at(top + r * PERIOD < M ? top + r * PERIOD : top, 0);
   }
 
-  const int to_boundary = -unsigned(Index(rows[0])) / sizeof(Element) % ALIGNMENT;
-  const int body = ALIGNED ? 0 : min(to_boundary, K);
+  const int body = ALIGNED ? 0 : min((PACK - misalignment(rows[0])) % PACK, K);
   const int tail = K - (K - body) % PACK;
   Sums sums = {};
   for (int k = body + threadIdx.x * PACK; k < tail; k += LOADS_IN_FLIGHT * STEP) {
@@ -61,9 +58,8 @@ extern "C" __global__ void __launch_bounds__(THREADS)
   }
   if constexpr (!ALIGNED) {
     // The last threads have the least of the body to do.
-    for (int rank = THREADS - 1 - threadIdx.x; rank < body + K - tail; rank += THREADS) {
-      add_columns<1, 1>(sums, rows, y, rank < body ? rank : tail + rank - body, K);
-    }
+    const int rank = THREADS - 1 - threadIdx.x;
+    add_columns<1, 1>(sums, rows, y, rank < body ? rank : tail + rank - body, K);
   }
 
 #pragma unroll
