@@ -6,6 +6,7 @@
     python docs/methods/judging.py builds KernelBench       # the same for CUDA, from an empty cache
 
 `KernelBench` is a checkout of that suite. `--count` takes a subset, and `--budget` ends a part.
+With `--folder`, the results are kept there, and the first two parts go on from them.
 This file is also the plugin that reads the folders which it writes.
 """
 
@@ -19,8 +20,9 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from concurrent.futures import ProcessPoolExecutor, as_completed
+from concurrent.futures import FIRST_COMPLETED, ProcessPoolExecutor, wait
 from importlib.util import find_spec
+from multiprocessing import get_context
 from pathlib import Path
 from unittest.mock import MagicMock
 
@@ -29,8 +31,6 @@ from tensorbench_formats.kernelbench import KernelBench
 
 SAMPLES = 8
 DOZEN = "1/8 2/12 3/8 1/88 2/8 3/43 1/1 2/13 3/1 1/50 2/40 3/4".split()  # noqa: SIM905
-FIRST = ("2/23", "2/80", "2/83", "3/48", "1/19")
-"""These are three constant problems, an unstable one, and the largest."""
 
 EXACT = """
 class ModelNew(Model):
@@ -69,7 +69,9 @@ class Folders(tb.Format):
 
     def read(self, problems, solutions):
         pairs = ((one, sorted(one.parent.glob("*/*.py"))) for one in problems.glob("*/*.py"))
-        return [entry for pair in sorted(pairs) for entry in KernelBench().read(*pair)]
+        entries = [entry for pair in sorted(pairs) for entry in KernelBench().read(*pair)]
+        # Those that need building come last, and are built meanwhile.
+        return sorted(entries, key=lambda entry: any(one.builds for one in entry[1]))
 
 
 @tb.hookimpl
@@ -79,8 +81,8 @@ def tensorbench_formats():
 
 def write(root, name, problem, solutions):
     """Add a problem to a folder of them, and return its file and those of its solutions."""
-    folder = root / f"{len(list(root.iterdir())):03}"
-    (folder / "solutions").mkdir(parents=True)
+    folder = root / name
+    (folder / "solutions").mkdir(parents=True, exist_ok=True)
     files = {folder / f"{name}.py": problem}
     files |= {folder / f"solutions/{own}.py": text for own, text in solutions.items()}
     for file, text in files.items():
@@ -91,7 +93,7 @@ def write(root, name, problem, solutions):
 def judged(root, budget):
     """Run the command on a folder of problems, and return its results and its seconds."""
     output, start = root.with_suffix(".json"), time.monotonic()
-    command = ["judge", root, "-p", __file__, "-o", output, f"--budget={budget}s"]
+    command = ["judge", root, "-p", __file__, "-o", output, "--resume", f"--budget={budget}s"]
     subprocess.run([sys.executable, "-m", "tensorbench", *command], stdout=subprocess.DEVNULL)
     return tb.load(output), time.monotonic() - start
 
@@ -105,40 +107,49 @@ def as_solution(problem):
     return re.sub(r"\bModel\b", "ModelNew", problem.read_text())
 
 
-def against_itself(name, file, root, memory, deadline):
-    from kernelbench_verdicts import Job, likely_bytes, reserved
-
+def against_itself(name, file, root):
     solutions = {"same": as_solution(file)} | ({"exact": EXACT} if name == "3/48" else {})
-    (root := root / name.replace("/", "_")).mkdir()
-    files = write(root, file.stem, file.read_text(), solutions)
-    with reserved(1.5 * likely_bytes(Job(name, file, False, "cuda", None, memory)), memory):
-        if (start := time.time()) > deadline:
-            return name, 0, []
-        cases = tb.judge(*files, budget=deadline - start + 1).cases
-    rows = [(c.backend, c.status, c.checked, c.unchecked or c.reason or "") for c in cases]
-    return name, time.time() - start, rows
+    files = write(root, name.replace("/", "_"), file.read_text(), solutions)
+    start = time.monotonic()
+    cases = tb.judge(*files).cases
+    kinds = {one.backend: "unchecked" if one.unchecked else one.status for one in cases}
+    remarks = {one.backend: one.remarks for one in cases}
+    return {"kinds": kinds, "remarks": remarks, "seconds": time.monotonic() - start}
+
+
+def likely_gib(file):
+    from kernelbench_verdicts import GIB, Job, likely_bytes
+
+    return likely_bytes(Job(file.stem, file, False, "cuda", None, 0)) / GIB
 
 
 def itself(given, root):
     """Several problems share the GPU as far as its memory allows, so their times mean nothing."""
-    from kernelbench_verdicts import FORK
-
-    files, tally = problem_files(given.source), Counter()
-    others = [name for name in files if name not in FIRST]
-    names = [*FIRST, *random.Random(0).sample(others, len(others))][: given.count]
-    shared = root, given.gib * 2**30, time.time() + given.budget
-    with ProcessPoolExecutor(given.processes, FORK) as pool:
-        jobs = [pool.submit(against_itself, name, files[name], *shared) for name in names]
-        for name, seconds, rows in (job.result() for job in as_completed(jobs)):
-            _, status, checked, reason = rows[-1] if rows else (None, "pending", False, "")
-            tally[kind := "unchecked" if status == "ok" and not checked else status] += 1
-            if kind != "pending":
-                print(f"{name} {seconds:.1f} s: {kind} {reason[:300]}", flush=True)
+    files, log = problem_files(given.source), root.with_suffix(".json")
+    deadline = time.monotonic() + given.budget
+    if not log.exists():
+        log.write_text(json.dumps({name: {"gib": likely_gib(one)} for name, one in files.items()}))
+    found = json.loads(log.read_text())
+    gib = {name: one["gib"] for name, one in found.items() if "kinds" not in one}
+    waiting, running = sorted(list(gib)[: given.count], key=gib.get, reverse=True), {}
+    with ProcessPoolExecutor(given.processes, get_context("fork")) as pool:
+        while running or (waiting and time.monotonic() < deadline):
+            for name in list(waiting) if time.monotonic() < deadline else ():
+                fits = sum(map(gib.get, running.values())) + gib[name] <= given.gib
+                if not running or (fits and len(running) < given.processes):
+                    waiting.remove(name)
+                    running[pool.submit(against_itself, name, files[name], root)] = name
+            for job in wait(running, return_when=FIRST_COMPLETED).done:
+                name, own = running.pop(job), job.result()
+                found[name] |= own
+                log.write_text(json.dumps(found))
+                print(f"{name} {own['seconds']:.1f} s: {own['kinds']}", flush=True)
+    tally = Counter(one["kinds"]["same"] if "kinds" in one else "pending" for one in found.values())
     print(f"against themselves: {dict(tally)}")
 
 
 def published(given, root):
-    """Those that build CUDA come last, and are built meanwhile."""
+    """Judge a random sample of the solutions, and hold each speed-up against its claim."""
     lines = map(json.loads, given.source.read_text().splitlines())
     entries = [one for one in lines if "class ModelNew" in (one["custom_code"] or "")]
     random.Random(0).shuffle(entries)
@@ -179,12 +190,13 @@ def throughput(given, root):
 def builds(given, root):
     file = problem_files(given.source)["1/88"]
     sources = {f"block_{n}": GELU_IN_CUDA.replace("BLOCK", str(n)) for n in range(128, 1025, 128)}
-    os.environ["XDG_CACHE_HOME"] = str(root.with_suffix(".cache"))
-    compare_rates(given, root, [write(root, file.stem, file.read_text(), sources)[:2]])
+    with tempfile.TemporaryDirectory() as os.environ["XDG_CACHE_HOME"]:
+        compare_rates(given, root, [write(root, file.stem, file.read_text(), sources)[:2]])
 
 
 def compare_rates(given, root, sample):
     """Judge the folder, and then give KernelBench's harness a sample, a process each as it does."""
+    root.with_suffix(".json").unlink(missing_ok=True)
     results, seconds = judged(root, given.budget)
     cases = [case for case in results.cases if case.backend != "reference"]
     ours = 60 * sum(case.status != "pending" for case in cases) / seconds
@@ -234,9 +246,11 @@ def main():
     parser.add_argument("--building", type=int, default=10, help="how many of `published` build")
     parser.add_argument("--processes", type=int, default=8, help="for `itself`")
     parser.add_argument("--gib", type=float, default=130, help="the GPU's memory, for `itself`")
+    parser.add_argument("--folder", type=Path, help="where to keep the problems and the results")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        (root := Path(folder) / "problems").mkdir()
+        root = (given.folder or Path(folder)).absolute() / given.part
+        root.mkdir(parents=True, exist_ok=True)
         parts[given.part](given, root)
 
 

@@ -6,12 +6,14 @@ import re
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
 
 import tensorbench as tb
-from tensorbench_formats import toolchain
+from tensorbench_formats import extensions, toolchain
 from tensorbench_formats.tasks import TorchTask, require_names, visible
 
 TOLERANCES = {"float32": 1e-4, "float16": 1e-2, "bfloat16": 1e-2}
@@ -104,11 +106,19 @@ class Solution(tb.Solution):
 
     def build(self, task: tb.Task, setup: tb.Setup) -> None:
         assert isinstance(task, Problem), "a format's solutions come with its own tasks"
-        with toolchain.building_ahead():
-            self._module(task, setup)
+        import torch
+
+        with extensions.building_ahead() as built:
+            extensions.pretend_to_have(setup)
+            module, no_memory = self._module(task, setup), replace(setup, device="meta")
+            if not built:
+                with suppress(Exception), torch.device("meta"):
+                    task.instance(module.ModelNew, no_memory)(*task.inputs(no_memory))
 
     def load(self, task: tb.Task, setup: tb.Setup) -> Callable[..., Any]:
         assert isinstance(task, Problem), "a format's solutions come with its own tasks"
+        if self.builds:
+            extensions.skip_failed_builds()
         if not hasattr(module := self._module(task, setup), "ModelNew"):
             raise ImportError(f"{self.files[0].name} does not define ModelNew")
         return task.instance(module.ModelNew, setup)

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 import tensorbench as tb
-from tensorbench_formats import schema, toolchain
+from tensorbench_formats import extensions, schema, toolchain
 from tensorbench_formats.workloads import Workload
 
 PORTABLE = {"python", "pytorch"}
@@ -62,7 +62,7 @@ class Package(tb.Solution):
         return toolchain.missing_gpu(self._spec.target_hardware, setup)
 
     def build(self, task: tb.Task, setup: tb.Setup) -> None:
-        with toolchain.building_ahead():
+        with extensions.building_ahead():
             self._extension(setup)
 
     def load(self, task: tb.Task, setup: tb.Setup) -> Callable[..., Any]:

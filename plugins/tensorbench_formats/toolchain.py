@@ -4,7 +4,6 @@ import os
 import re
 import shutil
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -130,17 +129,6 @@ def use_cache(setup: tb.Setup) -> Path:
     for lock in setup.cache.glob("*/lock"):
         lock.unlink()  # A build that was killed leaves it, and PyTorch would wait for ever.
     return setup.cache
-
-
-@contextmanager
-def building_ahead() -> Iterator[None]:
-    """Hide the GPUs, and let only the compiler's errors out: any other may be for want of one."""
-    os.environ["CUDA_VISIBLE_DEVICES"] = ""
-    try:
-        yield
-    except Exception as error:
-        if re.search("Error building extension|ninja exited", str(error)):
-            raise
 
 
 def _can_include(library: str) -> bool:

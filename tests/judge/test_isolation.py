@@ -1,5 +1,6 @@
 """What one solution does to its process costs only that solution."""
 
+import shutil
 import signal
 import subprocess
 import sys
@@ -12,6 +13,7 @@ import pytest
 import tensorbench as tb
 from judged import PROBLEM, SAME, judge, solution_that, write
 from tensorbench.cli.main import main
+from tensorbench.judging.child import BUILD_NICENESS
 
 pytestmark = pytest.mark.slow
 
@@ -136,6 +138,35 @@ def test_a_source_is_built_once(tmp_path):
     for solutions in ({"one": builder, "copy": builder}, {"later": builder}):
         assert all(row.checked for row in judge(tmp_path, solutions).values())
     assert (tmp_path / "log").read_text() == "built\n"
+
+
+BUILDS_LATE = """
+    from torch.utils.cpp_extension import load_inline
+
+    class ModelNew(Model):
+        def {method}(self, argument):
+            try:
+                load_inline("late", "#error no good", no_implicit_headers=True)
+            except (RuntimeError, ImportError) as error:
+                open({log!r}, "a").write(str(error))
+            return super().{method}(argument)
+"""
+COMPILER = '#!/bin/sh\ncase "$*" in *main.cpp*) nice >> {log};; esac\nexec c++ "$@"\n'
+
+
+@pytest.mark.skipif(not (shutil.which("ninja") and shutil.which("c++")), reason="needs a compiler")
+def test_a_late_build_is_made_ahead_and_only_then_even_if_it_fails(tmp_path, monkeypatch):
+    compiler, priorities, errors = (tmp_path / name for name in ("c++", "priorities", "errors"))
+    compiler.write_text(COMPILER.format(log=priorities))
+    compiler.chmod(0o755)
+    monkeypatch.setenv("CXX", str(compiler))
+    methods = "__init__", "forward"
+    rows = judge(
+        tmp_path, {f"in_{m}": BUILDS_LATE.format(method=m, log=str(errors)) for m in methods}
+    )
+    assert all(row.checked for row in rows.values())
+    assert priorities.read_text().split() == [str(BUILD_NICENESS)] * 2
+    assert errors.read_text().count("Error building extension") == 4
 
 
 def test_later_calls_reuse_the_worker(tmp_path):
