@@ -32,6 +32,11 @@ from tensorbench_formats.kernelbench import KernelBench
 SAMPLES = 8
 DOZEN = "1/8 2/12 3/8 1/88 2/8 3/43 1/1 2/13 3/1 1/50 2/40 3/4".split()  # noqa: SIM905
 
+BUILDING = "1_23 1_32 1_88 1_97 2_23 2_37 2_87 3_34 1_10 1_42 2_4 2_31".split()  # noqa: SIM905
+"""These of CUDA-L1's solutions build CUDA. The first five are all whose `load_inline` declares its
+functions and defines its module once. Three use CuPy, and four stand for those that cannot compile.
+"""
+
 EXACT = """
 class ModelNew(Model):
     def forward(self, x):
@@ -149,17 +154,16 @@ def itself(given, root):
 
 
 def published(given, root):
-    """Judge a random sample of the solutions, and hold each speed-up against its claim."""
+    """Judge those that build and a random sample of the rest, and hold each against its claim."""
     lines = map(json.loads, given.source.read_text().splitlines())
     entries = [one for one in lines if "class ModelNew" in (one["custom_code"] or "")]
     random.Random(0).shuffle(entries)
-    building = [one for one in entries if "load_inline(" in one["custom_code"]]
-    count, claims = given.count or 40, {}
-    plain = [one for one in entries if "cpp_extension" not in one["custom_code"]]
-    for one in [*plain[: count - given.building], *building[: given.building]]:
-        name = f"{one['level_id']}_{one['task_id']}{'_cuda' if one in building else ''}"
-        claims[name] = one["score_default"] or 0
-        write(root, name, one["ref_code"], {"published": one["custom_code"]})
+    by_name = {f"{one['level_id']}_{one['task_id']}": one for one in entries}
+    builder = re.compile("cpp_extension|cupy")
+    plain = [name for name, one in by_name.items() if not builder.search(one["custom_code"])]
+    claims = {name: one["score_default"] or 0 for name, one in by_name.items()}
+    for name in [*BUILDING, *plain][: given.count or 42]:
+        write(root, name, by_name[name]["ref_code"], {"published": by_name[name]["custom_code"]})
     results, seconds = judged(root, given.budget)
     tally = Counter()
     for reference, case in zip(results.cases[::2], results.cases[1::2], strict=True):
@@ -169,7 +173,7 @@ def published(given, root):
             ratio = reference.ns_per_op / case.ns_per_op
             kind = "stands" if ratio > 0.9 * claim else "right, but slower than claimed"
         tally[kind] += 1
-        print(f"{case.benchmark}: {claim:.2f}x claimed, {ratio:.2f}x: {kind}; {case.remarks[:400]}")
+        print(f"{case.benchmark}: {claim:.2f}x claimed, {ratio:.2f}x: {kind}; {case.remarks[:600]}")
     print(f"published, in {seconds:.0f} s: {dict(tally)}. A claim stands within 10%.")
 
 
@@ -243,7 +247,6 @@ def main():
     parser.add_argument("files", type=Path, nargs="*")
     parser.add_argument("--count", type=int, help="how many problems to take")
     parser.add_argument("--budget", type=float, default=3600, help="seconds for our own part")
-    parser.add_argument("--building", type=int, default=10, help="how many of `published` build")
     parser.add_argument("--processes", type=int, default=8, help="for `itself`")
     parser.add_argument("--gib", type=float, default=130, help="the GPU's memory, for `itself`")
     parser.add_argument("--folder", type=Path, help="where to keep the problems and the results")

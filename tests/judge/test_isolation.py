@@ -160,10 +160,8 @@ def test_a_late_build_is_made_ahead_and_only_then_even_if_it_fails(tmp_path, mon
     compiler.write_text(COMPILER.format(log=priorities))
     compiler.chmod(0o755)
     monkeypatch.setenv("CXX", str(compiler))
-    methods = "__init__", "forward"
-    rows = judge(
-        tmp_path, {f"in_{m}": BUILDS_LATE.format(method=m, log=str(errors)) for m in methods}
-    )
+    late = {m: BUILDS_LATE.format(method=m, log=str(errors)) for m in ("__init__", "forward")}
+    rows = judge(tmp_path, late)
     assert all(row.checked for row in rows.values())
     assert priorities.read_text().split() == [str(BUILD_NICENESS)] * 2
     assert errors.read_text().count("Error building extension") == 4
