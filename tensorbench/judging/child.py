@@ -12,6 +12,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
+from types import ModuleType
 from typing import Any
 
 import msgspec
@@ -212,7 +213,8 @@ class Child:
         """Yield the functions and methods that time a call, each with its owner and its name."""
         packages = ("tensorbench", *(() if self._device.is_host else [self._device.xp.__name__]))
         for path, module in list(sys.modules.items()):
-            if not path.startswith(packages):
+            # Looking into a lazy module would import it, and one of CuPy's takes half a second.
+            if not path.startswith(packages) or type(module) is not ModuleType:
                 continue
             owners: dict[str, Any] = {path: module}
             for name, value in vars(module).items():

@@ -5,7 +5,9 @@ skips the pieces that are equal, and computes only what it is asked for.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +15,7 @@ import numpy as np
 from tensorbench.api import Array, ArrayModule, Setup, Task
 from tensorbench.verify.float8 import as_numbers
 from tensorbench.verify.operand import any_of
-from tensorbench.verify.pieces import pieces
+from tensorbench.verify.pieces import Piece, pieces
 
 RELATIVE_FLOOR = 1e-8
 """A relative error is over the expected magnitude plus this, as in FlashInfer-Bench."""
@@ -72,14 +74,24 @@ def count_of(mask: Array) -> int:
     return int(mask.astype(np.float64).sum()) if any_of(mask) else 0
 
 
+def pieces_where(
+    xp: ArrayModule, test: Callable[..., Array], *arrays: Array
+) -> Iterator[list[Array]]:
+    """Give the arrays' pieces in which the test holds anywhere, after one wait for the device."""
+
+    def parts(piece: Piece) -> list[Array]:
+        return [as_numbers(xp, one[piece]).ravel() for one in arrays]
+
+    every = list(pieces(arrays[0].shape, xp))
+    launched = [test(*parts(piece)).view(np.uint8).max() for piece in every]
+    return map(parts, compress(every, map(int, launched)))
+
+
 def _unequal_pieces(
     xp: ArrayModule, actual: Sequence[Array], expected: Sequence[Array]
-) -> Iterator[tuple[Array, Array]]:
+) -> Iterator[list[Array]]:
     for one, right in zip(actual, expected, strict=True):
-        for piece in pieces(right.shape, xp):
-            a, b = (as_numbers(xp, x[piece]).ravel() for x in (one, right))
-            if any_of(a != b):
-                yield a, b
+        yield from pieces_where(xp, operator.ne, one, right)
 
 
 def _agree(a: Array, b: Array) -> Array:

@@ -11,11 +11,10 @@ from tensorbench.functions.given import Given
 from tensorbench.functions.holdings import Function
 from tensorbench.functions.reference import is_out_of_memory
 from tensorbench.functions.state import State
-from tensorbench.judging.differences import count_of, distance, is_accepted
+from tensorbench.judging.differences import count_of, distance, is_accepted, pieces_where
 from tensorbench.judging.inputs import FRESH, HIDDEN, USUAL, Inputs, Variant
 from tensorbench.measure.arrays import Arrays
 from tensorbench.verify.float8 import as_numbers, copy_of
-from tensorbench.verify.pieces import pieces
 
 # These are judgements, each with its reason.
 
@@ -187,5 +186,5 @@ class Probe:
         return self._count(results, lambda part: ~self._xp.isfinite(part))
 
     def _count(self, results: Sequence[Array], test: Callable[[Array], Array]) -> int:
-        parts = (one[piece] for one in results for piece in pieces(one.shape, self._xp))
-        return sum(count_of(test(as_numbers(self._xp, part))) for part in parts)
+        parts = (part for one in results for (part,) in pieces_where(self._xp, test, one))
+        return sum(count_of(test(part)) for part in parts)

@@ -77,12 +77,15 @@ class Estimate:
 
     def _fit(self, xp: ArrayModule, actual: Array, expected: Array, share: float) -> Fit:
         actual, expected = as_numbers(xp, actual), as_numbers(xp, expected)
-        highest, lowest = float(expected.max()), float(expected.min())
-        bound = share * (max(abs(highest), abs(lowest)) + self.typical)
         differs = actual != expected
+        # All three are launched before any is read, so that a GPU is waited for once.
+        ends = expected.max(), expected.min(), differs.view(np.uint8).max()
+        highest, lowest, is_unequal = map(float, ends)
+        bound = share * (max(abs(highest), abs(lowest)) + self.typical)
         if math.isnan(highest):
             differs &= ~(xp.isnan(actual) & xp.isnan(expected))
-        if not any_of(differs):
+            is_unequal = any_of(differs)
+        if not is_unequal:
             return Fit(0.0, 0.0, 0.0, bound, highest, -lowest)
         wide = np.promote_types(expected.dtype, np.float32)
         actual, expected = actual.astype(wide, copy=False), expected.astype(wide, copy=False)
