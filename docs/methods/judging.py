@@ -30,7 +30,8 @@ import tensorbench as tb
 from tensorbench_formats.kernelbench import KernelBench
 
 SAMPLES = 8
-DOZEN = "1/8 2/12 3/8 1/88 2/8 3/43 1/1 2/13 3/1 1/50 2/40 3/4".split()  # noqa: SIM905
+DOZEN = "1/8 2/12 3/8 1/88 2/8 3/43 1/1 2/13 3/9 1/50 2/40 3/4".split()  # noqa: SIM905
+"""KernelBench's own harness gets the first three."""
 
 BUILDING = "1_23 1_32 1_88 1_97 2_23 2_37 2_87 3_34 1_10 1_42 2_4 2_31".split()  # noqa: SIM905
 """These of CUDA-L1's solutions build CUDA. The first five are all whose `load_inline` declares its
@@ -182,7 +183,7 @@ def throughput(given, root):
     for file in (files[name] for name in DOZEN[: given.count]):
         solutions = {f"sample_{at}": f"{as_solution(file)}\n# {at}\n" for at in range(SAMPLES)}
         samples[file.stem] = write(root, file.stem, file.read_text(), solutions)[:2]
-    results = compare_rates(given, root, list(samples.values())[: max(2, len(samples) // 3)])
+    results = compare_rates(given, root, list(samples.values())[:3])
     printed = subprocess.check_output(
         [sys.executable, __file__, "timeit", root], text=True, timeout=given.budget
     )
