@@ -74,14 +74,14 @@ def pretend_to_have(setup: tb.Setup) -> None:
     import torch
 
     item = torch.Tensor.item
-    torch.Tensor.item = lambda self: 1 if self.is_meta else item(self)  # type: ignore[method-assign]
+    torch.Tensor.item = lambda self: 1 if self.is_meta else item(self)
     if capability := setup.description.get("compute_capability"):
         answers = {"is_available": True, "get_device_capability": tuple(capability)}
         for name in *GPU_FUNCTIONS, *answers:
             setattr(torch.cuda, name, MagicMock(return_value=answers.get(name, MagicMock())))
         torch.Tensor.is_cuda = True
         for owner in torch.Tensor, torch.nn.Module:
-            owner.cuda = lambda self, *_, **__: self  # type: ignore[method-assign]
+            owner.cuda = lambda self, *_, **__: self
 
 
 def _note_in(folder: str) -> Path:
