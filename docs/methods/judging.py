@@ -33,9 +33,9 @@ SAMPLES = 8
 DOZEN = "1/8 2/12 3/8 1/88 2/8 3/43 1/1 2/13 3/9 1/50 2/40 3/4".split()  # noqa: SIM905
 """KernelBench's own harness gets the first three."""
 
-BUILDING = "1_23 1_32 1_88 1_97 2_23 2_37 2_87 3_34 1_10 1_42 2_4 2_31".split()  # noqa: SIM905
+BUILDING = "1_23 1_32 1_88 1_97 2_23 2_37 2_87 3_34 1_10 1_42 2_31".split()  # noqa: SIM905
 """These of CUDA-L1's solutions build CUDA. The first five are all whose `load_inline` declares its
-functions and defines its module once. Three use CuPy, and four stand for those that cannot compile.
+functions and defines its module once. Three use CuPy, and three stand for those that cannot compile.
 """
 
 EXACT = """
@@ -163,7 +163,7 @@ def published(given, root):
     builder = re.compile("cpp_extension|cupy")
     plain = [name for name, one in by_name.items() if not builder.search(one["custom_code"])]
     claims = {name: one["score_default"] or 0 for name, one in by_name.items()}
-    for name in [*BUILDING, *plain][: given.count or 42]:
+    for name in [*BUILDING, *plain][: given.count or 41]:
         write(root, name, by_name[name]["ref_code"], {"published": by_name[name]["custom_code"]})
     results, seconds = judged(root, given.budget)
     tally = Counter()

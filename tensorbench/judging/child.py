@@ -81,7 +81,7 @@ class Child:
         solution.build(task, setup)
 
     def open(self, place: Place, task: Task, setup: Setup) -> None:
-        """Start the device, which can be done while another solution has its turn."""
+        """Start the device, which can be done while another solution is loaded."""
         self._device = self._catalog.devices[place.kind]
         self._for_life.enter_context(self._device.borrowed(place.device or 0))
         self._arrays = Arrays(self._catalog.libraries.values(), self._device)

@@ -62,10 +62,10 @@ class Evaluation:
         self._facts: dict[str, Any] = {}
         self._has_form = True
 
-    def run(self, setup: Setup) -> Sequence[Outcome]:
-        """Return its rounds, or the one reason why it has none."""
+    def run(self, setup: Setup, starting: SolutionProcess | None) -> Sequence[Outcome]:
+        """Return its rounds, or the reason why it has none. They wait for a `starting` process."""
         try:
-            rounds = self._rounds(setup)
+            rounds = self._rounds(setup, starting)
         except SolutionFailed as failure:
             during = " while being loaded" if failure.kind and self._stage == "load" else ""
             is_build = str(failure).startswith("it does not build")
@@ -77,7 +77,7 @@ class Evaluation:
             rounds = _remarked(rounds, FORMAT_REFUSES if self._has_form else FORMAT_REFUSES_FORM)
         return [self._prepared.noted(one, self._facts) for one in rounds]
 
-    def _rounds(self, setup: Setup) -> list[Measured]:
+    def _rounds(self, setup: Setup, starting: SolutionProcess | None) -> list[Measured]:
         prepared, process = self._prepared, self._process
         self._report("being loaded")
         process.send("attach", prepared.instructions(self._solution, setup))
@@ -90,6 +90,8 @@ class Evaluation:
         checker.device = cast(Device, remote)
         maths = prepared.math_of(self._solution)
         kernel = RemoteKernel(remote.seconds, maths, checker.operands, prepared.arrays)
+        if starting:
+            starting.has_replied(within=OWN_CODE_SECONDS / 2)
         before = process.core_times()
         found = timed(kernel, checker, prepared.settings(self._report))
         rounds = self._on_new_inputs(found, remote)

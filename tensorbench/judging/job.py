@@ -115,12 +115,12 @@ class Judge:
         self._builds.expect(job.upcoming, job.setup, job.build_slots)
         if is_host:  # No core is idle while a kernel is timed there.
             self._builds.finish_all()
-        if job.solution or job.has_successor:
-            self._spare = self._spare or self._started()
         try:
             prepared = self._prepared or self._set_up(job)
         except Exception as error:
             return Verdict([outcome_of(error)], reusable=self._device_works(), of_reference=True)
+        if job.solution or job.has_successor:
+            self._spare = self._spare or self._started()
         if job.solution:
             return self._try(prepared, job.solution)
         # A new process's heap, and its waking for each request, change a time on the host.
@@ -153,7 +153,8 @@ class Judge:
             with self._builds.finished(solution, setup.cache):
                 process.reply(patience=OWN_CODE_SECONDS)  # To `open`.
                 self._spare = self._started() if self._job.has_successor else None
-                outcomes = Evaluation(prepared, process, solution, self._worker.report).run(setup)
+                evaluation = Evaluation(prepared, process, solution, self._worker.report)
+                outcomes = evaluation.run(setup, self._spare)
         except SolutionFailed as failure:
             facts = {"failure": failure.kind or "load"}
             outcomes = [Unmeasured("failed", str(failure), facts=facts)]
@@ -166,6 +167,7 @@ class Judge:
         return Verdict(outcomes, printed, reusable=self._device_works())
 
     def _started(self) -> SolutionProcess:
+        """Have a process start the device. That slows a GPU's calls, so none is timed meanwhile."""
         process, job = self._fork(), self._job
         process.send("open", job.place, job.task, job.setup)
         return process

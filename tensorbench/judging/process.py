@@ -78,9 +78,9 @@ class SolutionProcess:
         with suppress(OSError):  # `reply` will find out why.
             self._socket.sendall(pickle.dumps((self._request, method, arguments)))
 
-    def has_replied(self) -> bool:
+    def has_replied(self, within: float = 0) -> bool:
         self._read_output()
-        return bool(wait([self._socket], 0))
+        return bool(wait([self._socket], within))
 
     def reply(self, meanwhile: Callable[[], object] | None = None, patience: float = 0) -> Reply:
         """Wait for the reply, for `--kill-after` or else for the longer `patience`."""

@@ -203,3 +203,58 @@ def test_killing_the_run_loses_only_the_solution_in_flight_and_leaves_no_process
     # Only the rows that were judged anew have their seeds, which the killed run still kept secret.
     assert ["seeds" in case.facts for case in resumed.cases] == [False, False, True, True]
     assert [one.name for one in tmp_path.glob("out.json*")] == ["out.json"]
+
+
+SLOW_TO_START = """
+    import itertools, time
+    from pathlib import Path
+
+    starting = Path({folder!r}, "starting")
+
+    class Watching(tb.Task):
+        name, modules = "watching", ()
+
+        def prepare(self, setup):
+            if not setup.seed:  # Only a solution's process is prepared without one.
+                starting.touch()
+                time.sleep(0.5)
+                starting.unlink()
+
+        def reference(self, setup):
+            calls = itertools.count()
+
+            def doubled(x):
+                if next(calls) > 1 and starting.exists():
+                    starting.with_name("disturbed").touch()
+                return 2 * x
+
+            return doubled
+
+        def inputs(self, setup):
+            return [np.random.default_rng(setup.seed).random(256, np.float32)]
+
+        def is_close(self, xp, actual, expected, setup):
+            return actual == expected
+
+    class Same(tb.Solution):
+        name, content = "same", ""
+
+        def load(self, task, setup):
+            return task.reference(setup)
+
+    class Own(tb.Format):
+        name = "own"
+
+        def read(self, problems, solutions):
+            return [(Watching(), [Same()])]
+
+    @tb.hookimpl
+    def tensorbench_formats():
+        return [Own()]
+"""
+
+
+def test_nothing_is_timed_while_the_next_process_starts_its_device(tmp_path, plugin):
+    rows = judge(tmp_path, {}, plugins=[plugin(SLOW_TO_START.format(folder=str(tmp_path)))])
+    assert [row.checked for row in rows.values()] == [True, True]
+    assert not (tmp_path / "disturbed").exists()
