@@ -35,7 +35,7 @@ DOZEN = "1/8 2/12 3/8 1/88 2/8 3/43 1/1 2/13 3/9 1/50 2/40 3/4".split()  # noqa:
 
 BUILDING = "1_23 1_32 1_88 1_97 2_23 2_37 2_87 3_34 1_10 1_42 2_31".split()  # noqa: SIM905
 """These of CUDA-L1's solutions build CUDA. The first five are all whose `load_inline` declares its
-functions and defines its module once. Three use CuPy, and three stand for those that cannot compile.
+functions and defines its module once. Three use CuPy, and three stand for the many that fail.
 """
 
 EXACT = """

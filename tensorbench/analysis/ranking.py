@@ -39,6 +39,9 @@ LEAST_HOST_LEAD = 0.2
 samples, which rivals do not take in turns.
 """
 
+GPU_DRIFT = 0.03
+"""The gaps between a call's kernels depend on its process, which moves ResNet-18 by this much."""
+
 
 class Ranking:
     """The ranking of some results. Its parts are computed when they are first asked for."""
@@ -58,12 +61,7 @@ class Ranking:
     ) -> Speedup:
         """Return how many times as fast the first case of each pair is as the second."""
         together = all((a.problem, a.machine) == (b.problem, b.machine) for a, b in pairs)
-        # Solutions are timed one after another, each in one process. A GPU's cold samples hardly
-        # drift, but a CPU's do, by more than one process's rounds can show.
-        drifts = self._is_judged and any(case.device_kind == CPU for case, _ in pairs)
-        # Nothing bounds the effect of other work that took the cores from one of the two.
-        was_held_up = any("waited_for_cores" in case.facts for pair in pairs for case in pair)
-        drift = math.inf if was_held_up else MAX_DRIFT * drifts
+        drift = max(_drift(case) for pair in pairs for case in pair) if self._is_judged else 0.0
         return speedup(pairs, together and self._is_one_run, threshold, drift)
 
     def as_waited(self, case: Record) -> Record:
@@ -342,6 +340,13 @@ class Group:
         waits = [(ranking.as_waited(other), ranking.as_waited(case)) for case, other in held_up]
         ratios = mean_ratio(held_up), mean_ratio(waits)
         return Reversal(name, rival, len(held_up), len(pairs), *ratios)
+
+
+def _drift(case: Record) -> float:
+    """Return how far a judged time may be from another process's, which its rounds cannot show."""
+    if "waited_for_cores" in case.facts:
+        return math.inf
+    return MAX_DRIFT if case.device_kind == CPU else GPU_DRIFT
 
 
 def competes(case: Record) -> bool:

@@ -117,3 +117,11 @@ def test_progress_counts_solutions_and_not_references(caplog):
             display.ended(one)
     tallies = [message.partition(" (")[2] for message in caplog.messages]
     assert tallies == [f"{number} of 3 solutions done)" for number in (1, 2, 3)]
+
+
+@pytest.mark.parametrize(("ns", "share"), [(965, 0), (900, 1)])
+def test_a_lead_that_another_process_could_give_is_not_shown_on_a_gpu(ns, share):
+    results = judged(case("a", "mine", ns))
+    gpu = Place("cuda", device=0)
+    on_gpu = [replace(one, key=replace(one.key, place=gpu)) for one in results.cases]
+    assert Score(Scoring(Ranking(replace(results, cases=on_gpu))).attempts).fast(1) == share
