@@ -1,8 +1,11 @@
 """This module turns a `.cu` file and its compile-time constants into a launch."""
 
+import hashlib
+import os
 import re
-from functools import cache, partial
+from functools import partial
 from importlib.resources import files
+from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import Any
 
@@ -28,6 +31,7 @@ _ELEMENT_TYPES = {
     "float64": "double",
 }
 _STANDARD = "--std=c++17"
+_HOPPER_OPTIONS = (_STANDARD, "-ftz=true", "-arch=sm_90a")
 _INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
 
 
@@ -72,21 +76,26 @@ class HopperProgram(Program):
     def _module(self) -> Any:
         import cupy
 
-        with NamedTemporaryFile(buffering=0) as file:
-            file.write(_compile_for_hopper(self._source))
-            module = cupy.RawModule(path=file.name)
-            module.compile()  # This loads the file, before it is deleted.
-        return module
+        # CuPy's cache folder keeps it, since every round's worker would spend seconds compiling.
+        folder = Path(os.environ.get("CUPY_CACHE_DIR", "~/.cupy/kernel_cache")).expanduser()
+        key = repr((cupy.cuda.nvrtc.getVersion(), _HOPPER_OPTIONS, self._source))
+        path = folder / f"tensorbench-{hashlib.sha256(key.encode()).hexdigest()}.cubin"
+        if not path.exists():
+            cubin = _compile_for_hopper(self._source)
+            folder.mkdir(parents=True, exist_ok=True)
+            with NamedTemporaryFile(dir=folder, delete=False) as unfinished:
+                unfinished.write(cubin)
+            os.replace(unfinished.name, path)
+        return cupy.RawModule(path=str(path))
 
 
-@cache
 def _compile_for_hopper(source: str) -> bytes:
     import cupy
 
     nvrtc = cupy.cuda.nvrtc
     program = nvrtc.createProgram(source, "kernel.cu", (), ())
     try:
-        nvrtc.compileProgram(program, (_STANDARD, "-ftz=true", "-arch=sm_90a"))
+        nvrtc.compileProgram(program, _HOPPER_OPTIONS)
         return bytes(nvrtc.getCUBIN(program))
     except nvrtc.NVRTCError as error:
         raise RuntimeError(nvrtc.getProgramLog(program)) from error

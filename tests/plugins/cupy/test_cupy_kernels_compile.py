@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from importlib.resources import files
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -151,6 +152,25 @@ def test_the_split_products_compile_for_hopper(cupy, monkeypatch, sizes, kernel)
     (cubin,) = cupy.cubins.values()
     assert f".text.{kernel}".encode() in cubin
     assert b"wgmma.mma_async" in cupy.ptx
+
+
+def test_a_program_for_hopper_is_compiled_once_for_each_source_and_compiler(monkeypatch, tmp_path):
+    compiled = []
+
+    def load(version, **constants):
+        cuda = SimpleNamespace(nvrtc=SimpleNamespace(getVersion=lambda: version))
+        fake = SimpleNamespace(cuda=cuda, RawModule=lambda path: Path(path).read_bytes())
+        monkeypatch.setitem(sys.modules, "cupy", fake)
+        return program.HopperProgram("split_short.cu", np.dtype("float32"), **constants)._module()
+
+    def compile_for_hopper(source):
+        compiled.append(source)
+        return b"cubin %d" % len(compiled)
+
+    monkeypatch.setenv("CUPY_CACHE_DIR", str(tmp_path / "new"))
+    monkeypatch.setattr(program, "_compile_for_hopper", compile_for_hopper)
+    loaded = [load((13, 0), M=1), load((13, 0), M=2), load((13, 1), M=1), load((13, 0), M=1)]
+    assert loaded == [b"cubin 1", b"cubin 2", b"cubin 3", b"cubin 1"]
 
 
 def test_attention_compiles_for_hopper(cupy, monkeypatch):
