@@ -23,7 +23,7 @@ from tensorbench_numba.simd.memory import (
     store_edge,
     stream,
 )
-from tensorbench_numba.simd.shuffles import shift_left, splice_rows
+from tensorbench_numba.simd.shuffles import shift_left, splice_rows, tile_sum
 from tensorbench_numba.simd.tile import Tile, zeros
 from tensorbench_numba.target import CACHE_LINE, HAS_AVX512, ISA, L2_BYTES, VECTOR, Shape
 
@@ -63,9 +63,11 @@ def convolution(a: Array, weights: Array, out: Array) -> Plan:
 
 def _call(a: Array, weights: Array, out: Array, is_uncached: bool) -> Call:
     shape = _choose_tile(weights, out, is_uncached)
+    operands = a, weights, Constant(len(weights)), Constant(weights.shape[1]), out
+    if shape is None and weights.shape[1] >= max(out.shape[1], ISA.lanes(out.itemsize)):
+        return Call(_convolve_along_filter, *operands)
     if shape is None:
         return Call(_convolve_narrow, a, weights, out)
-    operands = a, weights, Constant(len(weights)), Constant(weights.shape[1]), out
     if weights.size <= FEW_TAPS and is_uncached and _can_stream(shape, out):
         return Call(_stream, shape, *operands)
     return Call(_convolve, shape, *operands, *_strips(shape, weights, out))
@@ -271,4 +273,27 @@ def _convolve_narrow(a: Matrix, weights: Matrix, out: Matrix) -> None:
                     keep_rolled()
                 keep_rolled()
             store_edge(out.at(top, left), total)
+            keep_rolled()
+
+
+@jit
+def _convolve_along_filter(
+    a: Matrix, weights: Matrix, height: int, width: int, out: Matrix
+) -> None:
+    """Compute each output as a dot product, for a filter that fills more lanes than they would."""
+    vector, weights = zeros(VECTOR, out), weights.reshaped(height, width)
+    whole = width - width % vector.columns
+    for top in range(out.rows):
+        for left in range(out.columns):
+            window, total = a.at(top, left).with_columns(width), vector
+            for row in range(height):
+                for column in range(0, whole, vector.columns):
+                    inputs = load(vector, window.at(row, column))
+                    total = fma(inputs, load(vector, weights.at(row, column)), total)
+                    keep_rolled()
+                if whole < width:
+                    inputs = load_edge(vector, window.at(row, whole))
+                    total = fma(inputs, load_edge(vector, weights.at(row, whole)), total)
+                keep_rolled()
+            out[top, left] = tile_sum(total)
             keep_rolled()

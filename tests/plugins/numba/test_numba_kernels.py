@@ -136,6 +136,14 @@ def test_convolution(dtype, margin, kx, ky, threads, tiny_caches):
     check_forced(ops.Convolution(n, kx, ky, dtype), threads, tiny_caches)
 
 
+def test_a_filter_that_is_wider_than_its_output_is_taken_as_dot_products(dtype):
+    with patch.object(convolution, "Call", wraps=convolution.Call) as calls:
+        for n, kx, ky, threads in [(32, 32, 3, 1), (37, 35, 7, 3), (17, 17, 17, 2)]:
+            check_forced(ops.Convolution(n, kx, ky, dtype), threads, tiny_caches=False)
+    kernels = {made.args[0] for made in calls.call_args_list}
+    assert kernels == {convolution._convolve_along_filter}
+
+
 @pytest.mark.parametrize(("threads", "tiny_caches"), [(1, False), (2, True)])
 def test_one_contraction_and_one_convolution(dtype, threads, tiny_caches):
     """The sweeps above compile a kernel for every tile, which is what makes them slow."""
