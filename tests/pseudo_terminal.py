@@ -4,6 +4,7 @@ import os
 import pty
 import re
 import select
+import signal
 import subprocess
 import termios
 from contextlib import contextmanager, suppress
@@ -23,6 +24,11 @@ class Terminal:
         self.screen = pyte.Screen(width, HEIGHT)
         self.received = b""
         self._stream = pyte.ByteStream(self.screen)
+
+    def take_over(self):
+        """Run in the command's process. It would inherit a background job's deafness to Ctrl-C."""
+        os.login_tty(self.device)
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
 
     def receive(self):
         """Returns False once the command has ended."""
@@ -61,7 +67,7 @@ def terminal(width, *arguments, cwd=None, **variables):
         [*COMMAND, *map(str, arguments)],
         cwd=cwd,
         env={**env, "TERM": "xterm", "PYTHONIOENCODING": "utf-8", **variables},
-        preexec_fn=lambda: os.login_tty(shown.device),
+        preexec_fn=shown.take_over,
     )
     os.close(shown.device)
     try:

@@ -34,7 +34,7 @@ def test_a_first_call_that_compiles_is_not_the_sample(command):
 
 
 def test_a_faster_kernel_is_warmed_up_by_its_check(command):
-    assert scripted(command, [0.45, 0.4], earlier=0.4) == (0.4, 2)
+    assert scripted(command, [0.22, 0.2], earlier=0.2) == (0.2, 2)
 
 
 def test_a_slow_first_call_is_the_sample_if_the_next_check_confirms_it(command):

@@ -14,6 +14,7 @@ from end_to_end.test_interruption import alive, eventually
 from end_to_end.test_long_runs import LocalCluster
 from records import record, results
 from support import BRIEFLY, COMMAND, cases_in, in_process, tensorbench
+from tensorbench.report.export import csv
 from tensorbench.results.file import dumps
 from tensorbench.runner import slurm
 
@@ -123,7 +124,7 @@ def test_tensors_that_cannot_be_allocated_are_skipped(plugin):
 )
 def test_old_files_stay_until_something_is_timed(at_set_up, tmp_path, number):
     old = [tmp_path / "r.json", tmp_path / "r.csv"]
-    texts = [dumps(results(record())), "old"]
+    texts = [dumps(results(record())), csv.render(results(record()))]
     for path, text in zip(old, texts, strict=True):
         path.write_text(text)
     at_set_up(1, "raise tb.Unsupported('no news')")
@@ -132,7 +133,7 @@ def test_old_files_stay_until_something_is_timed(at_set_up, tmp_path, number):
         assert "another run is writing it" in in_process(*RUN).stderr
         parent.send_signal(number)
         parent.wait(60)
-    assert [path.read_text() for path in old] == texts
+    assert [path.read_bytes().decode() for path in old] == texts
     assert (in_process(*RUN).returncode, states()) == (0, [("ok", 1)] * 2)
     assert not list(tmp_path.glob(".tensorbench*"))
 
