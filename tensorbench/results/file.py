@@ -9,7 +9,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, fields
 from hashlib import sha256
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -149,7 +149,7 @@ def _case(record: Record) -> dict[str, Any]:
     return {
         **record.figures,
         **{name: value for name, value in vars(record).items() if name != "worst"},
-        "key": asdict(record.key),
+        "key": {field.name: getattr(record.key, field.name) for field in fields(record.key)},
         "rounds_done": len(record.rounds),
         "ns_per_op": record.ns_per_op,
         "iterations": record.iterations,
