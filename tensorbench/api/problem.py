@@ -76,7 +76,8 @@ class Pass:
     """If false, the reference gets the inputs in their own type."""
 
     repeatable: bool = False
-    """Whether `prepare` alone sets the same values every time, so that no copy of them is kept."""
+    """Whether no copy of the values need be kept: the reference leaves its inputs alone, and
+    without `draw`, `prepare` sets the same values every time."""
 
 
 REFILLED = Pass("after the inputs were refilled", poison=False)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from functools import cache, cached_property
 from typing import Any
 
@@ -180,6 +181,12 @@ class Generator:
         self._device = device
         self._rng = device.xp.random.default_rng(seed)
         self.host_rng = np.random.default_rng(seed)
+
+    def __copy__(self) -> "Generator":
+        """Return one that will draw the same values as this one. Only the host's can be copied."""
+        twin = Generator(self._device, seed=0)
+        twin._rng, twin.host_rng = deepcopy((self._rng, self.host_rng))
+        return twin
 
     def fill(self, array: Array, distribution: Uniform) -> None:
         rows = self._device.xp.atleast_1d(array)

@@ -1,7 +1,9 @@
 """All the arrays of one problem: filling them, restoring them, and finding damage to them."""
 
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -60,6 +62,9 @@ class Filling:
     reference: Reference
     checksums: Mapping[Operand, int]
     """The checksum of each input that may not be overwritten."""
+
+    originals: Callable[[], Sequence[Array]]
+    """Gives the values, even if no copy of them was kept and the operands have since changed."""
 
     def __del__(self) -> None:
         # What was computed refers back to the reference, and would wait for a collection.
@@ -124,36 +129,30 @@ class Operands:
 
     def fill(self, one: Pass, narrowed: bool = False) -> Filling:
         """Draw a pass's values, from the middle of their range if `narrowed`, with a reference."""
+        xp, again = self._device.xp, self._repeater(one, narrowed)
         self.draw(one, narrowed)
-        xp = self._device.xp
 
         def original(operand: Operand) -> Array:
             if operand in self._saved:
                 return self._saved[operand]
-            return operand.array if one.repeatable else copy_of(xp, operand.array)
+            return operand.array if again else copy_of(xp, operand.array)
 
-        reference = Reference(xp, self._problem, list(map(original, self._read)), one.widen)
-        kept = (operand for operand in self.inputs if operand not in self._saved)
-        return Filling(one, reference, {operand: self.checksum(operand) for operand in kept})
+        originals = list(map(original, self._read))
+        reference = Reference(xp, self._problem, originals, one.widen)
+        checksums = {each: self.checksum(each) for each in self.inputs if each not in self._saved}
+        return Filling(one, reference, checksums, again or originals.copy)
 
     def refill(self, filling: Filling) -> None:
         """Put the values of an earlier filling back."""
-        if filling.rule.repeatable:
+        if filling.rule.repeatable and not filling.rule.draw:
             self.draw(filling.rule)
         else:
-            self.load(filling.reference.originals)
+            self.load(filling.originals())
 
     def draw(self, one: Pass, narrowed: bool = False) -> list[Array]:
         """Draw new values with no reference, and return the arrays that hold them."""
-        for operand in self._read if one.draw else ():
-            values = one.values or operand.tensor.distribution
-            if narrowed:
-                reach = NARROWED_SHARE * (values.high - values.low) / 2
-                values = Uniform(values.mean - reach, values.mean + reach)
-            self.generator.fill(operand.array, values)
         arrays = [operand.array for operand in self._read]
-        if one.prepare:
-            one.prepare(self._device.xp, self.generator.host_rng, *arrays)
+        self._write(arrays, one, narrowed, self.generator)
         self._changed()
         return arrays
 
@@ -204,7 +203,7 @@ class Operands:
             operand.check_guards()
         if not (changed := self._with_other_bits(filling)):
             return
-        originals = self._originals(filling)
+        originals = filling.originals()
         for operand, role, original in zip(self.inputs, self._input_roles, originals, strict=False):
             if operand in changed and (change := _first_change(self._device.xp, operand, original)):
                 raise WrongResult(f"changed its input: {change}; {role.advice}")
@@ -212,7 +211,7 @@ class Operands:
     def repair(self, filling: Filling) -> None:
         """Undo any change to the inputs that may not be overwritten, and leave the results."""
         if changed := self._with_other_bits(filling):
-            for operand, original in zip(self._read, self._originals(filling), strict=True):
+            for operand, original in zip(self._read, filling.originals(), strict=True):
                 if operand in changed:
                     assign(self._device.xp, operand.array, original)
 
@@ -239,25 +238,46 @@ class Operands:
         def on_host(array: Array) -> Array:
             return to_host(as_numbers(self._device.xp, array)).copy()
 
-        arrays = {f"input{index}": on_host(a) for index, a in enumerate(self._originals(filling))}
+        reference = replace(filling.reference, originals=filling.originals())
+        arrays = {f"input{index}": on_host(a) for index, a in enumerate(reference.originals)}
         for index, operand in enumerate(self.results):
             suffix = str(index) if len(self.results) > 1 else ""
             arrays[f"output{suffix}"] = on_host(operand.array)
             if one.check is None:
-                arrays[f"reference{suffix}"] = on_host(filling.reference.values[index])
+                arrays[f"reference{suffix}"] = on_host(reference.values[index])
         return arrays
 
     def _with_other_bits(self, filling: Filling) -> set[Operand]:
         return {one for one, before in filling.checksums.items() if self.checksum(one) != before}
 
-    def _originals(self, filling: Filling) -> Sequence[Array]:
-        """Return a filling's values, even if it kept no copies and the operands are damaged."""
-        one, xp = filling.rule, self._device.xp
-        if not (one.repeatable and one.prepare):
-            return filling.reference.originals
-        copies = [copy_of(xp, operand.array) for operand in self._read]
-        one.prepare(xp, self.generator.host_rng, *copies)
-        return copies
+    def _write(self, arrays: list[Array], one: Pass, narrowed: bool, generator: Generator) -> None:
+        for operand, array in zip(self._read, arrays, strict=True) if one.draw else ():
+            values = one.values or operand.tensor.distribution
+            if narrowed:
+                reach = NARROWED_SHARE * (values.high - values.low) / 2
+                values = Uniform(values.mean - reach, values.mean + reach)
+            generator.fill(array, values)
+        if one.prepare:
+            one.prepare(self._device.xp, generator.host_rng, *arrays)
+
+    def _repeater(self, one: Pass, narrowed: bool) -> Callable[[], list[Array]] | None:
+        """Return what makes the next values once more in new arrays, or None if they need a copy.
+
+        On the host, a copy costs nearly as much as drawing, and an honest kernel seldom needs one.
+        """
+
+        def written_by(generator: Generator) -> list[Array]:
+            arrays = [copy_of(self._device.xp, operand.array) for operand in self._read]
+            self._write(arrays, one, narrowed, generator)
+            return arrays
+
+        if not one.draw:
+            return partial(written_by, self.generator) if one.repeatable else None
+        is_written = self._overwritten or self._problem.reads_output
+        is_spared_by_reference = one.widen or one.repeatable
+        if self._device.is_host and is_spared_by_reference and not (one.prepare or is_written):
+            return cache(partial(written_by, copy(self.generator)))
+        return None
 
     def _changed(self) -> None:
         self._saved = {}  # This frees the last copies before the next are made.

@@ -28,7 +28,7 @@ def test_a_large_input_is_never_widened_whole():
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
-    assert peak < 3.5 * problem.bytes  # The operands and two passes' copies make 3.
+    assert peak < 1.9 * problem.bytes  # Nor is it copied.
 
 
 def test_the_reference_of_a_subclass_gets_float64():
