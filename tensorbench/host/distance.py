@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
 from tensorbench.host.resources import CAN_PIN
@@ -19,8 +20,21 @@ def round_trip_ns(cpus: Sequence[int]) -> float | None:
     first, *others = cpus
     if not (others and CAN_PIN):
         return None
-    chosen = first, *others[:: 1 + (len(others) - 1) // MOST_TRIPS]
+    meter = _meter(first, *others[:: 1 + (len(others) - 1) // MOST_TRIPS])
+    assert meter.stdin and meter.stdout, "both are pipes"
+    try:
+        meter.stdin.write(b"\n")
+        return float(meter.stdout.readline())
+    except (BrokenPipeError, ValueError):  # It has lost patience, and ended.
+        meter.communicate()
+        _meter.cache_clear()
+        return None
+
+
+@cache
+def _meter(*cpus: int) -> subprocess.Popen[bytes]:
+    """Start the process that measures. It stays, since starting takes longer than measuring."""
     script = Path(__file__).with_name("round_trip.py")
-    command = [sys.executable, "-I", "-S", str(script), *map(str, chosen)]
-    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True)
-    return None if done.returncode else float(done.stdout)
+    command = [sys.executable, "-I", "-S", str(script), *map(str, cpus)]
+    pipe = subprocess.PIPE
+    return subprocess.Popen(command, bufsize=0, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL)

@@ -1,7 +1,7 @@
 """Prints the nanoseconds that a byte takes from the first of some CPUs to the furthest, and back.
 
-It is a script that imports little, because two threads of one Python cannot run at once, and a
-worker is not safe to fork. `distance.round_trip_ns` runs it.
+It measures once for each line of its input. It is a script, because two threads of one Python
+cannot run at once, and a worker is not safe to fork. `distance.round_trip_ns` runs it.
 """
 
 import mmap
@@ -48,6 +48,8 @@ def _round_trip_ns(here: int, there: int) -> float:
 
 
 if __name__ == "__main__":
-    signal.alarm(PATIENCE)
     first, *others = map(int, sys.argv[1:])
-    print(max(_round_trip_ns(first, other) for other in others))
+    for _ in sys.stdin:
+        signal.alarm(PATIENCE)
+        print(max(_round_trip_ns(first, other) for other in others), flush=True)
+        signal.alarm(0)

@@ -112,6 +112,14 @@ def test_a_short_threaded_case_records_the_distance(plugin, tmp_path):
     assert distance.round_trip_ns(resources.usable_cpus()[:1]) is None
 
 
+@pytest.mark.skipif(len(resources.usable_cpus()) < 2 or not resources.CAN_PIN, reason="one core")
+def test_the_distance_is_measured_again_after_a_failure():
+    cpus = resources.usable_cpus()[:2]
+    distance._meter(*cpus).kill()
+    assert distance.round_trip_ns(cpus) is None
+    assert any(distance.round_trip_ns(cpus) for _ in range(20))
+
+
 def test_threads_that_waited_for_a_core_are_no_regression():
     """These are the best samples, in µs, of two runs of one copy on an overloaded machine."""
     runs = (
