@@ -21,7 +21,8 @@ def round_trip_ns(cpus: Sequence[int]) -> float | None:
     if not (others and CAN_PIN):
         return None
     meter = _meter(first, *others[:: 1 + (len(others) - 1) // MOST_TRIPS])
-    assert meter.stdin and meter.stdout, "both are pipes"
+    assert meter.stdin, "it is a pipe"
+    assert meter.stdout, "so is this"
     try:
         meter.stdin.write(b"\n")
         return float(meter.stdout.readline())
