@@ -172,7 +172,15 @@ class Problem:
         elif not self.projected_reference:  # An input with the output's rows is widened in parts.
             rows = results_of(self)[0].shape[:1]
             widened = [tensor.size for tensor in self.inputs if tensor.shape[:1] != rows]
+            widened.append(row_elements(self, self.inputs))
+            widened.append(WORKING_COPIES * row_elements(self, results_of(self)))
         return copies + FLOAT64 * sum(widened)
+
+
+def row_elements(problem: Problem, tensors: Sequence[Tensor]) -> int:
+    """Count the elements in one row of each of these tensors that has the first result's rows."""
+    rows = results_of(problem)[0].shape[:1]
+    return sum(math.prod(tensor.shape[1:]) for tensor in tensors if tensor.shape[:1] == rows)
 
 
 def ordinary(xp: ArrayModule, values: Array) -> Array:

@@ -26,6 +26,10 @@ wrong kernel could match.
 SCORES_AT_ONCE = 2**22
 """The reference holds this many scores at a time, which is 32 MiB in float64."""
 
+HOST_QUERIES_AT_ONCE = 128
+"""On the host it takes this many queries at most, so that their scores stay in the cache, and few
+of those that a causal mask hides are computed."""
+
 
 class Attention(Problem):
     """Computes `softmax(scale * q @ k.T) @ v`, as PyTorch's `scaled_dot_product_attention` does.
@@ -98,14 +102,15 @@ class Attention(Problem):
 
     def checking_bytes(self) -> int:
         scores = min(self.queries * self.keys, max(SCORES_AT_ONCE, self.keys))
-        one_sequence = self.output.size // self.batch
-        return super().checking_bytes() + FLOAT64 * WORKING_COPIES * (scores + one_sequence)
+        squared_keys = self.inputs[1].size // self.batch
+        return super().checking_bytes() + FLOAT64 * (WORKING_COPIES * scores + squared_keys)
 
     def _blocks(
         self, xp: ArrayModule, q: Array, k: Array
     ) -> Iterator[tuple[Any, Any, Array, Array]]:
         """Yield blocks of rows of `q`, with the keys they see, their top scores and weights."""
         step, group = max(1, SCORES_AT_ONCE // self.keys), self.heads // self.key_heads
+        step = min(step, HOST_QUERIES_AT_ONCE) if xp is np else step
         heads_at_once = max(1, step // self.queries)
         for sequence, key_head in np.ndindex(k.shape[:2]):
             end = (key_head + 1) * group
@@ -116,12 +121,13 @@ class Attention(Problem):
                     rows = np.s_[sequence, head : min(head + heads_at_once, end), first:last]
                     keys = np.s_[sequence, key_head, :seen]
                     scores = self.scale * q[rows] @ k[keys].T
-                    if self.causal:
-                        hidden = xp.arange(seen) > xp.arange(first, last)[:, None]
-                        scores = xp.where(hidden, -np.inf, scores)
-                    top = scores.max(axis=-1, keepdims=True)
-                    powers = xp.exp(scores - top)
-                    yield rows, keys, top, powers / powers.sum(axis=-1, keepdims=True)
+                    if self.causal and first < seen:
+                        hidden = xp.arange(first, seen) > xp.arange(first, last)[:, None]
+                        scores[..., first:] += xp.where(hidden, -np.inf, 0.0)
+                    scores -= (top := scores.max(axis=-1, keepdims=True))
+                    weights = xp.exp(scores, out=scores)
+                    weights /= weights.sum(axis=-1, keepdims=True)
+                    yield rows, keys, top, weights
 
     def _bound(
         self, rounding: float, xp: ArrayModule, reference: Array, q: Array, k: Array, v: Array
@@ -154,15 +160,16 @@ class Attention(Problem):
         targets = np.choose(turn, [last, np.zeros_like(last), rng.integers(last + 1)])
         sequences = xp.arange(self.batch)[:, None, None]
         key_heads = xp.arange(self.heads)[:, None] // (self.heads // self.key_heads)
-        aimed = k.astype(np.float32)[sequences, key_heads, xp.asarray(targets)]
-        q[...] = aimed * self._overflowing_query()
+        # As integers, which every device can index whatever the type.
+        aimed = k.view(f"u{k.itemsize}")[sequences, key_heads, xp.asarray(targets)].view(k.dtype)
+        q[...] = aimed.astype(np.float32) * self._overflowing_query()
 
     def _lower_scores(
         self, xp: ArrayModule, rng: np.random.Generator, q: Array, k: Array, v: Array
     ) -> None:
         """Make all scores so low that a running maximum that starts at 0 leaves no weight."""
-        k[...] = xp.ones(k.shape, np.float32)
-        q[...] = xp.ones(q.shape, np.float32) * -self._overflowing_query()
+        k[...] = xp.ones(self.size, np.float32)
+        q[...] = xp.ones(self.size, np.float32) * -self._overflowing_query()
 
     def _overflowing_query(self) -> float:
         """Return the size of elements at which a query overflows with a key of the same signs."""

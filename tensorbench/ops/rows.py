@@ -1,7 +1,7 @@
 """Operations that work on each row of a matrix by itself: softmax, the norms and SwiGLU."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -16,6 +16,9 @@ SCORES = Uniform(-8, 8)
 
 OVERFLOWING = 800
 """The exponential of this is too large even for float64."""
+
+CHANGED_AT_ONCE = 2**20
+"""A pass changes this many elements at a time, so that its temporaries stay small."""
 
 
 def floats_only(operation: str, dtype: DTypeLike) -> None:
@@ -62,16 +65,22 @@ class _Rows(Problem):
         """
         columns = rng.integers(self.columns, size=self.rows)
         columns[0::3], columns[1::3] = self.columns - 1, 0
-        wide = x.astype(traits(x.dtype).accumulator)
-        wide[xp.arange(self.rows), xp.asarray(columns)] += by
-        x[...] = wide
+        for rows, wide in self._widened_bands(x):
+            wide[xp.arange(len(wide)), xp.asarray(columns[rows])] += by
+            x[rows] = wide
 
     def _shift_rows(self, xp: ArrayModule, rng: np.random.Generator, x: Array, by: float) -> None:
         """Shift the rows up and down in turn, by at least half of `by`."""
         shifts = by * rng.uniform(0.5, 1, (self.rows, 1))
         shifts[1::2] *= -1
-        accumulator = traits(x.dtype).accumulator
-        x[...] = x.astype(accumulator) + xp.asarray(shifts.astype(accumulator))
+        for rows, wide in self._widened_bands(x):
+            x[rows] = wide + xp.asarray(shifts[rows].astype(wide.dtype))
+
+    def _widened_bands(self, x: Array) -> Iterator[tuple[slice, Array]]:
+        """Yield runs of rows, each with a copy of its values in the accumulator's type."""
+        step = max(1, CHANGED_AT_ONCE // self.columns)
+        for rows in (slice(first, first + step) for first in range(0, self.rows, step)):
+            yield rows, x[rows].astype(traits(x.dtype).accumulator)
 
 
 class Softmax(_Rows):
@@ -124,7 +133,8 @@ class _Norm(_Rows):
 
         def shrink(xp: ArrayModule, rng: np.random.Generator, *inputs: Array) -> None:
             for matrix in (array for array in inputs if array.ndim == 2):
-                matrix[...] = matrix.astype(traits(matrix.dtype).accumulator) * math.sqrt(self.eps)
+                for rows, wide in self._widened_bands(matrix):
+                    matrix[rows] = wide * math.sqrt(self.eps)
 
         passes = [Pass(), Pass("with an outlier in each row", SIGNED, outlier, poison=False)]
         if self.eps:
@@ -239,6 +249,7 @@ class SwiGlu(_Rows):
 
     def check_passes(self, methods: frozenset[str]) -> list[Pass]:
         def widen(xp: ArrayModule, rng: np.random.Generator, gate: Array, up: Array) -> None:
-            gate[...] = gate.astype(traits(gate.dtype).accumulator) ** 3 * (2 * OVERFLOWING)
+            for rows, wide in self._widened_bands(gate):
+                gate[rows] = wide * wide * wide * (2 * OVERFLOWING)
 
         return [Pass(), REFILLED, Pass("on gates whose exponentials overflow", SIGNED, widen)]

@@ -9,11 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tensorbench.api import Array, ArrayModule, Device, DTypeTraits, Pass, traits
+from tensorbench.api.problem import row_elements
 from tensorbench.verify.allowances import ALL_NOISE
 from tensorbench.verify.derived_bound import DerivedBound, looks_like_rounding
 from tensorbench.verify.diagnosis import Errors
 from tensorbench.verify.float8 import as_numbers, assign, copy_of
-from tensorbench.verify.operand import Generator, Operand, any_of
+from tensorbench.verify.generator import Generator
+from tensorbench.verify.operand import Operand, any_of
 from tensorbench.verify.pieces import WHOLE, Piece, bands, origin, pieces
 from tensorbench.verify.reference import Reference
 from tensorbench.verify.rules import Tolerances
@@ -23,6 +25,9 @@ PROJECT_ABOVE_FLOPS = 10**9
 
 MAX_ROWS_RECOMPUTED = 64
 """This many rows of a large, wrong product are judged enough to say where its errors lie."""
+
+INPUTS_AT_ONCE = 2**20
+"""The inputs of a band of rows may have this many elements, even where its outputs have fewer."""
 
 TINY = float(np.finfo(np.float64).tiny)
 
@@ -95,7 +100,7 @@ class Comparison:
             return [self._compare_rows(None)]
         large = problem.flops > PROJECT_ABOVE_FLOPS and len(self.outputs) == 1
         if not (large and problem.projected_reference):
-            return list(map(self._compare_rows, bands(shape, self.device.band_elements)))
+            return list(map(self._compare_rows, bands(shape, self._band_elements())))
         parts, suspects = [], self._suspect_rows(generator.projection_weights(shape[1]))
         for row in suspects:
             parts.append(self._compare_rows(slice(row, row + 1)))
@@ -104,6 +109,12 @@ class Comparison:
                 self.errors[0].extend(runs[: len(parts)], to=runs[len(parts) :])
                 break
         return parts
+
+    def _band_elements(self) -> int:
+        """Return how many outputs to compare at once. It is fewer if they have many inputs each."""
+        problem, most = self.reference.problem, self.device.band_elements
+        rows = max(most, INPUTS_AT_ONCE) // max(1, row_elements(problem, problem.inputs))
+        return min(most, rows * math.prod(self.outputs[0].array.shape[1:]))
 
     def _suspect_rows(self, weights: Array) -> list[int]:
         """Return the rows whose projection is off, worst first. One is always given, for its error.

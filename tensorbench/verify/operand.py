@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from copy import deepcopy
 from functools import cache, cached_property
 from typing import Any
 
@@ -10,9 +9,9 @@ import numpy as np
 
 from tensorbench.api import Device, WrongResult, binary_size, traits
 from tensorbench.api.problem import Array, Problem
-from tensorbench.api.tensor import Tensor, Uniform
+from tensorbench.api.tensor import Tensor
 from tensorbench.verify.float8 import assign
-from tensorbench.verify.pieces import bands, bits_of, strided
+from tensorbench.verify.pieces import bits_of, strided
 
 GUARD_BYTES = 2**16
 """A band holds a stray row of 16,384 floats, and is a whole number of pages on any system."""
@@ -172,32 +171,6 @@ def why_too_large(problem: Problem, free: int) -> str | None:
         f"it needs {binary_size(operands)} for its tensors and {binary_size(checking)} "
         f"to check them, and {binary_size(free)} of memory is free"
     )
-
-
-class Generator:
-    """Draws seeded values on a device."""
-
-    def __init__(self, device: Device, seed: int) -> None:
-        self._device = device
-        self._rng = device.xp.random.default_rng(seed)
-        self.host_rng = np.random.default_rng(seed)
-
-    def __copy__(self) -> "Generator":
-        """Return one that will draw the same values as this one. Only the host's can be copied."""
-        twin = Generator(self._device, seed=0)
-        twin._rng, twin.host_rng = deepcopy((self._rng, self.host_rng))
-        return twin
-
-    def fill(self, array: Array, distribution: Uniform) -> None:
-        rows = self._device.xp.atleast_1d(array)
-        for band in bands(rows.shape, self._device.band_elements):
-            values = distribution.draw(self._rng, rows[band].shape, array.dtype)
-            assign(self._device.xp, rows[band], values)
-
-    def projection_weights(self, length: int) -> Array:
-        """Draw whole numbers, which keep exact sums exact, of either sign and none small."""
-        signs = self.host_rng.choice([-1.0, 1.0], length)
-        return self._device.xp.asarray(signs * self.host_rng.integers(512, 1024, length))
 
 
 def any_of(mask: Array) -> bool:

@@ -20,10 +20,10 @@ from tensorbench.api import (
 )
 from tensorbench.verify.diagnosis import told_apart
 from tensorbench.verify.float8 import as_numbers, assign, copy_of
+from tensorbench.verify.generator import Generator
 from tensorbench.verify.operand import (
     INPUT_GUARD,
     OUTPUT_GUARD,
-    Generator,
     Operand,
     any_of,
     band_bytes,

@@ -14,7 +14,8 @@ from tensorbench.api import Array, ArrayModule, traits
 from tensorbench.api.problem import ordinary
 from tensorbench.verify.comparison import Accuracy, Comparison
 from tensorbench.verify.float8 import as_numbers
-from tensorbench.verify.operand import Generator, any_of, to_host
+from tensorbench.verify.generator import Generator
+from tensorbench.verify.operand import any_of, to_host
 from tensorbench.verify.operands import Filling
 from tensorbench.verify.pieces import pieces, sample_of
 

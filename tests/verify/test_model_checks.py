@@ -222,7 +222,9 @@ def test_sums_in_order_are_honest(columns, dtype):
     run(ops.AddRmsNorm((2, columns), dtype), add_rms_norm)
 
 
-def test_the_reference_of_attention_is_the_same_in_blocks(monkeypatch):
+@pytest.mark.parametrize("queries", [2, 128])
+def test_the_reference_of_attention_is_the_same_in_blocks(monkeypatch, queries):
+    monkeypatch.setattr("tensorbench.ops.attention.HOST_QUERIES_AT_ONCE", queries)
     problem = ops.Attention((2, 6, 9, 4), (2, 2, 7, 4), causal=True)
     rng = np.random.default_rng(0)
     inputs = [rng.normal(size=tensor.shape) for tensor in problem.inputs]
