@@ -138,9 +138,10 @@ HAS_AVX512 = ISA_IS_NATIVE and ISA == AVX512
 HAS_AMX = HAS_AVX512 and "+amx-bf16" in FEATURES and TRIPLE.endswith("linux-gnu")
 # One core of an Intel server reads and writes L3 hardly faster than memory. Only AMD has SSE4a.
 SLOW_L3 = "+avx512f" in FEATURES and "+sse4a" not in FEATURES
-# Those and AMD's from Zen 5 on, its first with AVX-VNNI, copy with `rep movsb` without first
-# reading the lines that it fills.
-FAST_STRING_COPY = SLOW_L3 or ("+avx512f" in FEATURES and "+avxvnni" in FEATURES)
+# Zen 5 is AMD's first core with AVX-VNNI.
+ZEN_5_OR_LATER = all(f"+{feature}" in FEATURES for feature in ("avx512f", "sse4a", "avxvnni"))
+# Both kinds copy with `rep movsb` without first reading the lines that it fills.
+FAST_STRING_COPY = SLOW_L3 or ZEN_5_OR_LATER
 # The defaults are ordinary sizes for a processor of today.
 L1_BYTES = _cache_bytes(1, default=32 * KIB)
 L2_BYTES = _cache_bytes(2, default=1 * MIB)

@@ -22,8 +22,9 @@ from tensorbench_numba.target import (
 )
 
 ZERO_ROWS_ABOVE = 2
-# `rep movsb` is slow to start. Intel's makes up for that in 2 KiB, and AMD's only beyond L1.
-MIN_STRING_LINES = (2 * KIB if SLOW_L3 else L1_BYTES) // CACHE_LINE
+# `rep movsb` is slow to start. Intel's makes up for that in 2 KiB, and AMD's only once the
+# sources and the targets together fill L1.
+MIN_STRING_LINES = (2 * KIB if SLOW_L3 else L1_BYTES // 2) // CACHE_LINE
 
 
 def copy(a: Array, out: Array) -> Plan:
@@ -119,8 +120,10 @@ def _zero(tile: Tile) -> Tile:
 
 
 @jit
-def copy_row(source: Matrix, out: Matrix, streaming: int) -> None:
-    if FAST_STRING_COPY and not streaming and out.columns >= MIN_STRING_LINES * line_columns(out):
+def copy_row(source: Matrix, out: Matrix, streaming: int, runs: int = 1) -> None:
+    """Copy the first row, which is one of `runs` such rows that compete for L1."""
+    columns = out.columns if SLOW_L3 else runs * out.columns
+    if FAST_STRING_COPY and not streaming and columns >= MIN_STRING_LINES * line_columns(out):
         copy_string(source, out)
     else:
         map_row(same, (source,), out, streaming)
@@ -158,8 +161,8 @@ def _copy_short_rows_kernel(source: Matrix, out: Matrix) -> None:
 
 @jit
 def _copy_both_kernel(a: Matrix, top: Matrix, b: Matrix, bottom: Matrix, streaming: int) -> None:
-    copy_row(a, top, streaming)
-    copy_row(b, bottom, streaming)
+    copy_row(a, top, streaming, 2)
+    copy_row(b, bottom, streaming, 2)
     finish(streaming)
 
 

@@ -22,7 +22,7 @@ from tensorbench_numba.simd.memory import (
 )
 from tensorbench_numba.simd.shuffles import tile_sum
 from tensorbench_numba.simd.tile import Scalar, Tile, zeros
-from tensorbench_numba.target import ISA, L1_BYTES, PAGE, SLOW_L3, VECTOR, Shape
+from tensorbench_numba.target import ISA, L1_BYTES, PAGE, SLOW_L3, VECTOR, ZEN_5_OR_LATER, Shape
 
 Formula: TypeAlias = Callable[..., Tile]
 Operands: TypeAlias = tuple[Any, ...]
@@ -44,6 +44,8 @@ BLOCK_BYTES = BLOCK.vectors * ISA.vector_bytes
 BLOCKS_PER_PAGE = PAGE // BLOCK_BYTES
 # An output of this many blocks stays in L1 beside two operands, and needs no prefetching.
 MAX_BLOCKS_IN_L1 = L1_BYTES // 3 // BLOCK_BYTES
+# On Zen 5, prefetching the lines of stores slowed a loop by up to a quarter.
+PREFETCHES_STORES = not ZEN_5_OR_LATER
 
 
 @jit
@@ -80,7 +82,7 @@ def _store_blocks(
     while start < stop:
         if upcoming is not None:
             prefetch_rows(upcoming.at(0, start), 1, block)
-        if start < fetch_until:
+        if PREFETCHES_STORES and start < fetch_until:
             prefetch_rows(out.at(0, start + ahead), 1, block)
         store(out.at(0, start), formula(*load_each(block, operands, start)))
         start += block.columns

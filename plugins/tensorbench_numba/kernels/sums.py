@@ -4,6 +4,7 @@ With weights, the first two are also the products of a matrix and a vector.
 """
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -16,11 +17,11 @@ from tensorbench_numba.runtime.system import atomic_add
 from tensorbench_numba.simd.arithmetic import fma
 from tensorbench_numba.simd.control import keep_rolled
 from tensorbench_numba.simd.extend import jit
-from tensorbench_numba.simd.matrix import Matrix
+from tensorbench_numba.simd.matrix import Matrix, columns_to_next_line
 from tensorbench_numba.simd.memory import Loader, load, load_column, load_edge, store, store_edge
 from tensorbench_numba.simd.shuffles import column_sums, row_sums, tile_sum
 from tensorbench_numba.simd.tile import Tile, zeros
-from tensorbench_numba.target import ISA, L1_BYTES, L2_BYTES, VECTOR, Shape
+from tensorbench_numba.target import ISA, L1_BYTES, L2_BYTES, VECTOR, ZEN_5_OR_LATER, Shape
 
 # Eight running sums hide the latency of an addition.
 TALL = Shape(8, 1)
@@ -36,6 +37,9 @@ STREAMS = Shape(8, 1)
 BAND_ROWS = 8
 # One thread adds up all the partial sums, which must be little work beside its own rows.
 ROWS_PER_PARTIAL_SUM = 16
+# On Zen 5, a row this long is summed fastest by itself, with aligned loads: up to twice as fast as
+# in a band. Other processors are not measured.
+MIN_ALIGNED_ROW_BYTES = 512 if ZEN_5_OR_LATER else math.inf
 # A long sum moves to float64 after this many columns, so its error does not grow with its length.
 CHUNK = 1 << 14
 
@@ -43,6 +47,8 @@ CHUNK = 1 << 14
 def along_rows(a: Array, out: Array, weights: Array | None = None) -> Plan:
     def call(part: Part) -> Call:
         span = part.span(len(a), TALL.rows)
+        if weights is None and a[0].nbytes >= MIN_ALIGNED_ROW_BYTES:
+            return Call(_sum_aligned_rows, a[span], out[span])
         shape = TALL if len(a[span]) >= TALL.rows else VECTOR
         return Call(_sum_along_rows, shape, a[span], weights, out[span])
 
@@ -136,6 +142,21 @@ def _sum_along_rows(shape: Shape, a: Matrix, weights: Matrix | None, out: Matrix
         if whole < a.columns:
             total = _add_columns(total, load_edge, band, weights, whole)
         store_edge(out.at(0, row).with_columns(tile.rows), row_sums(total))
+
+
+@jit
+def _sum_aligned_rows(a: Matrix, out: Matrix) -> None:
+    """Sum each row by itself, with loads that straddle no cache line."""
+    quad = zeros(QUAD, a)
+    for index in range(a.rows):
+        row = a.at(index, 0).with_rows(1)
+        start = columns_to_next_line(row)
+        stop = a.columns - (a.columns - start) % quad.columns
+        total = load_edge(quad, row.with_columns(start))
+        for column in range(start, stop, quad.columns):
+            total += load(quad, row.at(0, column))
+            keep_rolled()
+        out[0, index] = tile_sum(total + load_edge(quad, row.at(0, stop)))
 
 
 @jit

@@ -1,9 +1,10 @@
 """Turns a plan into the function that is timed, on as many threads as the work pays for."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
 import tensorbench as tb
+from tensorbench_numba.runtime.call import Call
 from tensorbench_numba.runtime.plan import Part, Plan
 from tensorbench_numba.runtime.pool import shared_pool
 from tensorbench_numba.target import ISA
@@ -32,14 +33,15 @@ def _fastest(plans: Mapping[str, Plan]) -> tuple[str, tb.Loop]:
     context = tb.context()
     context.note("isa", ISA.name)
     loops = {
-        (name, size): _loop(plan, size, context.threads)
+        (name, size, variant): _loop(calls, context.threads)
         for name, plan in plans.items()
         for size in team_sizes(plan, context.threads)
+        for variant, calls in enumerate(variants(plan, size))
     }
-    name, size = context.fastest(loops)
+    name, size, _ = fastest = context.fastest(loops)
     if context.threads > 1:
         context.note("pool", _describe(size, context.threads))
-    return name, loops[name, size]
+    return name, loops[fastest]
 
 
 def team_sizes(plan: Plan, threads: int) -> list[int]:
@@ -50,9 +52,19 @@ def team_sizes(plan: Plan, threads: int) -> list[int]:
     return [*fewer, most]
 
 
-def _loop(plan: Plan, size: int, threads: int) -> tb.Loop:
-    calls = [plan.call(Part(rank, size)) for rank in range(size)]
-    return tb.Loop(shared_pool(threads).loop(calls) if size > 1 else calls[0].loop())
+def variants(plan: Plan, size: int) -> list[list[Call]]:
+    """Return a team's calls if its cores share their L3, and if not, where those differ.
+
+    A virtual machine cannot tell which is so, and its host may change that.
+    """
+    sharing = [plan.call(Part(rank, size)) for rank in range(size)]
+    if size == 1 or plan.call(Part(0, size, shares_l3=False)).compile() == sharing[0].compile():
+        return [sharing]
+    return [sharing, [plan.call(Part(rank, size, shares_l3=False)) for rank in range(size)]]
+
+
+def _loop(calls: Sequence[Call], threads: int) -> tb.Loop:
+    return tb.Loop(shared_pool(threads).loop(calls) if len(calls) > 1 else calls[0].loop())
 
 
 def _describe(size: int, threads: int) -> str:

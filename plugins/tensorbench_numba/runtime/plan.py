@@ -30,6 +30,8 @@ class Part:
 
     index: int
     count: int
+    # The cores of a processor of several dies may each have an L3 of their own.
+    shares_l3: bool = True
 
     def span(self, length: int, multiple: int = 1) -> slice:
         """Return this part of `range(length)`, cut at multiples of `multiple`. It may be empty."""
@@ -79,4 +81,5 @@ def streaming_pays(part: Part, *arrays: Array, l2_sizes: float = L2_SIZES_WORTH_
     if row_bytes % CACHE_LINE and row_bytes < MIN_RAGGED_ROW_BYTES:
         return False
     own_bytes = sum(array.nbytes for array in arrays) / part.count
-    return exceeds_cache(*arrays) or (SLOW_L3 and own_bytes > l2_sizes * L2_BYTES)
+    misses_l3 = own_bytes * (part.count if part.shares_l3 else 1) > USABLE_L3_SHARE * L3_BYTES
+    return misses_l3 or (SLOW_L3 and own_bytes > l2_sizes * L2_BYTES)

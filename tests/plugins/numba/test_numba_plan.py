@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tensorbench_numba.kernels import copies, sums
 from tensorbench_numba.runtime import launch, plan
 from tensorbench_numba.runtime.call import Call
 from tensorbench_numba.runtime.plan import Part, Plan
@@ -54,6 +55,23 @@ def test_when_the_output_is_streamed(shape, threads, slow_l3, expected):
     out = np.empty(shape, np.float32)
     with patch.multiple(plan, L2_BYTES=MIB, L3_BYTES=32 * MIB, SLOW_L3=slow_l3):
         assert plan.streaming_pays(Part(0, threads), out) == expected
+
+
+@pytest.mark.parametrize(("mib", "team", "count"), [(8, 2, 1), (20, 1, 1), (20, 2, 2), (30, 2, 1)])
+def test_both_kinds_of_store_are_tried_if_separate_caches_would_do(mib, team, count):
+    a, out = np.empty((2, mib * MIB // 4), np.float32)
+    with patch.multiple(plan, L3_BYTES=32 * MIB, SLOW_L3=False):
+        assert len(launch.variants(copies.copy(a, out), team)) == count
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_rows_are_summed_from_any_alignment(monkeypatch, dtype):
+    monkeypatch.setattr(sums, "MIN_ALIGNED_ROW_BYTES", 64)
+    for columns in (17, 63, 64, 65, 131, 1021):
+        a = np.random.default_rng(columns).integers(-99, 99, (8200 // columns + 17, columns))
+        out = np.full(len(a), np.nan, dtype)
+        sums.along_rows(a.astype(dtype), out).call(Part(0, 1)).loop()(1)
+        np.testing.assert_array_equal(out, a.sum(axis=1))
 
 
 def test_a_matrix_with_gaps_along_both_axes_is_refused():
