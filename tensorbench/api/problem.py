@@ -76,8 +76,7 @@ class Pass:
     """If false, the reference gets the inputs in their own type."""
 
     repeatable: bool = False
-    """Whether no copy of the values need be kept: the reference leaves its inputs alone, and
-    without `draw`, `prepare` sets the same values every time."""
+    """Whether `prepare` alone sets the same values every time, so that no copy of them is kept."""
 
 
 REFILLED = Pass("after the inputs were refilled", poison=False)

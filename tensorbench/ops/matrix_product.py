@@ -35,7 +35,7 @@ class MatrixProduct(Sum):
     def _unwidened(self, passes: Iterable[Pass]) -> list[Pass]:
         """Leave the widening to our own reference. One of a subclass expects it to be done."""
         widen = type(self).reference is not MatrixProduct.reference
-        return [replace(one, widen=widen, repeatable=True) for one in passes]
+        return [replace(one, widen=widen) for one in passes]
 
 
 def _in_float64(left: Array, right: Array) -> Array:

@@ -24,7 +24,7 @@ class Movement(Problem):
         if traits(dtype).is_float:
             spread = Spread(-largest_for(dtype), largest_for(dtype))
         passes = Pass(), replace(REFILLED, values=spread)
-        return [replace(one, exact=True, widen=False, repeatable=True) for one in passes]
+        return [replace(one, exact=True, widen=False) for one in passes]
 
     def checking_bytes(self) -> int:
         return sum(tensor.nbytes for tensor in (*self.inputs, self.output)) + self.output.size

@@ -1,7 +1,6 @@
 """Draws the seeded values of operands."""
 
 import math
-from collections.abc import Sequence
 from copy import deepcopy
 from typing import Any
 
@@ -12,7 +11,7 @@ from tensorbench.verify.float8 import assign
 from tensorbench.verify.pieces import HOST_PIECE, pieces
 
 TABLE_WORDS = 4 * HOST_PIECE
-"""A table is so long that two pieces all but never overlap in both, and it stays in the cache."""
+"""A table of this length has many places for a piece to start, and still stays in the cache."""
 
 TABLES_PAY_FROM = 4 * TABLE_WORDS
 """Drawing the tables takes as long as they save on an array of about this many elements."""
@@ -45,28 +44,30 @@ class Generator:
         return self._device.xp.asarray(signs * self.host_rng.integers(512, 1024, length))
 
 
-class _Tabulated:
-    """Draws a piece of floats as the XOR of two runs of random words, each from a random place.
+class _Tabulated(np.random.Generator):
+    """Draws a piece of floats as the XOR of a random word and two runs from tables of such words.
 
-    The values are uniform in all their digits, and any two are independent unless they share both
-    words. It is several times as fast as NumPy, which makes one number at a time.
+    The values are uniform in all their digits, and any two are independent. It is over twice as
+    fast as NumPy, which makes one number at a time.
     """
 
     def __init__(self, rng: np.random.Generator) -> None:
-        self._rng = rng
-        self.integers = rng.integers
+        super().__init__(rng.bit_generator)
         self._tables: dict[np.dtype[Any], Array] = {}
 
-    def random(self, shape: Sequence[int], dtype: np.dtype[Any]) -> Array:
-        dtype, count = np.dtype(dtype), math.prod(shape)
+    def random(self, size: Any = None, dtype: Any = np.float64, out: Any = None) -> Any:
+        draw = super().random
+        if not isinstance(size, tuple) or out is not None or math.prod(size) > HOST_PIECE:
+            return draw(size, dtype, out)
+        dtype, count = np.dtype(dtype), math.prod(size)
         steps = 2 ** (np.finfo(dtype).nmant + 1)
         if dtype not in self._tables:
-            words = np.dtype(f"i{dtype.itemsize}")
-            self._tables[dtype] = self.integers(steps, size=(2, TABLE_WORDS), dtype=words)
-        first, second = (
-            table[int(self._rng.random() * (TABLE_WORDS - count)) :][:count]
-            for table in self._tables[dtype]
-        )
-        values = (first ^ second).astype(dtype)
+            word = np.dtype(f"i{dtype.itemsize}")
+            self._tables[dtype] = self.integers(steps, size=(2, TABLE_WORDS), dtype=word)
+        first, second = (int(draw() * (TABLE_WORDS - count)) for _ in range(2))
+        tables = self._tables[dtype]
+        words = tables[0, first : first + count] ^ tables[1, second : second + count]
+        words ^= int(draw() * steps)
+        values = words.astype(dtype)
         values *= 1 / steps
-        return values.reshape(shape)
+        return values.reshape(size)

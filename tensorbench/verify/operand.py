@@ -67,6 +67,10 @@ class Operand:
         self._storage[: self._start] = self._guard
         self._storage[-self._band :] = self._guard
 
+    def copy(self) -> Array:
+        """Return a copy with the same strides, so that elements which overlap here do there too."""
+        return self._view(self._storage.copy(), self.tensor.dtype)
+
     def poison(self) -> None:
         bits_of(self.array)[...] = _bits_of_poison(self.tensor.dtype)
         self._was_poisoned = True

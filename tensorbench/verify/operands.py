@@ -18,6 +18,7 @@ from tensorbench.api import (
     Unsupported,
     WrongResult,
 )
+from tensorbench.api.hooks import PROJECT
 from tensorbench.verify.diagnosis import told_apart
 from tensorbench.verify.float8 import as_numbers, assign, copy_of
 from tensorbench.verify.generator import Generator
@@ -75,6 +76,10 @@ def _usual_roles(problem: Problem) -> list[Role]:
     inputs = [f"inputs[{index}]" for index in range(len(problem.inputs))]
     outputs = [f"outputs[{index}]" for index in range(len(problem.outputs))]
     return [Role(name) for name in (*inputs, *(["out"] if len(outputs) == 1 else outputs))]
+
+
+def _is_ours(method: object) -> bool:
+    return str(getattr(method, "__module__", "")).startswith(f"{PROJECT}.")
 
 
 class Operands:
@@ -261,23 +266,29 @@ class Operands:
             one.prepare(self._device.xp, generator.host_rng, *arrays)
 
     def _repeater(self, one: Pass, narrowed: bool) -> Callable[[], list[Array]] | None:
-        """Return what makes the next values once more in new arrays, or None if they need a copy.
-
-        On the host, a copy costs nearly as much as drawing, and an honest kernel seldom needs one.
-        """
+        """Return what makes the next values again in new arrays, or None if they need a copy."""
 
         def written_by(generator: Generator) -> list[Array]:
-            arrays = [copy_of(self._device.xp, operand.array) for operand in self._read]
+            arrays = [operand.copy() for operand in self._read]
             self._write(arrays, one, narrowed, generator)
             return arrays
 
-        if not one.draw:
-            return partial(written_by, self.generator) if one.repeatable else None
-        is_written = self._overwritten or self._problem.reads_output
-        is_spared_by_reference = one.widen or one.repeatable
-        if self._device.is_host and is_spared_by_reference and not (one.prepare or is_written):
+        if one.repeatable and not one.draw:
+            return partial(written_by, self.generator)
+        if self._is_better_drawn_again(one):
             return cache(partial(written_by, copy(self.generator)))
         return None
+
+    def _is_better_drawn_again(self, one: Pass) -> bool:
+        """Return whether to do without a copy, which on the host costs about as much as drawing.
+
+        Only our own code is known to draw from the seed alone, and to leave its inputs unchanged.
+        """
+        is_written = self._overwritten or self._problem.reads_output
+        if not (self._device.is_host and one.draw) or one.prepare or is_written:
+            return False
+        methods = [(one.values or operand.tensor.distribution).draw for operand in self._read]
+        return all(map(_is_ours, methods)) and (one.widen or _is_ours(self._problem.reference))
 
     def _changed(self) -> None:
         self._saved = {}  # This frees the last copies before the next are made.

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import tensorbench as tb
+from support import check_kernel
 from tensorbench.cpu.device import Cpu
 from tensorbench.verify.operands import Operands
 from verify.simulated import problem_of
@@ -17,7 +18,13 @@ def count(xp, rng, x, y):
     x[...], y[...] = 1, 2
 
 
+class Unseeded(tb.Uniform):
+    def draw(self, rng, shape, dtype):
+        return np.random.default_rng().uniform(self.low, self.high, shape)
+
+
 PASSES = {
+    "unseeded": tb.Pass(values=Unseeded(3, 90)),
     "drawn": tb.Pass(),
     "own values": tb.Pass(values=tb.Uniform(3, 90)),
     "unwidened": tb.Pass(widen=False),
@@ -27,7 +34,8 @@ PASSES = {
 
 
 def operands_for(dtype, reference=np.add):
-    inputs = [tb.Tensor((300, 200), dtype), tb.Tensor((300, 200), dtype, strides=(1, 301))]
+    """The second input's elements overlap."""
+    inputs = [tb.Tensor((300, 200), dtype), tb.Tensor((300, 200), dtype, strides=(1, 2))]
     return Operands(problem_of(reference, inputs, inputs[0]), Cpu(), seed=7)
 
 
@@ -66,3 +74,15 @@ def test_a_reference_that_overwrites_its_inputs_leaves_the_operands_alone(widen)
     x, y = (one.array.copy() for one in operands.inputs)
     np.testing.assert_array_equal(filling.reference.values[0], x + y)
     np.testing.assert_array_equal(operands.inputs[0].array, x)
+
+
+def test_a_subclass_of_a_built_in_operation_may_overwrite_the_inputs_of_its_reference():
+    class Hollow(tb.ops.Memcpy):
+        def reference(self, xp, a):
+            xp.fill_diagonal(a, 0)
+            return a
+
+    def kernel(a, out):
+        out[...] = a - np.diag(a.diagonal())
+
+    assert check_kernel(Hollow(9), kernel).error == 0

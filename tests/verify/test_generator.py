@@ -36,3 +36,16 @@ def test_the_seed_decides_the_values():
 
 def test_large_arrays_of_integers_have_their_whole_range():
     assert np.unique(drawn(2**20, "int8", values=tb.Uniform(-3, 3))).tolist() == [*range(-3, 4)]
+
+
+def test_no_value_comes_twice_where_there_are_enough():
+    assert len(np.unique(drawn(2**24, "float64"))) > 2**24 - 3
+
+
+def test_a_distribution_may_use_all_of_the_generator():
+    class Mixed(tb.Uniform):
+        def draw(self, rng, shape, dtype):
+            return rng.standard_normal(shape) + rng.random(shape) + rng.random() * 1e-9
+
+    values = drawn(2**20, "float32", values=Mixed(0, 1))
+    assert (values.mean(), values.var()) == pytest.approx((1 / 2, 13 / 12), abs=0.01)

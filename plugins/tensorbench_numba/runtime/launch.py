@@ -53,9 +53,9 @@ def team_sizes(plan: Plan, threads: int) -> list[int]:
 
 
 def variants(plan: Plan, size: int) -> list[list[Call]]:
-    """Return a team's calls if its cores share their L3, and if not, where those differ.
+    """Return a team's calls for a shared L3 and, if they differ, those for separate ones.
 
-    A virtual machine cannot tell which is so, and its host may change that.
+    A virtual machine cannot tell which it has, and its host may change that.
     """
     sharing = [plan.call(Part(rank, size)) for rank in range(size)]
     if size == 1 or plan.call(Part(0, size, shares_l3=False)).compile() == sharing[0].compile():
