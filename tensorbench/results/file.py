@@ -25,8 +25,9 @@ FORMAT = 1
 
 PYPERF_FORMAT = "1.0"
 
-MAX_TIME_SAVING = 0.04
-"""Rewriting the file may take this share of a run, which is under the manual's limit of 5%."""
+MAX_TIME_SAVING = 0.02
+"""Rewriting the file may take this share of a run. A file of 140 cases is then saved about three
+times a second."""
 
 
 def dumps(results: Results) -> str:

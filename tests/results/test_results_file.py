@@ -51,8 +51,8 @@ def test_every_field_of_format_1_is_still_written():
     assert now["rounds"][0].keys() >= then["rounds"][0].keys()
 
 
-def test_saving_takes_under_five_percent_of_the_time(tmp_path):
-    times = iter([0, 1, 20, 25])
+def test_saving_takes_two_percent_of_the_time(tmp_path):
+    times = iter([0, 1, 45, 50])
     autosave = file.Autosave(tmp_path / "r.json", results, lambda: next(times))
     autosave.save()
     assert (autosave.due, autosave.due) == (False, True)
