@@ -6,6 +6,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from tensorbench.api import Approximate, Array, Returning, Tensor, WrongResult, traits
+from tensorbench.api.pieces import pieces
 from tensorbench.functions.both_passes import Differentiated
 from tensorbench.functions.given import Given, GivenArray, Position, is_at, name_of, split
 from tensorbench.functions.holdings import Function as Function
@@ -18,7 +19,6 @@ from tensorbench.measure.containers import Path, spelled
 from tensorbench.measure.kernels import BoundKernel
 from tensorbench.verify.float8 import as_numbers, assign, copy_of
 from tensorbench.verify.operands import Operands, Role
-from tensorbench.verify.pieces import pieces
 
 
 class Arguments:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from tensorbench.api import Autodiff, WrongResult
+from tensorbench.api.pieces import pieces
 from tensorbench.functions.arguments import Arguments, Function, result_names
 from tensorbench.functions.both_passes import COTANGENTS, BothPasses, Inputs
 from tensorbench.functions.given import GivenArray
@@ -17,7 +18,6 @@ from tensorbench.measure.arrays import as_real
 from tensorbench.measure.containers import Path, follow, spelled
 from tensorbench.verify.float8 import assign, readable
 from tensorbench.verify.operands import Operands
-from tensorbench.verify.pieces import pieces
 
 LEVELS = 256
 """A cotangent's elements take this many values, evenly spaced between -2 and 2. All are exact in

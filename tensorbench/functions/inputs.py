@@ -6,10 +6,10 @@ from itertools import combinations
 from typing import Any, NamedTuple
 
 from tensorbench.api import Array, ArrayLibrary, ArrayModule, Tensor
+from tensorbench.api.pieces import pieces, strided
 from tensorbench.functions.given import GivenArray, Position
 from tensorbench.measure.arrays import as_real
 from tensorbench.verify.operands import Role
-from tensorbench.verify.pieces import pieces, strided
 from tensorbench.verify.sums import how_many, wide
 
 ALIGNMENT = 256

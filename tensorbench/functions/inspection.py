@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tensorbench.api import Array, Pass, Problem, Tensor, WrongResult, one_line, traits
+from tensorbench.api.pieces import bits_of, sample_of
 from tensorbench.functions.arguments import Arguments, Function
 from tensorbench.functions.reference import SEED, distance
 from tensorbench.functions.tolerances import Keys, Tolerance
@@ -18,7 +19,6 @@ from tensorbench.results.outcomes import Unmeasured
 from tensorbench.verify.float8 import readable
 from tensorbench.verify.operand import band_bytes, to_host
 from tensorbench.verify.operands import Operands
-from tensorbench.verify.pieces import bits_of, sample_of
 from tensorbench.verify.precisions import math_of
 
 HALF = 0.5

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tensorbench.api import Array, ArrayModule, WrongResult, traits
+from tensorbench.api.pieces import sample_of
 from tensorbench.verify.diagnosis import told_apart
-from tensorbench.verify.pieces import sample_of
 from tensorbench.verify.sums import finite, largest, wide
 
 # The numbers here are judgements, made so that an honest function is next to never refused.

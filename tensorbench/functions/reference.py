@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from tensorbench.api import Array, ArrayModule, Problem, traits
+from tensorbench.api.pieces import sample_of
 from tensorbench.functions.arguments import Arguments, Function
 from tensorbench.verify.float8 import assign, copy_of, empty_like
-from tensorbench.verify.pieces import sample_of
 from tensorbench.verify.sums import finite, wide
 
 # The numbers here are judgements, which tests/verify/test_references.py holds to examples.

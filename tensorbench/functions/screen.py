@@ -8,6 +8,7 @@ import numpy as np
 
 from tensorbench.api import Array, Unsupported, binary_size, results_of, traits
 from tensorbench.api.dtypes import accumulator_roundoff
+from tensorbench.api.pieces import bands, bits_of
 from tensorbench.api.problem import FLOAT64, default_growth
 from tensorbench.functions.arguments import Arguments
 from tensorbench.functions.problem import FunctionProblem
@@ -15,7 +16,6 @@ from tensorbench.verify.checker import Checker
 from tensorbench.verify.float8 import as_numbers, copy_of
 from tensorbench.verify.operand import any_of
 from tensorbench.verify.operands import Filling
-from tensorbench.verify.pieces import bands, bits_of
 from tensorbench.verify.reference import Reference
 from tensorbench.verify.screening import Estimate
 

@@ -28,6 +28,7 @@ from tensorbench.api import (
     Timer,
     WrongResult,
 )
+from tensorbench.api.pieces import bits_of
 from tensorbench.functions.arguments import Arguments
 from tensorbench.functions.given import Given
 from tensorbench.functions.inspection import OnlyInputs
@@ -207,7 +208,7 @@ class Child:
 
     def _zero_outputs(self) -> None:
         for output in self._checker.operands.outputs:
-            output.array.view(f"u{output.array.itemsize}")[...] = 0
+            bits_of(output.array)[...] = 0
 
     def _functions_of_harness(self) -> Iterator[tuple[str, Any, str, object]]:
         """Yield the functions and methods that time a call, each with its owner and its name."""

@@ -13,9 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from tensorbench.api import Array, ArrayModule, Setup, Task
+from tensorbench.api.pieces import Piece, pieces
 from tensorbench.verify.float8 import as_numbers
 from tensorbench.verify.operand import any_of
-from tensorbench.verify.pieces import Piece, pieces
 
 RELATIVE_FLOOR = 1e-8
 """A relative error is over the expected magnitude plus this, as in FlashInfer-Bench."""

@@ -6,12 +6,12 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from tensorbench.api import Array, Pass, Setup, Task, traits
+from tensorbench.api.pieces import pieces
 from tensorbench.functions.arguments import Arguments
 from tensorbench.functions.given import Given
 from tensorbench.functions.state import State
 from tensorbench.measure.arrays import Arrays
 from tensorbench.verify.float8 import as_numbers, assign
-from tensorbench.verify.pieces import pieces
 
 SEED_BITS = 31
 """Every library takes a seed of this many bits, with room to count on from it."""

@@ -7,10 +7,10 @@ from functools import partial
 import numpy as np
 
 from tensorbench.api import Array, Device, Pass, traits
+from tensorbench.api.pieces import pieces
 from tensorbench.verify.float8 import as_numbers, assign, copy_of
 from tensorbench.verify.operand import Operand, any_of
 from tensorbench.verify.operands import Operands
-from tensorbench.verify.pieces import pieces
 
 FINEST_STEP = 2**-10
 """Factors differ by this at least, which is a hundred times what `numpy.allclose` overlooks."""

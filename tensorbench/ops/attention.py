@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike
 
 from tensorbench.api import Array, ArrayModule, Pass, Problem, Tensor, Uniform, traits
 from tensorbench.api.dtypes import accumulator_roundoff
+from tensorbench.api.pieces import bits_of
 from tensorbench.api.problem import FLOAT64, REFILLED, SAFETY, WORKING_COPIES
 from tensorbench.ops.distributions import Signs, largest_for
 from tensorbench.ops.rows import OVERFLOWING, floats_only, narrow_roundoff, positive_sum_roundoffs
@@ -160,8 +161,7 @@ class Attention(Problem):
         targets = np.choose(turn, [last, np.zeros_like(last), rng.integers(last + 1)])
         sequences = xp.arange(self.batch)[:, None, None]
         key_heads = xp.arange(self.heads)[:, None] // (self.heads // self.key_heads)
-        # As integers, which every device can index whatever the type.
-        aimed = k.view(f"u{k.itemsize}")[sequences, key_heads, xp.asarray(targets)].view(k.dtype)
+        aimed = bits_of(k)[sequences, key_heads, xp.asarray(targets)].view(k.dtype)
         q[...] = aimed.astype(np.float32) * self._overflowing_query()
 
     def _lower_scores(

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from tensorbench.api import Array, ArrayModule, Pass
+from tensorbench.api.pieces import bands
 from tensorbench.ops.sums import Sum
 
 WIDENED_AT_ONCE = 2**19
@@ -42,5 +43,5 @@ def _in_float64(left: Array, right: Array) -> Array:
     """Multiply in float64, a run of terms at a time. That holds any sum of int8 products too."""
     terms = len(right)
     step = max(1, WIDENED_AT_ONCE * terms // max(left.size, right.size))
-    runs = (slice(start, start + step) for start in range(0, terms, step))
+    runs = bands((terms,), step)
     return sum(left[:, run].astype(np.float64) @ right[run].astype(np.float64) for run in runs)

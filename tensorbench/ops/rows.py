@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike
 
 from tensorbench.api import SIGNED, Array, ArrayModule, Pass, Problem, Tensor, Uniform, Unsupported
 from tensorbench.api.dtypes import accumulator_roundoff, as_dtype, traits
+from tensorbench.api.pieces import bands
 from tensorbench.api.problem import REFILLED, SAFETY
 
 SCORES = Uniform(-8, 8)
@@ -78,8 +79,7 @@ class _Rows(Problem):
 
     def _widened_bands(self, x: Array) -> Iterator[tuple[slice, Array]]:
         """Yield runs of rows, each with a copy of its values in the accumulator's type."""
-        step = max(1, CHANGED_AT_ONCE // self.columns)
-        for rows in (slice(first, first + step) for first in range(0, self.rows, step)):
+        for rows in bands(x.shape, CHANGED_AT_ONCE):
             yield rows, x[rows].astype(traits(x.dtype).accumulator)
 
 

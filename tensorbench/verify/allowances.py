@@ -7,10 +7,10 @@ from functools import cached_property, partial
 from typing import Protocol
 
 from tensorbench.api import Array, Problem, traits
+from tensorbench.api.pieces import Piece
 from tensorbench.api.problem import default_growth
 from tensorbench.verify.answer import Allowance, Answer, Error, shared
 from tensorbench.verify.float8 import as_numbers
-from tensorbench.verify.pieces import Piece
 from tensorbench.verify.precisions import (
     BFLOAT16_ROUNDOFF,
     FLOAT32_ROUNDOFF,

@@ -8,9 +8,9 @@ from functools import cached_property, partial
 from typing import Any, NamedTuple, Self, TypeVar
 
 from tensorbench.api import Array, results_of, traits
+from tensorbench.api.pieces import Piece, pieces
 from tensorbench.api.problem import FILL_RATIO, ordinary
 from tensorbench.verify.float8 import as_numbers
-from tensorbench.verify.pieces import Piece, pieces
 from tensorbench.verify.reference import Reference
 from tensorbench.verify.sums import Piecewise, finite, how_many, largest, norm, wide
 

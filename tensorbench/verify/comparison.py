@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tensorbench.api import Array, ArrayModule, Device, DTypeTraits, Pass, traits
+from tensorbench.api.pieces import WHOLE, Piece, bands, origin, pieces
 from tensorbench.api.problem import row_elements
 from tensorbench.verify.allowances import ALL_NOISE
 from tensorbench.verify.derived_bound import DerivedBound, looks_like_rounding
@@ -16,7 +17,6 @@ from tensorbench.verify.diagnosis import Errors
 from tensorbench.verify.float8 import as_numbers, assign, copy_of
 from tensorbench.verify.generator import Generator
 from tensorbench.verify.operand import Operand, any_of
-from tensorbench.verify.pieces import WHOLE, Piece, bands, origin, pieces
 from tensorbench.verify.reference import Reference
 from tensorbench.verify.rules import Tolerances
 

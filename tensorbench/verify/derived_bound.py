@@ -10,10 +10,10 @@ from functools import partial
 from typing import NamedTuple
 
 from tensorbench.api import Array
+from tensorbench.api.pieces import Piece
 from tensorbench.verify.allowances import Allowances, Baseline
 from tensorbench.verify.answer import Allowance, Answer, Error, nothing, shared
 from tensorbench.verify.diagnosis import told_apart
-from tensorbench.verify.pieces import Piece
 from tensorbench.verify.reference import Reference
 from tensorbench.verify.sensitivity import MIN_NEIGHBOURS
 from tensorbench.verify.sums import Piecewise, finite, largest, wide

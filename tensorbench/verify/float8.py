@@ -6,7 +6,7 @@ import numpy as np
 
 from tensorbench.api import Array, ArrayModule
 from tensorbench.api.dtypes import comparable
-from tensorbench.verify.pieces import bits_of, pieces
+from tensorbench.api.pieces import bits_of, pieces
 
 
 def readable(xp: ArrayModule, array: Array) -> Array:

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from tensorbench.api import Array, Device, Uniform
+from tensorbench.api.pieces import HOST_PIECE, pieces
 from tensorbench.verify.float8 import assign
-from tensorbench.verify.pieces import HOST_PIECE, pieces
 
 TABLE_WORDS = 4 * HOST_PIECE
 """A table of this length has many places for a piece to start, and still stays in the cache."""

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from tensorbench.api import Device, WrongResult, binary_size, traits
+from tensorbench.api.pieces import bits_of, strided
 from tensorbench.api.problem import Array, Problem
 from tensorbench.api.tensor import Tensor
 from tensorbench.verify.float8 import assign
-from tensorbench.verify.pieces import bits_of, strided
 
 GUARD_BYTES = 2**16
 """A band holds a stray row of 16,384 floats, and is a whole number of pages on any system."""

@@ -19,6 +19,7 @@ from tensorbench.api import (
     WrongResult,
 )
 from tensorbench.api.hooks import PROJECT
+from tensorbench.api.pieces import origin, pieces
 from tensorbench.verify.diagnosis import told_apart
 from tensorbench.verify.float8 import as_numbers, assign, copy_of
 from tensorbench.verify.generator import Generator
@@ -31,7 +32,6 @@ from tensorbench.verify.operand import (
     to_host,
     why_too_large,
 )
-from tensorbench.verify.pieces import origin, pieces
 from tensorbench.verify.reference import Reference
 
 NARROWED_SHARE = 0.7

@@ -11,13 +11,13 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from tensorbench.api import Array, ArrayModule, traits
+from tensorbench.api.pieces import pieces, sample_of
 from tensorbench.api.problem import ordinary
 from tensorbench.verify.comparison import Accuracy, Comparison
 from tensorbench.verify.float8 import as_numbers
 from tensorbench.verify.generator import Generator
 from tensorbench.verify.operand import any_of, to_host
 from tensorbench.verify.operands import Filling
-from tensorbench.verify.pieces import pieces, sample_of
 
 MAX_RUNS_RECOMPUTED = 2
 """The worst runs of rows, this many, are judged to stand for others that are like them."""

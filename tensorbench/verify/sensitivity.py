@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tensorbench.api import Array, ArrayModule
+from tensorbench.api.pieces import pieces, sample_of
 from tensorbench.verify.float8 import as_numbers, readable
-from tensorbench.verify.pieces import pieces, sample_of
 from tensorbench.verify.reference import Reference
 from tensorbench.verify.sums import finite, how_many, largest, total, wide
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from tensorbench.api import Array, ArrayModule
+from tensorbench.api.pieces import pieces
 from tensorbench.verify.float8 import readable
-from tensorbench.verify.pieces import pieces
 
 Piecewise = Callable[[Any], Array]
 """A function that computes the piece of an array at an index from `pieces`."""

@@ -146,7 +146,10 @@ def _sum_along_rows(shape: Shape, a: Matrix, weights: Matrix | None, out: Matrix
 
 @jit
 def _sum_aligned_rows(a: Matrix, out: Matrix) -> None:
-    """Sum each row by itself, with loads that straddle no cache line."""
+    """Sum each row by itself, with loads that straddle no cache line.
+
+    `mapping.sum_row` adds across lanes more often, which made short rows half again as slow.
+    """
     quad = zeros(QUAD, a)
     for index in range(a.rows):
         row = a.at(index, 0).with_rows(1)

@@ -70,9 +70,9 @@ def estimate_ns(*arrays: Array, instructions: float = 0) -> float:
     return max(memory_ns, vector_instructions / VECTOR_INSTRUCTIONS_PER_NS)
 
 
-def exceeds_cache(*arrays: Array) -> bool:
+def exceeds_cache(*arrays: Array, caches: int = 1) -> bool:
     """Return whether the arrays are so large that they come from memory in every iteration."""
-    return sum(array.nbytes for array in arrays) > USABLE_L3_SHARE * L3_BYTES
+    return sum(array.nbytes for array in arrays) > caches * USABLE_L3_SHARE * L3_BYTES
 
 
 def streaming_pays(part: Part, *arrays: Array, l2_sizes: float = L2_SIZES_WORTH_STREAMING) -> bool:
@@ -81,5 +81,5 @@ def streaming_pays(part: Part, *arrays: Array, l2_sizes: float = L2_SIZES_WORTH_
     if row_bytes % CACHE_LINE and row_bytes < MIN_RAGGED_ROW_BYTES:
         return False
     own_bytes = sum(array.nbytes for array in arrays) / part.count
-    misses_l3 = own_bytes * (part.count if part.shares_l3 else 1) > USABLE_L3_SHARE * L3_BYTES
+    misses_l3 = exceeds_cache(*arrays, caches=1 if part.shares_l3 else part.count)
     return misses_l3 or (SLOW_L3 and own_bytes > l2_sizes * L2_BYTES)

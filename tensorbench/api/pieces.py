@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tensorbench.api import Array, ArrayModule
+from tensorbench.api.problem import Array, ArrayModule
 
 HOST_PIECE = 2**15
 """A few float64 temporaries of this many elements stay in a core's own cache."""
