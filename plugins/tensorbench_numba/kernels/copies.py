@@ -22,9 +22,10 @@ from tensorbench_numba.target import (
 )
 
 ZERO_ROWS_ABOVE = 2
-# `rep movsb` is slow to start. Intel's makes up for that in 2 KiB, and AMD's only once the
-# sources and the targets together fill L1.
-MIN_STRING_LINES = (2 * KIB if SLOW_L3 else L1_BYTES // 2) // CACHE_LINE
+# `rep movsb` is slow to start. Intel's makes up for that in a row of 2 KiB, and AMD's in one of 8.
+MIN_STRING_LINES = (2 if SLOW_L3 else 8) * KIB // CACHE_LINE
+# AMD's also loses to vectors until the sources and the targets of all rows fill L1.
+MIN_LINES_OF_ALL_ROWS = 0 if SLOW_L3 else L1_BYTES // 2 // CACHE_LINE
 
 
 def copy(a: Array, out: Array) -> Plan:
@@ -120,10 +121,11 @@ def _zero(tile: Tile) -> Tile:
 
 
 @jit
-def copy_row(source: Matrix, out: Matrix, streaming: int, runs: int = 1) -> None:
-    """Copy the first row, which is one of `runs` such rows that compete for L1."""
-    columns = out.columns if SLOW_L3 else runs * out.columns
-    if FAST_STRING_COPY and not streaming and columns >= MIN_STRING_LINES * line_columns(out):
+def copy_row(source: Matrix, out: Matrix, streaming: int, rows: int = 1) -> None:
+    """Copy the first row, which is one of `rows` that compete for L1."""
+    lines = out.columns // line_columns(out)
+    is_long = lines >= MIN_STRING_LINES and rows * lines >= MIN_LINES_OF_ALL_ROWS
+    if FAST_STRING_COPY and is_long and not streaming:
         copy_string(source, out)
     else:
         map_row(same, (source,), out, streaming)
@@ -144,7 +146,7 @@ def _copy_kernel(source: Matrix, out: Matrix, streaming: int) -> None:
 @jit
 def _copy_rows_kernel(source: Matrix, out: Matrix, streaming: int) -> None:
     for row in range(out.rows):
-        copy_row(source.at(row, 0), out.at(row, 0), streaming)
+        copy_row(source.at(row, 0), out.at(row, 0), streaming, out.rows)
     finish(streaming)
 
 
@@ -188,5 +190,5 @@ def _gather_kernel(table: Matrix, indices: Matrix, out: Matrix, streaming: int) 
             upcoming = table.at(indices[0, min(row + 1, out.rows - 1)], 0)
             map_row(same, (source,), target, streaming, upcoming)
         else:
-            copy_row(source, target, streaming)
+            copy_row(source, target, streaming, out.rows)
     finish(streaming)
