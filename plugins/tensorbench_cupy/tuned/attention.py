@@ -9,16 +9,18 @@ import numpy as np
 
 import tensorbench as tb
 from tensorbench.ops import Attention
-from tensorbench_cuda import Array, Launch, compute_capability, free_memory, multiprocessor_count
+from tensorbench_cuda import Array, Launch, compute_capability, multiprocessor_count
 from tensorbench_cupy.tuned.products import chosen_math, fastest_kernel
 from tensorbench_cupy.tuned.program import (
     HOPPER,
     PACK_BYTES,
     WARP,
+    WARPGROUP_THREADS,
     HopperProgram,
     Program,
     ceil_div,
     in_sequence,
+    reserve,
     round_up,
     shared_bytes,
 )
@@ -42,7 +44,6 @@ MAX_STRIP_SIZE = 256
 
 # These repeat the sizes of the kernels, which assert that the numbers of bytes are right.
 ROW_LANES = 16
-WARPGROUP_THREADS = 4 * WARP
 WARPGROUP_ROWS = STEP_KEYS = 64
 BARRIER_BYTES = 128
 
@@ -129,8 +130,6 @@ def on_tensor_cores(
     problem: Attention, out: Array, q: Array, k: Array, v: Array, halves: int
 ) -> Launch:
     """Set up the kernel that writes each value as this many float16 values."""
-    import cupy
-
     value_tiles = ceil_div(problem.value_size, WARPGROUP_ROWS)
     columns = round_up(problem.size, 16) + value_tiles * WARPGROUP_ROWS
     step_bytes = STEP_KEYS * (2 * halves * columns + 4 * (1 + value_tiles))
@@ -138,9 +137,7 @@ def on_tensor_cores(
     if slots < 1 or max(problem.size, problem.value_size) > MAX_STRIP_SIZE:
         raise tb.Unsupported("the heads are too large for registers or shared memory")
     steps = problem.batch * problem.key_heads * ceil_div(_keys_seen(problem), STEP_KEYS)
-    if steps * step_bytes > free_memory() // 2:
-        raise tb.Unsupported("the float16 copies of the keys and values would not fit in memory")
-    split_steps = cupy.zeros((steps, step_bytes), np.uint8)
+    (split_steps,) = reserve(steps * step_bytes)
 
     # Only Hopper can move registers to the warpgroups that multiply, and so have room for a third.
     on_hopper = compute_capability() == HOPPER

@@ -12,13 +12,14 @@ from typing import Any
 import numpy as np
 
 import tensorbench as tb
-from tensorbench_cuda import Array, Launch
+from tensorbench_cuda import Array, Launch, free_memory
 
 PACK_BYTES = 16
 """This is the widest load or store that a thread can make."""
 
 HOPPER = (9, 0)
 WARP = 32
+WARPGROUP_THREADS = 4 * WARP
 BUSY_THREADS_PER_MULTIPROCESSOR = 1024
 """With this many threads, a multiprocessor is taken to be busy. It is a judgement: half of the 2048
 that one of Hopper's can hold.
@@ -111,6 +112,15 @@ def _with_headers(file: str) -> str:
 
 def in_sequence(*launches: Launch) -> Launch:
     return lambda: [launch() for launch in launches]
+
+
+def reserve(*sizes: int) -> list[Array]:
+    """Return zeroed scratch arrays of these many bytes, unless they would crowd out the checks."""
+    import cupy
+
+    if sum(sizes) > free_memory() // 2:
+        raise tb.Unsupported("the operands' float16 copies would not fit in memory")
+    return [cupy.zeros(size, np.uint8) for size in sizes]
 
 
 def shared_bytes() -> int:

@@ -2,24 +2,21 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
-import tensorbench as tb
-from tensorbench_cuda import Array, Launch, compute_capability, free_memory, multiprocessor_count
+from tensorbench_cuda import Array, Launch, compute_capability, multiprocessor_count
 from tensorbench_cupy.tuned.operands import Product
 from tensorbench_cupy.tuned.pieces import TILE, Schedule
 from tensorbench_cupy.tuned.program import (
     HOPPER,
-    WARP,
+    WARPGROUP_THREADS,
     HopperProgram,
     Program,
     ceil_div,
     in_sequence,
+    reserve,
     shared_bytes,
 )
 
 # These repeat sizes of the kernels, which assert that the numbers of bytes are right.
-WARPGROUP_THREADS = 4 * WARP
 SECTOR = 8
 TILE_BYTES = 4 * 8 * 584
 SCALES_BYTES = 128
@@ -82,7 +79,7 @@ def streaming(product: Product) -> Launch:
     patch = min(HOPPER_PATCHES, key=duration) if compute_capability() == HOPPER else SMALLEST_PATCH
     schedule = patch.schedule(product)
     y_tiles = schedule.batch * schedule.y_panels * schedule.steps * patch.y_rows // TILE
-    parts, y_panels = _reserve(_parts_bytes(patch, schedule), y_tiles * _panel_bytes(TILE))
+    parts, y_panels = reserve(_parts_bytes(patch, schedule), y_tiles * _panel_bytes(TILE))
 
     y_room = shared_bytes() - BARRIERS_BYTES - X_SLOTS * patch.x_rows // TILE * TILE_BYTES
     y_slots = min(patch.y_rows // TILE + SPARE_Y_SLOTS, y_room // _panel_bytes(TILE))
@@ -105,7 +102,7 @@ def packed(product: Product) -> Launch:
     schedule = patch.schedule(product)
     x_count = schedule.batch * schedule.x_panels * schedule.steps
     y_count = schedule.batch * schedule.y_panels * schedule.steps
-    parts, x_panels, y_panels = _reserve(
+    parts, x_panels, y_panels = reserve(
         _parts_bytes(patch, schedule),
         x_count * _panel_bytes(patch.x_rows),
         y_count * _panel_bytes(patch.y_rows),
@@ -180,11 +177,3 @@ def _panel_bytes(rows: int) -> int:
 def _parts_bytes(patch: Patch, schedule: Schedule) -> int:
     pieces = max(1, schedule.cut_patches) * schedule.k_parts
     return GRID_BARRIER_BYTES + 4 * pieces * patch.x_rows * patch.y_rows
-
-
-def _reserve(*sizes: int) -> list[Array]:
-    import cupy
-
-    if sum(sizes) > free_memory() // 2:
-        raise tb.Unsupported("the operands' float16 copies would not fit in memory")
-    return [cupy.zeros(size, np.uint8) for size in sizes]

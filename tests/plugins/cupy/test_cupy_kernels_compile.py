@@ -76,8 +76,7 @@ class CompileOnlyCuPy:
 def cupy(nvrtc, monkeypatch):
     stand_in = CompileOnlyCuPy(nvrtc)
     monkeypatch.setitem(sys.modules, "cupy", stand_in)
-    for module in (attention, split):
-        monkeypatch.setattr(module, "free_memory", lambda: 2**34)
+    monkeypatch.setattr(program, "free_memory", lambda: 2**34)
     return stand_in
 
 

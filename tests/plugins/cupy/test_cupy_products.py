@@ -8,7 +8,7 @@ import pytest
 import tensorbench as tb
 from support import check
 from tensorbench_cuda import compute_capability, cublas_gemm, current_stream
-from tensorbench_cupy.tuned import backend, split, thin
+from tensorbench_cupy.tuned import backend, program, split, thin
 from tensorbench_cupy.tuned.operands import Product
 from tensorbench_cupy.tuned.program import HOPPER, shared_bytes
 
@@ -243,5 +243,5 @@ def test_the_fastest_kernel_runs(k, times, name):
 
 
 def test_cublas_runs_if_the_halves_would_not_fit(splitting, monkeypatch):
-    monkeypatch.setattr(split, "free_memory", lambda: 2**16)
+    monkeypatch.setattr(program, "free_memory", lambda: 2**16)
     assert check(backend, tb.ops.Contraction(259, 1031, 131), axes=SPLIT)[1]["kernel"] == "cuBLAS"
