@@ -29,9 +29,9 @@ ROW_THREADS = 640
 ROW_LOADS = 2
 """A thread loads this many packs of a row before it multiplies. Tuning chose 2 over 4."""
 
-UNALIGNED_ROWS = 2
+UNALIGNED_ROWS = 4
 """Rows that are not aligned need y in narrow loads, so a block takes this many, which share them.
-Tuning chose 2 over 1 and 4.
+Tuning chose 4 over 2.
 """
 
 COLUMN_THREADS = 256
@@ -62,9 +62,10 @@ def matrix_vector(product: Product) -> Launch:
 def _dot_rows(product: Product) -> Launch:
     batch, m, _, k = product.sizes
     pack = pack_length(product.x.dtype)
-    passes = ceil_div(k, ROW_THREADS * ROW_LOADS * pack)
-    threads = block_size(ceil_div(k, passes * ROW_LOADS * pack), ROW_THREADS)
-    period = pack // access_width(product.x)
+    width = access_width(product.x)
+    packs, period = ceil_div(k + pack - width, pack), pack // width
+    passes = ceil_div(packs, ROW_THREADS * ROW_LOADS)
+    threads = block_size(ceil_div(packs, passes * ROW_LOADS), ROW_THREADS)
     rows = UNALIGNED_ROWS if period > 1 else 1
     program = Program(
         "dot_rows.cu",

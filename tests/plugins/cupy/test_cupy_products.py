@@ -95,6 +95,12 @@ def test_odd_sizes_of_matrix_by_vector(sizes, orders):
     assert_right(multiplied(thin.matrix_vector, left, right, orders), left, right)
 
 
+def test_odd_sizes_of_matrix_by_vector_keep_an_infinity_in_its_own_row():
+    left, right = operands(40, 1031, 2)
+    left[1:9, 0], left[21:29:3, -1] = np.inf, np.nan
+    assert_right(multiplied(thin.matrix_vector, left, right), left, right)
+
+
 @every_order
 @pytest.mark.parametrize("sizes", [(1, 1, 1), (1031, 3, 517), (3, 250, 16, 1028)], ids=str)
 def test_odd_sizes_of_short_sums(sizes, orders):

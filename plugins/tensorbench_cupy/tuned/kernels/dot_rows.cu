@@ -1,7 +1,8 @@
 // Multiplies a row-major matrix x by a few vectors, which are the rows of y.
 //
 // A block takes BLOCK_ROWS rows, which share its loads of y. They lie PERIOD apart, so that all are
-// aligned alike. Their bodies are read in whole packs, and the elements at their ends one by one.
+// aligned alike. They are read in whole packs, and what the first and the last pack hold of other
+// rows is ignored. Loading those ends one by one would make the block wait for memory twice.
 
 #include "product.cuh"
 #include "warp.cuh"
@@ -12,26 +13,39 @@ constexpr bool ALIGNED = PERIOD == 1;
 using Rows = const Element* [BLOCK_ROWS];
 using Sums = Real[BLOCK_ROWS][N];
 
-// Adds a thread's share of the columns from `begin` to `end`, in loads of WIDTH elements.
-template <int WIDTH, int LOADS>
-__device__ void add_columns(Sums& sums, const Rows& rows, const Element* y, int begin, int end) {
-  Pack<Element, WIDTH> packs[LOADS][BLOCK_ROWS] = {};
+__device__ inline bool is_column(int k) { return unsigned(k) < K; }
+
+// Loads the part of a vector that meets the pack at column k.
+__device__ inline Pack<Element, PACK> factors_at(const Element* y, int n, int k) {
+  if (ALIGNED) return k < K ? Y::along_row<PACK>(y, n, k) : Pack<Element, PACK>{};
+  Pack<Element, PACK> factors;
 #pragma unroll
-  for (int p = 0; p < LOADS; ++p) {
+  for (int i = 0; i < PACK; ++i) factors[i] = is_column(k + i) ? y[Y::at(n, k + i)] : Element{};
+  return factors;
+}
+
+// Adds LOADS_IN_FLIGHT packs of each row, which lie STEP apart.
+__device__ inline void add_columns(Sums& sums, const Rows& rows, const Element* y, int first) {
+  Pack<Element, PACK> packs[LOADS_IN_FLIGHT][BLOCK_ROWS] = {};
+#pragma unroll
+  for (int p = 0; p < LOADS_IN_FLIGHT; ++p) {
 #pragma unroll
     for (int r = 0; r < BLOCK_ROWS; ++r) {
-      if (begin + p * STEP < end) packs[p][r] = load_once<WIDTH>(rows[r] + begin + p * STEP);
+      if (first + p * STEP < K) packs[p][r] = load_once<PACK>(rows[r] + first + p * STEP);
     }
   }
+  __syncwarp();  // Otherwise the assembler saves registers by putting off some of the loads.
 #pragma unroll
-  for (int p = 0; p < LOADS; ++p) {
-    const int k = begin + p * STEP;
+  for (int p = 0; p < LOADS_IN_FLIGHT; ++p) {
+    const int k = first + p * STEP;
 #pragma unroll
     for (int n = 0; n < N; ++n) {
-      const auto factors = k < end ? Y::along_row<WIDTH>(y, n, k) : Pack<Element, WIDTH>{};
+      const auto factors = factors_at(y, n, k);
 #pragma unroll
-      for (int i = 0; i < BLOCK_ROWS * WIDTH; ++i) {
-        sums[i / WIDTH][n] += Real(packs[p][i / WIDTH][i % WIDTH]) * Real(factors[i % WIDTH]);
+      for (int i = 0; i < BLOCK_ROWS * PACK; ++i) {
+        const int r = i / PACK, j = i % PACK;
+        // A factor of zero would not do, since another row may hold an infinity.
+        if (ALIGNED || is_column(k + j)) sums[r][n] += Real(packs[p][r][j]) * Real(factors[j]);
       }
     }
   }
@@ -50,16 +64,11 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     rows[r] = x + X::at(top + r * PERIOD < M ? top + r * PERIOD : top, 0);
   }
 
-  const int body = ALIGNED ? 0 : min((PACK - misalignment(rows[0])) % PACK, K);
-  const int tail = K - (K - body) % PACK;
+  const int first = threadIdx.x * PACK - (ALIGNED ? 0 : misalignment(rows[0]));
   Sums sums = {};
-  for (int k = body + threadIdx.x * PACK; k < tail; k += LOADS_IN_FLIGHT * STEP) {
-    add_columns<PACK, LOADS_IN_FLIGHT>(sums, rows, y, k, tail);
-  }
-  if constexpr (!ALIGNED) {
-    // The last threads have the least of the body to do.
-    const int rank = THREADS - 1 - threadIdx.x;
-    add_columns<1, 1>(sums, rows, y, rank < body ? rank : tail + rank - body, K);
+#pragma unroll 1
+  for (int k = 0; k < K + PACK - X::WIDTH; k += LOADS_IN_FLIGHT * STEP) {
+    add_columns(sums, rows, y, first + k);
   }
 
 #pragma unroll
