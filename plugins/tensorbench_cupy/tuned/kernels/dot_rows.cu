@@ -1,8 +1,9 @@
 // Multiplies a row-major matrix x by a few vectors, which are the rows of y.
 //
 // A block takes BLOCK_ROWS rows, which share its loads of y. They lie PERIOD apart, so that all are
-// aligned alike. They are read in whole packs, and what the first and the last pack hold of other
-// rows is ignored. Loading those ends one by one would make the block wait for memory twice.
+// aligned alike. They are read in whole packs, and what the first and the last pack hold beyond a
+// row is ignored. Loading those ends one by one would make the block wait for memory twice. The
+// very last pack may pass the end of x, but being aligned, it stays within the allocation.
 
 #include "product.cuh"
 #include "warp.cuh"
